@@ -68,8 +68,10 @@ class Census:
         return self.attribution.unlaunched.get(namespace, Size()) if known else None
 
     def team_of(self, pod: SizedPod) -> str:
-        workload = self.attribution.claims[pod].workload.name
-        return self.teams.corrected(self.teams.labelled_pod(pod), pod.namespace, workload)
+        team = self.teams.labelled_pod(pod)
+        if not self.teams.in_force:
+            return team
+        return self.teams.corrected(team, pod.namespace, self.attribution.claims[pod].workload.name)
 
 
 def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:

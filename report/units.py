@@ -17,6 +17,11 @@ def number_text(number: float | None, decimals: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
+def fixed_text(amount: float | None, decimals: int = 2) -> str:
+    """With all its decimals, so that a column lines up."""
+    return UNKNOWN if amount is None else f"{amount:,.{decimals}f}"
+
+
 def bytes_text(amount: float | None) -> str:
     if amount is None:
         return UNKNOWN

@@ -6,14 +6,16 @@ from datetime import datetime
 from report.accounting.periods import as_seconds
 from report.cluster.objects import Pod
 
+_NO_REAL_YEAR = 1970  # Runtimes write the epoch, or the year 1, for a time that they don't know.
+
 
 def bound_at(pod: Pod) -> int | None:
     """A pod that the scheduler bound has the condition; one without it was created on its node."""
     scheduled = pod.status.condition("PodScheduled")
     binding = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
     for moment in (binding, pod.status.start_time, pod.metadata.creation_timestamp):
-        if found := _real((moment,)):
-            return found[0]
+        if moment and moment.year > _NO_REAL_YEAR:
+            return as_seconds(moment)
     return None
 
 
@@ -34,5 +36,4 @@ def finished_at(pod: Pod) -> int | None:
 
 
 def _real(moments: Iterable[datetime | None]) -> list[int]:
-    """Runtimes write the epoch, or the year 1, for a time that they don't know."""
-    return [as_seconds(moment) for moment in moments if moment and moment.year > 1970]
+    return [as_seconds(moment) for moment in moments if moment and moment.year > _NO_REAL_YEAR]

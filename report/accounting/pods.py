@@ -1,6 +1,7 @@
 """Each listed pod with its size and its state."""
 
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Literal
 
 import msgspec
@@ -50,17 +51,28 @@ def pod_state(pod: Pod) -> PodState:
 def size_pods(pods: Iterable[Pod]) -> tuple[list[SizedPod], list[Unreadable]]:
     """Replicas are sized once and share the result."""
     sizes: dict[bytes, Size] = {}
-    sized, unreadable = [], []
-    for pod in pods:
-        shape = _sizing_inputs(pod)
+    sized: list[SizedPod] = []
+    unreadable: list[Unreadable] = []
+    for _, alike in groupby(pods, key=_sizing_parts):
+        replicas = list(alike)
+        first = replicas[0]
+        shape = _sizing_inputs(first)
         try:
             if shape not in sizes:
-                sizes[shape] = pod_size(pod.spec, pod.status)
+                sizes[shape] = pod_size(first.spec, first.status)
         except QuantityError as error:
-            unreadable.append(Unreadable.of(PODS, pod, cause=str(error), node=pod.spec.node_name))
+            cause = str(error)
+            unreadable += (Unreadable.of(PODS, pod, cause=cause, node=pod.spec.node_name) for pod in replicas)
         else:
-            sized.append(SizedPod(pod, sizes[shape], pod_state(pod)))
+            sized += [SizedPod(pod, sizes[shape], pod_state(pod)) for pod in replicas]
     return sized, unreadable
+
+
+def _sizing_parts(pod: Pod) -> tuple[object, ...]:
+    """Replicas share these objects, so neighbours are compared at no cost."""
+    spec, status = pod.spec, pod.status
+    statuses = status.container_statuses, status.init_container_statuses, status.condition("PodResizePending")
+    return spec.containers, spec.init_containers, spec.resources, spec.overhead, statuses
 
 
 def _sizing_inputs(pod: Pod) -> bytes:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
@@ -47,13 +48,18 @@ def decode_object(raw: msgspec.Raw, kind: Kind[T]) -> T | Unreadable:
     """As `convert_object`, but several times faster for the well-formed JSON of an API server."""
     with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         found: T = _decoder_for(kind.type).decode(raw)
-        if _is_clean(found) and not _fault(found):
+        if are_sound((found,)):
             return found
     try:
         data = json.loads(bytes(raw).decode(errors="replace"), parse_int=whole_number)
     except RecursionError:
         return unreadable(None, kind, cause=_TOO_DEEP)
     return convert_object(data, kind)
+
+
+def are_sound(objects: Sequence[ApiObject]) -> bool:
+    """Whether they can be used as a strict decoder gave them."""
+    return _is_clean(objects) and not any(map(_fault, objects))
 
 
 def whole_number(digits: str) -> int | str:
@@ -93,6 +99,6 @@ def _fault(found: ApiObject) -> str | None:
         return "it has no metadata.name"
     if max(len(metadata.name), len(metadata.namespace), len(metadata.uid)) > _MAX_NAME_LENGTH:
         return f"its name, namespace or UID is longer than {_MAX_NAME_LENGTH} characters"
-    if sum(map(len, metadata.annotations.values())) > MAX_ANNOTATIONS_SIZE:
+    if metadata.annotations and sum(map(len, metadata.annotations.values())) > MAX_ANNOTATIONS_SIZE:
         return f"its annotations are larger than {MAX_ANNOTATIONS_SIZE // MIB} MiB"
     return None

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from report.cluster.metrics import PodMetrics
-from report.cluster.objects import Metadata, Pod
+from report.cluster.objects import Metadata, Pod, PodSpec, PodStatus
 
 P = TypeVar("P")
 
@@ -18,40 +18,53 @@ _encode = msgspec.json.Encoder().encode
 
 
 class SharedParts:
+    """Replicas are listed one after the other, so a look at the last pod spares most lookups."""
+
     def __init__(self) -> None:
         self._kept: dict[tuple[str, bytes], Any] = {}
         self._words: dict[str, str] = {}
+        self._last = Pod()
 
     def share(self, item: object) -> None:
         if len(self._kept) > _MAX_KEPT:
             self._kept.clear()
             self._words.clear()
-        if isinstance(item, Pod | PodMetrics):
-            self._share_metadata(item.metadata)
         if isinstance(item, Pod):
-            self._share_spec_and_status(item)
+            self._share_metadata(item.metadata)
+            self._share_spec(item.spec)
+            self._share_status(item.status)
+            self._last = item
+        elif isinstance(item, PodMetrics):
+            self._share_metadata(item.metadata)
 
-    def _share_metadata(self, metadata: Metadata) -> None:
-        metadata.namespace = intern(metadata.namespace)
-        metadata.generate_name = intern(metadata.generate_name)
-        metadata.labels = self._one_text(metadata.labels)
-        metadata.annotations = self._one_text(metadata.annotations)
-        metadata.owner_references = self._one("owners", metadata.owner_references)
+    def _share_metadata(self, new: Metadata) -> None:
+        last, text = self._last.metadata, self._one_text
+        new.namespace, new.generate_name = intern(new.namespace), intern(new.generate_name)
+        new.labels = last.labels if new.labels == last.labels else text(new.labels)
+        new.annotations = last.annotations if new.annotations == last.annotations else text(new.annotations)
+        new.owner_references = self._one("owners", new.owner_references, last.owner_references)
 
-    def _share_spec_and_status(self, pod: Pod) -> None:
-        one, spec, status = self._one, pod.spec, pod.status
-        spec.node_name, spec.scheduler_name = intern(spec.node_name), intern(spec.scheduler_name)
-        spec.containers = one("containers", spec.containers)
-        spec.init_containers = one("containers", spec.init_containers)
-        spec.overhead = one("overhead", spec.overhead)
-        spec.node_selector = self._one_text(spec.node_selector)
-        spec.affinity = one("affinity", spec.affinity)
-        spec.tolerations = one("tolerations", spec.tolerations)
-        spec.topology_spread_constraints = one("spread", spec.topology_spread_constraints)
-        status.phase = intern(status.phase)
-        status.container_statuses = one("statuses", status.container_statuses)
-        status.init_container_statuses = one("statuses", status.init_container_statuses)
-        for condition in status.conditions:
+    def _share_spec(self, new: PodSpec) -> None:
+        last, one = self._last.spec, self._one
+        new.node_name, new.scheduler_name = intern(new.node_name), intern(new.scheduler_name)
+        new.containers = one("containers", new.containers, last.containers)
+        new.init_containers = one("containers", new.init_containers, last.init_containers)
+        new.overhead = one("overhead", new.overhead, last.overhead)
+        new.node_selector = one("selector", new.node_selector, last.node_selector)
+        new.affinity = one("affinity", new.affinity, last.affinity)
+        new.tolerations = one("tolerations", new.tolerations, last.tolerations)
+        new.topology_spread_constraints = one(
+            "spread", new.topology_spread_constraints, last.topology_spread_constraints
+        )
+
+    def _share_status(self, new: PodStatus) -> None:
+        last, one = self._last.status, self._one
+        new.phase = intern(new.phase)
+        new.container_statuses = one("statuses", new.container_statuses, last.container_statuses)
+        new.init_container_statuses = one(
+            "statuses", new.init_container_statuses, last.init_container_statuses
+        )
+        for condition in new.conditions:
             condition.type, condition.status = intern(condition.type), intern(condition.status)
 
     def _one_text(self, texts: dict[str, str]) -> dict[str, str]:
@@ -63,8 +76,8 @@ class SharedParts:
         kept: dict[str, str] = self._kept[key]
         return kept
 
-    def _one(self, shape: str, part: P) -> P:
-        if part is None or part == ():
-            return part
+    def _one(self, shape: str, part: P, last: P) -> P:
+        if part == last:
+            return last
         kept: P = self._kept.setdefault((shape, _encode(part)), part)
         return kept

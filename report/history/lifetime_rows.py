@@ -1,12 +1,17 @@
 """Loading and writing lifetimes, the same for pods and nodes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, select
+from sqlalchemy import ColumnElement, Connection, Table, exists, select
 
 from report.accounting.lifetimes import OPEN, Lifetime
-from report.history.sql import batches, insert_all, update_all
+from report.history.sql import batches, insert_tuples, update_tuples
+
+_END = ("seen_at", "ended_at", "end_estimated")
+_OWN = ("uid", "started_at", "sure_from", *_END)
+_own_values, _ends_and_id = attrgetter(*_OWN), attrgetter(*_END, "id")
 
 
 class LifetimeRows:
@@ -23,32 +28,38 @@ class LifetimeRows:
         return self._load((self._table.c.cluster_id == self._cluster_id) & (self._table.c.ended_at == OPEN))
 
     def latest(self, uids: Iterable[str]) -> dict[str, Lifetime]:
+        """Of objects that have no open lifetime."""
+        columns = self._table.c
+        closed = exists().where(columns.cluster_id == self._cluster_id, columns.ended_at < OPEN)
+        if not self._connection.scalar(select(closed)):
+            return {}
         # The `+ 0` keeps SQLite on the UID index; by the cluster's, it would read the whole history.
-        ours = self._table.c.cluster_id + 0 == self._cluster_id
+        ours = columns.cluster_id + 0 == self._cluster_id
         found: dict[str, Lifetime] = {}
         for batch in batches(uids):
-            found |= self._load(self._table.c.uid.in_(batch) & ours)
+            found |= self._load(columns.uid.in_(batch) & ours)
         return found
 
     def write(
-        self, lifetimes: Iterable[Lifetime], details: Mapping[str, Mapping[str, Any]] | None = None
+        self,
+        lifetimes: Iterable[Lifetime],
+        *,
+        further: Sequence[str] = (),
+        values_of: Callable[[str], tuple[Any, ...]] = lambda _uid: (),
     ) -> None:
-        """`details` has, by UID, the further columns of a new row."""
+        """`values_of` gives a new row's values in the `further` columns."""
         changes = list(lifetimes)
-        ends = ((found.id, _end_values(found)) for found in changes if found.id is not None)
-        update_all(self._connection, self._table, ends)
+        ends = (_ends_and_id(found) for found in changes if found.id is not None)
+        update_tuples(self._connection, self._table, _END, ends)
         rows = (
-            {"cluster_id": self._cluster_id, "uid": found.uid}
-            | {"started_at": found.started_at, "sure_from": found.sure_from, **_end_values(found)}
-            | dict(zip(self._shape, found.shape, strict=True))
-            | dict(details[found.uid] if details else {})
+            (self._cluster_id, *_own_values(found), *found.shape, *values_of(found.uid))
             for found in changes
             if found.id is None
         )
-        insert_all(self._connection, self._table, rows)
+        insert_tuples(self._connection, self._table, ("cluster_id", *_OWN, *self._shape, *further), rows)
 
     def _load(self, condition: ColumnElement[bool]) -> dict[str, Lifetime]:
-        names = ("id", "uid", "started_at", "sure_from", "seen_at", "ended_at", "end_estimated", *self._shape)
+        names = ("id", *_OWN, *self._shape)
         query = select(*(self._table.c[name] for name in names)).where(condition).order_by(self._table.c.id)
         kept: dict[Any, Any] = {}
         one = kept.setdefault  # Shapes and times repeat, and their copies would be most of the memory.
@@ -67,11 +78,3 @@ class LifetimeRows:
                 self._connection.execute(query)
             )
         }
-
-
-def _end_values(lifetime: Lifetime) -> dict[str, Any]:
-    return {
-        "seen_at": lifetime.seen_at,
-        "ended_at": lifetime.ended_at,
-        "end_estimated": lifetime.end_estimated,
-    }

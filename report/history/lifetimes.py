@@ -1,6 +1,7 @@
 """Bring the stored lifetimes of nodes and pods up to a snapshot. Only what changed is written."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import groupby
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from report.accounting.pods import SizedPod, is_proxy
 from report.census import Census
 from report.cluster.reading import NODES, PODS, Kind
 from report.history import schema
-from report.history.dictionaries import Dictionaries, Owner
+from report.history.dictionaries import Dictionaries
 from report.history.lifetime_rows import LifetimeRows
 from report.history.runs import Runs
 from report.history.sql import update_all
@@ -51,24 +52,17 @@ def store_pod_lifetimes(
     dictionaries = Dictionaries(connection, cluster_id)
     runs = Runs(connection, cluster_id, moment)
     runs.store(census.attribution, census.teams, with_pods={claims[pod].run for pod in pods.values()})
-    size_ids = dictionaries.sizes(
-        size for pod in pods.values() for size in (pod.size, claims[pod].provisioned) if size
-    )
+    shapes = _shapes(dictionaries, runs, census, pods.values())
 
-    def owner_of(pod: SizedPod) -> Owner:
-        return pod.namespace, runs.workload_of(claims[pod]), census.teams.labelled_pod(pod)
-
-    owner_ids = dictionaries.owners(map(owner_of, pods.values()))
-
-    def sighting(uid: str, pod: SizedPod) -> Sighting:
-        claim = claims[pod]
-        provisioned = size_ids[claim.provisioned] if claim.provisioned else None
-        whose = (owner_ids[owner_of(pod)], runs.id_of(claim.run), claim.role, provisioned)
+    def sighting(uid: str, pod: SizedPod, shape: tuple[Any, ...]) -> Sighting:
         if census.attribution.degraded and uid in known:
-            whose = known[uid].shape[1:]  # A fallback must not replace what a healthy manager said.
+            shape = (
+                shape[0],
+                *known[uid].shape[1:],
+            )  # A fallback must not replace what a healthy manager said.
         finished = pod.state == "finished"
         return Sighting(
-            shape=(size_ids[pod.size], *whose),
+            shape=shape,
             started_at=None if uid in known else bound_at(pod.pod),
             finished=finished,
             ended_at=finished_at(pod.pod) if finished else None,
@@ -77,7 +71,7 @@ def store_pod_lifetimes(
     changes = list(
         reconcile(
             known,
-            {uid: sighting(uid, pod) for uid, pod in pods.items()},
+            {uid: sighting(uid, pod, shape) for (uid, pod), shape in zip(pods.items(), shapes, strict=True)},
             moment,
             unreadable=_unreadable_uids(census, PODS),
             likely_end=lambda lifetime: runs.recorded_end(lifetime.shape[2]),
@@ -87,12 +81,14 @@ def store_pod_lifetimes(
     on_node = dictionaries.unlisted_nodes({pod.node for pod in new.values()} - node_ids.keys()) | dict(
         node_ids
     )
-    rows.write(changes, {uid: {"pod": pod.name, "node_id": on_node[pod.node]} for uid, pod in new.items()})
+    rows.write(
+        changes, further=("pod", "node_id"), values_of=lambda uid: (new[uid].name, on_node[new[uid].node])
+    )
     _follow_nodes(connection, cluster_id, node_ids)
 
     drop_estimates_now_seen(
         connection,
-        [(runs.id_of(claims[pod].run), claims[pod].role, pod.name) for pod in new.values()],
+        [(runs.id_of(claim.run), claim.role, pod.name) for pod in new.values() if (claim := claims[pod]).run],
         moment,
     )
     if moment.whole:
@@ -107,6 +103,28 @@ def close_all(connection: Connection, cluster_id: int, *, pods_seen_at: int, nod
         rows = LifetimeRows(connection, table, cluster_id, shape=())
         ends = ((found, max(found.seen_at, seen_at)) for found in rows.open().values())
         rows.write(replace(found, seen_at=end, ended_at=end, end_estimated=True) for found, end in ends)
+
+
+def _shapes(
+    dictionaries: Dictionaries, runs: Runs, census: Census, pods: Iterable[SizedPod]
+) -> list[tuple[Any, ...]]:
+    """Each pod's values of `_POD_SHAPE`. Replicas are neighbours, and are looked up once."""
+    claims, team_of = census.attribution.claims, census.teams.labelled_pod
+    alike = [
+        (size, claim, (namespace, runs.workload_of(claim), team), len(list(replicas)))
+        for (size, claim, namespace, team), replicas in groupby(
+            (pod.size, claims[pod], pod.namespace, team_of(pod)) for pod in pods
+        )
+    ]
+    size_ids = dictionaries.sizes(
+        each for size, claim, _, _ in alike for each in (size, claim.provisioned) if each
+    )
+    owner_ids = dictionaries.owners(owner for _, _, owner, _ in alike)
+    shapes: list[tuple[Any, ...]] = []
+    for size, claim, owner, count in alike:
+        provisioned = size_ids[claim.provisioned] if claim.provisioned else None
+        shapes += [(size_ids[size], owner_ids[owner], runs.id_of(claim.run), claim.role, provisioned)] * count
+    return shapes
 
 
 def _can_be_news(pod: SizedPod, open_lifetimes: Mapping[str, Lifetime], moment: Moment) -> bool:

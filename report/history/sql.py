@@ -94,6 +94,32 @@ def insert_all(connection: Connection, table: Table, rows: Iterable[dict[str, An
         connection.execute(table.insert(), batch)
 
 
+def insert_tuples(
+    connection: Connection, table: Table, names: Sequence[str], rows: Iterable[tuple[Any, ...]]
+) -> None:
+    """For many rows of plain numbers and text. SQLAlchemy's work on a row takes longer than storing it."""
+    marks = ", ".join([_mark(connection)] * len(names))
+    _execute_for_each(connection, f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({marks})", rows)
+
+
+def update_tuples(
+    connection: Connection, table: Table, names: Sequence[str], rows: Iterable[tuple[Any, ...]]
+) -> None:
+    """As `insert_tuples`. Each row ends with its id."""
+    mark = _mark(connection)
+    changes = ", ".join(f"{name} = {mark}" for name in names)
+    _execute_for_each(connection, f"UPDATE {table.name} SET {changes} WHERE id = {mark}", rows)
+
+
+def _mark(connection: Connection) -> str:
+    return "?" if Dialect.of(connection).is_sqlite else "%s"
+
+
+def _execute_for_each(connection: Connection, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
+    for batch in batches(rows):
+        connection.exec_driver_sql(statement, batch)
+
+
 def update_all(connection: Connection, table: Table, rows: Iterable[tuple[int, dict[str, Any]]]) -> None:
     """Each is an id and its new values; all set the same columns."""
     statement = table.update().where(table.c.id == bindparam("row_id"))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import median_low
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, func, select
 
 from report.accounting.lifetimes import Moment
 from report.accounting.periods import as_seconds
@@ -78,10 +78,13 @@ def drop_estimates_now_seen(
     """A pod that turns up after all replaces its estimate. Each is a run's id, a role and a name."""
     of_runs = [pod for pod in new_pods if pod[0] is not None]
     estimates: dict[tuple[int | None, str | None, str | None], list[Row[Any]]] = {}
+    # Not `uid IS NULL`, which would lead the database to the UID index and all estimates ever made.
+    unsealed = select(pod_lifetimes).where(
+        func.coalesce(pod_lifetimes.c.uid, "") == "", pod_lifetimes.c.ended_at + 0 > moment.floor
+    )
     for batch in batches({run_id for run_id, _, _ in of_runs}):
-        for row in connection.execute(select(pod_lifetimes).where(pod_lifetimes.c.run_id.in_(batch))):
-            if row.uid is None and row.ended_at > moment.floor:
-                estimates.setdefault((row.run_id, row.role, row.pod), []).append(row)
+        for row in connection.execute(unsealed.where(pod_lifetimes.c.run_id.in_(batch))):
+            estimates.setdefault((row.run_id, row.role, row.pod), []).append(row)
     for run_id, role, name in of_runs:
         if found := estimates.get((run_id, role, name)) or estimates.get((run_id, role, None)):
             row = found.pop()

@@ -1,10 +1,13 @@
 """Tables as CSV and JSON."""
 
-import csv
 import io
 import math
+import re
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
+from itertools import islice
+from types import NoneType
 
 import msgspec
 
@@ -12,6 +15,9 @@ from report.tables.columns import Cell, Table
 from report.units import time_text
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # Full-width ones too.
+_ROWS_AT_ONCE = 2000
+_is_harmless = re.compile(r"[a-zA-Z0-9][-./a-zA-Z0-9]*").fullmatch
+_needs_quotes = re.compile('[,"\r\n]').search
 
 
 def csv_text(table: Table) -> str:
@@ -19,24 +25,34 @@ def csv_text(table: Table) -> str:
 
 
 def csv_bytes(table: Table) -> bytes:
-    """RFC 4180 in UTF-8. Unknown is an empty cell."""
-    content = io.BytesIO()
-    with io.TextIOWrapper(content, encoding="utf-8", newline="") as text:
-        writer = csv.writer(text)
-        writer.writerow(map(_inert, table.columns))
-        writer.writerows(map(_written, table.rows))
-        text.flush()
-        return content.getvalue()
+    """RFC 4180 in UTF-8. Unknown is an empty cell.
+
+    Millions of cells pass here. Column by column, each value is worded once, which `csv.writer` cannot do.
+    """
+    content, rows = io.BytesIO(), iter(table.rows)
+    batch: Sequence[Sequence[Cell]] = [table.columns]
+    while batch:
+        lines = map(",".join, zip(*map(_fields, zip(*batch, strict=True)), strict=True))
+        # Readers skip an empty line, so a lone empty cell is quoted.
+        content.write("".join([(line or '""') + "\r\n" for line in lines]).encode())
+        batch = list(islice(rows, _ROWS_AT_ONCE))
+    return content.getvalue()
 
 
-def _written(row: tuple[Cell, ...]) -> list[Cell]:
-    """Millions of cells pass here, so those that the writer takes as they are cost no call."""
-    return [
-        (cell if cell[:1].isalnum() else _inert(cell))
-        if type(cell) is str
-        else (cell if cell is None or type(cell) is int else plain(cell))
-        for cell in row
-    ]
+def _fields(column: tuple[Cell, ...]) -> Iterable[str]:
+    types = set(map(type, column)) - {NoneType}
+    if len(types) > 1:  # As keys, True and 1 would be the same.
+        return map(_field, column)
+    return map({cell: _field(cell) for cell in set(column)}.__getitem__, column)
+
+
+def _field(cell: Cell) -> str:
+    if not isinstance(cell, str):
+        return plain(cell)
+    if _is_harmless(cell):
+        return cell
+    text = _inert(cell)
+    return '"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text
 
 
 def json_text(value: object) -> str:
@@ -48,7 +64,7 @@ def json_text(value: object) -> str:
 def plain(cell: Cell) -> str:
     """With no exponent, thousands separator or needless `.0`."""
     if isinstance(cell, float) and math.isfinite(cell):
-        text = repr(cell)
+        text = repr(cell + 0.0)  # Turns -0 into 0.
         return format(Decimal(text), "f") if "e" in text else text.removesuffix(".0")
     if cell is None:
         return ""

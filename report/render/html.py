@@ -12,7 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from report import units
-from report.render import charts, heat_map, overview, timeline
+from report.render import cells, charts, heat_map, overview, timeline
 
 MAX_PAGE_BYTES = 5_000_000
 # Long names and messages can outgrow the limit, so a page that does is made again with shorter tables.
@@ -41,11 +41,6 @@ def _largest(rows: Iterable[Any], *columns: str) -> list[Any]:
     return sorted(rows, key=lambda row: [((value := get(row)) is None, -(value or 0)) for get in getters])
 
 
-def _fixed(amount: float | None, decimals: int = 2) -> str:
-    """With all its decimals, so that a column lines up."""
-    return units.UNKNOWN if amount is None else f"{amount:,.{decimals}f}"
-
-
 def _inline(path: Path) -> dict[str, str]:
     text = path.read_text(encoding="utf-8")
     return {"text": Markup(text), "hash": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
@@ -62,10 +57,11 @@ def _environment(max_table_rows: int) -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # Folding constants takes longer than a page's one rendering gains.
     )
     environment.filters |= {
         "number": units.number_text,
-        "fixed": _fixed,
+        "fixed": units.fixed_text,
         "bytes": units.bytes_text,
         "percent": units.percent_text,
         "duration": units.duration_text,
@@ -90,6 +86,7 @@ def _environment(max_table_rows: int) -> jinja2.Environment:
         "max_table_rows": max_table_rows,
         "style": _inline(folder / "report.css"),
         "script": _inline(folder / "report.js"),
+        "cells": cells,
         "Axis": charts.Axis,
     }
     return environment

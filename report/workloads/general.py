@@ -45,10 +45,13 @@ def examine(scene: Scene) -> Attribution:
 
 
 def _maker(pod: Pod) -> OwnerReference | None:
-    owners = [
-        one for one in pod.metadata.owner_references if one.name and (one.controller or one.kind in _MAKERS)
-    ]
-    return next((one for one in owners if one.controller), owners[0] if owners else None)
+    first = None
+    for owner in pod.metadata.owner_references:
+        if owner.name and owner.controller:
+            return owner
+        if first is None and owner.name and owner.kind in _MAKERS:
+            first = owner
+    return first
 
 
 def _own_name(pod: Pod) -> str:

@@ -33,7 +33,7 @@ class Teams:
     options: TeamOptions
     namespaces: Mapping[str, str | None]  # What each listed one says of itself.
     roles: Mapping[tuple[RunKey, str | None], str]  # What a run's pods, or else its CR, say.
-    placeholders: Mapping[SizedPod, str]  # What their gangs say.
+    pods: Mapping[SizedPod, str]  # What their own labels say, or a placeholder's gang.
     in_force: Mapping[Subject, str]
     _mapped: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
 
@@ -47,8 +47,7 @@ class Teams:
         return self._mapped[namespace]
 
     def labelled_pod(self, pod: SizedPod) -> str:
-        own = team_in(labels_of(pod.pod), self.options.labels)
-        return own or self.placeholders.get(pod) or self.labelled_namespace(pod.namespace)
+        return self.pods.get(pod) or self.labelled_namespace(pod.namespace)
 
     def labelled_role(self, run: RunKey, role: str) -> str:
         return self.roles.get((run, role)) or self.labelled_namespace(run.namespace)
@@ -82,9 +81,12 @@ def assign_teams(reading: Reading, attribution: Attribution, options: TeamOption
         if entry.run
         for role, team in _declared_teams(entry, options.labels).items()
     }
+    own = {}
     for pod, claim in attribution.claims.items():
-        if claim.run and (team := team_in(labels_of(pod.pod), options.labels)):
-            roles[claim.run, claim.role] = team
+        if team := team_in(labels_of(pod.pod), options.labels):
+            own[pod] = team
+            if claim.run:
+                roles[claim.run, claim.role] = team
     return Teams(
         options=options,
         namespaces={
@@ -93,7 +95,7 @@ def assign_teams(reading: Reading, attribution: Attribution, options: TeamOption
             for found in (namespace.metadata for namespace in reading.items(NAMESPACES))
         },
         roles=roles,
-        placeholders=_placeholder_teams(attribution, roles, options.labels),
+        pods=_placeholder_teams(attribution, roles, own) | own,
         in_force=in_force_at(options.corrections, as_seconds(reading.taken_at)),
     )
 
@@ -106,7 +108,7 @@ def team_in(label: Labels, keys: Sequence[str]) -> str | None:
 
 
 def _placeholder_teams(
-    attribution: Attribution, roles: Mapping[tuple[RunKey, str | None], str], keys: Sequence[str]
+    attribution: Attribution, roles: Mapping[tuple[RunKey, str | None], str], own: Mapping[SizedPod, str]
 ) -> dict[SizedPod, str]:
     """A placeholder holds room for its task group's pods. Until one of them tells, the rest of the gang does."""
     placeholders = [(pod, claim) for pod, claim in attribution.claims.items() if claim.placeholder]
@@ -115,7 +117,7 @@ def _placeholder_teams(
     gangs: dict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)  # Teams by task group.
     by_uid = {}
     for pod, claim in attribution.claims.items():
-        if claim.queue_application and not claim.placeholder and (team := team_in(labels_of(pod.pod), keys)):
+        if claim.queue_application and not claim.placeholder and (team := own.get(pod)):
             by_uid[pod.pod.metadata.uid] = team
             if not is_shared_id(claim.queue_application):
                 gangs[pod.namespace, claim.queue_application].setdefault(task_group(pod.pod), team)

@@ -6,6 +6,7 @@ COPY pyproject.toml README.md handler.py ./
 COPY report report
 COPY templates templates
 RUN /opt/census/bin/pip install --no-cache-dir --no-deps .
+RUN /opt/census/bin/python -I -c 'from report.render.html import compile_latest_page; compile_latest_page()'
 
 FROM python:3.13-slim
 COPY --from=build /opt/census /opt/census

@@ -17,6 +17,6 @@ def run(**settings: Any) -> "Summary | FleetSummary":
     The keywords are settings, and `config` for a file of them. They beat the `CENSUS_*` variables.
     """
     from report.configuration import load_settings
-    from report.fleet_job import run_scheduled
+    from report.scheduled import run_scheduled
 
     return run_scheduled(load_settings(settings))

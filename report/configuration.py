@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_settings import EnvSettingsSource, SettingsError
 
-from report.errors import UsageError, first_line
-from report.settings import ENVIRONMENT_PREFIX, Settings
+from report.errors import UsageError
+from report.settings import Settings
 from report.settings.config_file import read_config
+from report.settings.variables import PREFIX, settings_in
 
 log = logging.getLogger(__name__)
-_CONFIG_VARIABLE = f"{ENVIRONMENT_PREFIX}CONFIG"
+_CONFIG_VARIABLE = f"{PREFIX}CONFIG"
 
 
 def load_settings(options: Mapping[str, Any]) -> Settings:
@@ -32,10 +32,8 @@ def load_settings(options: Mapping[str, Any]) -> Settings:
     _warn_of_unknown_variables()
 
     try:
-        in_environment = EnvSettingsSource(Settings)()
+        in_environment = settings_in(os.environ)
         settings = Settings(**(in_file | in_environment | given))
-    except SettingsError as error:
-        raise UsageError(f"A CENSUS_ variable is not valid JSON: {first_line(error)}.") from None
     except RecursionError:
         raise UsageError("A CENSUS_ variable is nested too deeply. Correct its JSON.") from None
     except ValidationError as error:
@@ -44,7 +42,7 @@ def load_settings(options: Mapping[str, Any]) -> Settings:
         if not problem["loc"]:
             raise UsageError(f"Wrong settings: {message}.") from None
         name = str(problem["loc"][0])
-        variable = ENVIRONMENT_PREFIX + name.upper()
+        variable = PREFIX + name.upper()
         source = "" if name in given else f" in {variable}" if name in in_environment else f" in {config}"
         path = ".".join(part for part in problem["loc"] if isinstance(part, str))
         within = problem["loc"] if name == "clusters" else problem["loc"][:-1]
@@ -58,9 +56,9 @@ def load_settings(options: Mapping[str, Any]) -> Settings:
 
 def _warn_of_unknown_variables() -> None:
     for variable in sorted(os.environ):
-        name = variable.removeprefix(ENVIRONMENT_PREFIX).lower()
+        name = variable.removeprefix(PREFIX).lower()
         known = name in Settings.model_fields or variable == _CONFIG_VARIABLE
-        if variable.startswith(ENVIRONMENT_PREFIX) and not known:
+        if variable.startswith(PREFIX) and not known:
             log.warning("The variable %s is no setting and is ignored. %s", variable, _suggestion(name))
 
 

@@ -12,14 +12,13 @@ from report.history.database import Database
 from report.history.location import open_history
 from report.history.mails import Mail
 from report.history.publications import Edition, mark_published
-from report.job import Summary, run_job
 from report.settings import Settings
 from report.steps.fleet_report import publish_fleet
 from report.steps.fleet_snapshots import Round, take_snapshots
-from report.steps.lasting import require_lasting_database, require_lasting_output
-from report.steps.mailing import claim_owed, require_mailable, send_owed
+from report.steps.mailing import claim_owed, send_owed
 from report.steps.publishing import editions_in_place, publish_owed
 from report.steps.reading import Progress, look
+from report.steps.requirements import require_lasting_database, require_runnable
 from report.steps.storing import store
 from report.steps.upkeep import keep_up
 
@@ -39,17 +38,6 @@ class FleetSummary(SnapshotSummary):
     refused: list[str]
 
 
-def run_scheduled(
-    settings: Settings,
-    *,
-    slot: datetime | None = None,
-    progress: Progress | None = None,
-    deadline: float | None = None,
-) -> Summary | FleetSummary:
-    job = run_job if settings.clusters is None else run_fleet
-    return job(settings, slot=slot, progress=progress, deadline=deadline)
-
-
 def run_fleet(
     settings: Settings,
     *,
@@ -59,9 +47,7 @@ def run_fleet(
     deadline: float | None = None,
 ) -> FleetSummary:
     """Without `read` it is the reporter, which goes by the snapshots that others have stored."""
-    require_lasting_database(settings)
-    require_lasting_output(settings)
-    require_mailable(settings)
+    require_runnable(settings)
     storage = storage_at(settings.output)
     reads = read and bool(settings.clusters)
     if reads:

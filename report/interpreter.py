@@ -7,7 +7,7 @@ import sys
 
 def tune_interpreter() -> None:
     # A run makes millions of lasting objects and few cycles, so frequent collections find nothing.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.unregister(gc.freeze)
     atexit.register(gc.freeze)  # Nor need the last one look at them.
     # A thread that fetches a page needs the interpreter for a moment after each of its many small reads.

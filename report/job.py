@@ -3,21 +3,13 @@
 from datetime import datetime
 from typing import TypedDict
 
-from sqlalchemy import Connection
-
 from report.accounting.periods import as_datetime
 from report.delivery.storage import storage_at
-from report.history.clusters import Cluster
 from report.history.location import open_history
-from report.history.mails import Mail
-from report.history.publications import mark_published
-from report.history.retention import prune
 from report.settings import Settings
-from report.steps.lasting import require_lasting_database, require_lasting_output
-from report.steps.mailing import claim_owed, require_mailable, send_owed
-from report.steps.publishing import editions_in_place, publish_latest, publish_owed
+from report.steps.preloading import with_preloading
 from report.steps.reading import Progress, look
-from report.steps.storing import retention_of, store
+from report.steps.requirements import require_runnable
 from report.units import time_text
 
 
@@ -41,30 +33,23 @@ def run_job(
     deadline: float | None = None,
 ) -> Summary:
     """`slot` is the time that the schedule meant this run for. `deadline` is on the monotonic clock."""
-    # A wrong setting is refused before the long read.
-    require_lasting_database(settings)
-    require_lasting_output(settings)
-    require_mailable(settings)
+    require_runnable(settings)  # A wrong setting is refused before the long read.
     storage = storage_at(settings.output)
-    census = look(settings, progress=progress, deadline=deadline)
+    census = look(settings, progress=with_preloading(settings, progress), deadline=deadline)
+
+    # Only now, so that the cluster did not wait for their libraries.
+    from report.steps.mailing import send_owed
+    from report.steps.publishing import editions_in_place, publish_latest, publish_owed
+    from report.steps.tidying import store_and_tidy
 
     with open_history(
         settings.database, create=True, answer_seconds=settings.database_answer_seconds
     ) as history:
         in_place = editions_in_place(history, storage, settings)
-        claimed: set[Mail] = set()
-
-        def tidy(connection: Connection, cluster: Cluster) -> None:
-            nonlocal claimed
-            mark_published(connection, in_place)
-            prune(connection, cluster, retention_of(settings))
-            claimed = claim_owed(connection, settings)
-
-        stored = store(history, census, settings, slot=slot, also=tidy)
+        stored, claimed = store_and_tidy(history, census, settings, slot=slot, in_place=in_place)
         latest = publish_latest(history, storage, stored, settings)
         periods = list(publish_owed(history, storage, settings, in_place=in_place, deadline=deadline))
-        ours = claimed if stored.is_new else ()  # A write that lost its race has claimed nothing.
-        mailed = send_owed(history, storage, settings, claimed=ours, deadline=deadline)
+        mailed = send_owed(history, storage, settings, claimed=claimed, deadline=deadline)
 
     return Summary(
         cluster=stored.cluster.name,

@@ -1,44 +1,40 @@
 """The `kube-census` command."""
 
 import signal
+import sys
 import threading
 from collections.abc import Sequence
+from importlib import import_module
 
 import typer
 
-from report.cli import delivery, fit, history, jobs, views
-from report.cli.options import Command
 from report.errors import CensusError, UsageError
 from report.interpreter import tune_interpreter
 from report.logs import log, log_to_stderr
 
 _INTERRUPTED = 130
 
-app = typer.Typer(
-    help="Who holds your Kubernetes capacity: SQL history, HTML and CSV reports.",
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-_COMMANDS: dict[str, Command] = {
-    "run": jobs.run,
-    "snapshot": jobs.snapshot,
-    "report": jobs.report,
-    "render": jobs.render,
-    "nodes": views.nodes,
-    "namespaces": views.namespaces,
-    "spark": views.spark,
-    "pending": views.pending,
-    "fit": fit.fit,
-    "query": history.query,
-    "check": delivery.check,
-    "mail": delivery.mail,
-    "retire": history.retire,
-    "copy": history.copy,
-    "demo": jobs.demo,
+# Each command, with the module that has a function of its name.
+COMMANDS = {
+    **dict.fromkeys(("run", "snapshot", "report", "render"), "jobs"),
+    **dict.fromkeys(("nodes", "namespaces", "spark", "pending"), "views"),
+    "fit": "fit",
+    "query": "history",
+    "check": "delivery",
+    "mail": "delivery",
+    "retire": "history",
+    "copy": "history",
+    "demo": "jobs",
 }
-for _name, _command in _COMMANDS.items():
-    app.command(_name)(_command)
+
+
+def _app(arguments: Sequence[str]) -> typer.Typer:
+    """With only the command that is named, so that a run does not wait for the others' imports."""
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(help="Who holds your Kubernetes capacity: SQL history, HTML and CSV reports.")(lambda: None)
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        app.command(name)(getattr(import_module(f"report.cli.{COMMANDS[name]}"), name))
+    return app
 
 
 def _terminate(number: int, _frame: object) -> None:
@@ -53,6 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, _terminate)
         tune_interpreter()
     try:
+        app = _app(sys.argv[1:] if arguments is None else arguments)
         return int(app(args=arguments, prog_name="kube-census", standalone_mode=False) or 0)
     except CensusError as error:
         log.error("%s", error)

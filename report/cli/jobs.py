@@ -1,6 +1,5 @@
 """Commands that take snapshots and write reports. The history's libraries load only when one runs."""
 
-import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -19,10 +18,8 @@ _DEMO_FOLDER = "demo"
 @with_settings(*DUMP, *HISTORY)
 def run(settings: Settings) -> int:
     """Take a snapshot, refresh latest/, publish the period reports that are due, and prune."""
-    from report.fleet_job import run_scheduled
-    from report.render.html import compile_latest_page
+    from report.scheduled import run_scheduled
 
-    threading.Thread(target=compile_latest_page, daemon=True).start()
     with progress() as on_progress:
         summary = run_scheduled(settings, progress=on_progress)
     _print_lines(summary["reports"])

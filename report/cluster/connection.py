@@ -18,11 +18,13 @@ from urllib3 import exceptions
 
 from report.cluster.credentials import Credentials
 from report.cluster.limits import MAX_PAGE_SIZE, MIB
+from report.cluster.packed import Packed
 from report.errors import ClusterError, UsageError
 
 B = TypeVar("B")
-Peek = Callable[[bytes], None]  # Gets the first bytes of each try, which may yet fail.
+Peek = Callable[[bytes], None]  # Gets the first bytes of an answer, which may yet fail.
 
+_PEEK_LENGTH = 1024
 RETRY_PAUSES = (0.25, 0.5, 1.0, 2.0)
 _HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "kube-census"}
 _CHECK_NETWORK = "Check the server's address, and the network, VPN or proxy on the way to it"
@@ -64,8 +66,17 @@ class Connection:
         self._deadline = -math.inf
         self._pool.clear()
 
-    def get(self, path: str, decode: Callable[[bytes], B], peek: Peek | None = None) -> Answer[B]:
-        """`decode` raises ValueError for a body that is cut off or is something else."""
+    def get(
+        self,
+        path: str,
+        decode: Callable[[bytes], B],
+        *,
+        first_try: Callable[[], Answer[Packed]] | None = None,
+    ) -> Answer[B]:
+        """`decode` raises ValueError for a body that is cut off or is something else.
+
+        `first_try` gives the outcome of a `try_once` that was started earlier.
+        """
         if time.monotonic() >= self._renew_at:
             self._pool.clear()
             self._sign_in()
@@ -73,8 +84,9 @@ class Connection:
         pauses, signed_in_again = iter(RETRY_PAUSES), False
         while True:
             try:
-                return self._get_once(path, decode, peek)
+                return _decoded(first_try() if first_try else self.try_once(path), decode)
             except RequestError as error:
+                first_try = None
                 if error.status == 401 and not signed_in_again:
                     self._pool.clear()
                     self._sign_in()
@@ -113,7 +125,8 @@ class Connection:
             )
         return _HEADERS | {"Authorization": token} if token else _HEADERS
 
-    def _get_once(self, path: str, decode: Callable[[bytes], B], peek: Peek | None) -> Answer[B]:
+    def try_once(self, path: str, peek: Peek | None = None) -> Answer[Packed]:
+        """Any thread may call this."""
         if (seconds := self._seconds_left()) <= 0:
             raise RequestError("the time for reading ran out", "Give the job more time")
         end = time.monotonic() + seconds
@@ -136,11 +149,22 @@ class Connection:
             )
         if response.status != 200:
             raise _status_error(response.status, response.headers.get("Retry-After", ""))
-        try:
-            return Answer(decode(body), _date(response.headers.get("Date", "")))
-        except (ValueError, RecursionError):
-            cause = "the answer is cut off, or is not from a Kubernetes API"
-            raise RequestError(cause, _CHECK_NETWORK, passing=True) from None
+        return Answer(body, _date(response.headers.get("Date", "")))
+
+
+def _decoded(answer: Answer[Packed], decode: Callable[[bytes], B]) -> Answer[B]:
+    try:
+        body = answer.body.unpacked(MAX_PAGE_SIZE)
+        _refuse_if_too_large(len(body))
+        return Answer(decode(body), answer.date)
+    except (ValueError, RecursionError):
+        cause = "the answer is cut off, or is not from a Kubernetes API"
+        raise RequestError(cause, _CHECK_NETWORK, passing=True) from None
+
+
+def _refuse_if_too_large(size: int) -> None:
+    if size > MAX_PAGE_SIZE:
+        raise RequestError(f"one page is larger than {MAX_PAGE_SIZE // MIB} MiB", _CHECK_NETWORK)
 
 
 def _tls_context(configuration: Any) -> ssl.SSLContext:
@@ -155,16 +179,21 @@ def _tls_context(configuration: Any) -> ssl.SSLContext:
     return context
 
 
-def _read_body(response: Any, end: float, peek: Peek | None) -> bytes:
+def _read_body(response: Any, end: float, peek: Peek | None) -> Packed:
     """Piece by piece, since a socket's timeout alone never stops an answer that trickles or has no end."""
     body = io.BytesIO()  # Joining a list would hold a large answer twice.
+    is_gzip = response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
     try:
-        while piece := response.read1(MIB, decode_content=True):
-            if peek and not body.tell():
-                peek(piece)
+        while piece := response.read1(MIB, decode_content=False):
             body.write(piece)
-            if body.tell() > MAX_PAGE_SIZE:
-                raise RequestError(f"one page is larger than {MAX_PAGE_SIZE // MIB} MiB", _CHECK_NETWORK)
+            if (
+                peek
+                and body.tell() <= MIB
+                and (start := Packed(body.getvalue(), is_gzip).start(_PEEK_LENGTH))
+            ):
+                peek(start)
+                peek = None
+            _refuse_if_too_large(body.tell())
             if (seconds := end - time.monotonic()) <= 0:
                 raise TimeoutError
             if response.connection and response.connection.sock:
@@ -174,7 +203,7 @@ def _read_body(response: Any, end: float, peek: Peek | None) -> bytes:
         raise
     finally:
         response.release_conn()
-    return body.getvalue()
+    return Packed(body.getvalue(), is_gzip)
 
 
 def _transport_error(error: Exception, seconds: float) -> RequestError:

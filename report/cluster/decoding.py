@@ -20,7 +20,8 @@ T = TypeVar("T", bound=ApiObject)
 
 _MAX_NAME_LENGTH = 253  # As in Kubernetes. PostgreSQL cannot index much longer text.
 _TOO_DEEP = "it is nested too deeply"
-_TIME_WITHOUT_ZONE = re.compile(rb'T\d\d:\d\d:\d\d(?:\.\d+)?"')
+# In the first or the last year, or without a zone. Starting at the T makes the search fast.
+_ODD_TIME = re.compile(rb'T(?:(?<="0001-..-..T)|(?<="9999-..-..T)|\d\d:\d\d:\d\d(?:\.\d+)?")')
 _encode = msgspec.json.Encoder().encode
 _decoder_for = cache(msgspec.json.Decoder)
 
@@ -88,9 +89,8 @@ def text_at(data: Any, *keys: str) -> str:
 def _is_clean(found: object) -> bool:
     """Whether `fitted` has nothing to mend. Searching the JSON is far cheaper than a walk over the fields."""
     text = _encode(found)
-    return not (
-        b"\\u0000" in text or b'"0001-' in text or b'"9999-' in text or _TIME_WITHOUT_ZONE.search(text)
-    )
+    has_nul = b"\\" in text and b"\\u0000" in text  # One byte is found ten times as fast.
+    return not (has_nul or _ODD_TIME.search(text))
 
 
 def _fault(found: ApiObject) -> str | None:

@@ -3,14 +3,15 @@
 This is a cache: a copy that another release wrote and this one cannot read is simply absent.
 """
 
-import zlib
 from collections.abc import Iterable, Iterator
 
 import msgspec
+from isal import isal_zlib as zlib  # Several times as fast as the standard library's.
 from sqlalchemy import Connection, select
 
 from report.history.schema import latest
 from report.history.sql import batches, upsert
+from report.tables.pods import PodRow
 from report.tables.present import Present
 
 
@@ -23,15 +24,32 @@ def store_present(connection: Connection, cluster_id: int, present: Present) -> 
 
 
 def load_present(connection: Connection, cluster_id: int) -> Present | None:
-    payload = connection.scalar(select(latest.c.payload).where(latest.c.cluster_id == cluster_id))
     first = zlib.decompressobj()
     try:
-        text = first.decompress(payload or b"")
+        text = first.decompress(_payload(connection, cluster_id))
         if first.unused_data:
             text = text.removesuffix(b"}") + zlib.decompress(first.unused_data)
         return msgspec.json.decode(text, type=Present)
     except (zlib.error, msgspec.DecodeError):
         return None
+
+
+class _Outline(Present, frozen=True, kw_only=True):
+    pods: list[PodRow] = msgspec.field(default_factory=list, name="not stored under this name")
+
+
+def load_outline(connection: Connection, cluster_id: int) -> Present | None:
+    """Without the pods, which would double the job's memory if read back."""
+    try:
+        return msgspec.json.decode(
+            zlib.decompressobj().decompress(_payload(connection, cluster_id)), type=_Outline
+        )
+    except (zlib.error, msgspec.DecodeError):
+        return None
+
+
+def _payload(connection: Connection, cluster_id: int) -> bytes:
+    return connection.scalar(select(latest.c.payload).where(latest.c.cluster_id == cluster_id)) or b""
 
 
 def _packed(pieces: Iterable[bytes]) -> bytes:

@@ -1,16 +1,20 @@
-"""What the `database` setting points at."""
+"""What the `database` setting points at. SQLAlchemy is slow to import, so a path is read without it."""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-
-from sqlalchemy import URL, make_url
-from sqlalchemy.exc import ArgumentError
+from typing import TYPE_CHECKING
 
 from report.errors import HistoryError, UsageError
-from report.history.database import Database, no_history
 from report.s3 import split_url
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+
+    from report.history.database import Database
 
 _FORMS = "Use a file's path, sqlite:///path, postgresql://user:password@host/name or s3://bucket/key.db."
 _KEYWORDS = re.compile(r"(^|\s)(host|dbname|user|password)\s*=")  # libpq's other form.
@@ -30,6 +34,9 @@ def parse_location(database: str) -> Path | URL | tuple[str, str]:
         ) or _KEYWORDS.search(database):
             raise UsageError(f"The database setting is not understood. {_FORMS}")
         return Path(database).expanduser().absolute()
+    from sqlalchemy import make_url
+    from sqlalchemy.exc import ArgumentError
+
     try:
         url = make_url(database)
     except (ArgumentError, ValueError):
@@ -54,6 +61,11 @@ def open_history(database: str, *, create: bool, answer_seconds: float | None = 
 def connect(
     location: Path | URL | tuple[str, str], *, create: bool, answer_seconds: float | None
 ) -> Database:
+    from sqlalchemy import URL
+    from sqlalchemy.exc import ArgumentError
+
+    from report.history.database import Database, no_history
+
     if isinstance(location, URL):
         label = location.set(query={}).render_as_string().replace("+psycopg", "", 1)
         try:

@@ -8,11 +8,12 @@ from functools import partial
 from report.aws import read_secret
 from report.configuration import load_settings
 from report.errors import CensusError, HistoryError, UsageError
-from report.fleet_job import run_fleet, run_scheduled, run_snapshots
+from report.fleet_job import run_fleet, run_snapshots
 from report.invocation.event import Request, parse_event
 from report.invocation.metrics import log_metrics
 from report.invocation.time_limit import time_limit
 from report.logs import log
+from report.scheduled import run_scheduled
 from report.settings import Settings
 from report.tables.columns import cells_of
 

@@ -13,10 +13,17 @@ from markupsafe import Markup
 
 from report import units
 from report.render import cells, charts, heat_map, overview, timeline
+from report.render.compiled import CompiledTemplates
 
 MAX_PAGE_BYTES = 5_000_000
 # Long names and messages can outgrow the limit, so a page that does is made again with shorter tables.
 _TABLE_ROWS = (500, 150, 40, 10)
+_COMPILER_OPTIONS: dict[str, Any] = {
+    "autoescape": True,
+    "trim_blocks": True,
+    "lstrip_blocks": True,
+    "optimized": False,  # Folding constants takes longer than a page's one rendering gains.
+}
 
 
 def page(template: str, **context: object) -> str:
@@ -31,7 +38,7 @@ def compile_latest_page() -> None:
     """Optional. It takes as long as rendering does, and can be done while the job waits for the cluster."""
     environment = _environment(_TABLE_ROWS[0])
     for name in environment.list_templates(["html"]):
-        if not name.startswith(("period", "mail")):
+        if not name.startswith(("period", "mail", "fleet")):
             environment.get_template(name)
 
 
@@ -53,11 +60,9 @@ def _environment(max_table_rows: int) -> jinja2.Environment:
     folder = package / "templates" if (package / "templates").is_dir() else package.parent / "templates"
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(folder),
-        autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        optimized=False,  # Folding constants takes longer than a page's one rendering gains.
+        bytecode_cache=CompiledTemplates(repr(_COMPILER_OPTIONS)),
+        **_COMPILER_OPTIONS,
     )
     environment.filters |= {
         "number": units.number_text,

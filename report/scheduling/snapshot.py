@@ -35,6 +35,7 @@ class Snapshot:
             pod for pod in census.pods if pod.state != "finished" and pod.node in self.nodes.names
         )
         self.placed: tuple[tuple[Shape, Mapping[str, int]], ...] = ()
+        self._before_placing: Snapshot | None = None  # It holds the caches, or each copy would fill its own.
         self.unread = [kind.plural for kind in (NODES, PODS) if not census.reading.was_read(kind)]
         # Why nothing can be judged, if so. Lost pods would read as room, and lost nodes as none.
         self.unusable = f"{' and '.join(self.unread)} were not read" if self.unread else ""
@@ -60,7 +61,7 @@ class Snapshot:
 
     def free_when_empty(self, resource: str) -> Mapping[str, int]:
         """Allocatable less what never leaves a node: its DaemonSet and static pods."""
-        return self._free_when_empty.get(resource, self._nothing_free)
+        return (self._before_placing or self)._free_when_empty.get(resource, self._nothing_free)
 
     def free_after(self, rivals: Mapping[str, Sequence[Shape]], resource: str) -> Mapping[str, int]:
         free = self.free(resource)
@@ -82,6 +83,7 @@ class Snapshot:
 
     def with_placed(self, shape: Shape, copies: Mapping[str, int]) -> "Snapshot":
         changed = copy.copy(self)
+        changed._before_placing = self._before_placing or self
         changed.placed = (*self.placed, (shape, copies))
         changed._free = dict(self._free)
         for resource, amount in shape.needs.items():
@@ -127,7 +129,7 @@ class Snapshot:
         return [
             term
             for hook in hooks
-            for term in self._terms_by_label.get(hook, ())
+            for term in (self._before_placing or self)._terms_by_label.get(hook, ())
             if (shape.namespace in term.namespaces or term.namespace_selector is not None)
             and matches(term.selector, shape.labels)
         ]

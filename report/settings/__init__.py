@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from report.accounting.lifetimes import GAP_INTERVALS
 from report.accounting.node_labels import POOL_LABELS
@@ -26,36 +25,29 @@ from report.workloads.model import WorkloadOptions
 from report.workloads.registry import MANAGER_NAMES
 from report.workloads.teams import TeamOptions
 
-ENVIRONMENT_PREFIX = "CENSUS_"
 Format = Literal["table", "csv", "json"]
 
 
-class Settings(BillingSettings, DeliverySettings, BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix=ENVIRONMENT_PREFIX,
-        env_ignore_empty=True,
-        extra="forbid",
-        frozen=True,
-        coerce_numbers_to_str=True,
-    )
+class Settings(BillingSettings, DeliverySettings):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     # What to read.
     kubeconfig: Path | None = None
     context: Text | None = None
     cluster: ClusterName | None = None
     timeout: Duration = timedelta(seconds=30)
-    from_file: Annotated[tuple[Text, ...], NoDecode, Listed] = ()
+    from_file: Annotated[tuple[Text, ...], Listed] = ()
     at: Instant | None = None
     complete: bool = False
     metrics: bool = True
     # A fleet. An empty list is one whose snapshots are all taken elsewhere.
-    clusters: Annotated[tuple[Member, ...] | None, NoDecode, Listed] = None
+    clusters: Annotated[tuple[Member, ...] | None, Listed] = None
     clusters_at_once: Annotated[int, Field(ge=1, le=64)] = 4
 
     # How to count.
-    pool_labels: Annotated[tuple[str, ...], NoDecode, Listed] = POOL_LABELS
-    managers: Annotated[tuple[str, ...], NoDecode, Listed] = MANAGER_NAMES
-    spark_workload_labels: Annotated[tuple[str, ...], NoDecode, Listed] = tuple(
+    pool_labels: Annotated[tuple[str, ...], Listed] = POOL_LABELS
+    managers: Annotated[tuple[str, ...], Listed] = MANAGER_NAMES
+    spark_workload_labels: Annotated[tuple[str, ...], Listed] = tuple(
         "+".join(group) for group in WorkloadOptions.spark_workload_labels
     )
     spark_run_suffix: re.Pattern[str] | None = None
@@ -71,8 +63,8 @@ class Settings(BillingSettings, DeliverySettings, BaseSettings):
 
     # Reports.
     output: Text = "reports"
-    periods: Annotated[tuple[PeriodKind, ...], NoDecode, Listed] = PERIOD_KINDS
-    shapes: dict[str, NamedShape] = {}
+    periods: Annotated[tuple[PeriodKind, ...], Listed] = PERIOD_KINDS
+    shapes: dict[str, NamedShape] = Field(default_factory=dict)
     format: Format = "table"
 
     @field_validator("managers")

@@ -16,7 +16,6 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_settings import NoDecode
 
 from report.accounting.prices import Price, PriceList, Terms
 from report.accounting.team_corrections import IDLE, SHARED, Subject, TeamRule, corrections_of
@@ -123,11 +122,11 @@ class Weights(_Entry):
 class BillingSettings(BaseModel):
     """None is not given, and leaves what the history has stored. An empty list is given."""
 
-    team_labels: Annotated[tuple[str, ...], NoDecode, Listed] = TEAM_LABELS
+    team_labels: Annotated[tuple[str, ...], Listed] = TEAM_LABELS
     namespace_teams: dict[Text, Team] = {}
     team_aliases: tuple[Alias, ...] | None = None
     team_overrides: tuple[Override, ...] | None = None
-    shared_namespaces: Annotated[tuple[Namespace, ...] | None, NoDecode, Listed] = None
+    shared_namespaces: Annotated[tuple[Namespace, ...] | None, Listed] = None
 
     currency: Annotated[str, AfterValidator(_currency)] | None = None
     prices: tuple[NodePrice, ...] | None = None
@@ -136,7 +135,7 @@ class BillingSettings(BaseModel):
     fargate_rates: tuple[FargateRates, ...] | None = None
     fixed_costs: tuple[FixedCost, ...] | None = None
     cost_weights: Weights = Weights()
-    spread: Annotated[tuple[Literal["shared", "idle"], ...], NoDecode, Listed] = ()
+    spread: Annotated[tuple[Literal["shared", "idle"], ...], Listed] = ()
 
     @field_validator("rates", "fargate_rates", "fixed_costs", mode="before")
     @classmethod

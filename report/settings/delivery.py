@@ -7,7 +7,6 @@ from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
-from pydantic_settings import NoDecode
 
 from report.accounting.periods import PeriodKind
 from report.settings.values import Days, Listed, Text
@@ -46,8 +45,8 @@ def _shaped(pattern: str, example: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Addresses = Annotated[tuple[Annotated[str, AfterValidator(plain_address)], ...], NoDecode, Listed]
-Periods = Annotated[tuple[PeriodKind, ...], NoDecode, Listed]
+Addresses = Annotated[tuple[Annotated[str, AfterValidator(plain_address)], ...], Listed]
+Periods = Annotated[tuple[PeriodKind, ...], Listed]
 Region = Annotated[str, _shaped(r"[a-z]+(-[a-z]+)+-\d+", "eu-west-1")]
 EksName = Annotated[str, _shaped(r"[^\W_][\w-]{0,99}", "prod: the name, not the ARN")]
 RoleArn = Annotated[str, _shaped(r"arn:[\w-]+:iam::\d+:role/\S+", "arn:aws:iam::ID:role/NAME")]

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection
 
 from report.accounting.periods import Period
-from report.delivery.links import link_mode
 from report.delivery.mailer import Refusal, mailer_for, post
 from report.delivery.storage import Storage
-from report.errors import DeliveryError, UsageError
+from report.errors import DeliveryError
 from report.history import mails
 from report.history.database import Database
 from report.history.mails import Mail, State
@@ -30,16 +29,6 @@ _SECONDS_BETWEEN_LOOKS = 5
 class Mailed:
     folders: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
-
-
-def require_mailable(settings: Settings) -> None:
-    """Said on the first run, and not only when the first week has ended."""
-    for name, mail_list in settings.lists.items():
-        link_mode(settings)
-        if missing := [kind for kind in mail_list.periods if kind not in settings.periods]:
-            raise UsageError(
-                f"The list {name} is mailed each {missing[0]}, which the setting periods leaves out. Add it there."
-            )
 
 
 def claim_owed(connection: Connection, settings: Settings) -> set[Mail]:

@@ -13,7 +13,7 @@ from report.history import quality
 from report.history.clusters import Cluster, all_clusters, named
 from report.history.database import Database
 from report.history.facts import read_facts
-from report.history.outline import load_outline
+from report.history.latest import load_outline
 from report.history.period_usage import period_usage, taking_part
 from report.history.publications import Edition, owed_editions
 from report.history.trends import read_trend, recent_runs

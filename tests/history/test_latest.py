@@ -4,8 +4,7 @@ import weakref
 import pytest
 
 from report.history import sql
-from report.history.latest import load_present
-from report.history.outline import load_outline
+from report.history.latest import load_outline, load_present
 from report.settings import Settings
 from report.steps.storing import store
 from tests.support.builders import pod

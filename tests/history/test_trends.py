@@ -1,7 +1,7 @@
 import json
 
 from report.delivery.storage import storage_at
-from report.history.outline import load_outline
+from report.history.latest import load_outline
 from report.settings import Settings
 from report.steps.publishing import publish_latest, publish_owed
 from tests.support import spark

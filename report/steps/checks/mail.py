@@ -11,7 +11,7 @@ from report.delivery.mailer import mailer_for
 from report.delivery.storage import storage_at
 from report.settings import Settings
 from report.steps.checks.outcome import Check
-from report.steps.mailing import require_mailable
+from report.steps.requirements import require_mailable
 from report.units import count_text
 
 _PROBE_FOLDER = "day/1970-01-01"

@@ -13,7 +13,7 @@ from report.history.location import parse_location
 from report.history.probing import probe_history, probe_s3_writes
 from report.settings import Settings
 from report.steps.checks.outcome import Check
-from report.steps.lasting import require_lasting_database, require_lasting_output
+from report.steps.requirements import require_lasting_database, require_lasting_output
 
 
 def check_database(settings: Settings) -> Iterator[Check]:

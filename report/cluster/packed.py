@@ -1,0 +1,58 @@
+"""The body of an answer as it came, and unpacked."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+from isal import isal_zlib as zlib  # Three times as fast as the standard library's.
+
+from report.cluster.limits import MIB
+
+_GZIP = 16 + zlib.MAX_WBITS
+_PIECE = 8 * MIB
+
+
+@dataclass(frozen=True)
+class Packed:
+    content: bytes
+    is_gzip: bool
+
+    def start(self, length: int) -> bytes:
+        """As much of the unpacked start as can be made out; the content may be a part."""
+        try:
+            return (
+                zlib.decompressobj(_GZIP).decompress(self.content, length)
+                if self.is_gzip
+                else self.content[:length]
+            )
+        except zlib.error:
+            return b""
+
+    def unpacked(self, most: int) -> bytes:
+        """Stops soon after `most` bytes. Raises ValueError for content that is broken or cut off."""
+        if not self.is_gzip:
+            return self.content
+        pieces = self._pieces()
+        first = next(pieces)
+        if (second := next(pieces, None)) is None:
+            return first
+        body = io.BytesIO()  # Joining a list would hold a large answer twice.
+        for piece in chain((first, second), pieces):
+            if body.write(piece) and body.tell() > most:
+                break
+        return body.getvalue()
+
+    def _pieces(self) -> Iterator[bytes]:
+        unpacker, rest = zlib.decompressobj(_GZIP), self.content
+        while rest or not unpacker.eof:
+            if unpacker.eof:  # A further gzip member follows.
+                unpacker = zlib.decompressobj(_GZIP)
+            try:
+                piece = unpacker.decompress(rest, _PIECE)
+            except zlib.error:
+                raise ValueError("not gzip") from None
+            if not (piece or unpacker.eof):
+                raise ValueError("cut off")
+            yield piece
+            rest = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail

@@ -56,7 +56,7 @@ class Runs:
             row = self._rows.get(run.key)
             values = self._values(run, row, owner_ids[whose[run.key]], attribution.degraded)
             if row is None:
-                new[run.key] = values | self._first_values(run)
+                new[run.key] = self._first_values(run) | values
             elif not values.items() <= row.items():
                 row |= values
                 changed.append((row["id"], values))
@@ -125,6 +125,9 @@ class Runs:
             values |= {"ended_at": row["ended_at"], "end_recorded": row["end_recorded"]}
         if row and row["end_recorded"] and not run.has_cr:
             values["state"] = row["state"]  # Leftover pods know less than the CR did.
+        if run.has_proxies:
+            # They may be gone when it ends, and an estimate here would repeat what their target has counted.
+            values["estimated"] = True
         return values
 
     def _first_values(self, run: SparkRun) -> dict[str, Any]:

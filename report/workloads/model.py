@@ -76,6 +76,7 @@ class SparkRun:
     initial_executors: int | None = None
     max_executors: int | None = None
     dynamic: bool = False
+    has_proxies: bool = False  # Admiralty has sent some of its pods, or is about to.
     executor_states: Mapping[str, str] = field(default_factory=dict)  # The CR's, by pod name.
 
 

@@ -92,3 +92,41 @@ def test_executors_that_ran_elsewhere_are_not_estimated_at_the_source(command, s
     run_fleet(command, 5, fleet(source=[done], east=[executor(1, **ran)]))
     executors = "SELECT cluster FROM pod_lifetimes WHERE pod LIKE '%-exec-%'"
     assert query(command, executors) == [("east",)]
+
+
+@pytest.mark.parametrize("sent", ["driver", "executor"])
+def test_nor_are_they_when_only_an_earlier_proxy_told_that_they_were_sent(command, sent):
+    """A webhook or a pod template file can ask Admiralty, and then the CR does not say so."""
+    status = {"lastSubmissionAttemptTime": stamp(minutes(0)), "executorState": {"etl-1-exec-1": "COMPLETED"}}
+    running = application(instances=1, status=status)
+    done = application(state="COMPLETED", instances=1, status=status | {"terminationTime": stamp(minutes(9))})
+    source, east = {
+        "driver": ([proxy(driver())], [delegate(driver()), executor(1)]),
+        "executor": ([driver(), proxy(executor(1))], [delegate(executor(1))]),
+    }[sent]
+    for minute in (0, 5):
+        run_fleet(command, minute, fleet(source=[running, *source], east=east))
+    run_fleet(command, 10, fleet(source=[done, JOB], east=[JOB]))
+    pods = "SELECT role, cluster FROM pod_lifetimes WHERE role IS NOT NULL ORDER BY role"
+    assert query(command, pods) == [
+        ("driver", "east" if sent == "driver" else "source"),
+        ("executor", "east"),
+    ]
+
+
+def test_hours_and_money_of_a_sent_pod_are_the_targets_alone(command):
+    machine = {"node.kubernetes.io/instance-type": "m5.xlarge"}
+    stand_in = virtual_node()
+    stand_in["metadata"]["labels"] |= machine  # Admiralty copies the labels that the target's nodes share.
+    clusters = {
+        name: [namespace("kube-system", uid=name), node(labels=machine), *own]
+        for name, own in {"source": [stand_in, proxy(JOB)], "east": [delegate(JOB)]}.items()
+    }
+    prices = {"currency": "USD", "prices": [{"instance_type": "m5.xlarge", "hourly": 1}]}
+    for minute in (660, 720):
+        run_fleet(command, minute, clusters, interval="1h", **prices)
+    day = json_file("reports/day/2026-03-02/report.json")
+    assert (day["totals"]["cpu_core_hours"], day["cost"]["total_cost"]) == (1.5, 2)
+    for view in ("pod_lifetimes", "daily_usage"):
+        assert query(command, f"SELECT cluster, cpu_core_hours FROM {view}") == [("east", 1.5)]
+    assert query(command, "SELECT SUM(cpu_request_cores) FROM namespace_history") == [(2 * 1.5,)]

@@ -42,6 +42,7 @@ def run_of(group: Group, *, workload: Workload, declaration: Declaration | None)
         initial_executors=counts.initial if counts else None,
         max_executors=counts.maximum if counts else None,
         dynamic=counts.dynamic if counts else False,
+        has_proxies=any(is_proxy(pod.pod) for pod in group.pods),
         executor_states=status.executor_state or {},
     )
 

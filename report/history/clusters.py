@@ -60,6 +60,22 @@ def named(connection: Connection, name: str, *, for_update: bool = False) -> Clu
     return cluster
 
 
+def locked(connection: Connection, cluster: Cluster) -> Cluster:
+    """As it is now, whatever a writer has renamed it to, and ours alone until the transaction ends."""
+    return _one(connection, clusters.c.id == cluster.id, True) or cluster
+
+
+def first_with_nodes(connection: Connection, node_uids: Sequence[str]) -> Cluster | None:
+    """Of those that are not retired, the one that listed any of these nodes first."""
+    query = (
+        select(clusters)
+        .join(node_lifetimes, node_lifetimes.c.cluster_id == clusters.c.id)
+        .where(node_lifetimes.c.uid.in_(node_uids[:100]), ~clusters.c.retired)
+    )
+    row = connection.execute(query.order_by(node_lifetimes.c.id).limit(1)).mappings().first()
+    return Cluster(**row) if row else None
+
+
 def retired_and_unsealed(connection: Connection) -> list[Cluster]:
     """They take no more snapshots, so those of other clusters seal their last days."""
     query = select(clusters).where(clusters.c.retired, clusters.c.sealed_until <= clusters.c.last_at)
@@ -114,8 +130,8 @@ def _recognise(connection: Connection, identity: Identity, *, for_update: bool) 
     if known or namesake or identity.uid or identity.name_is_chosen:
         return known or namesake
     # With neither UID nor name to go by, its nodes keep a known cluster from being counted twice.
-    ids = select(node_lifetimes.c.cluster_id).where(node_lifetimes.c.uid.in_(identity.node_uids[:100]))
-    return _one(connection, clusters.c.id.in_(ids) & ~clusters.c.retired, for_update)
+    owner = first_with_nodes(connection, identity.node_uids)
+    return locked(connection, owner) if owner and for_update else owner
 
 
 def _free_name(connection: Connection, name: str) -> None:

@@ -120,6 +120,9 @@ class Weights(_Entry):
     gpu: Amount = 9
 
 
+PRICE_SOURCES = ("prices", "price_file", "rates", "fargate_rates", "fixed_costs")
+
+
 class BillingSettings(BaseModel):
     """None is not given, and leaves what the history has stored. An empty list is given."""
 
@@ -166,8 +169,7 @@ class BillingSettings(BaseModel):
 
     @property
     def gives_prices(self) -> bool:
-        sources = (self.prices, self.price_file, self.rates, self.fargate_rates, self.fixed_costs)
-        return any(source is not None for source in sources)
+        return any(getattr(self, source) is not None for source in PRICE_SOURCES)
 
     def price_list(self) -> PriceList | None:
         """Reads the price file. None if there is no price at all."""

@@ -10,10 +10,11 @@ from report.accounting.team_corrections import corrections_of, in_force_at
 from report.census import Census
 from report.errors import UsageError
 from report.history import rules
-from report.history.clusters import Cluster, all_clusters, named
+from report.history.clusters import Cluster, all_clusters, locked, named
 from report.history.database import Database
 from report.history.facts import read_facts
 from report.settings import Settings
+from report.settings.billing import PRICE_SOURCES
 
 
 def store_rules(connection: Connection, cluster: Cluster, settings: Settings) -> None:
@@ -39,19 +40,28 @@ def with_stored_teams(
 
 
 def bring_rules(history: Database, settings: Settings) -> None:
-    """For `render`. It writes only if something differs, so a reader needs no right to write."""
-    if not settings.gives_prices and settings.team_rules is None:
-        return
+    """For `render` and the reporter. It writes only if something differs, so a reader needs no right to write."""
     with history.reading() as connection:
         clusters = [named(connection, settings.cluster)] if settings.cluster else all_clusters(connection)
-        stale = _with_other_rules(connection, clusters, settings)
+        groups = [(clusters, settings)]
+        if settings.clusters:
+            groups = [([cluster], _in_fleet(cluster, settings)) for cluster in clusters]
+        stale = [(found, own) for group, own in groups for found in _with_other_rules(connection, group, own)]
 
     def write(connection: Connection) -> None:
-        for cluster in stale:
-            store_rules(connection, named(connection, cluster.name, for_update=True), settings)
+        for cluster, own in stale:
+            store_rules(connection, locked(connection, cluster), own)
 
     if stale:
         history.change(write)
+
+
+def _in_fleet(cluster: Cluster, settings: Settings) -> Settings:
+    """One that has left `clusters` may have had a price file of its own, so it is priced again only by name."""
+    for member in settings.clusters or ():
+        if member.name == cluster.name:
+            return settings.for_member(member)
+    return settings if settings.cluster else settings.model_copy(update=dict.fromkeys(PRICE_SOURCES))
 
 
 def _with_other_rules(

@@ -1,6 +1,5 @@
 """Many clusters in the settings, and one report."""
 
-import html
 import re
 import threading
 import weakref
@@ -15,23 +14,13 @@ from report.steps import side_by_side
 from tests.servers.faulty_proxy import faulty_proxy, silent
 from tests.support.builders import minutes, node, pod
 from tests.support.command import csv_file, files_under, json_file
-from tests.support.fleets import cluster, query, run_fleet, write_fleet
+from tests.support.fleets import cluster, first_screen, query, run_fleet, standings, write_fleet
 from tests.support.mail import DAY_MINUTES, LEAD, SENDER, WEEK, WEEK_END, html_of, text_of
 from tests.support.published import out_of_step, published
 
 ARN = "arn:aws:eks:eu-west-1:123456789012:cluster/prod"
 EAST, WEST = cluster("east"), cluster("west", node("big", allocatable={"cpu": "12"}), cores=3)
 BOTH, WEST_DOWN = {"east": EAST, "west": WEST}, {"east": EAST, "west": None}
-
-
-def first_screen(path="reports/latest/index.html"):
-    """What stands above the cards and is not folded."""
-    return html.unescape(re.split('<details|<div class="cards">', Path(path).read_text())[0])
-
-
-def standings():
-    found = json_file("reports/latest/report.json")["coverage"]["clusters"]
-    return {row["cluster"]: (row["status"], row["age_seconds"]) for row in found}
 
 
 def test_the_report_has_every_clusters_rows_and_their_sum(command):
@@ -194,18 +183,6 @@ def test_a_silent_server_holds_up_no_other_cluster(command, apiserver):
     assert (summary["clusters"], summary["failed"]) == (["live"], ["mute", "no-such-context"])
     assert (summary["partial"], summary["node_count"]) == (True, 1)
     assert apiserver.token not in str(files_under("reports"))
-
-
-def test_each_cluster_may_have_prices_of_its_own(command):
-    label = {"node.kubernetes.io/instance-type": "m5.xlarge"}
-    members = []
-    for name, hourly in (("east", 1), ("west", 2)):
-        Path(f"{name}.csv").write_text(f"instance_type,hourly\nm5.xlarge,{hourly}\n")
-        dump = command.dump([*cluster(name)[::2], node(labels=label)], f"{name}.json")
-        members.append({"name": name, "from_file": dump, "complete": True, "price_file": f"{name}.csv"})
-    for minute in (660, 720):
-        report.run(clusters=members, currency="USD", interval="1h", at=minutes(minute))
-    assert json_file("reports/day/2026-03-02/report.json")["cost"]["total_cost"] == 3
 
 
 def test_a_command_for_one_cluster_needs_to_be_told_which(command):

@@ -80,7 +80,8 @@ def _figures(usage: PeriodUsage) -> list[tuple[str, float, float, float | None]]
 def _headline(usage: PeriodUsage) -> str:
     """A subject has no room for caveats, so it gives figures only for a period that needs none."""
     if usage.totals is None or usage.coverage.fraction < 1:
-        return " (partly observed)" if usage.coverage.observed_hours else " (not observed)"
+        is_observed = any(found.observed_hours for found in usage.coverage.clusters)
+        return " (partly observed)" if is_observed else " (not observed)"
     change = usage.change.cpu_change_fraction
     is_fair = all(
         found.previous_observed_hours >= found.observed_hours - 1 for found in usage.coverage.clusters

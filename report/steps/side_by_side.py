@@ -11,28 +11,29 @@ from report.errors import CensusError, ClusterError
 from report.settings import Settings
 from report.steps.reading import Progress, look
 
+Turn = tuple[Settings, float | None]  # A cluster, and the deadline for reading it.
+
 
 def read_each(
-    members: Sequence[Settings],
+    turns: Sequence[Turn],
     take: Callable[[Settings, Census | CensusError], None],
     *,
     at_once: int,
     progress: Progress | None,
-    deadline: float | None,
 ) -> None:
     """`take` runs in this thread, as each read ends. The next read starts when it has let go of that census."""
-    if not all(member.from_file for member in members):
+    if not all(member.from_file for member, _ in turns):
         import_module("report.cluster.live")  # Threads that enter a cycle of imports see half-made modules.
-    waiting, reading = deque(members), 0
+    waiting, reading = deque(turns), 0
     ended: SimpleQueue[tuple[Settings, Census | CensusError]] = SimpleQueue()
 
-    def read(member: Settings) -> None:
+    def read(member: Settings, deadline: float | None) -> None:
         ended.put((member, _outcome(member, progress, deadline)))
 
     while waiting or reading:
         if waiting and reading < at_once:
             # Not in an executor, whose threads would make Ctrl-C wait for a silent server.
-            threading.Thread(target=read, args=(waiting.popleft(),), daemon=True).start()
+            threading.Thread(target=read, args=waiting.popleft(), daemon=True).start()
             reading += 1
         else:
             take(*ended.get())

@@ -6,12 +6,13 @@ from math import fsum
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from report.notices import Finding, Notice
 from report.tables.columns import Row, SizeColumns
 from report.tables.present import Present
 from report.tables.totals import Totals
-from report.units import duration_text, time_text
+from report.units import duration_text, some_of, time_text
 
 Status = Literal["complete", "partial", "failed", "stale"]
 OUTAGE = "cluster_missing"
@@ -29,7 +30,7 @@ class Standing(Row, frozen=True, kw_only=True):
     cluster: str
     status: Status
     taken_at: datetime | None  # Of its last good snapshot.
-    age_seconds: int | None
+    age_seconds: int | None  # Unknown for one from the future.
     folder: str | None  # Of its own report, within the fleet's.
     cause: str | None = None
 
@@ -40,7 +41,9 @@ class Standing(Row, frozen=True, kw_only=True):
     @property
     def outage(self) -> Notice:
         last = "It has never had a snapshot"
-        if self.taken_at:
+        if self.taken_at and self.age_seconds is None:
+            last = f"Its last snapshot is dated in the future ({time_text(self.taken_at)})"
+        elif self.taken_at:
             last = f"Its last good snapshot is {duration_text(self.age_seconds)} old ({time_text(self.taken_at)})"
         verb = "failed" if self.status == "failed" else "has no current snapshot"
         return Notice("missing", OUTAGE, f"The cluster {self.cluster} {verb}. {last}. {self.cause}")
@@ -58,6 +61,20 @@ class Fleet(Struct, frozen=True, kw_only=True):
     @property
     def complete(self) -> bool:
         return all(standing.status == "complete" for standing in self.standings)
+
+
+def with_lacks(
+    standings: Sequence[Standing], presents: Sequence[Present]
+) -> tuple[list[Standing], list[Notice]]:
+    """A dump may lack a kind and be complete, since its total is then unknown. In a sum it would pass for zero."""
+    partial, notices = set(), []
+    for kind, count in (("pods", "pod_count"), ("nodes", "node_count")):
+        lacking = [present.cluster for present in presents if getattr(present.totals, count) is None]
+        if 0 < len(lacking) < len(presents):
+            partial.update(lacking)
+            message = f"The totals lack the {kind} of {some_of(lacking)}, which were not read."
+            notices.append(Notice("missing", f"totals_lack_{kind}", message))
+    return [replace(one, status="partial") if one.cluster in partial else one for one in standings], notices
 
 
 def fleet_totals(parts: Sequence[Totals]) -> Totals:

@@ -38,7 +38,7 @@ from report.tables.workloads import WorkloadRow
 
 FORMAT_VERSION = 1
 File = tuple[str, bytes]
-PRESENT_TABLES: dict[str, tuple[type[Row], Callable[[Present], Iterable[Row]]]] = {
+PRESENT_TABLES: dict[str, tuple[type[Row], Callable[[Present], list[Row]]]] = {
     "nodes.csv": (NodeRow, attrgetter("nodes")),
     "node_resources.csv": (NodeResourceRow, attrgetter("node_resources")),
     "namespaces.csv": (NamespaceRow, attrgetter("namespaces")),

@@ -2,9 +2,8 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-
-from msgspec.structs import replace
 
 from report.findings.ranking import untold
 from report.render.files import PRESENT_TABLES, File, with_manifest
@@ -36,25 +35,29 @@ class FleetFiles:
     """Takes the clusters one by one, and keeps their large tables only as text."""
 
     def __init__(self) -> None:
-        self._parts: dict[str, list[bytes]] = {}
+        self._texts: dict[str, bytearray] = defaultdict(bytearray)
 
-    def add(self, present: Present, own_files: Sequence[File]) -> Present:
-        """Gives what the fleet still needs of it."""
+    def add(self, present: Present, own_files: Sequence[File]) -> None:
+        """Empties the tables that the fleet no longer needs.
+
+        In place, since the cluster's page still refers to them from a cycle that is seldom collected.
+        """
         for name, content in own_files:
             if name.endswith(".csv") and name not in _RECOUNTED:
-                self._parts.setdefault(name, []).append(content.partition(b"\r\n")[2])
+                self._texts[name] += content.partition(b"\r\n")[2]
+                _, rows_of = PRESENT_TABLES[name]
+                rows_of(present).clear()
             elif name == "nodes.json" and (items := content.strip()[1:-1].strip(b"\n")):
-                self._parts.setdefault(name, []).append(items)
-        return replace(present, pods=[], nodes=[], node_conditions={}, node_resources=[])
+                self._texts[name] += b",\n" + items if self._texts[name] else items
+        present.node_conditions.clear()
 
     def finish(self, fleet: Fleet, periods: Sequence[PeriodTotal]) -> list[File]:
         files = []
         for name, (row_type, rows_of) in PRESENT_TABLES.items():
-            rows = (row for present in fleet.presents if name in _RECOUNTED for row in rows_of(present))
-            text = csv_bytes(table_of(row_type, rows))
-            files.append((name, b"".join([text, *self._parts.pop(name, ())])))
-        nodes = self._parts.pop("nodes.json", None)
-        files.append(("nodes.json", b"[\n%s\n]\n" % b",\n".join(nodes) if nodes else json_text([]).encode()))
+            rows = (row for present in fleet.presents for row in rows_of(present))
+            files.append((name, csv_bytes(table_of(row_type, rows)) + self._texts.pop(name, b"")))
+        nodes = self._texts.pop("nodes.json", None)
+        files.append(("nodes.json", b"[\n%s\n]\n" % nodes if nodes else json_text([]).encode()))
         files.append(("index.html", _page(fleet, periods, [name for name, _ in files]).encode()))
         read = [set(present.read) for present in fleet.presents]
         summary = {

@@ -49,9 +49,10 @@ def publish_fleet(history: Database, storage: Storage, done: Round, settings: Se
         own = latest_files(present, history_notices=[*outage, *warnings], recent=recent, in_fleet=True)
         storage.publish(f"latest/{standing.folder}", own)
         if standing.is_current:
-            presents.append(files.add(present, own))
             notices.extend(_named(name, [*present.notices, *warnings]))
             findings.extend(replace(one, title=f"{name}: {one.title}") for one in present_findings(present))
+            files.add(present, own)
+            presents.append(present)
 
     for name, cluster in members_of(clusters, settings):
         publish_own(name, cluster)

@@ -10,7 +10,7 @@ import pytest
 import report
 from report.history.s3_database import S3Database
 from report.render.fleet import cluster_folder
-from report.steps import side_by_side
+from report.steps import fleet_report, side_by_side
 from tests.servers.faulty_proxy import faulty_proxy, silent
 from tests.support.builders import minutes, node, pod
 from tests.support.command import csv_file, files_under, json_file
@@ -168,6 +168,19 @@ def test_clusters_are_read_side_by_side_and_only_so_many_are_in_memory(command, 
     monkeypatch.setattr(side_by_side, "look", watched)
     assert run_fleet(command, 0, {name: cluster(name) for name in "abcdef"}, clusters_at_once=2).status == 0
     assert max(most) == 2
+
+
+def test_the_roll_up_keeps_no_pod_or_node_of_a_cluster_that_it_is_done_with(command, monkeypatch):
+    load, loaded, kept = fleet_report.load_present, [], []
+
+    def watched(*arguments):
+        kept.append(sum(len(present.pods) + len(present.nodes) for present in loaded))
+        loaded.append(load(*arguments))
+        return loaded[-1]
+
+    monkeypatch.setattr(fleet_report, "load_present", watched)
+    run_fleet(command, 0, BOTH)
+    assert (kept, len(csv_file("reports/latest/pods.csv"))) == ([0, 0], 2)
 
 
 def test_a_silent_server_holds_up_no_other_cluster(command, apiserver):

@@ -44,7 +44,8 @@ class Standing(Row, frozen=True, kw_only=True):
         if self.taken_at and self.age_seconds is None:
             last = f"Its last snapshot is dated in the future ({time_text(self.taken_at)})"
         elif self.taken_at:
-            last = f"Its last good snapshot is {duration_text(self.age_seconds)} old ({time_text(self.taken_at)})"
+            age = f"{duration_text(self.age_seconds)} old ({time_text(self.taken_at)})"
+            last = f"Its last good snapshot is {age}, and no hours or cost since then are counted"
         verb = "failed" if self.status == "failed" else "has no current snapshot"
         return Notice("missing", OUTAGE, f"The cluster {self.cluster} {verb}. {last}. {self.cause}")
 
@@ -72,7 +73,7 @@ def with_lacks(
         lacking = [present.cluster for present in presents if getattr(present.totals, count) is None]
         if 0 < len(lacking) < len(presents):
             partial.update(lacking)
-            message = f"The totals lack the {kind} of {some_of(lacking)}, which were not read."
+            message = f"The totals lack the {kind} of {some_of(lacking)}. Fractions are of the rest."
             notices.append(Notice("missing", f"totals_lack_{kind}", message))
     return [replace(one, status="partial") if one.cluster in partial else one for one in standings], notices
 

@@ -135,6 +135,7 @@ def test_the_mail_names_every_missing_cluster(command, relay):
     assert message["Subject"].endswith("(7 clusters missing)")
     for words in (text_of(message), html_of(message), first_screen(f"reports/{WEEK}/index.html")):
         assert "The cluster west failed. Its last good snapshot is 1 h 0 min old" in words
+        assert "no hours or cost since then are counted" in words
         assert all(f"{name} failed. It has never had a snapshot" in words for name in never)
 
 

@@ -56,6 +56,7 @@ def period_usage(connection: Connection, clusters: Sequence[Cluster], period: Pe
         books.append((Books(ledger, details, head | {"cluster": cluster.name}), before.get(cluster.name)))
         notices += _cluster_notices(connection, cluster, period, stretch)
 
+    notices += _cut_short(members, period)
     ledgers = [(own.head["cluster"], own.ledger) for own, _ in books]
     namespaces = [row for pair in books for row in namespace_usage_rows(*pair)]
     coverage = _coverage(connection, members, period)
@@ -156,6 +157,19 @@ def _coverage_notices(
                 "uneven_comparison",
                 f"{found.cluster}: the period before had {before}, so the change may come from that alone.",
             )
+
+
+def _cut_short(members: Sequence[Cluster], period: Period) -> Iterator[Notice]:
+    """Unlike a gap, the time after a cluster's last whole snapshot holds none of its pods."""
+    if any((cluster.last_whole_at or 0) >= period.end for cluster in members):
+        for cluster in members:
+            if not cluster.retired and period.start <= (last := cluster.last_whole_at or 0) < period.end:
+                yield Notice(
+                    "missing",
+                    "silent_cluster",
+                    f"{cluster.name}: its pods count only up to {time_text(as_datetime(last))}, its last whole "
+                    "snapshot, so totals and changes are too low.",
+                )
 
 
 def _cluster_notices(

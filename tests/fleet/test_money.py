@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.builders import minutes, node, stamp
 from tests.support.command import csv_file, json_file
-from tests.support.fleets import cluster, run_fleet
+from tests.support.fleets import cluster, first_screen, run_fleet
 
 DAY = "reports/day/2026-03-02"
 COMMON = {"currency": "USD", "interval": "1h", "periods": "day"}
@@ -64,3 +64,11 @@ def test_the_reporters_team_corrections_reach_a_writer_that_it_does_not_list(com
     Path("reporter.yaml").write_text(json.dumps(COMMON | rules))
     assert command("report", "--config", "reporter.yaml", "--at", stamp(minutes(720))).status == 0
     assert [row["team"] for row in csv_file(f"{DAY}/chargeback.csv")] == ["retail", "retail"]
+
+
+def test_a_statement_says_where_a_clusters_hours_stop(command):
+    both = {name: cluster(name) for name in ("east", "west")}
+    for minute, clusters in ((710, both), (715, both), (720, both | {"west": None})):
+        run_fleet(command, minute, clusters, step="snapshot")
+    command("render", "--period", "day")
+    assert "west: its pods count only up to 2026-03-02T23:55:00Z" in first_screen(f"{DAY}/index.html")

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 from report.accounting.namespaces import NamespaceUsage, account_namespaces
@@ -81,7 +82,7 @@ def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:
 
 def take_census(reading: Reading, *, cluster: str, options: CensusOptions) -> Census:
     pods, bad_pods = size_pods(reading.items(PODS))
-    pods.sort(key=lambda pod: (pod.namespace, pod.name, pod.pod.metadata.uid))
+    pods.sort(key=attrgetter("namespace", "name", "pod.metadata.uid"))
     nodes, bad_nodes = account_nodes(reading.items(NODES), pods, pool_labels=options.pool_labels)
     quotas, bad_quotas = account_quotas(reading.items(QUOTAS))
     attribution = attribute(reading, pods, nodes=nodes, quotas=quotas, options=options.workloads)

@@ -21,18 +21,10 @@ class SizedPod(msgspec.Struct, frozen=True, eq=False, gc=False):
     pod: Pod
     size: Size
     state: PodState
-
-    @property
-    def namespace(self) -> str:
-        return self.pod.metadata.namespace
-
-    @property
-    def name(self) -> str:
-        return self.pod.metadata.name
-
-    @property
-    def node(self) -> str:
-        return self.pod.spec.node_name
+    # The pod's own, which are asked for too often to be properties.
+    namespace: str
+    name: str
+    node: str
 
 
 def is_proxy(pod: Pod) -> bool:
@@ -64,7 +56,13 @@ def size_pods(pods: Iterable[Pod]) -> tuple[list[SizedPod], list[Unreadable]]:
             cause = str(error)
             unreadable += (Unreadable.of(PODS, pod, cause=cause, node=pod.spec.node_name) for pod in replicas)
         else:
-            sized += [SizedPod(pod, sizes[shape], pod_state(pod)) for pod in replicas]
+            size = sizes[shape]
+            sized += [
+                SizedPod(
+                    pod, size, pod_state(pod), pod.metadata.namespace, pod.metadata.name, pod.spec.node_name
+                )
+                for pod in replicas
+            ]
     return sized, unreadable
 
 

@@ -84,7 +84,7 @@ def account_real_usage(reading: Reading, pods: Sequence[SizedPod]) -> tuple[Real
     """Metrics of a pod that is not listed, or no longer runs, are left out."""
     of_pods, of_nodes, unreadable = {}, {}, []
     samples = {(found.metadata.namespace, found.metadata.name): found for found in reading.items(POD_METRICS)}
-    for pod in pods:
+    for pod in pods if samples else ():
         sample = samples.get((pod.namespace, pod.name))
         if sample and pod.state == "held" and not _is_of_a_namesake(sample, pod):
             try:

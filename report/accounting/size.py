@@ -1,6 +1,5 @@
 """What a pod, or a group of pods, requests and is limited to."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
@@ -63,7 +62,10 @@ class Size(Struct, frozen=True, gc=False, cache_hash=True):
 
 
 def total(sizes: Iterable[Size]) -> Size:
-    return total_of_counts(Counter(sizes).items())
+    counts: dict[Size, int] = {}  # A Counter takes longer to make than the usual few sizes take to add.
+    for size in sizes:
+        counts[size] = counts.get(size, 0) + 1
+    return total_of_counts(counts.items())
 
 
 def total_of_counts(counts: Iterable[tuple[Size, int]]) -> Size:

@@ -40,7 +40,7 @@ def list_all(connection: Connection, path: str, kind: Kind[Any], progress: Calla
 
 def _list_once(connection: Connection, path: str, kind: Kind[Any], progress: Callable[[int], None]) -> Listed:
     listed, parts = None, SharedParts()
-    for page in _pages(connection, path, kind):
+    for page in _pages(connection, path, kind, asked=partial(progress, 0)):
         listed = listed or Listed(page.date)
         for found in page.body.objects:
             parts.share(found)
@@ -52,7 +52,9 @@ def _list_once(connection: Connection, path: str, kind: Kind[Any], progress: Cal
     return listed
 
 
-def _pages(connection: Connection, path: str, kind: Kind[Any]) -> Iterator[Answer[Page]]:
+def _pages(
+    connection: Connection, path: str, kind: Kind[Any], asked: Callable[[], None]
+) -> Iterator[Answer[Page]]:
     def url(token: str | None) -> str:
         return f"{path}?{urlencode({'limit': PAGE_SIZE, **({'continue': token} if token else {})})}"
 
@@ -63,6 +65,7 @@ def _pages(connection: Connection, path: str, kind: Kind[Any]) -> Iterator[Answe
     seen: set[str] = set()
     ahead = Prefetcher(fetch, token)
     try:
+        asked()
         while True:
             page = connection.get(
                 url(token), partial(decode_page, kind=kind), first_try=partial(ahead.take, token)

@@ -13,6 +13,7 @@ from report.render.charts import width
 
 _LONGEST_ON_ONE_LINE = 44
 _remembered = lru_cache(maxsize=1024, typed=True)
+Remembered = type(_remembered(str))
 
 
 @_remembered
@@ -55,6 +56,7 @@ def bar(fraction: float) -> Markup:
     )
 
 
+@_remembered
 def meter(fraction: float | None) -> Markup:
     if fraction is None:
         return numeric(None, "")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.runtime import Context
 from markupsafe import Markup
 
 from report import units
@@ -48,6 +49,14 @@ def _largest(rows: Iterable[Any], *columns: str) -> list[Any]:
     return sorted(rows, key=lambda row: [((value := get(row)) is None, -(value or 0)) for get in getters])
 
 
+class _Context(Context):
+    def call(self, function: Any, /, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+        """Finding out whether a function wants the context takes longer than most cells do."""
+        if type(function) is cells.Remembered and not options:
+            return function(*arguments)
+        return super().call(function, *arguments, **options)
+
+
 def _inline(path: Path) -> dict[str, str]:
     text = path.read_text(encoding="utf-8")
     return {"text": Markup(text), "hash": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
@@ -64,6 +73,7 @@ def _environment(max_table_rows: int) -> jinja2.Environment:
         bytecode_cache=CompiledTemplates(repr(_COMPILER_OPTIONS)),
         **_COMPILER_OPTIONS,
     )
+    environment.context_class = _Context
     environment.filters |= {
         "number": units.number_text,
         "fixed": units.fixed_text,

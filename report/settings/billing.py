@@ -125,6 +125,8 @@ PRICE_SOURCES = ("prices", "price_file", "rates", "fargate_rates", "fixed_costs"
 class BillingSettings(BaseModel):
     """None is not given, and leaves what the history has stored. An empty list is given."""
 
+    model_config = ConfigDict(defer_build=True)  # It is only a base.
+
     team_labels: Annotated[tuple[str, ...], Listed] = TEAM_LABELS
     namespace_teams: dict[Text, Team] = {}
     team_aliases: tuple[Alias, ...] | None = None

@@ -61,6 +61,8 @@ class MailList(BaseModel):
 
 
 class DeliverySettings(BaseModel):
+    model_config = ConfigDict(defer_build=True)  # It is only a base.
+
     # A cluster reached through AWS.
     eks_cluster: EksName | None = None
     eks_region: Region | None = None

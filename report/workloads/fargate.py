@@ -23,7 +23,7 @@ def provisioned_sizes(
     is_fargate = {node.name: node.virtual == "fargate" for node in nodes}
     sizes, unknown = {}, []
     for pod in pods:
-        if not is_fargate.get(pod.node, pod.node.startswith("fargate-")):
+        if not (is_fargate[pod.node] if pod.node in is_fargate else pod.node.startswith("fargate-")):
             continue
         if size := _parse(pod.pod.metadata.annotations.get(ANNOTATION, "")):
             sizes[pod] = size

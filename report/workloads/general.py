@@ -1,10 +1,13 @@
 """Any pod's top owner, from its own owner references and labels. No owner is fetched."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
+from report.accounting.pods import SizedPod
 from report.cluster.objects import OwnerReference, Pod
 from report.cluster.reading import Kind
 from report.workloads.delegates import Labels, is_delegate, labels_of, origin_name
@@ -25,23 +28,47 @@ _RUN_KINDS = ("Job", "Run", "Workflow", "SparkApplication")
 # Owners of these kinds make their pods, even where the reference does not say `controller`.
 _MAKERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job", "Node")
 
+_parentage = attrgetter(
+    "namespace",
+    *(f"pod.metadata.{part}" for part in ("owner_references", "labels", "annotations")),
+    "pod.spec.scheduler_name",
+)
+
 Shorten = Callable[[str], str]  # Takes the run suffix off a name.
 
 
 def examine(scene: Scene) -> Attribution:
     by_uid = {pod.pod.metadata.uid: pod.pod for pod in scene.pods if pod.pod.metadata.uid}
-    stems = random_stems((pod.namespace, _own_name(pod.pod)) for pod in scene.pods)
+    kins = list(_kins(scene.pods))
+    stems = random_stems((kin[0].namespace, _own_name(kin[0].pod)) for kin in kins)
     shorten = {namespace: partial(lasting_name, random_after=found) for namespace, found in stems.items()}
     shared: dict[Workload, Claim] = {}
-    claims = {}
-    for pod in scene.pods:
-        workload = _workload(pod.pod, by_uid, shorten[pod.namespace])
+    claims: dict[SizedPod, Claim] = {}
+    for kin in kins:
+        workload = _workload(kin[0].pod, by_uid, shorten[kin[0].namespace])
         if workload not in shared:
             shared[workload] = Claim(workload=workload)
-        claims[pod] = shared[workload]
+        claims |= dict.fromkeys(kin, shared[workload])
     provisioned, notices = provisioned_sizes(scene.pods, scene.nodes)
     claims |= {pod: amended(claims[pod], provisioned=size) for pod, size in provisioned.items()}
     return Attribution(claims=claims, notices=notices)
+
+
+def _kins(pods: Iterable[SizedPod]) -> Iterator[Sequence[SizedPod]]:
+    """Neighbours whose workload must be the same, since it comes from their owner and not from their names."""
+    for _, alike in groupby(pods, key=_parentage):
+        kin = list(alike)
+        pod = kin[0].pod
+        if len(kin) == 1 or ((owner := _maker(pod)) and not is_delegate(pod) and not _is_static(pod, owner)):
+            yield kin
+        else:
+            yield from zip(kin)
+
+
+def _is_static(pod: Pod, owner: OwnerReference | None) -> bool:
+    return "kubernetes.io/config.mirror" in pod.metadata.annotations or (
+        owner is not None and owner.kind == "Node"
+    )
 
 
 def _maker(pod: Pod) -> OwnerReference | None:
@@ -65,7 +92,7 @@ def _workload(pod: Pod, by_uid: Mapping[str, Pod], shorten: Shorten, depth: int 
     if is_delegate(pod):
         return _of_delegate(origin_name(pod), labels_of(pod), shorten)
     owner = _maker(pod)
-    if "kubernetes.io/config.mirror" in found.annotations or (owner and owner.kind == "Node"):
+    if _is_static(pod, owner):
         return Workload("StaticPod", found.name.removesuffix(f"-{pod.spec.node_name}"))
     if owner is None:
         return _bare(found.generate_name.rstrip("-.") or found.name, found.labels.get, shorten)

@@ -85,8 +85,8 @@ def companion(pod: SizedPod, options: WorkloadOptions) -> tuple[Workload, str] |
     if role in ("master", "worker") and (cluster := label(labels.APACHE_CLUSTER_NAME)):
         return Workload("SparkCluster", cluster), role
     name = label(labels.RADANALYTICS_APP_NAME)
-    if not name and any(owner.kind == "Job" for owner in pod.pod.metadata.owner_references):
-        name = _stackable_name(label)
+    if not name and (stackable := _stackable_name(label)):
+        name = stackable if any(owner.kind == "Job" for owner in pod.pod.metadata.owner_references) else None
     return (workload_of(KUBEFLOW, name, [label], options), "submitter") if name else None
 
 

@@ -1,6 +1,10 @@
 """Copy a whole history into an empty database."""
 
-from sqlalchemy import Connection, func, select, text
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any
+
+from sqlalchemy import Connection, Table, func, select, text
 
 from report.errors import HistoryError
 from report.history.database import Database, lock
@@ -16,14 +20,23 @@ def copy_history(source: Database, target: Database) -> int:
         if writer.scalar(select(func.count()).select_from(clusters)):
             raise HistoryError(f"{target.label} holds a history already. Give --to an empty database.")
         count = 0
-        with source.reading() as reader:
-            for table in metadata.sorted_tables:
-                rows = reader.execute(select(table).execution_options(yield_per=5000)).mappings()
-                insert_all(writer, table, map(dict, rows))
-                count += writer.scalar(select(func.count()).select_from(table)) or 0
-                if "id" in table.c and writer.dialect.name == "postgresql":
-                    sequence = f"pg_get_serial_sequence('{table.name}', 'id')"
-                    writer.execute(text(f"SELECT setval({sequence}, MAX(id)) FROM {table.name}"))
+        with closing(_batches_of(source)) as found:
+            for table, rows in found:
+                insert_all(writer, table, rows)
+                count += len(rows)
+        for table in metadata.sorted_tables:
+            if "id" in table.c and writer.dialect.name == "postgresql":
+                sequence = f"pg_get_serial_sequence('{table.name}', 'id')"
+                writer.execute(text(f"SELECT setval({sequence}, MAX(id)) FROM {table.name}"))
         return count
 
     return target.change(copy)
+
+
+def _batches_of(source: Database) -> Generator[tuple[Table, list[dict[str, Any]]], None, None]:
+    """Apart from the writing, so that the target's errors are not blamed on the source."""
+    with source.reading() as reader:
+        for table in metadata.sorted_tables:
+            with reader.execute(select(table).execution_options(yield_per=5000)) as result:
+                for rows in result.mappings().partitions():
+                    yield table, [dict(row) for row in rows]

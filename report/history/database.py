@@ -3,20 +3,21 @@
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, NullPool, create_engine, event, func, select
 from sqlalchemy.exc import DBAPIError
 
 from report.errors import DatabaseError, HistoryError, first_line
 from report.history import migrate
+from report.history.sqlite_waits import interruptible, when_unlocked
 
 T = TypeVar("T")
 
 _LOCK_WAIT_SECONDS = 120
-_ABANDONED_SECONDS = (
-    300  # After which the server takes the locks from a writer that has frozen or is cut off.
-)
+_SILENCE_SECONDS = 30  # After which PostgreSQL is asked whether it is still at work.
+_ABANDONED_SECONDS = 300  # After which the server takes the locks from a writer that is frozen or cut off.
 _DEADLOCK, _DEADLOCKS_BORNE = "40P01", 3
 _POSTGRESQL_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 20, "tcp_user_timeout": 60_000}
 _MENDS = {
@@ -25,7 +26,7 @@ _MENDS = {
     "is full": "Free some disk space; nothing was stored.",
     "disk I/O error": "Check that its disk has room and is healthy; nothing was stored.",
     "no answer came": "Check the database and the way to it; the next run does what is left.",
-    "lock": "Another run is still writing; try again when it has ended.",
+    "lock": "Another run or a long query still holds it; try again when that has ended.",
     "password": "Check the user and password in --database.",
     "permission denied": "Grant that to the database user.",
     "does not exist": "Create it, or correct --database.",
@@ -38,10 +39,10 @@ class _DeadlockError(DatabaseError):
 
 class Database:
     def __init__(self, url: URL, label: str, *, answer_seconds: float | None = None) -> None:
-        """`answer_seconds` is how long PostgreSQL may take over one statement. None is for ever."""
+        """`answer_seconds` is how long PostgreSQL may take over one statement. None: while it works on it."""
         self.label = label  # Safe to show: no password.
         self._is_sqlite = url.get_backend_name() == "sqlite"
-        defaults = {"timeout": _LOCK_WAIT_SECONDS} if self._is_sqlite else _POSTGRESQL_DEFAULTS
+        defaults = {"timeout": 0} if self._is_sqlite else _POSTGRESQL_DEFAULTS
         self._engine = create_engine(
             url,
             connect_args={name: value for name, value in defaults.items() if name not in url.query},
@@ -49,11 +50,12 @@ class Database:
             hide_parameters=True,
             **({"poolclass": NullPool} if self._is_sqlite else {}),
         )
-        if answer_seconds and not self._is_sqlite:
-            from report.history.patience import connection_type
+        if not self._is_sqlite:
+            from report.history.patience import LimitedConnection, PatientConnection
 
-            connect = connection_type(answer_seconds).connect
-            event.listen(self._engine, "do_connect", lambda _, __, words, named: connect(*words, **named))
+            connect = (LimitedConnection if answer_seconds else PatientConnection).within
+            seconds = answer_seconds or _SILENCE_SECONDS
+            event.listen(self._engine, "do_connect", lambda _, __, ___, named: connect(seconds, named))
 
     def prepare(self, *, create: bool) -> None:
         """Migrate if need be. A database with no history in it is an error, unless `create` is set."""
@@ -62,7 +64,7 @@ class Database:
         if revision is None and not create:
             raise no_history(self.label)
         if revision != migrate.REVISIONS[-1]:
-            with self._writing() as connection:
+            with self._connection(writes=True) as connection:
                 lock(connection, "migration")
                 if migrate.stored_revision(connection) != migrate.REVISIONS[-1]:
                     migrate.upgrade(connection)
@@ -70,9 +72,9 @@ class Database:
     def change(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in one transaction. It may be run again after a lost race, so it does nothing else."""
         for _ in range(_DEADLOCKS_BORNE):
-            with suppress(_DeadlockError), self._writing() as connection:
+            with suppress(_DeadlockError), self._connection(writes=True) as connection:
                 return work(connection)
-        with self._writing() as connection:
+        with self._connection(writes=True) as connection:
             return work(connection)
 
     def in_one_upload(self, work: Callable[[], T]) -> T:
@@ -82,28 +84,14 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """Every query inside sees the same moment."""
-        begin = "BEGIN" if self._is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
-        with self._connection(begin) as connection:
+        with self._connection(writes=False) as connection:
             yield connection
 
     @contextmanager
-    def _writing(self) -> Iterator[Connection]:
-        begin = "BEGIN IMMEDIATE" if self._is_sqlite else f"SET LOCAL lock_timeout = '{_LOCK_WAIT_SECONDS}s'"
-        if not self._is_sqlite:
-            begin += f"; SET LOCAL idle_in_transaction_session_timeout = '{_ABANDONED_SECONDS}s'"
-        with self._connection(begin) as connection:
-            yield connection
-            connection.commit()
-
-    @contextmanager
-    def _connection(self, begin: str) -> Iterator[Connection]:
-        """We begin by hand: SQLite's driver would leave reads and schema changes out of the transaction."""
+    def _connection(self, *, writes: bool) -> Iterator[Connection]:
+        transaction = _sqlite_transaction if self._is_sqlite else _postgresql_transaction
         try:
-            with self._engine.connect() as connection:
-                connection.exec_driver_sql(begin)
-                if not self._is_sqlite:
-                    # Compiling a plan takes longer than any of our queries runs.
-                    connection.exec_driver_sql("SET LOCAL jit = off")
+            with self._engine.connect() as connection, transaction(connection, writes=writes):
                 yield connection
         except DBAPIError as error:
             cause = first_line(error.orig)
@@ -115,6 +103,34 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+@contextmanager
+def _sqlite_transaction(connection: Connection, *, writes: bool) -> Iterator[None]:
+    """We begin by hand: the driver would leave reads and schema changes out of the transaction."""
+    execute = partial(when_unlocked, connection, seconds=_LOCK_WAIT_SECONDS)
+    with interruptible(connection.connection.driver_connection):
+        execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+        execute("SELECT COUNT(*) FROM sqlite_master")  # A reader takes its lock at its first read.
+        yield
+        if writes:
+            execute("COMMIT")
+
+
+@contextmanager
+def _postgresql_transaction(connection: Connection, *, writes: bool) -> Iterator[None]:
+    connection.exec_driver_sql(
+        f"SET LOCAL lock_timeout = '{_LOCK_WAIT_SECONDS}s'; "
+        f"SET LOCAL idle_in_transaction_session_timeout = '{_ABANDONED_SECONDS}s'"
+        if writes
+        else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+    )
+    driver: Any = connection.connection.driver_connection
+    # Compiling a plan takes longer than any of our queries runs.
+    driver.server_pid = connection.scalar(select(func.pg_backend_pid(), func.set_config("jit", "off", True)))
+    yield
+    if writes:
+        connection.commit()
 
 
 def lock(connection: Connection, name: str) -> None:

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
 
 from report.errors import HistoryError, first_line
 from report.history.views import BOOLEAN_COLUMNS
@@ -26,6 +27,9 @@ def run_query(connection: Connection, sql: str) -> Table:
         run = _on_sqlite if connection.dialect.name == "sqlite" else _on_postgresql
         names, rows = run(driver, sql)
     except (connection.dialect.loaded_dbapi.Error, ValueError) as error:
+        if getattr(driver, "closed", False):  # The connection is at fault, not the SQL.
+            connection.invalidate()
+            raise DBAPIError(None, None, error) from None
         raise HistoryError(
             f"The query failed: {first_line(error)}. `query` is read-only and runs one SELECT on the views "
             "in docs/sql.md."

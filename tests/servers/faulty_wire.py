@@ -72,6 +72,11 @@ def silent(relay, _data):
         pass
 
 
+def answer_withheld(relay, data):
+    relay.upstream.sendall(data)
+    silent(relay, data)
+
+
 def answer_lost(relay, data):
     """The server does what it is asked, and the client never hears of it."""
     relay.upstream.sendall(data)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import yaml
+from yaml import MappingEndEvent, ScalarEvent
 
 from report.cluster.dump_parts import Document, Item, Part
 from report.cluster.dump_text import DumpText
@@ -90,7 +91,7 @@ class _Builder:
         key = self._value(event, MAX_YAML_DEPTH) if not isinstance(event, yaml.CollectionStartEvent) else []
         if isinstance(key, dict | list):
             raise self._text.error("a key is not text, as in a template's {{ }}", line=_line(event))
-        return str(event.value if isinstance(event, yaml.ScalarEvent) else key)
+        return str(event.value if isinstance(event, ScalarEvent) else key)
 
     def _value(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
@@ -104,14 +105,30 @@ class _Builder:
         return value
 
     def _written(self, event: Any, depth: int) -> Any:
-        if isinstance(event, yaml.ScalarEvent):
+        if isinstance(event, ScalarEvent):
             self._size += len(event.value) + 1
             return _scalar(event)
         self._size += 2
         self._reach(depth + 1, event)
         if isinstance(event, yaml.SequenceStartEvent):
             return [self._value(item, depth + 1) for item in self._members()]
-        return _merged({self._key(key): self._value(self._event(), depth + 1) for key in self._members()})
+        return _merged(self._mapping(depth + 1))
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        """Most of a dump is scalars without an anchor in mappings, so those take no detour."""
+        found, next_event = {}, self._event
+        while type(event := next_event()) is not MappingEndEvent:
+            if type(event) is ScalarEvent and event.anchor is None:
+                key = event.value
+                self._size += len(key) + 1
+            else:
+                key = self._key(event)
+            if type(event := next_event()) is ScalarEvent and event.anchor is None:
+                found[key] = _scalar(event)
+                self._size += len(event.value) + 1
+            else:
+                found[key] = self._value(event, depth)
+        return found
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
@@ -144,7 +161,7 @@ def _scalar(event: Any) -> Any:
         return text
     if text in _WORDS:
         return _WORDS[text]
-    if found := _NUMBER.fullmatch(text):
+    if text[-1].isdigit() and (found := _NUMBER.fullmatch(text)):
         number = float(text) if found[1] else int(text)
         return number if repr(number) == text else text
     return text

@@ -1,11 +1,13 @@
 """Amounts and times in words, the same in the page, the terminal and messages."""
 
+import hashlib
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 UNKNOWN = "unknown"
+MAX_KEY_LENGTH = 512  # At 4 bytes a character, still within the 2,704 that PostgreSQL can index.
 _BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 
 
@@ -71,3 +73,10 @@ def change_text(fraction: float | None) -> str:
 
 def local_time_text(moment: datetime, zone: str) -> str:
     return moment.astimezone(ZoneInfo(zone)).strftime("%a %Y-%m-%d %H:%M")
+
+
+def as_key(text: str) -> str:
+    """Short enough to index, and still distinct. The API server lets an owner's name be of any length."""
+    if len(text) <= MAX_KEY_LENGTH:
+        return text
+    return f"{text[:200]}...{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"

@@ -11,6 +11,7 @@ from report.accounting.size import Size
 from report.history import schema
 from report.history.sql import batches, insert_all
 from report.tables.columns import size_columns
+from report.units import as_key
 from report.workloads.model import Workload
 
 Entry = tuple[Any, ...]
@@ -44,12 +45,13 @@ class Dictionaries:
 
     def unlisted_nodes(self, names: Iterable[str]) -> dict[str, int]:
         """A node as it was last known, else one of unknown class. The empty name stands for no node."""
-        wanted = set(names)
+        keys = {name: as_key(name) for name in names}
+        wanted = set(keys.values())
         found = {entry[0]: row_id for entry, row_id in self._find(schema.nodes, wanted).items()}
         if missing := wanted - found.keys():
             unknown = self.ids(schema.node_classes, {None: _UNKNOWN_CLASS})[None]
             found |= self.ids(schema.nodes, {name: (name, unknown, None, None, None) for name in missing})
-        return found
+        return {name: found[key] for name, key in keys.items()}
 
     def ids(self, table: Table, entries: dict[Any, Entry]) -> dict[Any, int]:
         """An entry has the table's values, in the order of its columns after the two keys."""

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from report.accounting.pods import SizedPod
 from report.accounting.size import Size
 from report.notices import Notice
+from report.units import MAX_KEY_LENGTH, as_key
 from report.workloads.spark.declared import Declaration
 
 
@@ -26,12 +28,20 @@ class Workload(Struct, frozen=True, order=True, gc=False):
     kind: str
     name: str
 
+    def __post_init__(self) -> None:
+        if len(self.name) > MAX_KEY_LENGTH:
+            force_setattr(self, "name", as_key(self.name))
+
 
 class RunKey(Struct, frozen=True, order=True, gc=False):
     """One run of a Spark application. It stays the same in every snapshot, with or without the CR."""
 
     namespace: str
     run_id: str
+
+    def __post_init__(self) -> None:
+        if len(self.run_id) > MAX_KEY_LENGTH:
+            force_setattr(self, "run_id", as_key(self.run_id))
 
 
 class Offload(Struct, frozen=True, gc=False):

@@ -6,6 +6,7 @@ import re
 _SECRET = re.compile(
     r"(?<=://)[^/\s]*(?=@)|(?:(?<=signature=)|(?<=token=)|(?<=password=))[^&\s\"']+", re.IGNORECASE
 )
+_PASSWORD = re.compile(r"(:/{1,2}[^/\s:@]*:)\S+(?=@)")  # As a path, a URL has lost a slash.
 
 
 class CensusError(Exception):
@@ -43,4 +44,11 @@ class DeliveryError(CensusError):
 def first_line(cause: object, limit: int = 300) -> str:
     """Another library's message, cut to fit inside one of ours."""
     lines = str(cause).strip().splitlines()
-    return _SECRET.sub("***", lines[0])[:limit].rstrip(".") if lines else type(cause).__name__
+    return (
+        _SECRET.sub("***", without_passwords(lines[0]))[:limit].rstrip(".") if lines else type(cause).__name__
+    )
+
+
+def without_passwords(text: str) -> str:
+    """An error quotes a wrong value, and that can be a database URL in the wrong place."""
+    return _PASSWORD.sub(r"\1***", text)

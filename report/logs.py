@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from report.errors import without_passwords
 from report.notices import Notice
 from report.units import printable, time_text
 
@@ -42,7 +43,7 @@ class _Stderr(logging.Handler):
 class _PlainLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         label = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        return label + printable(record.getMessage())
+        return label + printable(without_passwords(record.getMessage()))
 
 
 class _JsonLines(logging.Formatter):
@@ -50,6 +51,6 @@ class _JsonLines(logging.Formatter):
         line = {
             "time": time_text(datetime.fromtimestamp(record.created, UTC)),
             "level": record.levelname.lower(),
-            "message": record.getMessage(),
+            "message": without_passwords(record.getMessage()),
         }
         return json.dumps(line | ({"code": record.code} if hasattr(record, "code") else {}))

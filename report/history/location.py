@@ -13,7 +13,14 @@ from report.history.database import Database, no_history
 from report.s3 import split_url
 
 _FORMS = "Use a file's path, sqlite:///path, postgresql://user:password@host/name or s3://bucket/key.db."
-_KEYWORDS = re.compile(r"(^|\s)(host|dbname|user|password)\s*=")  # libpq's other form.
+_NO_PATH = re.compile(
+    r"""^(s3|sqlite|postgres|postgresql|:memory):
+      | ^postgres(ql)?//
+      | ^(.*//)?[^/\\:]{2,}:[^\\]*@  # A user and password.
+      | (^|[\s;])(host|dbname|user|password|pwd)\s*=  # The keyword forms of libpq and ODBC.""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_AT_IN_QUERY = re.compile(r"@[^?]*\?.*@")
 
 
 def parse_location(database: str) -> Path | URL | tuple[str, str]:
@@ -25,9 +32,7 @@ def parse_location(database: str) -> Path | URL | tuple[str, str]:
         return bucket, key
     if "://" not in database:
         # Taken for a path, a mistyped URL would quietly start a new history.
-        if database.startswith(
-            ("s3:", "sqlite:", "postgres:", "postgresql:", ":memory:")
-        ) or _KEYWORDS.search(database):
+        if _NO_PATH.search(database):
             raise UsageError(f"The database setting is not understood. {_FORMS}")
         return Path(database).expanduser().absolute()
     try:
@@ -38,8 +43,10 @@ def parse_location(database: str) -> Path | URL | tuple[str, str]:
         return Path(str(url.database)).expanduser().absolute()
     if url.get_backend_name() not in ("postgres", "postgresql"):
         raise UsageError(f"The database must be a SQLite file or PostgreSQL. {_FORMS}")
-    if "@" in f"{url.host}{url.database}":
+    if "@" in f"{url.host}{url.database}" or (url.password and _AT_IN_QUERY.search(database)):
         raise UsageError("The database URL has a second @. In a password, write @ as %40 and / as %2F.")
+    if "=" in f"{url.host}{url.database}":
+        raise UsageError("The database URL has an option before its ?. Write it as .../name?a=1&b=2.")
     return url.set(drivername="postgresql+psycopg")
 
 

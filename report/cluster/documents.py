@@ -10,7 +10,8 @@ from report.cluster.decoding import text_at
 from report.cluster.dump_files import parts_of
 from report.cluster.dump_parts import Item
 from report.cluster.dump_text import DumpText
-from report.cluster.limits import MIB
+from report.cluster.limits import MAX_OBJECTS, MIB
+from report.errors import first_line
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +41,24 @@ def entries_of(text: DumpText) -> Iterator[Entry | ListEnd]:
             yield entry
     except RecursionError:
         raise text.error("it is nested too deeply") from None
+    except MemoryError:
+        mend = "Give the job more memory, or save only the kinds that are read"
+        raise text.error("reading it takes more memory than there is", mend=mend) from None
+    except OSError as error:
+        cause = f"its items cannot wait in the temporary folder ({error.strerror or first_line(error)})"
+        raise text.error(cause, mend="Free some space, or point TMPDIR elsewhere") from None
     if not has_objects:
         raise text.error("it is empty, or has no Kubernetes objects in JSON or YAML")
 
 
 def _entries(text: DumpText) -> Iterator[Entry | ListEnd]:
     # Items of a raw list have no kind, and with sorted keys the list's own comes after them.
+    kindless = 0  # In a row.
     with SpooledTemporaryFile(max_size=16 * MIB) as waiting:
         for part in parts_of(text):
+            kindless = 0 if text_at(part.value, "kind") else kindless + 1
+            if kindless > MAX_OBJECTS:
+                raise text.error(f"more than {MAX_OBJECTS:,} values in a row have no `kind`", line=part.line)
             if not isinstance(part, Item):
                 for line, value in _drained(waiting):
                     yield from _unpacked(value, line, text, within=part.value)

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
-from report.cluster.limits import MAX_DUMP_SIZE, MAX_OBJECT_SIZE, MIB
+from report.cluster.limits import MAX_DUMP_SIZE, MAX_GZIP_GROWTH, MAX_OBJECT_SIZE, MIB
 from report.errors import DumpError, first_line
 
 PIECE_SIZE = MIB
@@ -55,6 +55,7 @@ class DumpText:
         size = 0
         try:
             head, content = _peeked(stream)
+            stored = content.raw
             if head.startswith(b"\x1f\x8b"):
                 head, content = _peeked(gzip.GzipFile(fileobj=content))
             encoding = codecs.lookup(json.detect_encoding(head)).name
@@ -64,6 +65,9 @@ class DumpText:
                 if (size := size + len(piece)) > MAX_DUMP_SIZE:
                     cause = f"it is larger than {MAX_DUMP_SIZE // MIB:,} MiB when unpacked"
                     raise self.error(cause, mend="Save only the kinds that are read, or split it")
+                if size > max(2 * MAX_OBJECT_SIZE, MAX_GZIP_GROWTH * stored.bytes_read):
+                    cause = f"it unpacks to more than {MAX_GZIP_GROWTH} times its size"
+                    raise self.error(cause, mend="If it really is a dump, unpack it first")
                 # Files that were joined keep their byte-order marks.
                 yield piece.replace("\ufeff", "")
         except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -114,6 +118,7 @@ class _Rewound(io.RawIOBase):
 
     def __init__(self, head: bytes, rest: IO[bytes] | gzip.GzipFile) -> None:
         self._head, self._rest = io.BytesIO(head), rest
+        self.bytes_read = 0
 
     def readable(self) -> bool:
         return True
@@ -121,9 +126,10 @@ class _Rewound(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
         buffer[: len(data)] = data
+        self.bytes_read += len(data)
         return len(data)
 
 
-def _peeked(stream: IO[bytes] | gzip.GzipFile) -> tuple[bytes, IO[bytes]]:
+def _peeked(stream: IO[bytes] | gzip.GzipFile) -> tuple[bytes, "io.BufferedReader[_Rewound]"]:
     head = stream.read(4)
     return head, io.BufferedReader(_Rewound(head, stream))

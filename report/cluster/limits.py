@@ -3,6 +3,7 @@
 MIB = 2**20
 
 MAX_DUMP_SIZE = 8192 * MIB  # One file, unpacked. 150,000 pods take about 2 GiB in kubectl's JSON.
+MAX_GZIP_GROWTH = 500  # Times its packed size, past two objects' worth. gzip itself stops at about 1,030.
 MAX_OBJECT_SIZE = 8 * MIB  # As text. etcd stores at most 1.5 MiB.
 MAX_PAGE_SIZE = 256 * MIB  # One answer of the API server, unpacked.
 MAX_OBJECTS = 1_000_000  # Of one kind. Kubernetes supports 150,000 pods.

@@ -108,6 +108,20 @@ def test_the_size_and_the_number_of_objects_are_limited(tmp_path, monkeypatch):
     assert "larger than 1 MiB when unpacked" in refusal(tmp_path, gzip.compress(JSON + b" " * MIB))
 
 
+@pytest.mark.parametrize("content", [b"{}" * 4, b"---\n" * 4, b'{"items": [{}, {}, {}, {}]}'])
+def test_values_that_are_no_objects_are_limited_too(tmp_path, monkeypatch, content):
+    monkeypatch.setattr("report.cluster.documents.MAX_OBJECTS", 3)
+    assert "more than 3 values in a row" in refusal(tmp_path, content)
+
+
+def test_replicas_that_differ_only_in_name_do_not_pack_too_well(tmp_path, monkeypatch):
+    monkeypatch.setattr(dump_text, "MAX_OBJECT_SIZE", MIB // 4)
+    monkeypatch.setattr(dump_text, "PIECE_SIZE", MIB // 4)
+    pods = [{"kind": "Pod", "metadata": {"name": f"p{n}"}, "unread": [{"a": "b"}] * 200} for n in range(200)]
+    (tmp_path / "dump").write_bytes(gzip.compress(json.dumps(pods, indent=4).encode()))
+    assert len(read(tmp_path / "dump").items(PODS)) == 200
+
+
 @pytest.mark.parametrize(
     "opening", ['{"items": [', '{"kind": "PodList", "apiVersion": "v1", "items": [', "#\n{items: ["]
 )

@@ -72,7 +72,7 @@ def _fit_scalar(value: Any, shape: inspect.Type) -> Any:
         case inspect.DateTimeType(), str() | date():
             return _moment(str(value))
         case inspect.BoolType(), str():
-            return _BOOLEANS.get(value.lower(), value)
+            return _BOOLEANS.get(value.lower(), storable(value))
         case inspect.IntType(), str() if _WHOLE_NUMBER.fullmatch(value):
             return int(value)
         case inspect.IntType(), float() if value.is_integer():

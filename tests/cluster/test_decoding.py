@@ -4,7 +4,7 @@ import json
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from report.cluster.decoding import convert_object, decode_object
@@ -117,6 +117,7 @@ PLACES = {
 
 
 @given(st.sampled_from([(part, key) for part in PLACES for key in PLACES[part]]), ANY_VALUE)
+@example(("spec", "hostNetwork"), "\ud800")
 def test_any_value_in_any_field_gives_a_storable_pod_or_an_unreadable(place, value):
     data = pod("a")
     data[place[0]][place[1]] = value

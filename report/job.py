@@ -1,5 +1,6 @@
 """The scheduled job: read the cluster, account, store, render, publish, mail."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import TypedDict
 
@@ -47,7 +48,10 @@ def run_job(
     ) as history:
         in_place = editions_in_place(history, storage, settings)
         stored, claimed = store_and_tidy(history, census, settings, slot=slot, in_place=in_place)
+        is_complete = census.complete
+        del census  # The pods are most of the memory, and the periods' reports need their room.
         latest = publish_latest(history, storage, stored, settings)
+        totals, stored = stored.present and stored.present.totals, replace(stored, present=None)
         periods = list(publish_owed(history, storage, settings, in_place=in_place, deadline=deadline))
         mailed = send_owed(history, storage, settings, claimed=claimed, deadline=deadline)
 
@@ -55,9 +59,9 @@ def run_job(
         cluster=stored.cluster.name,
         taken_at=time_text(as_datetime(stored.cluster.last_at)),
         stored=stored.is_new,
-        partial=stored.is_new and not census.complete,
-        node_count=stored.present.totals.node_count if stored.present else None,
-        pod_count=stored.present.totals.pod_count if stored.present else None,
+        partial=stored.is_new and not is_complete,
+        node_count=totals.node_count if totals else None,
+        pod_count=totals.pod_count if totals else None,
         reports=[latest, *periods] if latest else periods,
         mailed=mailed.folders,
         refused=mailed.refused,

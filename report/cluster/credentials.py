@@ -130,6 +130,8 @@ def _explained(paths: list[Path]) -> Iterator[None]:
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return "it is not saved as UTF-8"
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         return f"line {error.problem_mark.line + 1} is not valid YAML"
     if isinstance(error, OSError) and error.filename:

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from isal import isal_zlib as zlib  # Three times as fast as the standard library's.
-
+from report import zipping
 from report.cluster.limits import MIB
 
-_GZIP = 16 + zlib.MAX_WBITS
+_GZIP = 16 + zipping.MAX_WBITS
 _PIECE = 8 * MIB
 
 
@@ -22,11 +21,11 @@ class Packed:
         """As much of the unpacked start as can be made out; the content may be a part."""
         try:
             return (
-                zlib.decompressobj(_GZIP).decompress(self.content, length)
+                zipping.decompressobj(_GZIP).decompress(self.content, length)
                 if self.is_gzip
                 else self.content[:length]
             )
-        except zlib.error:
+        except zipping.ZipError:
             return b""
 
     def unpacked(self, most: int) -> bytes:
@@ -44,13 +43,13 @@ class Packed:
         return body.getvalue()
 
     def _pieces(self) -> Iterator[bytes]:
-        unpacker, rest = zlib.decompressobj(_GZIP), self.content
+        unpacker, rest = zipping.decompressobj(_GZIP), self.content
         while rest or not unpacker.eof:
             if unpacker.eof:  # A further gzip member follows.
-                unpacker = zlib.decompressobj(_GZIP)
+                unpacker = zipping.decompressobj(_GZIP)
             try:
                 piece = unpacker.decompress(rest, _PIECE)
-            except zlib.error:
+            except zipping.ZipError:
                 raise ValueError("not gzip") from None
             if not (piece or unpacker.eof):
                 raise ValueError("cut off")

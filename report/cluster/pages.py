@@ -40,9 +40,10 @@ class _List(msgspec.Struct, Generic[T]):
 
 def decode_page(body: bytes, kind: Kind[Any]) -> Page:
     """Raises ValueError for a body that is cut off or is no list."""
+    item_type: type = kind.type
     if len(body) <= _MAX_AT_ONCE:
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-            whole = _decoder_of_lists(kind.type).decode(body)
+            whole = _decoder_of_lists(item_type).decode(body)
             if are_sound(whole.items or ()):
                 return Page(whole.items or (), whole.token)
     split = _split(body)

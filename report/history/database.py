@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -42,6 +42,8 @@ class Database:
         """`answer_seconds` is how long PostgreSQL may take over one statement. None: while it works on it."""
         self.label = label  # Safe to show: no password.
         self._is_sqlite = url.get_backend_name() == "sqlite"
+        self._kept_open: ExitStack | None = None
+        self._kept: Connection | None = None
         defaults = {"timeout": 0} if self._is_sqlite else _POSTGRESQL_DEFAULTS
         self._engine = create_engine(
             url,
@@ -88,10 +90,29 @@ class Database:
             yield connection
 
     @contextmanager
+    def one_connection(self) -> Iterator[None]:
+        """Readings inside share SQLite's temporary tables. Each is still a transaction of its own."""
+        with ExitStack() as self._kept_open:
+            try:
+                yield
+            finally:
+                self._kept_open = self._kept = None
+
+    @contextmanager
+    def _connect(self) -> Iterator[Connection]:
+        if self._kept_open is None or not self._is_sqlite:
+            with self._engine.connect() as connection:
+                yield connection
+            return
+        self._kept = self._kept or self._kept_open.enter_context(self._engine.connect())
+        with self._kept.begin():
+            yield self._kept
+
+    @contextmanager
     def _connection(self, *, writes: bool) -> Iterator[Connection]:
         transaction = _sqlite_transaction if self._is_sqlite else _postgresql_transaction
         try:
-            with self._engine.connect() as connection, transaction(connection, writes=writes):
+            with self._connect() as connection, transaction(connection, writes=writes):
                 yield connection
         except DBAPIError as error:
             cause = first_line(error.orig)

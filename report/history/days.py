@@ -10,6 +10,7 @@ from report.history.billed_sql import daily_figures
 from report.history.clusters import Cluster
 from report.history.schema import coverage, days
 from report.history.sql import Dialect, insert_all
+from report.history.worked_out import worked_out
 
 SEAL_AFTER = 48 * HOUR
 
@@ -50,7 +51,8 @@ def seal_days(connection: Connection, cluster: Cluster, now: int) -> None:
         days.c.ends_at <= now - SEAL_AFTER,
     )
     for day_id, ends_at in connection.execute(due.order_by(days.c.starts_at)).all():
-        figures = daily_figures(Dialect.of(connection), f"SELECT * FROM census_days WHERE id = {day_id:d}")
+        sql, day = Dialect.of(connection), f"SELECT * FROM census_days WHERE id = {day_id:d}"
+        figures = daily_figures(sql, day) | (worked_out(connection, cluster, day) if sql.is_sqlite else {})
         for subject, query in figures.items():
             connection.execute(text(f"INSERT INTO census_daily_{subject} {query}"))
         connection.execute(days.update().where(days.c.id == day_id).values(sealed=True))

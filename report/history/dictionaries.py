@@ -1,6 +1,7 @@
 """Ids for the things that history stores once and refers to: sizes, owners, nodes."""
 
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Connection, Table, select
@@ -64,11 +65,14 @@ class Dictionaries:
         return {key: found[entry] for key, entry in entries.items()}
 
     def _find(self, table: Table, first_values: Iterable[object]) -> dict[Entry, int]:
-        query = select(table).where(table.c.cluster_id == self._cluster_id).order_by(table.c.id)
+        query = select(table).where(table.c.cluster_id == self._cluster_id)
         return {
-            tuple(row[2:]): row.id
+            row[2:]: row[0]
             for batch in batches(first_values)
-            for row in self._connection.execute(query.where(table.c[2].in_(batch)))
+            # Sorted here: for an ORDER BY id, SQLite would rather scan the table than sort.
+            for row in sorted(
+                self._connection.execute(query.where(table.c[2].in_(batch))).all(), key=itemgetter(0)
+            )
         }
 
 

@@ -11,6 +11,7 @@ from report.history.billed_sql import added_up, node_seconds, pod_seconds
 from report.history.clusters import Cluster
 from report.history.schema import days
 from report.history.sql import Dialect
+from report.history.worked_out import worked_out
 from report.units import time_text
 
 
@@ -48,13 +49,18 @@ class Stretch:
             ids = f"SELECT id FROM census_days WHERE cluster_id = {cluster.id:d} AND {is_sealed}"
             return f"SELECT * FROM census_daily_{subject} WHERE day_id IN ({ids}) UNION ALL {from_lifetimes}"
 
+        if sql.is_sqlite:
+            first, unsealed = {}, worked_out(connection, cluster, other_days)
+        else:
+            first = {"pod_seconds": pod_seconds(sql, other_days)}
+            unsealed = {name: added_up("pod_seconds", by_run=name == "runs") for name in ("usage", "runs")}
         self.sources = {
             "days": self.days,
-            "pod_seconds": pod_seconds(sql, other_days),
-            "held": both("usage", added_up("pod_seconds", by_run=False)),
+            **first,
+            "held": both("usage", unsealed["usage"]),
             "machines": both("nodes", node_seconds(sql, other_days)),
         }
-        self.runs = both("runs", added_up("pod_seconds", by_run=True))
+        self.runs = both("runs", unsealed["runs"])
 
 
 def _past_retention(cluster: Cluster) -> str:

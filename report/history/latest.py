@@ -6,9 +6,9 @@ This is a cache: a copy that another release wrote and this one cannot read is s
 from collections.abc import Iterable, Iterator
 
 import msgspec
-from isal import isal_zlib as zlib  # Several times as fast as the standard library's.
 from sqlalchemy import Connection, select
 
+from report import zipping
 from report.history.schema import latest
 from report.history.sql import batches, upsert
 from report.tables.pods import PodRow
@@ -24,13 +24,13 @@ def store_present(connection: Connection, cluster_id: int, present: Present) -> 
 
 
 def load_present(connection: Connection, cluster_id: int) -> Present | None:
-    first = zlib.decompressobj()
+    first = zipping.decompressobj()
     try:
         text = first.decompress(_payload(connection, cluster_id))
         if first.unused_data:
-            text = text.removesuffix(b"}") + zlib.decompress(first.unused_data)
+            text = text.removesuffix(b"}") + zipping.decompress(first.unused_data)
         return msgspec.json.decode(text, type=Present)
-    except (zlib.error, msgspec.DecodeError):
+    except (zipping.ZipError, msgspec.DecodeError):
         return None
 
 
@@ -42,9 +42,9 @@ def load_outline(connection: Connection, cluster_id: int) -> Present | None:
     """Without the pods, which would double the job's memory if read back."""
     try:
         return msgspec.json.decode(
-            zlib.decompressobj().decompress(_payload(connection, cluster_id)), type=_Outline
+            zipping.decompressobj().decompress(_payload(connection, cluster_id)), type=_Outline
         )
-    except (zlib.error, msgspec.DecodeError):
+    except (zipping.ZipError, msgspec.DecodeError):
         return None
 
 
@@ -53,7 +53,7 @@ def _payload(connection: Connection, cluster_id: int) -> bytes:
 
 
 def _packed(pieces: Iterable[bytes]) -> bytes:
-    packer = zlib.compressobj(level=1)
+    packer = zipping.compressobj(level=1)
     return b"".join([*map(packer.compress, pieces), packer.flush()])
 
 

@@ -28,7 +28,7 @@ def read_ledger(connection: Connection, stretch: Stretch, *, with_runs: bool) ->
     if connection.dialect.name == "postgresql":  # With the default, a large month's steps spill to disk.
         connection.exec_driver_sql("SET LOCAL work_mem = '32MB'")
     found: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
-    for row in connection.execute(text(_query(Dialect.of(connection), stretch, with_runs))).all():
+    for row in map(tuple, connection.execute(text(_query(Dialect.of(connection), stretch, with_runs))).all()):
         found[row[0]].append((row[1 : _KEYS + 1], row[_KEYS + 1], row[_KEYS + 2 :]))
     runs: dict[tuple[str, ...], dict[int, Entry]] = defaultdict(dict)
     for keys, run_id, figures in sorted(found.pop("run", ()), key=itemgetter(1)):

@@ -8,6 +8,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from itertools import islice
 from types import NoneType
+from typing import Any
 
 import msgspec
 
@@ -16,7 +17,8 @@ from report.units import time_text
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # Full-width ones too.
 _ROWS_AT_ONCE = 2000
-_is_harmless = re.compile(r"[a-zA-Z0-9][-./a-zA-Z0-9]*").fullmatch
+_are_harmless = re.compile(r"(?:[a-zA-Z0-9][-./a-zA-Z0-9]*+ ?)*+").fullmatch
+_has_exponent_or_sign = re.compile("[e-]").search
 _needs_quotes = re.compile('[,"\r\n]').search
 
 
@@ -43,14 +45,26 @@ def _fields(column: tuple[Cell, ...]) -> Iterable[str]:
     types = set(map(type, column)) - {NoneType}
     if len(types) > 1:  # As keys, True and 1 would be the same.
         return map(_field, column)
-    return map({cell: _field(cell) for cell in set(column)}.__getitem__, column)
+    distinct = list(set(column) - {None})
+    texts = dict(zip(distinct, _worded(distinct, *types), strict=True)) if types else {}
+    texts[None] = ""
+    return map(texts.__getitem__, column)
+
+
+def _worded(cells: Sequence[Any], cell_type: type) -> Iterable[str]:
+    """As `_field` for each. One search of them all shows that most columns need nothing done."""
+    if cell_type is int:
+        return map(str, cells)
+    if cell_type is str and _are_harmless(joined := " ".join(cells)) and joined.count(" ") == len(cells) - 1:
+        return cells
+    if cell_type is float and not _has_exponent_or_sign(joined := " ".join(map(repr, cells)) + " "):
+        return joined.replace(".0 ", " ").split()
+    return map(_field, cells)
 
 
 def _field(cell: Cell) -> str:
     if not isinstance(cell, str):
         return plain(cell)
-    if _is_harmless(cell):
-        return cell
     text = _inert(cell)
     return '"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import math
 from collections.abc import Iterable
 from functools import cache
 from operator import attrgetter
@@ -45,12 +46,14 @@ def compile_latest_page() -> None:
 
 def _largest(rows: Iterable[Any], *columns: str) -> list[Any]:
     """By the first column, then the next; unknown comes last."""
-    getters = [attrgetter(column) for column in columns]
-    return sorted(rows, key=lambda row: [((value := get(row)) is None, -(value or 0)) for get in getters])
+    ordered = list(rows)
+    for get in map(attrgetter, reversed(columns)):
+        ordered.sort(key=lambda row: math.inf if (value := get(row)) is None else -value)
+    return ordered
 
 
 class _Context(Context):
-    def call(self, function: Any, /, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+    def call(self, function: Any, /, *arguments: Any, **options: Any) -> Any:
         """Finding out whether a function wants the context takes longer than most cells do."""
         if type(function) is cells.Remembered and not options:
             return function(*arguments)

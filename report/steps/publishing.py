@@ -96,12 +96,20 @@ def publish_owed(
     with history.reading() as connection:
         editions = owed_editions(connection, settings.periods, patience=settings.fleet_patience)
     owed = [edition for edition in editions if edition not in in_place]
-    for done, edition in enumerate(owed):
-        if deadline is not None and time.monotonic() > deadline:
-            log.warning("Out of time; the next run publishes the %d period reports left.", len(owed) - done)
-            return
-        usage = read_usage(history, edition.period, outages=outages)
-        yield publish_period(storage, edition.period, usage, by_schedule=True)
+    with history.one_connection():
+        for done, edition in enumerate(owed):
+            if deadline is not None and time.monotonic() > deadline:
+                log.warning(
+                    "Out of time; the next run publishes the %d period reports left.", len(owed) - done
+                )
+                return
+            # Not kept in a variable, which would hold one period's rows while the next is read.
+            yield publish_period(
+                storage,
+                edition.period,
+                read_usage(history, edition.period, outages=outages),
+                by_schedule=True,
+            )
 
 
 def read_usage(

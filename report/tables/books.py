@@ -134,5 +134,7 @@ def efficiencies(samples: Samples | None) -> dict[str, Any]:
 
 
 def _together(parts: Sequence[Samples]) -> Samples:
+    if len(parts) == 1:
+        return parts[0]
     columns = zip(Samples._fields, zip(*parts, strict=True), strict=True)
     return Samples._make(max(values) if name.endswith("_peak") else sum(values) for name, values in columns)

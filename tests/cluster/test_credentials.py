@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from kubernetes.config import incluster_config
 
+from report.cluster.credentials import find_credentials
 from report.cluster.live import read_cluster
 from report.cluster.reading import NODES, PODS
 from report.errors import ClusterError, UsageError
@@ -193,3 +194,9 @@ def test_a_failing_plugin_is_an_error_not_an_anonymous_request(control_plane, us
 def test_a_plugin_that_hangs_is_stopped(control_plane):
     kubeconfig = control_plane.write_kubeconfig(plugin("import time; time.sleep(600)"))
     assert "no answer in 1 s" in refusal(ClusterError, kubeconfig, timeout=1)
+
+
+def test_a_kubeconfig_in_utf16_says_so(tmp_path):
+    (tmp_path / "config").write_bytes("apiVersion: v1".encode("utf-16"))
+    with pytest.raises(UsageError, match="not saved as UTF-8"):
+        find_credentials(tmp_path / "config", None)

@@ -26,7 +26,8 @@ Peek = Callable[[bytes], None]  # Gets the first bytes of an answer, which may y
 
 _PEEK_LENGTH = 1024
 RETRY_PAUSES = (0.25, 0.5, 1.0, 2.0)
-_HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "kube-census"}
+JSON = "application/json"
+_HEADERS = {"Accept-Encoding": "gzip", "User-Agent": "kube-census"}
 _CHECK_NETWORK = "Check the server's address, and the network, VPN or proxy on the way to it"
 _CHECK_SERVER = "Check the API server's health, and run again"
 
@@ -75,7 +76,7 @@ class Connection:
     ) -> Answer[B]:
         """`decode` raises ValueError for a body that is cut off or is something else.
 
-        `first_try` gives the outcome of a `try_once` that was started earlier.
+        `first_try` gives the outcome of a `try_once` that was started earlier. Further tries ask for JSON.
         """
         if time.monotonic() >= self._renew_at:
             self._pool.clear()
@@ -125,7 +126,7 @@ class Connection:
             )
         return _HEADERS | {"Authorization": token} if token else _HEADERS
 
-    def try_once(self, path: str, peek: Peek | None = None) -> Answer[Packed]:
+    def try_once(self, path: str, *, accept: str = JSON, peek: Peek | None = None) -> Answer[Packed]:
         """Any thread may call this."""
         if (seconds := self._seconds_left()) <= 0:
             raise RequestError("the time for reading ran out", "Give the job more time")
@@ -134,7 +135,7 @@ class Connection:
             response = self._pool.request(
                 "GET",
                 self._configuration.host + path,
-                headers=self._headers(),
+                headers=self._headers() | {"Accept": accept},
                 timeout=urllib3.Timeout(total=seconds),
                 retries=False,
                 preload_content=False,

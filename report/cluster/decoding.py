@@ -42,7 +42,7 @@ def convert_object(data: Any, kind: Kind[T]) -> T | Unreadable:
         found = convert(data, kind.type)
     except msgspec.ValidationError as error:
         return unreadable(data, kind, cause=first_line(error))
-    return unreadable(data, kind, cause=cause) if (cause := _fault(found)) else found
+    return unreadable(data, kind, cause=cause) if (cause := fault_of(found)) else found
 
 
 def decode_object(raw: msgspec.Raw, kind: Kind[T]) -> T | Unreadable:
@@ -60,7 +60,7 @@ def decode_object(raw: msgspec.Raw, kind: Kind[T]) -> T | Unreadable:
 
 def are_sound(objects: Sequence[ApiObject]) -> bool:
     """Whether they can be used as a strict decoder gave them."""
-    return _is_clean(objects) and not any(map(_fault, objects))
+    return _is_clean(objects) and not any(map(fault_of, objects))
 
 
 def whole_number(digits: str) -> int | str:
@@ -93,7 +93,7 @@ def _is_clean(found: object) -> bool:
     return not (has_nul or _ODD_TIME.search(text))
 
 
-def _fault(found: ApiObject) -> str | None:
+def fault_of(found: ApiObject) -> str | None:
     metadata = found.metadata
     if not metadata.name:
         return "it has no metadata.name"

@@ -7,12 +7,13 @@ Environment values, commands and arguments are left out on purpose: they can hol
 from datetime import datetime
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 # Dumps written by hand have bare numbers where the API server sends strings.
 Quantity = str | int | float
 ResourceList = dict[str, Quantity]
 
-_NEEDED_CONDITIONS = frozenset({"PodScheduled", "Ready", "DisruptionTarget", "PodResizePending"})
+NEEDED_CONDITIONS = frozenset({"PodScheduled", "Ready", "DisruptionTarget", "PodResizePending"})
 
 
 class ApiStruct(Struct, rename="camel", kw_only=True, gc=False):
@@ -216,10 +217,10 @@ class PodStatus(ApiStruct):
 
     def __post_init__(self) -> None:
         # Every pod has three more, which would be a fifth of its memory.
-        self.conditions = tuple([found for found in self.conditions if found.type in _NEEDED_CONDITIONS])
+        self.conditions = tuple([found for found in self.conditions if found.type in NEEDED_CONDITIONS])
 
     def condition(self, condition_type: str) -> PodCondition | None:
-        assert condition_type in _NEEDED_CONDITIONS
+        assert condition_type in NEEDED_CONDITIONS
         for found in self.conditions:
             if found.type == condition_type:
                 return found
@@ -232,7 +233,9 @@ class Pod(ApiObject):
 
     def __post_init__(self) -> None:
         # Most are a name and no more, such as the token's, and that name differs in every replica.
-        self.spec.volumes = tuple([found for found in self.spec.volumes if found != Volume(name=found.name)])
+        if volumes := self.spec.volumes:
+            kept = [replace(found, name="") for found in volumes if found != Volume(name=found.name)]
+            self.spec.volumes = tuple(kept)
 
 
 class Taint(ApiStruct):

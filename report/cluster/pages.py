@@ -1,22 +1,32 @@
-"""One page of a list, from its JSON to typed objects."""
+"""One page of a list, from JSON or protobuf to typed objects."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, Generic, TypeVar
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
 
+from report.cluster.connection import JSON
 from report.cluster.decoding import are_sound, decode_object, whole_number
 from report.cluster.limits import MIB
-from report.cluster.reading import Kind
+from report.cluster.reading import PODS, Kind
+from report.cluster.sharing import SharedParts
+
+if TYPE_CHECKING:
+    from report.cluster.protobuf_pods import ProtobufPods
 
 T = TypeVar("T")
 
 # A server that ignores `limit` sends more. Its objects are decoded one by one, so that they can share parts.
 _MAX_AT_ONCE = 16 * MIB
+_PROTOBUF, _PROTOBUF_PREFIX = "application/vnd.kubernetes.protobuf", b"k8s\0"
+_TOKEN_IN_JSON = re.compile(rb'[^\[]{0,200}"continue":"([\w=-]+)"')
+# Field 2 is the list's version, and field 3, after its length, the token.
+_TOKEN_IN_PROTOBUF = re.compile(rb"k8s\0.{0,60}?\x12.\d+\x1a[\x80-\xff]?.([\w=-]+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -38,8 +48,45 @@ class _List(msgspec.Struct, Generic[T]):
         return self.metadata.token if self.metadata else None
 
 
-def decode_page(body: bytes, kind: Kind[Any]) -> Page:
-    """Raises ValueError for a body that is cut off or is no list."""
+class PageDecoder:
+    """For the pages of one list, whose objects share their equal parts."""
+
+    def __init__(self, kind: Kind[Any]) -> None:
+        self._kind = kind
+        self._parts = SharedParts()
+        # Only pods are many enough to matter. The server answers in JSON if it knows no better.
+        self.accepted = f"{_PROTOBUF}, {JSON}" if kind is PODS else JSON
+
+    def decode(self, body: bytes) -> Page:
+        """Raises ValueError for a body that is cut off or is no list. Another try should ask for JSON."""
+        if self._kind is PODS and body.startswith(_PROTOBUF_PREFIX):
+            try:
+                return Page(*self._from_protobuf.decode(memoryview(body)[len(_PROTOBUF_PREFIX) :]))
+            except ValueError:
+                self.accepted = JSON  # What one pod has, its replicas on later pages have too.
+                raise
+        page = _from_json(body, self._kind)
+        return Page(self._sharing(page.objects), page.token)
+
+    @cached_property
+    def _from_protobuf(self) -> "ProtobufPods":
+        from report.cluster.protobuf_pods import ProtobufPods
+
+        return ProtobufPods()
+
+    def _sharing(self, objects: Iterable[Any]) -> Iterator[Any]:
+        for found in objects:
+            self._parts.share(found)
+            yield found
+
+
+def likely_token(start: bytes) -> str | None:
+    """Of the next page, from a page's first bytes, if it comes before the items."""
+    found = _TOKEN_IN_JSON.match(start) or _TOKEN_IN_PROTOBUF.match(start)
+    return found[1].decode() if found else None
+
+
+def _from_json(body: bytes, kind: Kind[Any]) -> Page:
     item_type: type = kind.type
     if len(body) <= _MAX_AT_ONCE:
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):

@@ -10,10 +10,9 @@ from urllib.parse import urlencode
 from report.cluster.connection import Answer, Connection, Peek, RequestError
 from report.cluster.limits import MAX_OBJECTS
 from report.cluster.packed import Packed
-from report.cluster.pages import Page, decode_page
+from report.cluster.pages import Page, PageDecoder
 from report.cluster.prefetching import Prefetcher
 from report.cluster.reading import Kind, Unreadable
-from report.cluster.sharing import SharedParts
 
 PAGE_SIZE = 500
 MAX_STARTS = 3
@@ -39,11 +38,10 @@ def list_all(connection: Connection, path: str, kind: Kind[Any], progress: Calla
 
 
 def _list_once(connection: Connection, path: str, kind: Kind[Any], progress: Callable[[int], None]) -> Listed:
-    listed, parts = None, SharedParts()
+    listed = None
     for page in _pages(connection, path, kind, asked=partial(progress, 0)):
         listed = listed or Listed(page.date)
         for found in page.body.objects:
-            parts.share(found)
             (listed.unreadable if isinstance(found, Unreadable) else listed.items).append(found)
         if (count := len(listed.items) + len(listed.unreadable)) > MAX_OBJECTS:
             raise RequestError(f"there are more than {MAX_OBJECTS:,}", "Delete those that have finished")
@@ -55,11 +53,13 @@ def _list_once(connection: Connection, path: str, kind: Kind[Any], progress: Cal
 def _pages(
     connection: Connection, path: str, kind: Kind[Any], asked: Callable[[], None]
 ) -> Iterator[Answer[Page]]:
+    decoder = PageDecoder(kind)
+
     def url(token: str | None) -> str:
         return f"{path}?{urlencode({'limit': PAGE_SIZE, **({'continue': token} if token else {})})}"
 
     def fetch(token: str | None, peek: Peek) -> Answer[Packed]:
-        return connection.try_once(url(token), peek)
+        return connection.try_once(url(token), accept=decoder.accepted, peek=peek)
 
     token: str | None = None
     seen: set[str] = set()
@@ -67,9 +67,7 @@ def _pages(
     try:
         asked()
         while True:
-            page = connection.get(
-                url(token), partial(decode_page, kind=kind), first_try=partial(ahead.take, token)
-            )
+            page = connection.get(url(token), decoder.decode, first_try=partial(ahead.take, token))
             if not (token := page.body.token):
                 break
             if token in seen or len(seen) > MAX_OBJECTS // 100:

@@ -4,7 +4,6 @@ Pages wait here as they came, packed. These threads do so little that they hardl
 from the reader. Each makes one try; whatever fails is the reader's to try again.
 """
 
-import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,13 +11,13 @@ from concurrent.futures import Future
 from report.cluster.connection import Answer, Peek
 from report.cluster.limits import MIB
 from report.cluster.packed import Packed
+from report.cluster.pages import likely_token
 
 Fetch = Callable[[str | None, Peek], Answer[Packed]]  # The page of a token.
 
 MAX_UNDER_WAY = 2
 MAX_WAITING = 32  # Pages.
 MAX_WAITING_BYTES = 8 * MIB
-_TOKEN_BEFORE_ITEMS = re.compile(rb'[^\[]{0,200}"continue":"([\w=-]+)"')
 
 
 class Prefetcher:
@@ -77,5 +76,5 @@ class Prefetcher:
         )
 
     def _peek(self, start: bytes) -> None:
-        if found := _TOKEN_BEFORE_ITEMS.match(start):
-            self._ask_for(found[1].decode())
+        if token := likely_token(start):
+            self._ask_for(token)

@@ -1,41 +1,45 @@
 """Load the libraries of the later steps while the job waits for the API server.
 
-They take a fifth of a run's CPU time. Nothing depends on this: what is not loaded here is when it is needed.
+They take a sixth of a run's CPU time. Nothing depends on this: what is not loaded here is when it is needed.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from report.cluster.reading import PODS
+from report.cluster.reading import NODES, PODS
 from report.history.location import parse_location
 from report.settings import Settings
 from report.steps.reading import Progress
+from report.workloads.spark.objects import APPLICATIONS
 
 
 def with_preloading(settings: Settings, progress: Progress | None) -> Progress:
-    """It loads when it is first told of pods: the rest of that long list is fetched meanwhile."""
-    is_due = True
+    """Progress is first told of a list when it has been asked for. Each long one has its share to load."""
+    shares: dict[str, Callable[[], object]] = {
+        NODES.resource: partial(import_module, "report.cluster.protobuf_pods"),
+        PODS.resource: partial(_load_history, settings),
+        APPLICATIONS.resource: _load_rendering,
+    }
 
     def watch(resource: str, count: int) -> None:
-        nonlocal is_due
         if progress:
             progress(resource, count)
-        if is_due and resource == PODS.resource:
-            is_due = False
-            _load(settings)
+        if load := shares.pop(resource, None):
+            with suppress(Exception):  # The step that needs it meets the same fault, and tells of it.
+                load()
 
     return watch
 
 
-def _load(settings: Settings) -> None:
-    with suppress(Exception):  # The step that needs it meets the same fault, and tells of it.
-        import_module("report.steps.tidying")  # It uses all the other steps.
-        location = parse_location(settings.database)
-        if isinstance(location, Path):
-            import_module("sqlalchemy.dialects.sqlite")
-            import_module("sqlite3")
-        elif not isinstance(location, tuple):
-            import_module("sqlalchemy.dialects.postgresql")
-            import_module("psycopg")
-        import_module("report.render.html").compile_latest_page()
+def _load_history(settings: Settings) -> None:
+    import_module("report.steps.storing")
+    is_sqlite = isinstance(parse_location(settings.database), Path | tuple)
+    import_module("sqlalchemy.dialects.sqlite" if is_sqlite else "psycopg")
+
+
+def _load_rendering() -> None:
+    import_module("report.steps.tidying")  # It uses all the other steps.
+    import_module("report.render.html").compile_latest_page()

@@ -1,0 +1,169 @@
+"""The typed subset of a pod as protobuf messages. Types come from the structs; only the numbers are here.
+
+They are those of k8s.io/api's core/v1 and apimachinery's meta/v1, which never change or reuse one.
+"""
+
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from msgspec import Struct, inspect
+
+from report.cluster import objects as api
+
+_Field = descriptor_pb2.FieldDescriptorProto
+
+
+class PodList(Struct):
+    metadata: "ListMetadata"
+    items: tuple[api.Pod, ...]
+
+
+class ListMetadata(Struct):
+    token: str
+
+
+class TypeMetadata(Struct):
+    kind: str
+
+
+class Envelope(Struct):
+    type_metadata: TypeMetadata
+    content: PodList
+
+
+# Messages that stand for a plainer value in JSON.
+class Time(Struct):
+    seconds: int
+
+
+class Amount(Struct):
+    text: str
+
+
+class TextEntry(Struct):
+    key: str
+    value: str
+
+
+class AmountEntry(Struct):
+    key: str
+    value: Amount
+
+
+class VolumeEntry(Struct):
+    """The sources are one level down. The name is left out, as `Pod` does."""
+
+    source: api.Volume
+
+
+NUMBERS: dict[type, dict[str, int]] = {
+    Envelope: {"type_metadata": 1, "content": 2},
+    TypeMetadata: {"kind": 2},
+    PodList: {"metadata": 1, "items": 2},
+    ListMetadata: {"token": 3},
+    Time: {"seconds": 1},
+    Amount: {"text": 1},
+    TextEntry: {"key": 1, "value": 2},
+    AmountEntry: {"key": 1, "value": 2},
+    VolumeEntry: {"source": 2},
+    api.Pod: {"metadata": 1, "spec": 2, "status": 3},
+    api.Metadata: {
+        "name": 1, "generate_name": 2, "namespace": 3, "uid": 5, "creation_timestamp": 8,
+        "deletion_timestamp": 9, "labels": 11, "annotations": 12, "owner_references": 13,
+    },
+    api.OwnerReference: {"kind": 1, "name": 3, "uid": 4, "api_version": 5, "controller": 6},
+    api.PodSpec: {
+        "volumes": 1, "containers": 2, "active_deadline_seconds": 5, "node_selector": 7, "node_name": 10,
+        "host_network": 11, "affinity": 18, "scheduler_name": 19, "init_containers": 20, "tolerations": 22,
+        "priority_class_name": 24, "priority": 25, "overhead": 32, "topology_spread_constraints": 33,
+        "scheduling_gates": 38, "resource_claims": 39, "resources": 40,
+    },
+    api.Volume: {
+        "gce_persistent_disk": 3, "aws_elastic_block_store": 4, "iscsi": 8, "persistent_volume_claim": 10,
+        "rbd": 11, "cinder": 13, "azure_file": 18, "vsphere_volume": 20, "azure_disk": 22,
+        "portworx_volume": 24, "ephemeral": 29,
+    },
+    api.Present: {},
+    api.Named: {"name": 1},
+    api.Container: {"name": 1, "ports": 6, "resources": 8, "restart_policy": 24},
+    api.ContainerPort: {"host_port": 2, "container_port": 3, "protocol": 4, "host_ip": 5},
+    api.Resources: {"limits": 1, "requests": 2},
+    api.Affinity: {"node_affinity": 1, "pod_affinity": 2, "pod_anti_affinity": 3},
+    api.NodeAffinity: {"required": 1},
+    api.NodeSelector: {"node_selector_terms": 1},
+    api.NodeSelectorTerm: {"match_expressions": 1, "match_fields": 2},
+    api.Requirement: {"key": 1, "operator": 2, "values": 3},
+    api.PodAffinity: {"required": 1},
+    api.PodAffinityTerm: {
+        "label_selector": 1, "namespaces": 2, "topology_key": 3, "namespace_selector": 4,
+        "match_label_keys": 5, "mismatch_label_keys": 6,
+    },
+    api.LabelSelector: {"match_labels": 1, "match_expressions": 2},
+    api.Toleration: {"key": 1, "operator": 2, "value": 3, "effect": 4},
+    api.SpreadConstraint: {
+        "max_skew": 1, "topology_key": 2, "when_unsatisfiable": 3, "label_selector": 4, "min_domains": 5,
+        "node_affinity_policy": 6, "node_taints_policy": 7, "match_label_keys": 8,
+    },
+    api.PodStatus: {
+        "phase": 1, "conditions": 2, "start_time": 7, "container_statuses": 8, "init_container_statuses": 10,
+        "nominated_node_name": 11,
+    },
+    api.PodCondition: {"type": 1, "status": 2, "last_transition_time": 4, "reason": 5, "message": 6},
+    api.ContainerStatus: {"name": 1, "state": 2, "allocated_resources": 10, "resources": 11},
+    api.ContainerState: {"terminated": 3},
+    api.Terminated: {"started_at": 5, "finished_at": 6},
+}  # fmt: skip
+
+_SCALARS = {
+    inspect.StrType: _Field.TYPE_STRING,
+    inspect.IntType: _Field.TYPE_INT64,  # On the wire, an int32 is the same.
+    inspect.BoolType: _Field.TYPE_BOOL,
+}
+
+
+def fields_of(struct: type) -> dict[str, inspect.Type]:
+    """The type of each field that has a number, with None left out of it."""
+    return {
+        field.name: _without_none(field.type)
+        for field in _STRUCTS[struct].fields
+        if field.name in NUMBERS[struct]
+    }
+
+
+def _without_none(shape: inspect.Type) -> inspect.Type:
+    return shape.types[0] if isinstance(shape, inspect.UnionType) else shape
+
+
+def _message_for(shape: inspect.Type) -> type:
+    if isinstance(shape, inspect.StructType):
+        return VolumeEntry if shape.cls is api.Volume else shape.cls
+    if isinstance(shape, inspect.DictType):
+        return AmountEntry
+    assert isinstance(shape, inspect.DateTimeType)
+    return Time
+
+
+def _message_types(*structs: type) -> list[Any]:
+    file = descriptor_pb2.FileDescriptorProto(name="pods.proto", syntax="proto2")
+    for struct, numbers in NUMBERS.items():
+        message = file.message_type.add(name=struct.__name__)
+        for name, shape in fields_of(struct).items():
+            many = isinstance(shape, inspect.VarTupleType | inspect.DictType)
+            label = _Field.LABEL_REPEATED if many else _Field.LABEL_OPTIONAL
+            field = message.field.add(name=name, number=numbers[name], label=label)
+            item = shape.item_type if isinstance(shape, inspect.VarTupleType) else shape
+            if type(item) in _SCALARS:
+                field.type = _SCALARS[type(item)]
+            elif isinstance(item, inspect.DictType) and isinstance(item.value_type, inspect.StrType):
+                field.type = _Field.TYPE_BYTES  # Each a TextEntry. Most repeat, and are parsed only once.
+            else:
+                field.type_name = "." + (api.Volume if struct is VolumeEntry else _message_for(item)).__name__
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return [
+        message_factory.GetMessageClass(pool.FindMessageTypeByName(struct.__name__)) for struct in structs
+    ]
+
+
+_STRUCTS: dict[type, Any] = dict(zip(NUMBERS, inspect.multi_type_info(NUMBERS), strict=True))
+EnvelopeMessage, TextEntryMessage = _message_types(Envelope, TextEntry)

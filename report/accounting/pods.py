@@ -74,12 +74,16 @@ def _sizing_parts(pod: Pod) -> tuple[object, ...]:
 
 
 def _sizing_inputs(pod: Pod) -> bytes:
+    """Without the containers' names and ports, so that different workloads of one size are the same."""
     spec, status = pod.spec, pod.status
-    granted = [
-        (found.name, found.resources, found.allocated_resources)
+    granted = {
+        found.name: (found.resources, found.allocated_resources)
         for found in status.container_statuses + status.init_container_statuses
+    }
+    containers = [
+        [(found.resources, found.restart_policy, granted.get(found.name)) for found in part]
+        for part in (spec.containers, spec.init_containers)
     ]
-    resize = status.condition("PodResizePending")
     return msgspec.json.encode(
-        (spec.containers, spec.init_containers, spec.resources, spec.overhead, granted, resize)
+        (containers, spec.resources, spec.overhead, status.condition("PodResizePending"))
     )

@@ -113,8 +113,9 @@ def roll_up(connection: Connection, cluster: Cluster) -> None:
     """Summarise the hours that are over. Only whole snapshots count: a filtered one would pull a mean down."""
     until = cluster.last_at - cluster.last_at % HOUR
     if until > cluster.rolled_until:
-        _roll_up(connection, cluster, until, schema.node_samples, schema.node_hours)
-        _roll_up(connection, cluster, until, schema.namespace_samples, schema.namespace_hours)
+        if cluster.first_at < until:
+            _roll_up(connection, cluster, until, schema.node_samples, schema.node_hours)
+            _roll_up(connection, cluster, until, schema.namespace_samples, schema.namespace_hours)
         cluster.rolled_until = until
 
 

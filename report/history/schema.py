@@ -20,7 +20,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    text,
+    event,
 )
 
 metadata = MetaData()
@@ -247,12 +247,11 @@ pod_lifetimes = _owned(
     *_lifetime_columns(),
     Index("census_pod_lifetimes_end", "cluster_id", "ended_at"),
     Index("census_pod_lifetimes_uid", "uid"),
-    Index(
-        "census_pod_lifetimes_run",
-        "run_id",
-        sqlite_where=text("run_id IS NOT NULL"),
-        postgresql_where=text("run_id IS NOT NULL"),
-    ),
+)
+# As text, since an Index with a condition would import both databases' dialects in every run.
+_RUN_INDEX = "CREATE INDEX census_pod_lifetimes_run ON census_pod_lifetimes (run_id) WHERE run_id IS NOT NULL"
+event.listen(
+    pod_lifetimes, "after_create", lambda _table, connection, **_: connection.exec_driver_sql(_RUN_INDEX)
 )
 node_lifetimes = _owned(
     "census_node_lifetimes",

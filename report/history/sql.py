@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import islice
+from operator import itemgetter
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Table, bindparam
+from sqlalchemy import Connection, Date, Table, bindparam
 
 from report.history.schema import SECONDS
 
@@ -90,8 +91,14 @@ def batches(items: Iterable[T]) -> Iterator[Sequence[T]]:
 
 
 def insert_all(connection: Connection, table: Table, rows: Iterable[dict[str, Any]]) -> None:
+    """All rows have the same keys."""
+    has_dates = any(isinstance(column.type, Date) for column in table.c)  # SQLite's driver has no such type.
     for batch in batches(rows):
-        connection.execute(table.insert(), batch)
+        if has_dates:
+            connection.execute(table.insert(), batch)
+        else:
+            names = list(batch[0])
+            insert_tuples(connection, table, names, map(itemgetter(*names), batch))
 
 
 def insert_tuples(

@@ -1,6 +1,6 @@
 """The commonest table cells. A page has some 30,000, and as macros they took most of its time.
 
-Every value goes through `escape`. `macros.html` offers these beside its own.
+Text goes through `escape`; what is made of a number needs none. `macros.html` offers these beside its own.
 """
 
 from collections.abc import Callable
@@ -28,19 +28,22 @@ def _is_long(value: object) -> bool:
 
 def numeric(value: float | None, shown: str, absent: str = units.UNKNOWN) -> Markup:
     """The table sorts by `value`."""
+    return _numeric(value, escape(absent if value is None else shown))
+
+
+def _numeric(value: float | None, safe: str) -> Markup:
     if value is None:
-        return Markup(f'<td class="n quiet">{escape(absent)}</td>')
-    style = "n quiet" if value == 0 else "n"
-    return Markup(f'<td class="{style}" data-v="{escape(value)}">{escape(shown)}</td>')
+        return Markup(f'<td class="n quiet">{safe}</td>')
+    return Markup(f'<td class="{"n quiet" if value == 0 else "n"}" data-v="{+value}">{safe}</td>')
 
 
 @_remembered
 def number(value: float | None, decimals: int = 3) -> Markup:
-    return numeric(value, units.number_text(value, decimals))
+    return _numeric(value, units.number_text(value, decimals))
 
 
 def _worded_by(words: Callable[[float | None], str]) -> Callable[[float | None], Markup]:
-    return _remembered(lambda value: numeric(value, words(value)))
+    return _remembered(lambda value: _numeric(value, words(value)))
 
 
 fixed = _worded_by(units.fixed_text)
@@ -52,7 +55,7 @@ duration = _worded_by(units.duration_text)
 def bar(fraction: float) -> Markup:
     return Markup(
         '<svg width="40" height="8" aria-hidden="true"><rect class="track" width="40" height="8"/>'
-        f'<rect class="solid" width="{escape(width(fraction))}" height="8"/></svg>'
+        f'<rect class="solid" width="{width(fraction)}" height="8"/></svg>'
     )
 
 
@@ -60,5 +63,5 @@ def bar(fraction: float) -> Markup:
 def meter(fraction: float | None) -> Markup:
     if fraction is None:
         return numeric(None, "")
-    style, shown = "n over" if fraction > 1 else "n", escape(units.percent_text(fraction))
-    return Markup(f'<td class="{style}" data-v="{escape(fraction)}">{shown}{bar(fraction)}</td>')
+    style, shown = "n over" if fraction > 1 else "n", units.percent_text(fraction)
+    return Markup(f'<td class="{style}" data-v="{fraction}">{shown}{bar(fraction)}</td>')

@@ -20,8 +20,8 @@ def with_preloading(settings: Settings, progress: Progress | None) -> Progress:
     """Progress is first told of a list when it has been asked for. Each long one has its share to load."""
     shares: dict[str, Callable[[], object]] = {
         NODES.resource: partial(import_module, "report.cluster.protobuf_pods"),
-        PODS.resource: partial(_load_history, settings),
-        APPLICATIONS.resource: _load_rendering,
+        PODS.resource: partial(_load_database, settings),
+        APPLICATIONS.resource: _load_steps,
     }
 
     def watch(resource: str, count: int) -> None:
@@ -34,12 +34,12 @@ def with_preloading(settings: Settings, progress: Progress | None) -> Progress:
     return watch
 
 
-def _load_history(settings: Settings) -> None:
-    import_module("report.steps.storing")
+def _load_database(settings: Settings) -> None:
+    import_module("report.history.database")
     is_sqlite = isinstance(parse_location(settings.database), Path | tuple)
     import_module("sqlalchemy.dialects.sqlite" if is_sqlite else "psycopg")
 
 
-def _load_rendering() -> None:
+def _load_steps() -> None:
     import_module("report.steps.tidying")  # It uses all the other steps.
     import_module("report.render.html").compile_latest_page()

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 
@@ -12,3 +13,4 @@ def tune_interpreter() -> None:
     atexit.register(gc.freeze)  # Nor need the last one look at them.
     # A thread that fetches a page needs the interpreter for a moment after each of its many small reads.
     sys.setswitchinterval(0.0005)
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every installed package.

@@ -10,7 +10,7 @@ from benchmarks.speed.largest import scale
 parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
 parser.add_argument("benchmark", choices=["comparison", "largest"])
 parser.add_argument("--work", type=Path, default=Path("build/speed"), help="keeps the generated clusters")
-parser.add_argument("--rounds", type=int, default=3, help="of the comparison")
+parser.add_argument("--rounds", type=int, default=5, help="of the comparison")
 parser.add_argument("--nodes", type=int, nargs="+", default=[1250, 5000], help="sizes for `largest`")
 given = parser.parse_args()
 

@@ -17,28 +17,33 @@ from benchmarks.speed.cluster import PODS_PER_NODE
 from benchmarks.speed.manifests import SPARK_API
 from benchmarks.speed.measuring import census_run, machine, measure, require, typical
 from benchmarks.speed.real_server import filled_server
+from report.cluster.connection import JSON
+from report.cluster.pages import PageDecoder, likely_token
 from report.cluster.paging import PAGE_SIZE
+from report.cluster.reading import PODS
 
 RIVAL = "kube-resource-report==21.2.1"
 NODES = 500
 TIMES_FASTER, MAX_MEGABYTES = 8, 200
-_LISTS = [
-    *(f"/api/v1/{plural}" for plural in ("namespaces", "nodes", "pods", "resourcequotas")),
-    f"/apis/{SPARK_API}/sparkapplications",
-]
+PODS_PATH = "/api/v1/pods"
+_LISTS = {
+    **{f"/api/v1/{plural}": JSON for plural in ("namespaces", "nodes", "resourcequotas")},
+    PODS_PATH: PageDecoder(PODS).accepted,
+    f"/apis/{SPARK_API}/sparkapplications": JSON,
+}
 
 
 def compare(work, rounds):
     """Gives the targets that were missed. The contenders take turns, so that noise falls on all alike."""
     rival = _installed_rival(work)
     with filled_server(work, NODES) as server:
-        _, size = page_through(server, "/api/v1/pods")  # Also waits until the server's cache is full.
+        _, size = page_through(server, PODS_PATH, JSON)  # Also waits until the server's cache is full.
         print(f"{NODES} nodes, {NODES * PODS_PER_NODE} pods of {size / NODES / PODS_PER_NODE / 1000:.1f} kB")
         with tempfile.TemporaryDirectory(dir=work) as name:
             census_run("--kubeconfig", server.kubeconfig, into=Path(name), work=work)  # Writes the bytecode.
         costs, paging = defaultdict(list), []
         for _ in range(rounds):
-            paging.append(sum(page_through(server, path)[0] for path in _LISTS))
+            paging.append(sum(page_through(server, *each)[0] for each in _LISTS.items()))
             with tempfile.TemporaryDirectory(dir=work) as name:
                 for label, cost in _round(server, rival, Path(name), work):
                     costs[label].append(cost)
@@ -72,9 +77,9 @@ def _round(server, rival, folder, work):
     yield "kube-resource-report", cost
 
 
-def page_through(server, path):
+def page_through(server, path, accept):
     """Seconds spent waiting for the pages that a run asks for, and their bytes once unpacked."""
-    headers = {"Authorization": f"Bearer {server.token}", "Accept-Encoding": "gzip"}
+    headers = {"Authorization": f"Bearer {server.token}", "Accept": accept, "Accept-Encoding": "gzip"}
     seconds, size, query = 0, 0, {"limit": PAGE_SIZE}
     with urllib3.connection_from_url(server.url, ca_certs=str(server.ca_file), headers=headers) as pool:
         while True:
@@ -84,9 +89,10 @@ def page_through(server, path):
             require(answer.status, 200, f"as the status of {path}")
             body = gzip.decompress(answer.data) if "Content-Encoding" in answer.headers else answer.data
             size += len(body)
-            if not (token := re.search(rb'"continue":"([^"]+)"', body)):
+            late = re.search(rb'"continue":"([^"]+)"', body[-1000:])  # Custom resources end with it.
+            if not (token := likely_token(body) or (late and late[1].decode())):
                 return seconds, size
-            query["continue"] = token[1].decode()
+            query["continue"] = token
 
 
 def _installed_rival(work):

@@ -13,10 +13,10 @@ from http.client import responses
 from typing import Any, Generic, TypeVar
 
 import urllib3
-from kubernetes.client.rest import RESTClientObject
 from urllib3 import exceptions
 
 from report.cluster.credentials import Credentials
+from report.cluster.library import RESTClientObject
 from report.cluster.limits import MAX_PAGE_SIZE, MIB
 from report.cluster.packed import Packed
 from report.errors import ClusterError, UsageError

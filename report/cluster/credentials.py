@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from kubernetes.client import Configuration
-from kubernetes.config import ConfigException, load_incluster_config
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from report.cluster.exec_plugin import run_plugin
+from report.cluster.library import (
+    ConfigException,
+    Configuration,
+    KubeConfigLoader,
+    KubeConfigMerger,
+    load_incluster_config,
+)
 from report.errors import CensusError, ClusterError, UsageError, first_line
 from report.units import some_of
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import boto3
-from kubernetes.client import Configuration
 
 from report.aws import aws_client, aws_errors
 from report.cluster.credentials import Credentials
+from report.cluster.library import Configuration
 from report.errors import ClusterError
 
 GROUP = "kube-census"  # The one that deploy/clusterrole.yaml binds.

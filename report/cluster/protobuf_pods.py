@@ -21,7 +21,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 Convert = Callable[[Any], Any]
 
-_MAX_PODS_REMEMBERED = 5000  # Without a bound, parts that never repeat would be held twice.
+_MAX_PODS_REMEMBERED = 20_000  # Without a bound, parts that never repeat would be held twice.
 _LAST_SECOND = int(datetime(9999, 1, 1, tzinfo=UTC).timestamp())
 
 
@@ -72,12 +72,21 @@ class ProtobufPods:
         return pods, _text(envelope.content.metadata.token) or None
 
     def _pod(self, message: Any) -> Pod:
-        metadata, spec, status, time = message.metadata, message.spec, message.status, self._time
-        name, uid, node = _text(metadata.name), _text(metadata.uid), self._words[spec.node_name]
+        metadata, spec, status = message.metadata, message.spec, message.status
+        words, time = self._words, self._time
+        name, uid, node = _text(metadata.name), _text(metadata.uid), words[spec.node_name]
         created, started = time(metadata.creation_timestamp), time(status.start_time)
         labels = self._mappings[tuple(metadata.labels)]
         conditions = [
-            self._condition(found) for found in status.conditions if found.type in NEEDED_CONDITIONS
+            PodCondition(
+                type=words[kind],
+                status=words[found.status],
+                reason=words[found.reason],
+                message=words[found.message],
+                last_transition_time=time(found.last_transition_time),
+            )
+            for found in status.conditions
+            if (kind := found.type) in NEEDED_CONDITIONS
         ]
         for own in ("name", "uid", "creation_timestamp", "labels"):
             metadata.ClearField(own)
@@ -89,16 +98,6 @@ class ProtobufPods:
             metadata=replace(alike.metadata, name=name, uid=uid, creation_timestamp=created, labels=labels),
             spec=replace(alike.spec, node_name=node),
             status=replace(alike.status, start_time=started, conditions=tuple(conditions)),
-        )
-
-    def _condition(self, message: Any) -> PodCondition:
-        words = self._words
-        return PodCondition(
-            type=words[message.type],
-            status=words[message.status],
-            reason=words[message.reason],
-            message=words[message.message],
-            last_transition_time=self._time(message.last_transition_time),
         )
 
     def _shared(self, struct: type, message: Any) -> Any:

@@ -64,7 +64,7 @@ CapacityType = Annotated[str, AfterValidator(capacity_type_or_any)]
 
 class _Entry(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True, defer_build=True
     )
 
 

@@ -53,7 +53,7 @@ RoleArn = Annotated[str, _shaped(r"arn:[\w-]+:iam::\d+:role/\S+", "arn:aws:iam::
 
 
 class MailList(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     to: Addresses = Field(min_length=1)
     periods: Periods = ("week",)

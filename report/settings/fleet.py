@@ -23,7 +23,7 @@ ClusterName = Annotated[Text, AfterValidator(_plain_name)]
 class Member(BaseModel):
     """Each field but the name is the setting of that name, for this cluster."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
     name: ClusterName
     context: Text | None = None

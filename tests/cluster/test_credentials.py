@@ -3,11 +3,15 @@
 import base64
 import json
 import os
+import ssl
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlsplit
 
 import pytest
+import trustme
 from kubernetes.config import incluster_config
 
 from report.cluster.credentials import find_credentials
@@ -200,3 +204,50 @@ def test_a_kubeconfig_in_utf16_says_so(tmp_path):
     (tmp_path / "config").write_bytes("apiVersion: v1".encode("utf-16"))
     with pytest.raises(UsageError, match="not saved as UTF-8"):
         find_credentials(tmp_path / "config", None)
+
+
+def id_token(expiry):
+    claims = base64.urlsafe_b64encode(json.dumps({"exp": expiry}).encode()).decode().rstrip("=")
+    return f"e30.{claims}.e30"
+
+
+def test_an_expired_oidc_token_is_renewed_though_its_libraries_load_late(control_plane):
+    class Provider(BaseHTTPRequestHandler):
+        def do_GET(self):
+            tokens = {"access_token": "a", "id_token": id_token(2**32), "refresh_token": "next"}
+            body = json.dumps({"token_endpoint": issuer, **tokens}).encode()
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_response_only(200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def do_POST(self):
+            self.do_GET()
+
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with HTTPServer(("127.0.0.1", 0), Provider) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        issuer = f"https://127.0.0.1:{server.server_port}"
+        config = {
+            "client-id": "census",
+            "client-secret": "s",
+            "id-token": id_token(1),
+            "refresh-token": "first",
+            "idp-issuer-url": issuer,
+            "idp-certificate-authority-data": base64.b64encode(authority.cert_pem.bytes()).decode(),
+        }
+        kubeconfig = control_plane.write_kubeconfig({"auth-provider": {"name": "oidc", "config": config}})
+        script = (
+            "import sys, pathlib\n"
+            "from report.cluster.credentials import find_credentials\n"
+            "print(find_credentials(pathlib.Path(sys.argv[1]), None).load(5).api_key['BearerToken'])"
+        )
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            sent = subprocess.check_output([sys.executable, "-c", script, kubeconfig], text=True, env={})
+        finally:
+            server.shutdown()
+    assert sent == f"Bearer {id_token(2**32)}\n"
+    assert "refresh-token: next" in kubeconfig.read_text()

@@ -8,6 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from report.cluster.decoding import convert_object, decode_object
+from report.cluster.objects import Present, Volume
 from report.cluster.reading import NODES, PODS, Unreadable
 from report.cluster.sharing import SharedParts
 from tests.support.builders import T0, node, pod
@@ -133,4 +134,4 @@ def test_a_pod_keeps_only_the_conditions_and_volumes_that_count():
     found = decoded({"metadata": {"name": "a"}, "spec": {"volumes": volumes}, "status": status})
 
     assert [each.type for each in found.status.conditions] == ["PodScheduled", "Ready", "DisruptionTarget"]
-    assert [each.name for each in found.spec.volumes] == ["data"]
+    assert found.spec.volumes == (Volume(persistent_volume_claim=Present()),)

@@ -6,11 +6,20 @@ from datetime import UTC, datetime
 
 import pytest
 
-from report.cluster import connection, paging
+from report.cluster import connection, paging, prefetching
 from report.cluster.live import read_cluster
 from report.cluster.reading import NODES, PODS, QUOTAS
 from report.errors import ClusterError
-from tests.servers.faulty_proxy import cut_off, faulty_proxy, reset, rewritten, silent, status, trickling
+from tests.servers.faulty_proxy import (
+    cut_off,
+    faulty_proxy,
+    in_json,
+    reset,
+    rewritten,
+    silent,
+    status,
+    trickling,
+)
 from tests.servers.processes import free_ports, wait_until
 from tests.support.builders import node, pod
 from tests.support.widgets import WIDGETS, names
@@ -25,9 +34,11 @@ FAULTS = {
     "503": status(503),
     "reset": reset,
     "cut off": cut_off,
-    "half of the JSON": rewritten(lambda body: body[: len(body) // 2]),
+    "half of the body": rewritten(lambda body: body[: len(body) // 2]),
     "half of the gzip": rewritten(lambda body: gzip.compress(body)[:200], GZIP),
     "not gzip": rewritten(lambda body: body, GZIP),
+    "protobuf with nothing in it": rewritten(lambda _: b"k8s\0"),
+    "gzip without its end": rewritten(lambda body: gzip.compress(body)[:-4], GZIP),
     "a login page": rewritten(lambda _: b"<html>Sign in</html>"),
     "other JSON": rewritten(lambda _: b'{"message": "ok"}'),
     "nested without end": rewritten(lambda _: b'{"items": ' + b"[" * 200_000),
@@ -143,7 +154,7 @@ def test_null_items_are_an_empty_list(proxy):
 
 @pytest.mark.parametrize("spoilt", [rb"\ud800", rb"\u0000", b"\xff"])
 def test_text_that_cannot_be_stored_costs_no_pod(proxy, spoilt):
-    proxy.spoil("/pods", rewritten(lambda body: body.replace(b'"pod-0"', b'"pod-' + spoilt + b'"')))
+    proxy.spoil("/pods", in_json(lambda body: body.replace(b'"pod-0"', b'"pod-' + spoilt + b'"')))
     assert names(read(proxy), PODS) == ["pod-\ufffd", "pod-1", "pod-2"]
 
 
@@ -203,3 +214,33 @@ def test_a_first_page_that_is_fetched_again_is_not_joined_to_the_pages_of_its_fi
 
     proxy.spoil("/pods", change_and_cut_off, times=1)
     assert names(read(proxy, [PODS]), PODS) == ["pod-1", "pod-2", "pod-3"]
+
+
+@pytest.mark.parametrize("spoilt", [b"\0", b"\xff"])
+def test_after_odd_protobuf_the_list_goes_on_in_json(proxy, spoilt, monkeypatch):
+    monkeypatch.setattr(prefetching, "MAX_WAITING", 0)
+    proxy.spoil("/pods", rewritten(lambda body: body.replace(b"pod-0", b"pod-" + spoilt)), times=1)
+    assert names(read(proxy, [PODS]), PODS) == ALL_PODS
+    assert ["protobuf" in accepted for accepted in proxy.accepted] == [True, False, False]
+
+
+def test_gzip_in_several_members_is_one_page(proxy):
+    proxy.spoil("/pods", rewritten(lambda body: gzip.compress(body[:99]) + gzip.compress(body[99:]), GZIP))
+    assert names(read(proxy, [PODS]), PODS) == ALL_PODS
+
+
+@pytest.mark.parametrize("answer", [rewritten(lambda body: body), in_json()], ids=["protobuf", "JSON"])
+def test_pages_are_fetched_ahead_of_a_busy_reader_but_only_so_far(proxy, monkeypatch, answer):
+    monkeypatch.setattr(paging, "PAGE_SIZE", 1)
+    monkeypatch.setattr(prefetching, "MAX_WAITING", 2)
+    proxy.spoil("/pods", answer)
+    asked_meanwhile = []
+
+    def busy(_resource, count):
+        if not count:
+            wait_until(lambda: len(proxy.paths) >= 2, "the second page", seconds=10)
+            time.sleep(0.2)
+            asked_meanwhile.append(len(proxy.paths))
+
+    assert names(read(proxy, [PODS], progress=busy), PODS) == ALL_PODS
+    assert (asked_meanwhile, len(proxy.paths)) == ([2], 3)

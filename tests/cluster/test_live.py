@@ -69,7 +69,7 @@ def test_each_kind_is_one_paged_list_in_gzip(apiserver, monkeypatch):
     assert names(reading, PODS) == [f"pod-{number}" for number in range(5)]
     assert [path.partition("?")[0] for path in proxy.paths] == ["/api/v1/nodes", *["/api/v1/pods"] * 3]
     assert proxy.encodings == [None, "gzip", "gzip", None]
-    assert progress == [("nodes", 0), ("pods", 2), ("pods", 4), ("pods", 5)]
+    assert progress == [("nodes", 0), ("nodes", 0), ("pods", 0), ("pods", 2), ("pods", 4), ("pods", 5)]
 
 
 def test_a_forbidden_kind_is_unread_and_the_notice_names_verb_and_resource(apiserver):
@@ -139,7 +139,7 @@ def test_a_kind_served_only_in_an_unknown_version_is_unread_not_empty(apiserver)
     assert "served as v9" in notice.message
 
 
-def test_the_slow_generated_client_is_never_imported(apiserver):
+def test_the_slow_parts_of_the_library_are_never_imported(apiserver):
     script = (
         "import sys, pathlib\n"
         "from report.cluster import live, reading\n"
@@ -149,3 +149,15 @@ def test_the_slow_generated_client_is_never_imported(apiserver):
     modules = subprocess.check_output([sys.executable, "-c", script, apiserver.kubeconfig], text=True).split()
     assert "kubernetes.client.rest" in modules
     assert not {"kubernetes.client.api.core_v1_api", "kubernetes.client.models.v1_pod"} & set(modules)
+    assert not {"requests", "websocket", "oauthlib.oauth2"} & set(modules)
+
+
+def test_a_program_that_embeds_us_still_has_the_whole_library():
+    script = (
+        "import report.cluster.live, kubernetes\n"
+        "print(kubernetes.stream.stream.func.__name__, kubernetes.dynamic.DynamicClient.__name__)"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], text=True)
+        == "_websocket_request DynamicClient\n"
+    )

@@ -6,16 +6,16 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from sqlalchemy import inspect, select, text
 
 from report.errors import HistoryError
+from report.history import migrate
 from report.history.copying import copy_history
-from report.history.location import open_history
+from report.history.location import connect, open_history, parse_location
 from report.history.schema import metadata
 from tests.support.builders import listing, minutes, namespace, node, pod, stamp
 from tests.support.history import DAY, History
@@ -41,9 +41,48 @@ def contents(database):
         }
 
 
-def test_the_migrations_make_the_schema(history):
-    with history.database.reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+def layout(connection):
+    found = inspect(connection)
+
+    def of(table):
+        columns = [column | {"type": str(column["type"])} for column in found.get_columns(table)]
+        indexes = [
+            index
+            | {"dialect_options": {name: str(value) for name, value in index["dialect_options"].items()}}
+            for index in found.get_indexes(table)
+        ]
+        keys = (
+            found.get_pk_constraint(table),
+            found.get_foreign_keys(table),
+            found.get_unique_constraints(table),
+        )
+        return (
+            columns,
+            indexes,
+            keys,
+            found.get_table_options(table) if connection.dialect.name == "sqlite" else {},
+        )
+
+    version = connection.scalar(text("SELECT version_num FROM alembic_version"))
+    return version, {table: of(table) for table in found.get_table_names()}
+
+
+def test_the_migrations_make_the_same_tables_as_a_new_database_gets(database_url):
+    def made_by(make):
+        with closing(connect(parse_location(database_url), create=True, answer_seconds=None)) as database:
+            with pytest.raises(Undone) as undone:
+                database.change(lambda connection: (make(connection), undo(layout(connection))))
+            return undone.value.args[0]
+
+    class Undone(Exception):
+        pass
+
+    def undo(result):
+        raise Undone(result)
+
+    version, tables = made_by(migrate.run_migrations)
+    assert tables.keys() == {"alembic_version", *metadata.tables}
+    assert made_by(migrate.upgrade) == (version, tables)
 
 
 def test_a_newer_database_is_refused_untouched(history):

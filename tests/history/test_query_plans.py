@@ -1,6 +1,12 @@
+"""What SQLite does with our queries. A scan of a large table would make every run slower as history grows."""
+
+from sqlalchemy import Engine, event
+
 from report.history.billed_sql import pod_seconds
 from report.history.location import open_history
 from report.history.sql import Dialect
+from tests.support.builders import node, pod
+from tests.support.history import History
 
 
 def test_sqlite_does_not_scan_every_node_for_every_pod(tmp_path):
@@ -9,3 +15,26 @@ def test_sqlite_does_not_scan_every_node_for_every_pod(tmp_path):
         plan = [row.detail for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {query}")]
 
     assert [step.split()[0] for step in plan if step.split()[1:2] == ["m"] and "JOIN" in step] == ["SEARCH"]
+
+
+def test_thousands_of_new_pods_are_looked_up_and_not_scanned_for(tmp_path):
+    path, plans = str(tmp_path / "h.db"), []
+
+    def explain(_connection, cursor, statement, parameters, *_):
+        if statement.startswith("SELECT") and len(parameters) > 1000:
+            plans.extend(row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {statement}", parameters))
+
+    with open_history(path, create=True) as database:
+        history = History(database, path)
+        history.snapshot(0, node(), pod("gone"))
+        history.snapshot(5, node())
+        event.listen(Engine, "before_cursor_execute", explain)
+        try:
+            history.snapshot(10, node(), *(pod(f"pod{number}x") for number in range(5000)))
+        finally:
+            event.remove(Engine, "before_cursor_execute", explain)
+
+    assert {tuple(step.split()[:2]) for step in plans} == {
+        ("SEARCH", "census_pod_lifetimes"),
+        ("SEARCH", "census_owners"),
+    }

@@ -1,7 +1,11 @@
+import csv
+import io
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from report.render.formats import csv_text, plain
 from report.render.terminal import terminal_text
@@ -18,6 +22,7 @@ from tests.support.command import rows_of
         (True, "true"),
         (2.0, "2"),
         (0.1, "0.1"),
+        (-0.0, "0"),
         (-0.25, "-0.25"),
         (1e-7, "0.0000001"),
         (1e22, "10000000000000000000000"),
@@ -37,6 +42,23 @@ def test_text_that_a_spreadsheet_would_run_stays_text(text):
 
 def test_csv_is_rfc_4180():
     assert csv_text(Table(("a", "b"), [('say "hi", ü\nagain', None)])) == 'a,b\r\n"say ""hi"", ü\nagain",\r\n'
+
+
+CELLS = [st.text('a1 ,"\r\n.-=é', max_size=4), st.integers(-2, 2), st.floats(), st.booleans()]
+COLUMNS = st.sampled_from([*CELLS, st.one_of(CELLS)]).flatmap(
+    lambda cells: st.lists(st.none() | cells, min_size=4, max_size=4)
+)
+
+
+@given(st.lists(COLUMNS, min_size=1, max_size=3))
+def test_csv_is_what_the_standard_librarys_writer_makes_of_each_cell(columns):
+    def written(cell):
+        runs = isinstance(cell, str) and (cell[:1] in ("\r", "\n") or cell.lstrip()[:1] in ("=", "-"))
+        return f"'{cell}" if runs else plain(cell)
+
+    names, rows, expected = tuple("abc"[: len(columns)]), list(zip(*columns, strict=True)), io.StringIO()
+    csv.writer(expected).writerows([names, *(map(written, row) for row in rows)])
+    assert csv_text(Table(names, rows)) == expected.getvalue()
 
 
 def test_the_terminal_aligns_columns_and_spells_out_units():

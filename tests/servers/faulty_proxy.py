@@ -27,7 +27,7 @@ class FaultyProxy(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.kubeconfig = apiserver.write_kubeconfig({"token": apiserver.token}, server=self.url)
         self.upstream = urllib3.connection_from_url(apiserver.url, ca_certs=str(apiserver.ca_file))
-        self.rules, self.paths, self.encodings = [], [], []
+        self.rules, self.paths, self.accepted, self.encodings = [], [], [], []
         self.closing = threading.Event()
 
     def spoil(self, part, fault, *, times=float("inf")):
@@ -41,6 +41,7 @@ class Exchange(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.paths.append(self.path)
+        self.server.accepted.append(self.headers["Accept"])
         rule = next((rule for rule in self.server.rules if rule.times and rule.part in self.path), None)
         if rule:
             rule.times -= 1
@@ -53,8 +54,12 @@ class Exchange(BaseHTTPRequestHandler):
         kept = {name: answer.headers[name] for name in ("Content-Encoding", "Date") if name in answer.headers}
         self.answer(answer.status, answer.data, kept)
 
-    def ask_upstream(self, encoding="identity"):
-        headers = {"Authorization": self.headers.get("Authorization", ""), "Accept-Encoding": encoding}
+    def ask_upstream(self, encoding="identity", accept=None):
+        headers = {
+            "Authorization": self.headers.get("Authorization", ""),
+            "Accept": accept or self.headers.get("Accept", "*/*"),
+            "Accept-Encoding": encoding,
+        }
         return self.server.upstream.request("GET", self.path, headers=headers, decode_content=False)
 
     def answer(self, code, body, headers=()):
@@ -84,6 +89,13 @@ def status(code, headers=(), **fields):
 def rewritten(change, headers=()):
     """The real answer's bytes, passed through `change`."""
     return lambda exchange: exchange.answer(200, change(exchange.ask_upstream().data), headers)
+
+
+def in_json(change=lambda body: body):
+    """As from a server that knows no protobuf."""
+    return lambda exchange: exchange.answer(
+        200, change(exchange.ask_upstream(accept="application/json").data)
+    )
 
 
 def cut_off(exchange):

@@ -1,0 +1,198 @@
+"""Pods from protobuf are the pods from JSON, by a real API server's own two answers."""
+
+import json
+from collections import defaultdict
+
+import msgspec
+import pytest
+import urllib3
+from hypothesis import given
+from hypothesis import strategies as st
+
+from report.cluster import objects
+from report.cluster.pages import PageDecoder, likely_token
+from report.cluster.protobuf_schema import NUMBERS
+from report.cluster.reading import PODS
+from tests.support.builders import pod
+from tests.support.readings import case
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+RULE = {"key": "tier", "operator": "In", "values": ["web", "batch"]}
+SELECTOR = {"matchLabels": {"app": "a"}, "matchExpressions": [RULE]}
+TERM = {
+    "labelSelector": SELECTOR,
+    "namespaces": ["other"],
+    "namespaceSelector": {},
+    "topologyKey": "zone",
+    "matchLabelKeys": ["same"],
+    "mismatchLabelKeys": ["differs"],
+}
+RESOURCES = {"requests": {"cpu": "250m", "memory": "1.5Gi"}, "limits": {"memory": "2Gi"}}
+VOLUMES = {
+    "persistentVolumeClaim": {"claimName": "c"},
+    "ephemeral": {
+        "volumeClaimTemplate": {
+            "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+        }
+    },
+    "awsElasticBlockStore": {"volumeID": "v"},
+    "azureDisk": {"diskName": "d", "diskURI": "https://disk.example/d"},
+    "azureFile": {"secretName": "s", "shareName": "s"},
+    "cinder": {"volumeID": "v"},
+    "gcePersistentDisk": {"pdName": "p"},
+    "iscsi": {"targetPortal": "127.0.0.1", "iqn": "iqn.2026-01.example:a", "lun": 0},
+    "portworxVolume": {"volumeID": "v"},
+    "rbd": {"monitors": ["m"], "image": "i"},
+    "vsphereVolume": {"volumePath": "p"},
+    "emptyDir": {},
+}
+ENDED = {"exitCode": 0, "startedAt": "2026-03-02T12:00:01Z", "finishedAt": "1970-01-01T00:00:00Z"}
+STATUS = {"image": "i", "imageID": "", "ready": False, "restartCount": 0, "state": {"terminated": ENDED}}
+PORT = {"containerPort": 80, "hostPort": 80, "hostIP": "127.0.0.1", "protocol": "UDP"}
+EVERYTHING = {
+    "apiVersion": "v1",
+    "kind": "Pod",
+    "metadata": {
+        "name": "everything",
+        "generateName": "every-",
+        "namespace": "full",
+        "labels": {"app": "a", "empty": ""},
+        "annotations": {"note": "ünï\ncode", "kubectl.kubernetes.io/last-applied-configuration": "{}"},
+        "ownerReferences": [{"apiVersion": "v1", "kind": "Job", "name": "j", "uid": "u", "controller": True}],
+    },
+    "spec": {
+        "nodeName": "node",
+        "containers": [{"name": "main", "image": "i", "resources": RESOURCES, "ports": [PORT]}],
+        "initContainers": [{"name": "side", "image": "i", "restartPolicy": "Always"}],
+        "resources": {"requests": {"cpu": "1"}},
+        "overhead": {"cpu": "10m"},
+        "schedulerName": "yunikorn",
+        "priority": -5,
+        "priorityClassName": "low",
+        "activeDeadlineSeconds": 60,
+        "hostNetwork": True,
+        "nodeSelector": {"pool": "a"},
+        "affinity": {
+            "nodeAffinity": {
+                REQUIRED: {
+                    "nodeSelectorTerms": [
+                        {"matchExpressions": [RULE]},
+                        {"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["n"]}]},
+                    ]
+                }
+            },
+            "podAffinity": {REQUIRED: [TERM]},
+            "podAntiAffinity": {REQUIRED: [TERM | {"topologyKey": "rack"}]},
+        },
+        "tolerations": [{"key": "k", "operator": "Equal", "value": "v", "effect": "NoSchedule"}],
+        "topologySpreadConstraints": [
+            {
+                "maxSkew": 2,
+                "topologyKey": "zone",
+                "whenUnsatisfiable": "DoNotSchedule",
+                "labelSelector": SELECTOR,
+                "minDomains": 3,
+                "nodeAffinityPolicy": "Ignore",
+                "nodeTaintsPolicy": "Honor",
+                "matchLabelKeys": ["same"],
+            }
+        ],
+        "volumes": [{"name": source.lower(), source: value} for source, value in VOLUMES.items()],
+        "resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}],
+    },
+    "status": {
+        "phase": "Running",
+        "startTime": "2026-03-02T12:00:00Z",
+        "conditions": [
+            {"type": "Initialized", "status": "True"},
+            {"type": "PodScheduled", "status": "True"},
+            {"type": "Ready", "status": "False", "reason": "r", "message": "m"}
+            | {"lastTransitionTime": "2026-03-02T12:00:02Z"},
+        ],
+        "containerStatuses": [
+            STATUS | {"name": "main", "resources": RESOURCES, "allocatedResources": {"cpu": "1"}}
+        ],
+        "initContainerStatuses": [STATUS | {"name": "side"}],
+    },
+}
+GATED = pod(
+    "gated", node=None, spec={"schedulingGates": [{"name": "wait"}]}, status={"nominatedNodeName": "n"}
+)
+
+
+def answer(apiserver, accept, **query):
+    headers = {"Authorization": f"Bearer {apiserver.token}", "Accept": accept}
+    with urllib3.connection_from_url(apiserver.url, ca_certs=str(apiserver.ca_file)) as pool:
+        return pool.request("GET", "/api/v1/pods", fields=query, headers=headers).data
+
+
+def in_both_formats(apiserver):
+    bodies = [answer(apiserver, accept) for accept in (PageDecoder(PODS).accepted, "application/json")]
+    assert [body[:1] for body in bodies] == [b"k", b"{"]
+    return [list(PageDecoder(PODS).decode(body).objects) for body in bodies]
+
+
+def note_set_fields(value, found):
+    if isinstance(value, tuple | list):
+        for item in value:
+            note_set_fields(item, found)
+    elif isinstance(value, msgspec.Struct):
+        blank = type(value)()
+        for name in value.__struct_fields__:
+            if getattr(value, name) != getattr(blank, name):
+                found[type(value)].add(name)
+                note_set_fields(getattr(value, name), found)
+
+
+def test_every_field_of_a_pod_is_the_same(apiserver):
+    for item in (EVERYTHING, GATED):
+        apiserver.create(item)
+    apiserver.request("DELETE", apiserver.path_of(EVERYTHING), {"gracePeriodSeconds": 600})
+
+    from_protobuf, from_json = in_both_formats(apiserver)
+    assert from_protobuf == from_json
+
+    # A field that is added to the structs must get a number, and a value above.
+    note_set_fields(from_protobuf, found := defaultdict(set))
+    found[objects.Volume].add("name")
+    structs = [
+        struct for struct in NUMBERS if struct.__module__ == objects.__name__ and struct.__struct_fields__
+    ]
+    assert found == {struct: set(struct.__struct_fields__) for struct in structs}
+
+
+def test_the_pods_of_the_cases_are_the_same_and_share_their_parts(apiserver):
+    items = [item for item in case("pending.json")["items"] if item["kind"] == "Pod"]
+    for item in items:
+        apiserver.create(item)
+    from_protobuf, from_json = in_both_formats(apiserver)
+    assert from_protobuf == from_json
+    assert len(from_protobuf) == len(items)
+    assert len({id(item.spec.containers) for item in from_protobuf}) < len(items)
+
+
+def test_the_next_pages_token_is_seen_in_the_first_bytes(apiserver):
+    for name in ("a" * 200, "b"):  # Its length takes two bytes.
+        apiserver.create(pod(name))
+    body = answer(apiserver, PageDecoder(PODS).accepted, limit=1)
+    token = json.loads(answer(apiserver, "application/json", limit=1))["metadata"]["continue"]
+    assert likely_token(body[:1024]) == PageDecoder(PODS).decode(body).token
+    assert likely_token(body[:1024])[-200:] == token[-200:]
+
+
+def test_a_damaged_page_is_refused_or_gives_storable_pods(apiserver):
+    apiserver.create(EVERYTHING)
+    body = answer(apiserver, PageDecoder(PODS).accepted)
+    for length in range(4, len(body) - 4, 97):  # The envelope ends with two empty fields.
+        with pytest.raises(ValueError, match="not "):
+            PageDecoder(PODS).decode(body[:length])
+
+    @given(st.integers(4, len(body) - 1), st.sampled_from([b"\0", b"\xff", b"\x7f", b"\x01"]))
+    def check(place, byte):
+        try:
+            page = PageDecoder(PODS).decode(body[:place] + byte + body[place + 1 :])
+        except ValueError:
+            return
+        assert b"\\u0000" not in msgspec.json.encode(list(page.objects))
+
+    check()

@@ -109,3 +109,24 @@ def test_every_setting_is_documented():
     docs = " ".join(page.read_text() for page in (Path(__file__).parents[1] / "docs").rglob("*.md"))
 
     assert [name for name in Settings.model_fields if f"`{name}`" not in docs] == []
+
+
+def test_anything_nested_in_a_variable_is_json_and_other_text_stays_as_it_is(monkeypatch):
+    monkeypatch.setenv("CENSUS_NAMESPACE_TEAMS", '{"etl-*": "data"}')
+    monkeypatch.setenv("CENSUS_RATES", '{"core_hour": 0.03, "gib_hour": 0.004}')
+    monkeypatch.setenv("CENSUS_COST_WEIGHTS", '{"cpu": 2}')
+    monkeypatch.setenv("CENSUS_PRICES", "null")
+    monkeypatch.setenv("census_currency", "EUR")
+    monkeypatch.setenv("CENSUS_CLUSTER", "null")
+    settings = load_settings({})
+
+    assert (settings.namespace_teams, settings.rates[0].core_hour) == ({"etl-*": "data"}, 0.03)
+    assert (settings.cost_weights.cpu, settings.prices) == (2, None)
+    assert (settings.currency, settings.cluster) == ("EUR", "null")
+
+
+def test_a_variable_that_is_not_json_is_named_and_not_quoted(monkeypatch):
+    monkeypatch.setenv("CENSUS_MAIL_LISTS", "{hunter2")
+    with pytest.raises(UsageError, match=r"^CENSUS_MAIL_LISTS is not valid JSON\. Correct it") as refused:
+        load_settings({})
+    assert "hunter2" not in str(refused.value)

@@ -5,7 +5,7 @@ from sqlalchemy import Engine, event
 from report.history.billed_sql import pod_seconds
 from report.history.location import open_history
 from report.history.sql import Dialect
-from tests.support.builders import node, pod
+from tests.support.builders import pod
 from tests.support.history import History
 
 
@@ -26,11 +26,11 @@ def test_thousands_of_new_pods_are_looked_up_and_not_scanned_for(tmp_path):
 
     with open_history(path, create=True) as database:
         history = History(database, path)
-        history.snapshot(0, node(), pod("gone"))
-        history.snapshot(5, node())
+        history.snapshot(0, pod("gone"))
+        history.snapshot(5)
         event.listen(Engine, "before_cursor_execute", explain)
         try:
-            history.snapshot(10, node(), *(pod(f"pod{number}x") for number in range(5000)))
+            history.snapshot(10, *(pod(f"pod{number}x") for number in range(5000)))
         finally:
             event.remove(Engine, "before_cursor_execute", explain)
 

@@ -12,6 +12,7 @@ import handler
 from report import job
 from report.errors import CensusError, UsageError
 from report.invocation.event import Request, parse_event
+from report.steps import tidying
 from tests.support.builders import minutes, stamp
 from tests.support.mail import CLUSTER, LEAD, SENDER, configure
 
@@ -115,7 +116,7 @@ def test_a_run_that_hangs_stops_before_lambda_does_and_leaves_nothing(on_lambda,
     (scratch := tmp_path / "scratch").mkdir()
     with monkeypatch.context() as hanging:
         hanging.setattr(tempfile, "tempdir", str(scratch))
-        hanging.setattr(job, "prune", lambda *_: time.sleep(120))  # Inside the snapshot's transaction.
+        hanging.setattr(tidying, "prune", lambda *_: time.sleep(120))  # Inside the snapshot's transaction.
         for seconds in (3.5, 0.5):
             with pytest.raises(CensusError, match="time ran out"):
                 handler.handler({}, context(seconds))

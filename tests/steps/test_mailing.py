@@ -219,7 +219,7 @@ def test_a_run_that_starts_while_another_is_sending_doubles_nothing(
         summaries.append(report.run(from_file="dump.json", complete=True, at=minutes(minute)))
 
     second = threading.Thread(target=run, args=[WEEK_END + later])
-    send_owed = report.job.send_owed
+    send_owed = mailing.send_owed
 
     def send_and_tell(*arguments, **options):
         def look(*arguments, **options):
@@ -237,7 +237,7 @@ def test_a_run_that_starts_while_another_is_sending_doubles_nothing(
             assert has_looked.wait(60)
         return post(*arguments)
 
-    monkeypatch.setattr(report.job, "send_owed", send_and_tell)
+    monkeypatch.setattr(mailing, "send_owed", send_and_tell)
     monkeypatch.setattr(mailing, "post", post_once_the_second_has_looked)
     run(WEEK_END)
     second.join()

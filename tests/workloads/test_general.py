@@ -77,6 +77,12 @@ def test_a_static_pod_loses_its_nodes_name():
     assert workload_of(census, "etcd-node-a") == workload_of(census, "etcd-node-b") == ("StaticPod", "etcd")
 
 
+@pytest.mark.parametrize("owners", [[], [owner("Node", "node-a")]], ids=["bare", "static"])
+def test_neighbours_that_differ_only_in_name_keep_their_own_workloads(owners):
+    census = census_of([labelled(name, {}, owners=owners) for name in ("dns", "etcd")])
+    assert [workload_of(census, name)[1] for name in ("dns", "etcd")] == ["dns", "etcd"]
+
+
 def test_a_generated_bare_pod_goes_by_its_prefix_even_when_finished():
     found = pod("probeaaaaa", phase="Succeeded", metadata={"generateName": "probe"})
     assert workload_of(census_of([found]), "probeaaaaa") == ("Pod", "probe")

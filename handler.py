@@ -1,5 +1,6 @@
 """AWS Lambda entry points. Each imports only what it needs: a link must not wait for the job's libraries."""
 
+import gc
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +14,10 @@ def handler(event: object, context: object) -> Mapping[str, Any]:
 
     log_to_stderr()
     tune_interpreter()
-    return invoke(event, context)
+    try:
+        return invoke(event, context)
+    finally:
+        gc.collect()  # Collections are rare during a run, and a warm instance would pile up its runs' cycles.
 
 
 def link(event: Mapping[str, Any], context: object) -> Mapping[str, Any]:

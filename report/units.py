@@ -15,13 +15,13 @@ def number_text(number: float | None, decimals: int = 3) -> str:
     """Three decimals show every millicore, so columns of cores add up as displayed."""
     if number is None:
         return UNKNOWN
-    text = f"{number:,.{decimals}f}"
+    text = f"{number:z,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
 def fixed_text(amount: float | None, decimals: int = 2) -> str:
     """With all its decimals, so that a column lines up."""
-    return UNKNOWN if amount is None else f"{amount:,.{decimals}f}"
+    return UNKNOWN if amount is None else f"{amount:z,.{decimals}f}"
 
 
 def bytes_text(amount: float | None) -> str:

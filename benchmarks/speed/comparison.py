@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -24,6 +25,9 @@ from report.cluster.reading import PODS
 
 RIVAL = "kube-resource-report==21.2.1"
 NODES = 500
+OUR_RUNS = (
+    3  # Of each sort in a round. They are short, so a shared host's noise does not even out within one.
+)
 TIMES_FASTER, MAX_MEGABYTES = 8, 200
 PODS_PATH = "/api/v1/pods"
 _LISTS = {
@@ -49,7 +53,7 @@ def compare(work, rounds):
                     costs[label].append(cost)
                     print(f"  {label:22}{cost}   ({machine()})", flush=True)
 
-    print(f"Medians of {rounds}:\n  {'the server alone':22}{median(paging):6.1f} s")
+    print(f"Medians of {rounds} rounds:\n  {'the server alone':22}{median(paging):6.1f} s")
     theirs = typical(costs.pop(RIVAL.partition("=")[0]))
     print(f"  {'kube-resource-report':22}{theirs}")
     missed = []
@@ -63,8 +67,10 @@ def compare(work, rounds):
 
 
 def _round(server, rival, folder, work):
-    for label in ("first run", "later run"):
-        cost, totals = census_run("--kubeconfig", server.kubeconfig, into=folder / "ours", work=work)
+    for number, label in product(range(OUR_RUNS), ("first run", "later run")):
+        cost, totals = census_run(
+            "--kubeconfig", server.kubeconfig, into=folder / f"ours-{number}", work=work
+        )
         require(totals["node_count"], NODES, "nodes")
         yield label, cost
     # It would call each Ingress's host. Its other ways out, two registries, are off unless named.

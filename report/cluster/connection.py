@@ -3,9 +3,10 @@
 import io
 import math
 import ssl
+import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -181,30 +182,50 @@ def _tls_context(configuration: Any) -> ssl.SSLContext:
 
 
 def _read_body(response: Any, end: float, peek: Peek | None) -> Packed:
-    """Piece by piece, since a socket's timeout alone never stops an answer that trickles or has no end."""
     body = io.BytesIO()  # Joining a list would hold a large answer twice.
     is_gzip = response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
     try:
-        while piece := response.read1(MIB, decode_content=False):
-            body.write(piece)
-            if (
-                peek
-                and body.tell() <= MIB
-                and (start := Packed(body.getvalue(), is_gzip).start(_PEEK_LENGTH))
-            ):
-                peek(start)
-                peek = None
-            _refuse_if_too_large(body.tell())
-            if (seconds := end - time.monotonic()) <= 0:
-                raise TimeoutError
-            if response.connection and response.connection.sock:
-                response.connection.sock.settimeout(seconds)
+        with _cut_off_at(end, response):
+            # Small pieces only until the start is seen: each takes the interpreter from the job for a moment.
+            while piece := (response.read1 if peek else response.read)(MIB, decode_content=False):
+                body.write(piece)
+                _refuse_if_too_large(body.tell())
+                if peek and (
+                    (start := Packed(body.getvalue(), is_gzip).start(_PEEK_LENGTH)) or body.tell() > MIB
+                ):
+                    peek(start)
+                    peek = None
     except BaseException:
+        body.close()  # The error's traceback would keep it.
         response.close()
         raise
     finally:
         response.release_conn()
     return Packed(body.getvalue(), is_gzip)
+
+
+@contextmanager
+def _cut_off_at(end: float, response: Any) -> Iterator[None]:
+    """A socket's timeout alone never stops an answer that trickles or has no end."""
+    is_late = threading.Event()
+
+    def cut_off() -> None:
+        is_late.set()
+        with suppress(OSError, RuntimeError, ValueError):  # It has just ended by itself.
+            response.shutdown()
+
+    timer = threading.Timer(end - time.monotonic(), cut_off)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    except (exceptions.HTTPError, OSError):
+        if not is_late.is_set():
+            raise
+    finally:
+        timer.cancel()
+    if is_late.is_set():
+        raise TimeoutError
 
 
 def _transport_error(error: Exception, seconds: float) -> RequestError:

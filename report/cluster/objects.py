@@ -13,6 +13,8 @@ from msgspec.structs import replace
 Quantity = str | int | float
 ResourceList = dict[str, Quantity]
 
+# A copy of the whole manifest, secrets included, and often the largest part of an object. It is dropped.
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 NEEDED_CONDITIONS = frozenset({"PodScheduled", "Ready", "DisruptionTarget", "PodResizePending"})
 
 
@@ -41,8 +43,7 @@ class Metadata(ApiStruct):
 
     def __post_init__(self) -> None:
         self.namespace = self.namespace or "default"
-        # A copy of the whole manifest, secrets included, and often the largest part of an object.
-        self.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+        self.annotations.pop(LAST_APPLIED, None)
 
 
 class ApiObject(ApiStruct):

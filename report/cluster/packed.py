@@ -10,6 +10,7 @@ from report.cluster.limits import MIB
 
 _GZIP = 16 + zipping.MAX_WBITS
 _PIECE = 8 * MIB
+_MAX_MEMBERS = 100  # Servers send one. Each costs a copy of all that follows it.
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,11 @@ class Packed:
 
     def _pieces(self) -> Iterator[bytes]:
         unpacker, rest = zipping.decompressobj(_GZIP), self.content
+        members = 1
         while rest or not unpacker.eof:
             if unpacker.eof:  # A further gzip member follows.
+                if (members := members + 1) > _MAX_MEMBERS:
+                    raise ValueError("too many members")
                 unpacker = zipping.decompressobj(_GZIP)
             try:
                 piece = unpacker.decompress(rest, _PIECE)

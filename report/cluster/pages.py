@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
@@ -54,6 +54,7 @@ class PageDecoder:
     def __init__(self, kind: Kind[Any]) -> None:
         self._kind = kind
         self._parts = SharedParts()
+        self._protobuf: ProtobufPods | None = None
         # Only pods are many enough to matter. The server answers in JSON if it knows no better.
         self.accepted = f"{_PROTOBUF}, {JSON}" if kind is PODS else JSON
 
@@ -61,18 +62,22 @@ class PageDecoder:
         """Raises ValueError for a body that is cut off or is no list. Another try should ask for JSON."""
         if self._kind is PODS and body.startswith(_PROTOBUF_PREFIX):
             try:
-                return Page(*self._from_protobuf.decode(memoryview(body)[len(_PROTOBUF_PREFIX) :]))
+                return self._from_protobuf(memoryview(body)[len(_PROTOBUF_PREFIX) :])
             except ValueError:
                 self.accepted = JSON  # What one pod has, its replicas on later pages have too.
                 raise
         page = _from_json(body, self._kind)
         return Page(self._sharing(page.objects), page.token)
 
-    @cached_property
-    def _from_protobuf(self) -> "ProtobufPods":
+    def close(self) -> None:
+        if self._protobuf:
+            self._protobuf.forget()
+
+    def _from_protobuf(self, content: memoryview) -> Page:
         from report.cluster.protobuf_pods import ProtobufPods
 
-        return ProtobufPods()
+        self._protobuf = self._protobuf or ProtobufPods()
+        return Page(*self._protobuf.decode(content))
 
     def _sharing(self, objects: Iterable[Any]) -> Iterator[Any]:
         for found in objects:

@@ -82,4 +82,5 @@ def _pages(
             yield page
     finally:
         ahead.close()
+        decoder.close()
     yield page

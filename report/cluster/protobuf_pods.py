@@ -14,14 +14,15 @@ from msgspec import inspect
 from msgspec.structs import replace
 
 from report.cluster.decoding import fault_of
-from report.cluster.objects import NEEDED_CONDITIONS, Pod, PodCondition, Volume
+from report.cluster.objects import LAST_APPLIED, NEEDED_CONDITIONS, Pod, PodCondition, Volume
 from report.cluster.protobuf_schema import NUMBERS, EnvelopeMessage, TextEntryMessage, fields_of
 
 K = TypeVar("K")
 V = TypeVar("V")
 Convert = Callable[[Any], Any]
 
-_MAX_PODS_REMEMBERED = 20_000  # Without a bound, parts that never repeat would be held twice.
+_MAX_PODS_REMEMBERED = 5000  # Without a bound, parts that never repeat would be held twice.
+_DROPPED = TextEntryMessage(key=LAST_APPLIED).SerializeToString()  # How that annotation's entry starts.
 _LAST_SECOND = int(datetime(9999, 1, 1, tzinfo=UTC).timestamp())
 
 
@@ -54,10 +55,7 @@ class ProtobufPods:
     def decode(self, content: bytes | memoryview) -> tuple[list[Pod], str | None]:
         """The pods, and the next page's token. `content` is what follows the format's prefix."""
         if self._pods_since_clearing > _MAX_PODS_REMEMBERED:
-            self._pods_since_clearing = 0
-            memos: list[dict[Any, Any]] = [self._words, self._entries, self._mappings, self._times]
-            for kept in (*self._kept.values(), *memos):
-                kept.clear()
+            self.forget()
         try:
             envelope = EnvelopeMessage.FromString(content)
             if envelope.type_metadata.kind != "PodList" or not envelope.HasField("content"):
@@ -71,12 +69,22 @@ class ProtobufPods:
             raise ValueError("an unreadable pod")
         return pods, _text(envelope.content.metadata.token) or None
 
+    def forget(self) -> None:
+        """Call it after the last page: the memos are in a cycle, which a collection may not reach for long."""
+        self._pods_since_clearing = 0
+        memos: list[dict[Any, Any]] = [self._words, self._entries, self._mappings, self._times]
+        for kept in (*self._kept.values(), *memos):
+            kept.clear()
+
     def _pod(self, message: Any) -> Pod:
         metadata, spec, status = message.metadata, message.spec, message.status
         words, time = self._words, self._time
         name, uid, node = _text(metadata.name), _text(metadata.uid), words[spec.node_name]
         created, started = time(metadata.creation_timestamp), time(status.start_time)
         labels = self._mappings[tuple(metadata.labels)]
+        annotations = self._mappings[
+            tuple([raw for raw in metadata.annotations if not raw.startswith(_DROPPED)])
+        ]
         conditions = [
             PodCondition(
                 type=words[kind],
@@ -88,14 +96,21 @@ class ProtobufPods:
             for found in status.conditions
             if (kind := found.type) in NEEDED_CONDITIONS
         ]
-        for own in ("name", "uid", "creation_timestamp", "labels"):
+        for own in ("name", "uid", "creation_timestamp", "labels", "annotations"):
             metadata.ClearField(own)
         spec.ClearField("node_name")
         status.ClearField("start_time")
         status.ClearField("conditions")
         alike: Pod = self._shared(Pod, message)
         return Pod(
-            metadata=replace(alike.metadata, name=name, uid=uid, creation_timestamp=created, labels=labels),
+            metadata=replace(
+                alike.metadata,
+                name=name,
+                uid=uid,
+                creation_timestamp=created,
+                labels=labels,
+                annotations=annotations,
+            ),
             spec=replace(alike.spec, node_name=node),
             status=replace(alike.status, start_time=started, conditions=tuple(conditions)),
         )

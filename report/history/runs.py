@@ -120,19 +120,18 @@ class Runs:
             "started_at": min(started_at, row["started_at"]) if row else started_at,
             "ended_at": _end(run, OPEN),
             "end_recorded": run.ended_at is not None,
+            # Proxies may be gone when it ends, and an estimate here would repeat what their target has counted.
+            "estimated": run.has_proxies or bool(row and row["estimated"]),
         }
         if row and not run.ended_at and (row["end_recorded"] or run.finished):
             values |= {"ended_at": row["ended_at"], "end_recorded": row["end_recorded"]}
         if row and row["end_recorded"] and not run.has_cr:
             values["state"] = row["state"]  # Leftover pods know less than the CR did.
-        if run.has_proxies:
-            # They may be gone when it ends, and an estimate here would repeat what their target has counted.
-            values["estimated"] = True
         return values
 
     def _first_values(self, run: SparkRun) -> dict[str, Any]:
         identity = {"cluster_id": self._cluster_id, "namespace": run.key.namespace}
-        return identity | {"name": run.name, "estimated": False} | dict.fromkeys(SECONDS, 0)
+        return identity | {"name": run.name} | dict.fromkeys(SECONDS, 0)
 
     def _load(self, keys: Collection[RunKey]) -> None:
         for batch in batches({key.run_id for key in keys}):

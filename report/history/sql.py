@@ -91,9 +91,9 @@ def batches(items: Iterable[T]) -> Iterator[Sequence[T]]:
 
 
 def insert_all(connection: Connection, table: Table, rows: Iterable[dict[str, Any]]) -> None:
-    """All rows have the same keys."""
     has_dates = any(isinstance(column.type, Date) for column in table.c)  # SQLite's driver has no such type.
     for batch in batches(rows):
+        _require_same_columns(batch)
         if has_dates:
             connection.execute(table.insert(), batch)
         else:
@@ -131,7 +131,14 @@ def update_all(connection: Connection, table: Table, rows: Iterable[tuple[int, d
     """Each is an id and its new values; all set the same columns."""
     statement = table.update().where(table.c.id == bindparam("row_id"))
     for batch in batches(rows):
+        _require_same_columns([values for _, values in batch])
         connection.execute(statement, [{"row_id": row_id, **values} for row_id, values in batch])
+
+
+def _require_same_columns(rows: Sequence[dict[str, Any]]) -> None:
+    """The statement is made from the first row, so another's further values would be lost unnoticed."""
+    if len(set(map(len, rows))) > 1:
+        raise ValueError("The rows of one statement must have the same columns.")
 
 
 def dialect_insert(connection: Connection, table: Table) -> Any:

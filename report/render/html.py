@@ -20,6 +20,7 @@ from report.render.compiled import CompiledTemplates
 MAX_PAGE_BYTES = 5_000_000
 # Long names and messages can outgrow the limit, so a page that does is made again with shorter tables.
 _TABLE_ROWS = (500, 150, 40, 10)
+_SCOPES = {"_loop_vars", "_block_vars"}  # Jinja2 adds these to calls, for functions that take the context.
 _COMPILER_OPTIONS: dict[str, Any] = {
     "autoescape": True,
     "trim_blocks": True,
@@ -55,7 +56,7 @@ def _largest(rows: Iterable[Any], *columns: str) -> list[Any]:
 class _Context(Context):
     def call(self, function: Any, /, *arguments: Any, **options: Any) -> Any:
         """Finding out whether a function wants the context takes longer than most cells do."""
-        if type(function) is cells.Remembered and not options:
+        if type(function) is cells.Remembered and options.keys() <= _SCOPES:
             return function(*arguments)
         return super().call(function, *arguments, **options)
 

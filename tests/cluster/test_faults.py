@@ -39,6 +39,7 @@ FAULTS = {
     "not gzip": rewritten(lambda body: body, GZIP),
     "protobuf with nothing in it": rewritten(lambda _: b"k8s\0"),
     "gzip without its end": rewritten(lambda body: gzip.compress(body)[:-4], GZIP),
+    "gzip in countless members": rewritten(lambda body: gzip.compress(body) + gzip.compress(b"") * 200, GZIP),
     "a login page": rewritten(lambda _: b"<html>Sign in</html>"),
     "other JSON": rewritten(lambda _: b'{"message": "ok"}'),
     "nested without end": rewritten(lambda _: b'{"items": ' + b"[" * 200_000),

@@ -1,6 +1,7 @@
 """Pods from protobuf are the pods from JSON, by a real API server's own two answers."""
 
 import json
+import tracemalloc
 from collections import defaultdict
 
 import msgspec
@@ -169,6 +170,23 @@ def test_the_pods_of_the_cases_are_the_same_and_share_their_parts(apiserver):
     assert from_protobuf == from_json
     assert len(from_protobuf) == len(items)
     assert len({id(item.spec.containers) for item in from_protobuf}) < len(items)
+
+
+def test_a_manifest_in_an_annotation_is_not_kept_even_for_the_next_page(apiserver):
+    for number in range(5):
+        annotations = {objects.LAST_APPLIED: str(number) * 200_000}
+        apiserver.create(pod(f"pod-{number}", metadata={"annotations": annotations}))
+    decoder = PageDecoder(PODS)
+    body = answer(apiserver, decoder.accepted)
+    PageDecoder(PODS).decode(body)  # Its imports are not counted.
+    tracemalloc.start()
+    try:
+        page = decoder.decode(body)
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert [item.metadata.annotations for item in page.objects] == [{}] * 5
+    assert held < 200_000
 
 
 def test_the_next_pages_token_is_seen_in_the_first_bytes(apiserver):

@@ -114,6 +114,22 @@ def test_nor_are_they_when_only_an_earlier_proxy_told_that_they_were_sent(comman
     ]
 
 
+@pytest.mark.parametrize("other", ["a-plain-one", "the-plain-one"])
+@pytest.mark.parametrize("seen_before", [True, False])
+def test_one_sighting_of_a_proxy_is_enough_whatever_else_changes(command, other, seen_before):
+    submitted = {"lastSubmissionAttemptTime": stamp(minutes(0))}
+    status = submitted | {"executorState": {"etl-1-exec-1": "COMPLETED"}}
+    early = [application(state="SUBMITTED", instances=1, status=submitted), driver()] if seen_before else []
+    plain = [application(other, "SUBMITTED", status=submitted), driver(other)]
+    run_fleet(command, 0, fleet(source=[*early, *plain], east=[JOB]))
+    sent = [application(instances=1, status=status), driver(), proxy(executor(1))]
+    plain = [application(other, status=submitted), driver(other)]
+    assert run_fleet(command, 5, fleet(source=[*sent, *plain], east=[delegate(executor(1))])).status == 0
+    done = application(state="COMPLETED", instances=1, status=status | {"terminationTime": stamp(minutes(9))})
+    run_fleet(command, 10, fleet(source=[done, JOB], east=[JOB]))
+    assert query(command, "SELECT cluster FROM pod_lifetimes WHERE role = 'executor'") == [("east",)]
+
+
 def test_hours_and_money_of_a_sent_pod_are_the_targets_alone(command):
     machine = {"node.kubernetes.io/instance-type": "m5.xlarge"}
     stand_in = virtual_node()

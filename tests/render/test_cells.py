@@ -18,6 +18,11 @@ def test_text_cannot_pass_for_a_number(cell):
         cell(HOSTILE)
 
 
+def test_no_zero_has_a_sign():
+    assert ">0.00<" in cells.fixed(-0.001)
+    assert ">0<" in cells.number(-0.0)
+
+
 def test_unknown_is_not_shown_as_zero():
     assert cells.percent(0) == '<td class="n quiet" data-v="0">0%</td>'
     assert cells.percent(None) == cells.meter(None) == '<td class="n quiet">unknown</td>'

@@ -69,6 +69,8 @@ def printable(text: str) -> str:
 def hours_observed_text(observed: float, hours: float) -> str:
     """Rounded down, so that a period with a gap never reads as fully observed."""
     shown = hours if observed >= hours else int(observed * 10) / 10
+    if observed and not shown:
+        return f"under 0.1 of {number_text(hours, 2)} hours observed"
     return f"{number_text(shown, 2)} of {number_text(hours, 2)} hours observed"
 
 

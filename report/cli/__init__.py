@@ -28,12 +28,18 @@ COMMANDS = {
 }
 
 
+def _named(arguments: Sequence[str]) -> list[str]:
+    """The command, if there is one."""
+    return [name for name in arguments[:1] if name in COMMANDS]
+
+
 def _app(arguments: Sequence[str]) -> typer.Typer:
     """With only the command that is named, so that a run does not wait for the others' imports."""
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback(help="Who holds your Kubernetes capacity: SQL history, HTML and CSV reports.")(lambda: None)
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        app.command(name)(getattr(import_module(f"report.cli.{COMMANDS[name]}"), name))
+    for name in _named(arguments) or COMMANDS:
+        command = getattr(import_module(f"report.cli.{COMMANDS[name]}"), name)
+        app.command(name, short_help=command.__doc__)(command)  # Whole, where the list would cut it short.
     return app
 
 
@@ -48,14 +54,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # A container's first process ignores SIGTERM unless it says otherwise. Unwinding also tidies up.
         signal.signal(signal.SIGTERM, _terminate)
         tune_interpreter()
+    words = sys.argv[1:] if arguments is None else arguments
     try:
-        app = _app(sys.argv[1:] if arguments is None else arguments)
+        app = _app(words)
         return int(app(args=arguments, prog_name="kube-census", standalone_mode=False) or 0)
     except CensusError as error:
         log.error("%s", error)
         return error.exit_status
     except typer.TyperException as error:
-        log.error("%s See kube-census --help.", getattr(error, "format_message", error.__str__)())
+        message = getattr(error, "format_message", error.__str__)()
+        stop = "" if message.endswith((".", "?", ")")) else "."
+        log.error("%s%s See %s.", message, stop, " ".join(["kube-census", *_named(words), "--help"]))
         return UsageError.exit_status
     except (typer.Abort, KeyboardInterrupt):
         return _INTERRUPTED

@@ -35,6 +35,8 @@ def retire(settings: Settings) -> int:
     with open_history(settings.database, create=False) as history:
         history.change(lambda connection: recording.retire(connection, name))
     log.info("Retired %s. Its history stays, and another cluster may take its name.", name)
+    if any(member.name == name for member in settings.clusters or ()):
+        log.warning("Remove %s from the setting `clusters` too, or the next run reads it again.", name)
     return 0
 
 

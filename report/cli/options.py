@@ -22,7 +22,12 @@ def _option(name: str, value_type: Any, help_text: str, *, metavar: str | None =
 COMMON = (
     _option("kubeconfig", Path, "Default: as kubectl, else the pod's service account.", metavar="FILE"),
     _option("context", str, "The kubeconfig context. Default: the current one.", metavar="NAME"),
-    _option("cluster", str, "The cluster's name in reports. Default: the context's.", metavar="NAME"),
+    _option(
+        "cluster",
+        str,
+        "Names the cluster that is read (default: as its context), or picks a known one.",
+        metavar="NAME",
+    ),
     _option("database", str, "A SQLite path, postgresql://... or s3://... Default: census.db", metavar="URL"),
     _option("output", str, "A folder or s3://bucket/prefix. Default: reports", metavar="DIR"),
     _option("config", Path, "A YAML file of settings.", metavar="FILE"),

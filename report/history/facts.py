@@ -12,7 +12,12 @@ from report.history.database import lock
 from report.history.sql import upsert
 from report.notices import Notice
 
-SIMULATED = Notice("note", "simulated", "This cluster is simulated. None of its figures is real.")
+SIMULATED = Notice(
+    "note",
+    "simulated",
+    "This cluster is simulated. None of its figures is real. Its snapshots are sparse, so that the demo is quick; "
+    "a real history has far fewer estimated hours.",
+)
 
 
 @dataclass(frozen=True, kw_only=True)

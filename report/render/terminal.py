@@ -9,6 +9,7 @@ from report.render.formats import plain
 from report.tables.columns import Cell, Table
 from report.units import bytes_text, duration_text, number_text, percent_text, printable
 
+_SENTENCES = ("explanation", "scheduler_message")  # As columns they would make a line hundreds wide.
 _BY_UNIT: Mapping[str, Callable[[Any], str]] = {
     "_bytes": bytes_text,
     "_fraction": percent_text,
@@ -21,15 +22,22 @@ def terminal_text(table: Table, headings: Mapping[str, str] | None = None) -> st
     """Aligned like kubectl's and never cut short, so that a pipe sees whole names.
 
     `headings` picks columns and has their units spelled out; without it, all are shown as they are.
+    Those in `_SENTENCES` go below their row.
     """
     rows = list(table.rows)
     picked = [table.columns.index(column) for column in headings] if headings else range(len(table.columns))
+    below = [index for index in picked if headings and table.columns[index] in _SENTENCES]
     columns = []
-    for index in picked:
+    for index in (index for index in picked if index not in below):
         name, cells = table.columns[index], [row[index] for row in rows]
         texts = [_in_words(name, cell) if headings else plain(cell) for cell in cells]
         columns.append(_aligned([headings[name] if headings else name, *texts], right=_is_numeric(cells)))
-    return "".join("  ".join(line).rstrip() + "\n" for line in zip(*columns, strict=True))
+    lines = ["  ".join(line).rstrip() + "\n" for line in zip(*columns, strict=True)]
+    for number, row in enumerate(rows, 1):
+        for index in below:
+            if headings and row[index]:
+                lines[number] += f"    {headings[table.columns[index]]}: {printable(str(row[index]))}\n"
+    return "".join(lines)
 
 
 def _in_words(column: str, cell: Cell) -> str:

@@ -44,7 +44,8 @@ def store(
     identity = identity_of(census, name_is_chosen=settings.cluster is not None)
     with history.reading() as connection:
         census = dataclasses.replace(census, cluster=label_for(connection, identity))
-        shown = with_stored_teams(connection, census, known_as(connection, identity), settings)
+        before = known_as(connection, identity)
+        shown = with_stored_teams(connection, census, before, settings)
     present = present_of(shown, shapes=settings.shapes)
 
     def write(connection: Connection) -> Stored:
@@ -66,6 +67,12 @@ def store(
 
     stored = history.change(write)
     newest = time_text(as_datetime(stored.cluster.last_at))
+    if stored.is_new and before and not before.retired and before.name != stored.cluster.name:
+        log.warning(
+            "Renamed the cluster %s to %s, with all its history. --cluster gives a name; --context picks what is read.",
+            before.name,
+            stored.cluster.name,
+        )
     if stored.is_new:
         log_notices(present.notices)
         log.info(

@@ -73,9 +73,23 @@ def test_the_terminal_aligns_columns_and_spells_out_units():
     ]
 
 
+def test_sentences_go_below_their_row():
+    table = Table(
+        ("pod", "explanation", "scheduler_message"), [("a", "no room", None), ("b", "gated", "wait\x1b")]
+    )
+    headings = {"pod": "POD", "explanation": "WHY", "scheduler_message": "SAYS"}
+    assert (
+        terminal_text(table, headings) == "POD\na\n    WHY: no room\nb\n    WHY: gated\n    SAYS: wait\\x1b\n"
+    )
+
+
 def test_a_name_cannot_drive_the_terminal():
     assert terminal_text(Table(("name",), [("a\x1b[2J\nb",)])) == "name\na\\x1b[2J\\nb\n"
 
 
 def test_a_small_gap_never_reads_as_full_coverage():
     assert hours_observed_text(167.99, 168) == "167.9 of 168 hours observed"
+
+
+def test_a_few_minutes_never_read_as_none():
+    assert hours_observed_text(0.03, 24) == "under 0.1 of 24 hours observed"

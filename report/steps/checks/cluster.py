@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from report.census import kinds_to_read
 from report.cluster.connection import Connection, RequestError
 from report.cluster.discovery import Discovery
+from report.cluster.dump_files import files_in
 from report.cluster.reading import Kind
 from report.errors import CensusError, ClusterError
 from report.settings import Settings
@@ -33,6 +34,7 @@ def check_cluster(settings: Settings) -> Iterator[Check]:
 
 def _check_one(settings: Settings) -> Iterator[Check]:
     if settings.from_file:
+        files_in(settings.from_file)  # Refuses a path that is not there.
         yield Check("cluster", "note", "None is read, since from_file names a dump.")
         return
     credentials = access_of(settings).credentials()

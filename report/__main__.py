@@ -1,5 +1,3 @@
-import sys
+from report.cli import script
 
-from report.cli import main
-
-sys.exit(main())
+script()

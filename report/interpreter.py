@@ -4,6 +4,18 @@ import atexit
 import gc
 import os
 import sys
+from typing import NoReturn
+
+
+def exit_without_teardown(status: int) -> NoReturn:
+    """Taking a thousand modules apart serves nobody. Exit handlers still run, and remove temporary files."""
+    atexit._run_exitfuncs()
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except OSError:
+        sys.exit(status)  # The interpreter has its own way to tell of that.
+    os._exit(status)
 
 
 def tune_interpreter() -> None:

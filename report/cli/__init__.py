@@ -5,11 +5,12 @@ import sys
 import threading
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 import typer
 
 from report.errors import CensusError, UsageError
-from report.interpreter import tune_interpreter
+from report.interpreter import exit_without_teardown, tune_interpreter
 from report.logs import log, log_to_stderr
 
 _INTERRUPTED = 130
@@ -68,3 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return UsageError.exit_status
     except (typer.Abort, KeyboardInterrupt):
         return _INTERRUPTED
+
+
+def script() -> NoReturn:
+    exit_without_teardown(main())

@@ -1,7 +1,7 @@
 """A reading of a live cluster: one paged list for each kind."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from report.cluster.connection import Connection, RequestError
 from report.cluster.credentials import Credentials, find_credentials
 from report.cluster.discovery import Discovery
-from report.cluster.paging import Listed, list_all
+from report.cluster.paging import Listed, PagedList
 from report.cluster.reading import NODES, PODS, Kind, Listing, Reading
 from report.errors import ClusterError
 from report.notices import Notice
@@ -43,13 +43,26 @@ def read_with(
     lists: dict[Kind[Any], Listed] = {}
     failures: dict[Kind[Any], RequestError] = {}
     unserved: list[str] = []
-    with closing(Connection(credentials, timeout=timeout, deadline=deadline)) as connection:
+    with (
+        closing(Connection(credentials, timeout=timeout, deadline=deadline)) as connection,
+        ExitStack() as cleanup,
+    ):
         cluster = f"the cluster {credentials.name} at {connection.server}"
         discovery = Discovery(connection)
+        begun: dict[Kind[Any], PagedList] = {}
+
+        def begin(kind: Kind[Any]) -> PagedList | None:
+            if kind not in begun and (path := discovery.path_of(kind)):
+                begun[kind] = cleanup.enter_context(closing(PagedList(connection, path, kind)))
+            return begun.get(kind)
+
         for kind in dict.fromkeys(kinds):
             try:
-                if path := discovery.path_of(kind):
-                    lists[kind] = list_all(connection, path, kind, partial(progress or _quiet, kind.resource))
+                if paged := begin(kind):
+                    # Together they show nearly one moment, and the long list need not wait.
+                    if kind is NODES and PODS in kinds and connection.has_answered:
+                        begin(PODS)
+                    lists[kind] = paged.read(partial(progress or _quiet, kind.resource))
             except RequestError as error:
                 if kind.without and error.status == 404:  # Registered, but nothing serves it.
                     unserved.append(kind.group)

@@ -1,6 +1,7 @@
 """All objects of one kind as of one moment, page by page."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -25,62 +26,64 @@ class Listed:
     unreadable: list[Unreadable] = field(default_factory=list)
 
 
-def list_all(connection: Connection, path: str, kind: Kind[Any], progress: Callable[[int], None]) -> Listed:
-    """Gives the whole list or raises RequestError; never a part."""
-    for _ in range(MAX_STARTS):
-        try:
-            return _list_once(connection, path, kind, progress)
-        except RequestError as error:
-            # The token that comes with a 410 would go on from a later moment, so the list starts again.
-            if error.status != 410:
-                raise
-    raise RequestError(f"the list expired {MAX_STARTS} times before its last page (410 Gone)")
+class PagedList:
+    """Its first page is asked for at once, so the server can work on it before it is read."""
 
+    def __init__(self, connection: Connection, path: str, kind: Kind[Any]) -> None:
+        self._connection, self._path = connection, path
+        self._decoder = PageDecoder(kind)
+        self._ahead = Prefetcher(self._fetch, None)
 
-def _list_once(connection: Connection, path: str, kind: Kind[Any], progress: Callable[[int], None]) -> Listed:
-    listed = None
-    for page in _pages(connection, path, kind, asked=partial(progress, 0)):
-        listed = listed or Listed(page.date)
-        for found in page.body.objects:
-            (listed.unreadable if isinstance(found, Unreadable) else listed.items).append(found)
-        if (count := len(listed.items) + len(listed.unreadable)) > MAX_OBJECTS:
-            raise RequestError(f"there are more than {MAX_OBJECTS:,}", "Delete those that have finished")
-        progress(count)
-    assert listed is not None
-    return listed
+    def read(self, progress: Callable[[int], None]) -> Listed:
+        """Gives the whole list or raises RequestError; never a part."""
+        with closing(self):
+            progress(0)
+            for _ in range(MAX_STARTS):
+                try:
+                    return self._read_once(progress)
+                except RequestError as error:
+                    # The token that comes with a 410 would go on from a later moment, so the list starts again.
+                    if error.status != 410:
+                        raise
+        raise RequestError(f"the list expired {MAX_STARTS} times before its last page (410 Gone)")
 
+    def close(self) -> None:
+        self._ahead.close()
+        self._decoder.close()
 
-def _pages(
-    connection: Connection, path: str, kind: Kind[Any], asked: Callable[[], None]
-) -> Iterator[Answer[Page]]:
-    decoder = PageDecoder(kind)
-
-    def url(token: str | None) -> str:
-        return f"{path}?{urlencode({'limit': PAGE_SIZE, **({'continue': token} if token else {})})}"
-
-    def fetch(token: str | None, peek: Peek) -> Answer[Packed]:
-        return connection.try_once(url(token), accept=decoder.accepted, peek=peek)
-
-    token: str | None = None
-    seen: set[str] = set()
-    ahead = Prefetcher(fetch, token)
-    try:
-        asked()
+    def _read_once(self, progress: Callable[[int], None]) -> Listed:
+        page = self._page(None)
+        listed = Listed(page.date)
+        seen: set[str] = set()
         while True:
-            page = connection.get(url(token), decoder.decode, first_try=partial(ahead.take, token))
-            if not (token := page.body.token):
-                break
-            if token in seen or len(seen) > MAX_OBJECTS // 100:
-                raise RequestError(
-                    "the pages never end", "Check that no proxy caches answers or drops the query"
-                )
-            seen.add(token)
-            # No guess was made, or a first page that had to be fetched again is of a later moment than it.
-            if not ahead.has(token):
-                ahead.close()
-                ahead = Prefetcher(fetch, token)
-            yield page
-    finally:
-        ahead.close()
-        decoder.close()
-    yield page
+            if token := page.body.token:
+                if token in seen or len(seen) > MAX_OBJECTS // 100:
+                    mend = "Check that no proxy caches answers or drops the query"
+                    raise RequestError("the pages never end", mend)
+                seen.add(token)
+                self._ask_for(token)
+            for found in page.body.objects:
+                (listed.unreadable if isinstance(found, Unreadable) else listed.items).append(found)
+            if (count := len(listed.items) + len(listed.unreadable)) > MAX_OBJECTS:
+                raise RequestError(f"there are more than {MAX_OBJECTS:,}", "Delete those that have finished")
+            progress(count)
+            if not token:
+                return listed
+            page = self._page(token)
+
+    def _page(self, token: str | None) -> Answer[Page]:
+        self._ask_for(token)
+        first_try = partial(self._ahead.take, token)
+        return self._connection.get(self._url(token), self._decoder.decode, first_try=first_try)
+
+    def _ask_for(self, token: str | None) -> None:
+        """Anew if no guess was made, or if a first page that was fetched again is of a later moment than it."""
+        if not self._ahead.has(token):
+            self._ahead.close()
+            self._ahead = Prefetcher(self._fetch, token)
+
+    def _fetch(self, token: str | None, peek: Peek) -> Answer[Packed]:
+        return self._connection.try_once(self._url(token), accept=self._decoder.accepted, peek=peek)
+
+    def _url(self, token: str | None) -> str:
+        return f"{self._path}?{urlencode({'limit': PAGE_SIZE, **({'continue': token} if token else {})})}"

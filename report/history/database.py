@@ -133,6 +133,8 @@ def _sqlite_transaction(connection: Connection, *, writes: bool) -> Iterator[Non
     with interruptible(connection.connection.driver_connection):
         execute("BEGIN IMMEDIATE" if writes else "BEGIN")
         execute("SELECT COUNT(*) FROM sqlite_master")  # A reader takes its lock at its first read.
+        if writes:
+            execute("PRAGMA cache_size = -16000")  # In KiB. New UIDs land all over their index.
         yield
         if writes:
             execute("COMMIT")

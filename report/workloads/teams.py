@@ -35,19 +35,18 @@ class Teams:
     roles: Mapping[tuple[RunKey, str | None], str]  # What a run's pods, or else its CR, say.
     pods: Mapping[SizedPod, str]  # What their own labels say, or a placeholder's gang.
     in_force: Mapping[Subject, str]
-    _mapped: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
+    _known: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def labelled_namespace(self, namespace: str) -> str:
-        if team := self.namespaces.get(namespace):
-            return team
-        if namespace not in self._mapped:
+        if namespace not in self._known:
             mapping = self.options.by_namespace
             matches = (team for glob, team in mapping.items() if fnmatchcase(namespace, glob))
-            self._mapped[namespace] = mapping.get(namespace) or next(matches, UNOWNED)
-        return self._mapped[namespace]
+            own = self.namespaces.get(namespace)
+            self._known[namespace] = own or mapping.get(namespace) or next(matches, UNOWNED)
+        return self._known[namespace]
 
     def labelled_pod(self, pod: SizedPod) -> str:
-        return self.pods.get(pod) or self.labelled_namespace(pod.namespace)
+        return self.pods.get(pod) or self._known.get(pod.namespace) or self.labelled_namespace(pod.namespace)
 
     def labelled_role(self, run: RunKey, role: str) -> str:
         return self.roles.get((run, role)) or self.labelled_namespace(run.namespace)

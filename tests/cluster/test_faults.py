@@ -8,7 +8,7 @@ import pytest
 
 from report.cluster import connection, paging, prefetching
 from report.cluster.live import read_cluster
-from report.cluster.reading import NODES, PODS, QUOTAS
+from report.cluster.reading import NAMESPACES, NODES, PODS, QUOTAS
 from report.errors import ClusterError
 from tests.servers.faulty_proxy import (
     cut_off,
@@ -245,3 +245,14 @@ def test_pages_are_fetched_ahead_of_a_busy_reader_but_only_so_far(proxy, monkeyp
 
     assert names(read(proxy, [PODS], progress=busy), PODS) == ALL_PODS
     assert (asked_meanwhile, len(proxy.paths)) == ([2], 3)
+
+
+def test_pods_are_asked_for_while_the_nodes_come(proxy):
+    def wait_for_pods(exchange):
+        wait_until(lambda: any("/pods" in path for path in proxy.paths), "the request for pods", seconds=10)
+        exchange.pass_on()
+
+    proxy.spoil("/nodes", wait_for_pods)
+    reading = read(proxy, [NAMESPACES, NODES, PODS])
+    assert (names(reading, PODS), reading.notices) == (ALL_PODS, [])
+    assert sum("/pods" in path for path in proxy.paths) == 2

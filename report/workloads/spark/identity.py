@@ -78,6 +78,19 @@ def identify(pod: SizedPod) -> Marks | None:
     )
 
 
+def is_marked_like(pod: SizedPod, other: SizedPod) -> bool:
+    """Whether it is a replica of the other, with no name that could tell of a role."""
+    ours, theirs = pod.pod.metadata, other.pod.metadata
+    return (
+        ours.labels is theirs.labels
+        and ours.annotations is theirs.annotations
+        and ours.owner_references is theirs.owner_references
+        and pod.pod.spec.scheduler_name == other.pod.spec.scheduler_name
+        and "-driver" not in pod.name
+        and "-exec-" not in pod.name
+    )
+
+
 def companion(pod: SizedPod, options: WorkloadOptions) -> tuple[Workload, str] | None:
     """The workload and role of a pod that serves Spark, but is in no run."""
     label = labels_of(pod.pod)

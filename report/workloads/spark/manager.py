@@ -63,13 +63,18 @@ def examine(scene: Scene) -> Attribution:
 def _sort_pods(scene: Scene) -> tuple[list[Group], dict[SizedPod, Claim]]:
     """The runs and CRs, and claims for the pods that serve Spark outside any run."""
     marked, placeholders, claims = defaultdict(list), [], {}
+    plain = None  # The last pod that had nothing to do with Spark. Its replicas follow it.
     for pod in scene.pods:
+        if plain and identity.is_marked_like(pod, plain):
+            continue
         if yunikorn.is_placeholder(pod.pod):
             placeholders.append(pod)
         elif marks := identity.identify(pod):
             marked[marks].append(pod)
         elif companion := identity.companion(pod, scene.options):
             claims[pod] = amended(scene.claims[pod], workload=companion[0], role=companion[1])
+        else:
+            plain = pod
     reading = scene.reading
     groups = with_resources(group_pods(marked), [*reading.items(APPLICATIONS), *reading.items(CONNECTS)])
     add_placeholders(groups, placeholders)

@@ -70,6 +70,8 @@ class PageDecoder:
         return Page(self._sharing(page.objects), page.token)
 
     def close(self) -> None:
+        """Frees what it remembers now: it is in a cycle, and collections are rare."""
+        self._parts = SharedParts()
         if self._protobuf:
             self._protobuf.forget()
 

@@ -37,13 +37,14 @@ class Prefetcher:
 
     def take(self, token: str | None) -> Answer[Packed]:
         with self._changed:
-            self._wanted = self._pages.pop(token)
+            page = self._wanted = self._pages.pop(token)
             self._changed.notify_all()
-        return self._wanted.result()
+        return page.result()
 
     def close(self) -> None:
         with self._changed:
-            self._is_closed = True
+            self._is_closed, self._wanted = True, None
+            self._pages.clear()
             self._changed.notify_all()
 
     def _ask_for(self, token: str | None) -> None:

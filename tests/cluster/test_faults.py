@@ -1,6 +1,8 @@
 """Reading a real API server through a proxy that fails. A list comes whole, or not at all."""
 
+import gc
 import gzip
+import sys
 import time
 from datetime import UTC, datetime
 
@@ -256,3 +258,16 @@ def test_pods_are_asked_for_while_the_nodes_come(proxy):
     reading = read(proxy, [NAMESPACES, NODES, PODS])
     assert (names(reading, PODS), reading.notices) == (ALL_PODS, [])
     assert sum("/pods" in path for path in proxy.paths) == 2
+
+
+@pytest.mark.parametrize("answer", [rewritten(lambda body: body), in_json()], ids=["protobuf", "JSON"])
+def test_once_a_list_is_read_only_its_pods_hold_their_parts(proxy, answer):
+    proxy.spoil("/pods", answer)
+    gc.disable()
+    try:
+        pods = read(proxy, [PODS]).items(PODS)
+        containers = pods[0].spec.containers
+        del pods
+        assert sys.getrefcount(containers) == 2  # The variable, and the argument.
+    finally:
+        gc.enable()

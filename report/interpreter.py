@@ -21,8 +21,6 @@ def exit_without_teardown(status: int) -> NoReturn:
 def tune_interpreter() -> None:
     # A run makes millions of lasting objects and few cycles, so frequent collections find nothing.
     gc.set_threshold(1_000_000)
-    atexit.unregister(gc.freeze)
-    atexit.register(gc.freeze)  # Nor need the last one look at them.
     # A thread that fetches a page needs the interpreter for a moment after each of its many small reads.
     sys.setswitchinterval(0.0005)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every installed package.

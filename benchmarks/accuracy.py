@@ -11,11 +11,11 @@ from zoneinfo import ZoneInfo
 from report.accounting.periods import Period, as_seconds
 from report.census import Census
 from report.demo import replay, simulated_censuses
-from report.history.location import open_history
+from report.history.location import open_database
 from report.settings import Settings
 from report.simulation.cluster import AIRFLOW_DELETES, PLATFORM, Scenario, Simulation
 from report.steps.publishing import read_usage
-from report.tables.usage import PeriodUsage
+from report.tables.usage import PeriodReport
 
 START = datetime(2026, 3, 2, 6, tzinfo=UTC)
 SCENARIOS = {"traces kept": PLATFORM, "traces deleted": AIRFLOW_DELETES}
@@ -27,7 +27,7 @@ class Trial:
 
     truth: Mapping[str, float]
     sampled: Mapping[str, float]  # Each snapshot standing for the time until the next.
-    usage: PeriodUsage
+    usage: PeriodReport
 
     @property
     def counted(self) -> dict[str, float]:
@@ -62,7 +62,7 @@ def run_trial(
             )
             yield census
 
-    with open_history(database, create=True) as history:
+    with open_database(database, create=True) as history:
         replay(history, sampling(), settings)
         usage = read_usage(
             history, Period("range", as_seconds(times[0]), as_seconds(times[-1]), ZoneInfo("UTC"))

@@ -19,11 +19,11 @@ from sqlalchemy import Connection, text
 
 from report.accounting.periods import as_seconds, period_at
 from report.census import Census
-from report.delivery.storage import storage_at
+from report.delivery.storage import open_storage
 from report.demo import simulated_censuses
 from report.history.database import Database
-from report.history.location import open_history
-from report.history.recording import identity_of, record
+from report.history.location import open_database
+from report.history.recording import cluster_identity, record_snapshot
 from report.history.retention import prune
 from report.settings import Settings
 from report.settings.billing import BillingSettings
@@ -58,7 +58,9 @@ def snapshot_times(
 
 
 def store_and_prune(connection: Connection, census: Census) -> None:
-    recorded = record(connection, census, identity_of(census, name_is_chosen=True), interval=STEP.seconds)
+    recorded = record_snapshot(
+        connection, census, cluster_identity(census, name_is_chosen=True), interval=STEP.seconds
+    )
     prune(connection, recorded.cluster, retention_of(SETTINGS))
 
 
@@ -69,7 +71,7 @@ def fill(history: Database, twin: Database, simulation: Simulation, times: list[
     for left, census in zip(range(len(times) - 1, 0, -1), censuses, strict=False):
         for database in seconds if left <= _TIMED_SNAPSHOTS + 1 else [history]:
             began = time.perf_counter()
-            database.change(partial(store_and_prune, census=census))
+            database.write_transaction(partial(store_and_prune, census=census))
             seconds[database].append(time.perf_counter() - began)
     store(history, next(censuses), SETTINGS)
     full, empty = (statistics.median(found[-_TIMED_SNAPSHOTS:]) for found in seconds.values())
@@ -79,9 +81,9 @@ def fill(history: Database, twin: Database, simulation: Simulation, times: list[
 def report(history: Database, folder: str) -> None:
     month = period_at("month", as_seconds(END), ZoneInfo("UTC")).previous
     began = time.perf_counter()
-    publish_period(storage_at(folder), month, read_usage(history, month), by_schedule=False)
+    publish_period(open_storage(folder), month, read_usage(history, month), by_schedule=False)
     print(f"a month's report: {time.perf_counter() - began:.2f} s")
-    with history.reading() as connection:
+    with history.read_transaction() as connection:
         for table in (
             "pod_lifetimes",
             "daily_usage",
@@ -94,7 +96,7 @@ def report(history: Database, folder: str) -> None:
 
 
 def measure(scenario: Scenario, times: list[datetime], urls: tuple[str, str], folder: str) -> None:
-    with open_history(urls[0], create=True) as history, open_history(urls[1], create=True) as twin:
+    with open_database(urls[0], create=True) as history, open_database(urls[1], create=True) as twin:
         fill(history, twin, Simulation(scenario, seed=1, start=times[0], end=END), times)
         report(history, folder)
 

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import text
 
 from report.accounting.periods import DAY, Period
-from report.findings.ranking import present_findings
-from report.history.location import open_history
+from report.findings.ranking import snapshot_findings
+from report.history.location import open_database
 from report.history.trends import read_trend
 from report.render.pages import latest_page, period_page
 from tests.support.history import History
@@ -24,7 +24,7 @@ def timed(work):
 
 
 def latest(present, recent):
-    return latest_page(present, [], present_findings(present), recent)
+    return latest_page(present, [], snapshot_findings(present), recent)
 
 
 def fill_a_week(connection, start):
@@ -48,14 +48,14 @@ def main():
             print(f"{name}, names of {length}: {len(page.encode()) / 1e6:.1f} MB, {seconds:.1f} s")
     with (
         tempfile.TemporaryDirectory() as folder,
-        open_history(f"sqlite:///{folder}/h.db", create=True) as database,
+        open_database(f"sqlite:///{folder}/h.db", create=True) as database,
     ):
         history = History(database, "")
         for hour in range(169):
             cluster = history.snapshot(hour * 60).cluster
         start = cluster.last_at - 7 * DAY
-        database.change(partial(fill_a_week, start=start))
-        with database.reading() as connection:
+        database.write_transaction(partial(fill_a_week, start=start))
+        with database.read_transaction() as connection:
             week = Period("range", start, cluster.last_at, ZoneInfo("UTC"))
             trend, seconds = timed(partial(read_trend, connection, cluster, week))
         print(f"a week's trend of {len(trend.rows)} hours, on SQLite: {seconds:.1f} s")

@@ -10,7 +10,7 @@ import msgspec
 
 from report.census import CensusOptions, take_census
 from report.cluster.objects import Namespace, Node, Pod
-from report.cluster.reading import NAMESPACES, NODES, PODS, QUOTAS, Listing, Reading
+from report.cluster.reading import NAMESPACES, NODES, PODS, QUOTAS, Inventory, Listing
 from report.scheduling.named import NamedShape
 from report.tables.headroom import scheduling_tables
 
@@ -96,8 +96,8 @@ def main():
         NAMESPACES: Listing([msgspec.convert(item, Namespace) for item in namespaces], whole=True),
         QUOTAS: Listing([], whole=True),
     }
-    reading = Reading(taken_at=datetime.now(UTC), listings=listings)
-    census = take_census(reading, cluster="benchmark", options=CensusOptions())
+    inventory = Inventory(taken_at=datetime.now(UTC), listings=listings)
+    census = take_census(inventory, cluster="benchmark", options=CensusOptions())
 
     started = time.process_time()
     tables = scheduling_tables(census, shapes={"small": NamedShape(requests={"cpu": "100m"})})

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from report.errors import CensusError, UsageError, first_line
+from report.errors import CensusError, ConfigError, first_line
 
 READ_SECONDS = 30
 DENIED = ("AccessDenied", "AccessDeniedException")
@@ -27,7 +27,7 @@ def aws_client(service: str, *, region: str | None = None, session: Any = None, 
     try:
         return (session or boto3.session.Session()).client(service, region_name=region, config=config)
     except ValueError as error:
-        raise UsageError(f"The AWS endpoint or region cannot be used: {first_line(error)}.") from None
+        raise ConfigError(f"The AWS endpoint or region cannot be used: {first_line(error)}.") from None
 
 
 def error_code(error: Exception) -> str:
@@ -36,20 +36,20 @@ def error_code(error: Exception) -> str:
 
 @contextmanager
 def aws_errors(
-    error_type: type[CensusError], action: str, *, needs: str, mends: Mapping[str, str] | None = None
+    error_type: type[CensusError], action: str, *, needs: str, hints: Mapping[str, str] | None = None
 ) -> Iterator[None]:
-    """`needs` names the permission; `mends` are by error code."""
+    """`needs` names the permission; `hints` are by error code."""
     from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError
     from botocore.exceptions import ConnectionError as NoConnection
 
     try:
         yield
     except (BotoCoreError, ClientError) as error:
-        known = dict.fromkeys(DENIED, f"Allow {needs}.") | dict(mends or {})
-        mend = known.get(error_code(error), "Check the AWS credentials, region and endpoint.")
+        known = dict.fromkeys(DENIED, f"Allow {needs}.") | dict(hints or {})
+        hint = known.get(error_code(error), "Check the AWS credentials, region and endpoint.")
         if isinstance(error, NoConnection | HTTPClientError):
-            mend = "Check the endpoint; inside a VPC, it takes NAT or a VPC endpoint to reach it."
-        raise error_type(f"Cannot {action}: {first_line(error)}. {mend}") from None
+            hint = "Check the endpoint; inside a VPC, it takes NAT or a VPC endpoint to reach it."
+        raise error_type(f"Cannot {action}: {first_line(error)}. {hint}") from None
 
 
 def read_secret(name: str, error_type: type[CensusError]) -> str:
@@ -57,8 +57,8 @@ def read_secret(name: str, error_type: type[CensusError]) -> str:
     parts = name.split(":")
     region = parts[3] if parts[0] == "arn" and len(parts) > 6 else None
     needs = "secretsmanager:GetSecretValue on it, and kms:Decrypt on its key"
-    mends = {"ResourceNotFoundException": "Create it, or correct its name or the region."}
-    with aws_errors(error_type, f"read the secret {name}", needs=needs, mends=mends):
+    hints = {"ResourceNotFoundException": "Create it, or correct its name or the region."}
+    with aws_errors(error_type, f"read the secret {name}", needs=needs, hints=hints):
         found = aws_client("secretsmanager", region=region).get_secret_value(SecretId=name)
     text = str(found.get("SecretString", "")).strip()
     if not text:

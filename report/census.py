@@ -7,18 +7,18 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
-from report.accounting.namespaces import NamespaceUsage, account_namespaces
+from report.accounting.namespaces import NamespaceAllocation, account_namespaces
 from report.accounting.node_labels import POOL_LABELS
-from report.accounting.nodes import NodeUsage, account_nodes
+from report.accounting.nodes import NodeAllocation, account_nodes
 from report.accounting.pods import SizedPod, size_pods
 from report.accounting.quotas import QuotaLine, account_quotas
 from report.accounting.real_usage import NOTHING, Measured, RealUsage, account_real_usage
 from report.accounting.size import Size
 from report.cluster.metrics import METRICS_KINDS
-from report.cluster.reading import CORE_KINDS, NAMESPACES, NODES, PODS, QUOTAS, Kind, Reading, Unreadable
+from report.cluster.reading import CORE_KINDS, NAMESPACES, NODES, PODS, QUOTAS, Inventory, Kind, Unreadable
 from report.notices import Notice
-from report.units import count_text, some_of
-from report.workloads.attribution import attribute, kinds_needed
+from report.units import count_text, join_names
+from report.workloads.attribution import attribute_pods, kinds_needed
 from report.workloads.model import Attribution, WorkloadOptions
 from report.workloads.teams import TeamOptions, Teams, assign_teams
 
@@ -36,10 +36,10 @@ class CensusOptions:
 @dataclass(frozen=True, kw_only=True)
 class Census:
     cluster: str
-    reading: Reading
+    inventory: Inventory
     pods: Sequence[SizedPod]  # Finished ones too; sorted by namespace and name.
-    nodes: Sequence[NodeUsage]
-    namespaces: Mapping[str, NamespaceUsage]
+    nodes: Sequence[NodeAllocation]
+    namespaces: Mapping[str, NamespaceAllocation]
     quotas: Sequence[QuotaLine]
     attribution: Attribution
     teams: Teams
@@ -49,7 +49,7 @@ class Census:
 
     @property
     def taken_at(self) -> datetime:
-        return self.reading.taken_at
+        return self.inventory.taken_at
 
     @property
     def complete(self) -> bool:
@@ -65,14 +65,14 @@ class Census:
         return dict.fromkeys(empty if measured else (), NOTHING) | measured
 
     def unlaunched(self, namespace: str) -> Size | None:
-        known = self.attribution.intent_known and self.reading.was_read(PODS)
+        known = self.attribution.intent_known and self.inventory.was_read(PODS)
         return self.attribution.unlaunched.get(namespace, Size()) if known else None
 
     def team_of(self, pod: SizedPod) -> str:
         team = self.teams.labelled_pod(pod)
         if not self.teams.in_force:
             return team
-        return self.teams.corrected(team, pod.namespace, self.attribution.claims[pod].workload.name)
+        return self.teams.corrected(team, pod.namespace, self.attribution.by_pod[pod].workload.name)
 
 
 def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:
@@ -80,37 +80,37 @@ def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:
     return (*CORE_KINDS, *kinds_needed(options.workloads), *(METRICS_KINDS if options.metrics else ()))
 
 
-def take_census(reading: Reading, *, cluster: str, options: CensusOptions) -> Census:
-    pods, bad_pods = size_pods(reading.items(PODS))
+def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -> Census:
+    pods, bad_pods = size_pods(inventory.items(PODS))
     pods.sort(key=attrgetter("namespace", "name", "pod.metadata.uid"))
-    nodes, bad_nodes = account_nodes(reading.items(NODES), pods, pool_labels=options.pool_labels)
-    quotas, bad_quotas = account_quotas(reading.items(QUOTAS))
-    attribution = attribute(reading, pods, nodes=nodes, quotas=quotas, options=options.workloads)
-    real_usage, bad_metrics = account_real_usage(reading, pods)
-    unreadable = [*reading.unreadable, *bad_nodes, *bad_pods, *bad_quotas, *bad_metrics]
+    nodes, bad_nodes = account_nodes(inventory.items(NODES), pods, pool_labels=options.pool_labels)
+    quotas, bad_quotas = account_quotas(inventory.items(QUOTAS))
+    attribution = attribute_pods(inventory, pods, nodes=nodes, quotas=quotas, options=options.workloads)
+    real_usage, bad_metrics = account_real_usage(inventory, pods)
+    unreadable = [*inventory.unreadable, *bad_nodes, *bad_pods, *bad_quotas, *bad_metrics]
     namespace_names = {
-        *(namespace.metadata.name for namespace in reading.items(NAMESPACES)),
+        *(namespace.metadata.name for namespace in inventory.items(NAMESPACES)),
         *(line.namespace for line in quotas),
         *(found.namespace for found in unreadable if found.namespace),
         *(run.key.namespace for run in attribution.runs),
         *attribution.unlaunched,
     }
-    counted = (pod for pod in pods if pod.state != "pending" or attribution.claims[pod].is_demand)
+    counted = (pod for pod in pods if pod.state != "pending" or attribution.by_pod[pod].is_demand)
     return Census(
         cluster=cluster,
-        reading=reading.without_items_of(METRICS_KINDS),  # `real_usage` has them in a tenth of the room.
+        inventory=inventory.without_items_of(METRICS_KINDS),  # `real_usage` has them in a tenth of the room.
         pods=pods,
         nodes=nodes,
         namespaces=account_namespaces(namespace_names, counted),
         quotas=quotas,
         attribution=attribution,
-        teams=assign_teams(reading, attribution, options.teams),
+        teams=assign_teams(inventory, attribution, options.teams),
         real_usage=real_usage,
         unreadable=unreadable,
         notices=[
-            *reading.notices,
+            *inventory.notices,
             *_unreadable_notices(unreadable),
-            *(_node_notices(nodes, pods) if reading.was_read(NODES) else ()),
+            *(_node_notices(nodes, pods) if inventory.was_read(NODES) else ()),
             *attribution.notices,
         ],
     )
@@ -122,21 +122,21 @@ def _unreadable_notices(unreadable: Sequence[Unreadable]) -> Iterator[Notice]:
         yield Notice("missing", "unreadable_object", f"Unreadable too: {count_text(more, 'more object')}.")
 
 
-def _node_notices(nodes: Sequence[NodeUsage], pods: Sequence[SizedPod]) -> Iterator[Notice]:
+def _node_notices(nodes: Sequence[NodeAllocation], pods: Sequence[SizedPod]) -> Iterator[Notice]:
     listed = {node.name for node in nodes}
     unlisted = Counter(pod.node for pod in pods if pod.state == "held" and pod.node not in listed)
     if unlisted:
         yield Notice(
             "warning",
             "unlisted_node",
-            f"{count_text(unlisted.total(), 'pod')} on nodes that are not listed ({some_of(unlisted)}): "
+            f"{count_text(unlisted.total(), 'pod')} on nodes that are not listed ({join_names(unlisted)}): "
             "counted for the namespace, but in no node's figures. This is usual while nodes come and go.",
         )
     if silent := [node.name for node in nodes if not node.virtual and not node.capacity_of("cpu")]:
         yield Notice(
             "warning",
             "unknown_capacity",
-            f"No allocatable CPU is reported by {count_text(len(silent), 'node')} ({some_of(silent)}), "
+            f"No allocatable CPU is reported by {count_text(len(silent), 'node')} ({join_names(silent)}), "
             "so total capacity leaves that out. Check the kubelet if this lasts.",
         )
     if virtual := [node.name for node in nodes if node.virtual]:
@@ -144,5 +144,5 @@ def _node_notices(nodes: Sequence[NodeUsage], pods: Sequence[SizedPod]) -> Itera
             "note",
             "virtual_nodes",
             f"Left out of capacity and free room: {count_text(len(virtual), 'virtual node')} "
-            f"({some_of(virtual)}).",
+            f"({join_names(virtual)}).",
         )

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.settings import Settings
 from report.settings.config_file import read_config
 from report.settings.variables import PREFIX, settings_in
@@ -27,7 +27,7 @@ def load_settings(options: Mapping[str, Any]) -> Settings:
     for source, names in ((f" in {config}", in_file), ("", given)):
         if unknown := [str(name) for name in names if name not in Settings.model_fields]:
             name = re.split("[:=]", unknown[0])[0]  # Without its space, `password:x` is all one key.
-            raise UsageError(f"Unknown setting {name!r}{source}. {_suggestion(name)}")
+            raise ConfigError(f"Unknown setting {name!r}{source}. {_suggestion(name)}")
     in_file = {name: value for name, value in in_file.items() if value is not None}
     _warn_of_unknown_variables()
 
@@ -35,19 +35,19 @@ def load_settings(options: Mapping[str, Any]) -> Settings:
         in_environment = settings_in(os.environ)
         settings = Settings(**(in_file | in_environment | given))
     except RecursionError:
-        raise UsageError("A CENSUS_ variable is nested too deeply. Correct its JSON.") from None
+        raise ConfigError("A CENSUS_ variable is nested too deeply. Correct its JSON.") from None
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         message = problem["msg"].removeprefix("Value error, ")
         if not problem["loc"]:
-            raise UsageError(f"Wrong settings: {message}.") from None
+            raise ConfigError(f"Wrong settings: {message}.") from None
         name = str(problem["loc"][0])
         variable = PREFIX + name.upper()
         source = "" if name in given else f" in {variable}" if name in in_environment else f" in {config}"
         path = ".".join(part for part in problem["loc"] if isinstance(part, str))
         within = problem["loc"] if name == "clusters" else problem["loc"][:-1]
         entry = next((f" (entry {part + 1})" for part in within if isinstance(part, int)), "")
-        raise UsageError(f"Wrong setting {path}{entry}{source}: {message}.") from None
+        raise ConfigError(f"Wrong setting {path}{entry}{source}: {message}.") from None
     # A wrong price file is refused before any work is done.
     for priced in {each.price_file: each for each in (settings, *settings.members)}.values():
         priced.price_list()

@@ -13,14 +13,14 @@ from sqlalchemy import Connection
 from report.accounting.periods import as_datetime, as_seconds, period_at
 from report.census import Census, kinds_to_read, take_census
 from report.cluster.objects import ApiObject
-from report.cluster.reading import Kind, Listing, Reading
-from report.delivery.storage import storage_at
-from report.errors import UsageError
+from report.cluster.reading import Inventory, Kind, Listing
+from report.delivery.storage import open_storage
+from report.errors import ConfigError
 from report.history.clusters import all_clusters
 from report.history.database import Database
-from report.history.facts import SIMULATED, mark_simulated
-from report.history.location import open_history
-from report.history.recording import identity_of, record
+from report.history.facts import SIMULATED_NOTICE, mark_simulated
+from report.history.location import open_database
+from report.history.recording import cluster_identity, record_snapshot
 from report.settings import Settings
 from report.settings.billing import BillingSettings
 from report.simulation.cluster import DEMO, Simulation
@@ -69,12 +69,14 @@ def run_demo(settings: Settings, *, progress: Progress, history_length: timedelt
     simulation = Simulation(DEMO, seed=_SEED, start=end - history_length, end=end)
     earlier = [moment for moment in simulation.snapshot_times(_EARLIER_INTERVAL) if moment < end - _RECENT]
     recent = [moment for moment in simulation.snapshot_times(INTERVAL) if moment >= end - _RECENT]
-    storage = storage_at(settings.output)
-    with open_history(settings.database, create=True) as history:
-        with history.reading() as connection:
+    storage = open_storage(settings.output)
+    with open_database(settings.database, create=True) as history:
+        with history.read_transaction() as connection:
             if all_clusters(connection):
-                raise UsageError(f"{history.label} holds a history already. Give the demo an empty database.")
-        history.change(mark_simulated)
+                raise ConfigError(
+                    f"{history.label} holds a history already. Give the demo an empty database."
+                )
+        history.write_transaction(mark_simulated)
         censuses = simulated_censuses(simulation, earlier + recent, settings, also=_EXHIBITS)
         # Each stretch is stored with its own schedule, so that coverage tells the truth of both.
         sparse = settings.model_copy(update={"interval": _EARLIER_INTERVAL})
@@ -97,15 +99,15 @@ def replay(
 
     def work(connection: Connection, batch: Sequence[Census]) -> None:
         for census in batch:
-            identity = identity_of(census, name_is_chosen=True)
-            recorded = record(
+            identity = cluster_identity(census, name_is_chosen=True)
+            recorded = record_snapshot(
                 connection, census, identity, interval=settings.interval_seconds, time_zone=settings.time_zone
             )
         store_rules(connection, recorded.cluster, settings)
 
     remaining, count = iter(censuses), 0
     while batch := list(islice(remaining, _SNAPSHOTS_PER_TRANSACTION)):
-        history.change(partial(work, batch=batch))
+        history.write_transaction(partial(work, batch=batch))
         if progress:
             progress("simulated snapshots", count := count + len(batch))
 
@@ -131,5 +133,5 @@ def simulated_censuses(
                 decoded[id(manifest)] = entry
                 items[kind].append(entry[1])
         listings = {kind: Listing(found, whole=True) for kind, found in items.items()}
-        reading = Reading(taken_at=moment, listings=listings, notices=[SIMULATED])
-        yield take_census(reading, cluster=settings.cluster or CLUSTER, options=options)
+        inventory = Inventory(taken_at=moment, listings=listings, notices=[SIMULATED_NOTICE])
+        yield take_census(inventory, cluster=settings.cluster or CLUSTER, options=options)

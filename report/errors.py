@@ -15,7 +15,7 @@ class CensusError(Exception):
     exit_status = 1
 
 
-class UsageError(CensusError):
+class ConfigError(CensusError):
     """A wrong option or setting."""
 
     exit_status = 2

@@ -6,18 +6,18 @@ from typing import TypedDict
 
 from sqlalchemy import Connection
 
-from report.delivery.storage import storage_at
+from report.delivery.storage import open_storage
 from report.errors import ClusterError
 from report.history.database import Database
-from report.history.location import open_history
-from report.history.mails import Mail
-from report.history.publications import Edition, mark_published
+from report.history.location import open_database
+from report.history.mails import OutboxEntry
+from report.history.publications import ReportVersion, mark_published
 from report.settings import Settings
 from report.steps.fleet_report import publish_fleet
 from report.steps.fleet_snapshots import Round, take_snapshots
 from report.steps.mailing import claim_owed, send_owed
 from report.steps.publishing import editions_in_place, publish_owed
-from report.steps.reading import Progress, look
+from report.steps.reading import Progress, collect
 from report.steps.requirements import require_lasting_database, require_runnable
 from report.steps.storing import store
 from report.steps.upkeep import keep_up
@@ -48,7 +48,7 @@ def run_fleet(
 ) -> FleetSummary:
     """Without `read` it is the reporter, which goes by the snapshots that others have stored."""
     require_runnable(settings)
-    storage = storage_at(settings.output)
+    storage = open_storage(settings.output)
     reads = read and bool(settings.clusters)
     if reads:
         settings.require_members()
@@ -57,26 +57,26 @@ def run_fleet(
     with _opened(settings, create=reads) as history:
         in_place = editions_in_place(history, storage, settings)
 
-        def write() -> tuple[Round, set[Mail]]:
+        def write() -> tuple[Round, set[OutboxEntry]]:
             done = Round()
             if reads:
                 done = take_snapshots(history, settings, slot=slot, progress=progress, deadline=deadline)
             keep_up(history, settings)
-            return done, history.change(lambda connection: _note(connection, in_place, settings))
+            return done, history.write_transaction(lambda connection: _note(connection, in_place, settings))
 
-        done, claimed = history.in_one_upload(write)
+        done, claimed = history.batch(write)
         fleet = publish_fleet(history, storage, done, settings)
-        outages = [standing.outage for standing in fleet.standings if not standing.is_current]
+        outages = [standing.outage for standing in fleet.statuses if not standing.is_current]
         owed = publish_owed(history, storage, settings, in_place=in_place, deadline=deadline, outages=outages)
         reports = [storage.address("latest/index.html"), *owed]
         mailed = send_owed(history, storage, settings, claimed=claimed, deadline=deadline, outages=outages)
 
-    if not fleet.presents:
+    if not fleet.snapshots:
         first = outages[0].message if outages else "Every cluster of the history is retired."
         raise ClusterError(f"No cluster has a current snapshot, and the report says so. {first}")
     return FleetSummary(
-        clusters=[present.cluster for present in fleet.presents],
-        failed=[standing.cluster for standing in fleet.standings if not standing.is_current],
+        clusters=[present.cluster for present in fleet.snapshots],
+        failed=[standing.cluster for standing in fleet.statuses if not standing.is_current],
         stored=bool(done.stored),
         partial=not fleet.complete,
         node_count=fleet.totals.node_count,
@@ -97,7 +97,7 @@ def run_snapshots(
     """Of the one cluster, or of each in `clusters`. Nothing is published or pruned."""
     require_lasting_database(settings)
     if settings.clusters is None:
-        census = look(settings, progress=progress, deadline=deadline)
+        census = collect(settings, progress=progress, deadline=deadline)
         with _opened(settings, create=True) as history:
             stored = store(history, census, settings, slot=slot)
         is_partial = stored.is_new and not census.complete
@@ -107,7 +107,7 @@ def run_snapshots(
 
     settings.require_members()
     with _opened(settings, create=True) as history:
-        done = history.in_one_upload(
+        done = history.batch(
             lambda: take_snapshots(history, settings, slot=slot, progress=progress, deadline=deadline)
         )
     done.raise_if_all_failed()
@@ -120,9 +120,11 @@ def run_snapshots(
 
 
 def _opened(settings: Settings, *, create: bool) -> AbstractContextManager[Database]:
-    return open_history(settings.database, create=create, answer_seconds=settings.database_answer_seconds)
+    return open_database(
+        settings.database, create=create, query_timeout_seconds=settings.query_timeout_seconds
+    )
 
 
-def _note(connection: Connection, in_place: list[Edition], settings: Settings) -> set[Mail]:
+def _note(connection: Connection, in_place: list[ReportVersion], settings: Settings) -> set[OutboxEntry]:
     mark_published(connection, in_place)
     return claim_owed(connection, settings)

@@ -5,11 +5,11 @@ from datetime import datetime
 from typing import TypedDict
 
 from report.accounting.periods import as_datetime
-from report.delivery.storage import storage_at
-from report.history.location import open_history
+from report.delivery.storage import open_storage
+from report.history.location import open_database
 from report.settings import Settings
 from report.steps.preloading import with_preloading
-from report.steps.reading import Progress, look
+from report.steps.reading import Progress, collect
 from report.steps.requirements import require_runnable
 from report.units import time_text
 
@@ -35,16 +35,16 @@ def run_job(
 ) -> Summary:
     """`slot` is the time that the schedule meant this run for. `deadline` is on the monotonic clock."""
     require_runnable(settings)  # A wrong setting is refused before the long read.
-    storage = storage_at(settings.output)
-    census = look(settings, progress=with_preloading(settings, progress), deadline=deadline)
+    storage = open_storage(settings.output)
+    census = collect(settings, progress=with_preloading(settings, progress), deadline=deadline)
 
     # Only now, so that the cluster did not wait for their libraries.
     from report.steps.mailing import send_owed
     from report.steps.publishing import editions_in_place, publish_latest, publish_owed
     from report.steps.tidying import store_and_tidy
 
-    with open_history(
-        settings.database, create=True, answer_seconds=settings.database_answer_seconds
+    with open_database(
+        settings.database, create=True, query_timeout_seconds=settings.query_timeout_seconds
     ) as history:
         in_place = editions_in_place(history, storage, settings)
         stored, claimed = store_and_tidy(history, census, settings, slot=slot, in_place=in_place)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from report.errors import without_passwords
 from report.notices import Notice
-from report.units import printable, time_text
+from report.units import escape_unprintable, time_text
 
 log = logging.getLogger("report")
 
@@ -43,7 +43,7 @@ class _Stderr(logging.Handler):
 class _PlainLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         label = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        return label + printable(without_passwords(record.getMessage()))
+        return label + escape_unprintable(without_passwords(record.getMessage()))
 
 
 class _JsonLines(logging.Formatter):

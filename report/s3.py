@@ -5,10 +5,10 @@ from typing import Any
 
 from report.aws import aws_client, aws_errors
 from report.aws import error_code as error_code
-from report.errors import CensusError, UsageError
+from report.errors import CensusError, ConfigError
 
-_NEEDS = "s3:GetObject and s3:PutObject on it, and s3:ListBucket on the bucket"
-_MENDS = {
+_S3_PERMISSIONS = "s3:GetObject and s3:PutObject on it, and s3:ListBucket on the bucket"
+_S3_HINTS = {
     "NoSuchBucket": "Create the bucket or correct its name.",
     "InvalidAccessKeyId": "Check the AWS credentials.",
     "SignatureDoesNotMatch": "Check the AWS credentials.",
@@ -20,7 +20,7 @@ def split_url(url: str) -> tuple[str, str]:
     """The bucket, and the key or prefix without outer slashes."""
     bucket, _, key = url.removeprefix("s3://").partition("/")
     if not bucket or not all(c.isascii() and (c.isalnum() or c in ".-_") for c in bucket):
-        raise UsageError("An S3 address must start with a bucket's name, like s3://bucket/path.")
+        raise ConfigError("An S3 address must start with a bucket's name, like s3://bucket/path.")
     return bucket, key.strip("/")
 
 
@@ -44,4 +44,4 @@ def s3_client() -> Any:
 
 
 def s3_errors(error_type: type[CensusError], action: str) -> AbstractContextManager[None]:
-    return aws_errors(error_type, action, needs=_NEEDS, mends=_MENDS)
+    return aws_errors(error_type, action, needs=_S3_PERMISSIONS, hints=_S3_HINTS)

@@ -55,13 +55,13 @@ def count_text(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def some_of(names: Iterable[str], most: int = 3) -> str:
+def join_names(names: Iterable[str], most: int = 3) -> str:
     listed = sorted(names)
     more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + more
 
 
-def printable(text: str) -> str:
+def escape_unprintable(text: str) -> str:
     """Control characters in a name must not drive the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
@@ -82,7 +82,7 @@ def local_time_text(moment: datetime, zone: str) -> str:
     return moment.astimezone(ZoneInfo(zone)).strftime("%a %Y-%m-%d %H:%M")
 
 
-def as_key(text: str) -> str:
+def shorten_key(text: str) -> str:
     """Short enough to index, and still distinct. The API server lets an owner's name be of any length."""
     if len(text) <= MAX_KEY_LENGTH:
         return text

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from report.configuration import load_settings
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.settings import Settings
 
 CONFIG = "cluster: from-file\noutput: file-output\nmanagers: [spark]\ninterval: 1m\n"
@@ -79,14 +79,14 @@ def test_unquoted_numbers_are_text_where_text_is_meant(config):
     ],
 )
 def test_a_wrong_file_is_refused_with_the_place_and_the_mend(config, text, message):
-    with pytest.raises(UsageError, match=message):
+    with pytest.raises(ConfigError, match=message):
         load_settings({"config": config(text)})
 
 
 def test_a_wrong_variable_is_named(monkeypatch):
     monkeypatch.setenv("CENSUS_TIMEOUT", "soon")
 
-    with pytest.raises(UsageError, match="timeout in CENSUS_TIMEOUT"):
+    with pytest.raises(ConfigError, match="timeout in CENSUS_TIMEOUT"):
         load_settings({})
 
 
@@ -100,7 +100,7 @@ def test_an_unknown_variable_is_only_a_warning(monkeypatch, caplog):
 
 
 def test_a_broken_file_does_not_show_its_password(config):
-    with pytest.raises(UsageError) as refusal:
+    with pytest.raises(ConfigError) as refusal:
         load_settings({"config": config('database: "postgresql://me:hunter2@db/census\n')})
     assert "hunter2" not in str(refusal.value)
 
@@ -127,6 +127,6 @@ def test_anything_nested_in_a_variable_is_json_and_other_text_stays_as_it_is(mon
 
 def test_a_variable_that_is_not_json_is_named_and_not_quoted(monkeypatch):
     monkeypatch.setenv("CENSUS_MAIL_LISTS", "{hunter2")
-    with pytest.raises(UsageError, match=r"^CENSUS_MAIL_LISTS is not valid JSON\. Correct it") as refused:
+    with pytest.raises(ConfigError, match=r"^CENSUS_MAIL_LISTS is not valid JSON\. Correct it") as refused:
         load_settings({})
     assert "hunter2" not in str(refused.value)

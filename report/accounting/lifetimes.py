@@ -27,7 +27,7 @@ class Lifetime(Struct, frozen=True, kw_only=True, gc=False):
     end_estimated: bool = False
 
 
-class Sighting(Struct, frozen=True, kw_only=True, gc=False):
+class Observation(Struct, frozen=True, kw_only=True, gc=False):
     """An object in a list, with the API's own times where it gives them."""
 
     shape: tuple[Any, ...]
@@ -37,7 +37,7 @@ class Sighting(Struct, frozen=True, kw_only=True, gc=False):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Moment:
+class SnapshotContext:
     now: int
     whole: bool  # The list was read whole, so what is absent has ended.
     previous_whole: int | None
@@ -56,8 +56,8 @@ class Moment:
 
 def reconcile(
     known: Mapping[str, Lifetime],
-    sightings: Mapping[str, Sighting],
-    moment: Moment,
+    sightings: Mapping[str, Observation],
+    moment: SnapshotContext,
     *,
     unreadable: Collection[str] = (),
     likely_end: Callable[[Lifetime], int | None] = lambda _: None,
@@ -85,7 +85,7 @@ def reconcile(
             yield _vanished(lifetime, moment, likely_end(lifetime))
 
 
-def _first_seen(uid: str, sighting: Sighting, moment: Moment) -> Iterator[Lifetime]:
+def _first_seen(uid: str, sighting: Observation, moment: SnapshotContext) -> Iterator[Lifetime]:
     if not sighting.finished:
         # The last whole snapshot did not see it running, whatever its timestamps say.
         start = moment.clamp(sighting.started_at or moment.now, moment.previous_whole or 0)
@@ -100,7 +100,7 @@ def _first_seen(uid: str, sighting: Sighting, moment: Moment) -> Iterator[Lifeti
             )
 
 
-def _seen_again(lifetime: Lifetime, sighting: Sighting, moment: Moment) -> Iterator[Lifetime]:
+def _seen_again(lifetime: Lifetime, sighting: Observation, moment: SnapshotContext) -> Iterator[Lifetime]:
     last = moment.last_sighting(lifetime)
     if sighting.finished and sighting.ended_at:
         end = moment.clamp(sighting.ended_at, last)
@@ -115,7 +115,7 @@ def _seen_again(lifetime: Lifetime, sighting: Sighting, moment: Moment) -> Itera
         yield replace(lifetime, seen_at=moment.now)
 
 
-def _vanished(lifetime: Lifetime, moment: Moment, likely_end: int | None) -> Lifetime:
+def _vanished(lifetime: Lifetime, moment: SnapshotContext, likely_end: int | None) -> Lifetime:
     last = moment.last_sighting(lifetime)
     if moment.is_gap_since(last):
         end = last  # An outage invents no charge.
@@ -126,7 +126,9 @@ def _vanished(lifetime: Lifetime, moment: Moment, likely_end: int | None) -> Lif
     return replace(lifetime, seen_at=last, ended_at=end, end_estimated=True)
 
 
-def _seen_after_vanishing(lifetime: Lifetime, sighting: Sighting, moment: Moment) -> Iterator[Lifetime]:
+def _seen_after_vanishing(
+    lifetime: Lifetime, sighting: Observation, moment: SnapshotContext
+) -> Iterator[Lifetime]:
     """A list that passed as whole was not. The guessed end is taken back, as far as it is unsealed."""
     unsealed = lifetime.ended_at >= moment.floor
     if sighting.finished:
@@ -139,7 +141,7 @@ def _seen_after_vanishing(lifetime: Lifetime, sighting: Sighting, moment: Moment
         yield _successor(lifetime, sighting, moment.clamp(lifetime.ended_at, 0), moment)
 
 
-def _successor(lifetime: Lifetime, sighting: Sighting, start: int, moment: Moment) -> Lifetime:
+def _successor(lifetime: Lifetime, sighting: Observation, start: int, moment: SnapshotContext) -> Lifetime:
     return Lifetime(
         uid=lifetime.uid, shape=sighting.shape, started_at=start, sure_from=moment.now, seen_at=moment.now
     )

@@ -5,15 +5,15 @@ from typing import TypeVar
 
 K = TypeVar("K")
 
-GRAINS_PER_CENT = 10**6
+MICROCENTS_PER_CENT = 10**6
 
 
-def grains(amount: float) -> int:
-    return max(round(amount * 100 * GRAINS_PER_CENT), 0)
+def to_microcents(amount: float) -> int:
+    return max(round(amount * 100 * MICROCENTS_PER_CENT), 0)
 
 
 def nearest_cent(amount: int) -> int:
-    return (amount + GRAINS_PER_CENT // 2) // GRAINS_PER_CENT
+    return (amount + MICROCENTS_PER_CENT // 2) // MICROCENTS_PER_CENT
 
 
 def apportion(cents: int, amounts: Mapping[K, int]) -> dict[K, int]:
@@ -21,7 +21,7 @@ def apportion(cents: int, amounts: Mapping[K, int]) -> dict[K, int]:
 
     Among equal ones the first does. If no such rounding exists, the amounts are scaled to `cents` first.
     """
-    parts = {key: divmod(amount, GRAINS_PER_CENT) for key, amount in amounts.items()}
+    parts = {key: divmod(amount, MICROCENTS_PER_CENT) for key, amount in amounts.items()}
     left = cents - sum(whole for whole, _ in parts.values())
     if not 0 <= left <= sum(rest > 0 for _, rest in parts.values()):
         weights = amounts if any(amounts.values()) else dict.fromkeys(amounts, 1)

@@ -13,7 +13,7 @@ from report.cluster.reading import NODES, Unreadable
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class NodeUsage:
+class NodeAllocation:
     """`allocatable` is as declared, in the scheduler's units, even where `virtual` makes it no capacity."""
 
     node: Node
@@ -63,7 +63,7 @@ class NodeUsage:
 
 def account_nodes(
     nodes: Iterable[Node], pods: Iterable[SizedPod], *, pool_labels: Sequence[str] = node_labels.POOL_LABELS
-) -> tuple[list[NodeUsage], list[Unreadable]]:
+) -> tuple[list[NodeAllocation], list[Unreadable]]:
     """Sorted by name. Pods count on a node whatever its taints, cordon or conditions."""
     held_on = defaultdict(list)
     for pod in pods:
@@ -79,7 +79,7 @@ def account_nodes(
             continue
         held = held_on[node.metadata.name]
         usages.append(
-            NodeUsage(
+            NodeAllocation(
                 node=node,
                 allocatable=allocatable,
                 pods=held,

@@ -22,7 +22,7 @@ class Price(NamedTuple):
     gpu_hour: float | None = None
 
 
-class Terms(NamedTuple):
+class PricingConfig(NamedTuple):
     currency: str
     cpu_weight: float
     memory_weight: float
@@ -32,7 +32,7 @@ class Terms(NamedTuple):
 
 
 class PriceList(NamedTuple):
-    terms: Terms
+    terms: PricingConfig
     prices: tuple[Price, ...]
 
 

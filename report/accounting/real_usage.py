@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from report.accounting.pods import SizedPod
 from report.accounting.quantity import NANO, QuantityError, parse_amount, to_scheduler_units
-from report.cluster.metrics import NODE_METRICS, POD_METRICS, PodMetrics, Usage
-from report.cluster.reading import Reading, Unreadable
+from report.cluster.metrics import NODE_METRICS, POD_METRICS, PodMetrics, ResourceUsage
+from report.cluster.reading import Inventory, Unreadable
 
 K = TypeVar("K")
 
@@ -80,10 +80,12 @@ class RealUsage:
         return {name: measured for name, pods in groups.items() if (measured := self.of(pods))}
 
 
-def account_real_usage(reading: Reading, pods: Sequence[SizedPod]) -> tuple[RealUsage, list[Unreadable]]:
+def account_real_usage(inventory: Inventory, pods: Sequence[SizedPod]) -> tuple[RealUsage, list[Unreadable]]:
     """Metrics of a pod that is not listed, or no longer runs, are left out."""
     of_pods, of_nodes, unreadable = {}, {}, []
-    samples = {(found.metadata.namespace, found.metadata.name): found for found in reading.items(POD_METRICS)}
+    samples = {
+        (found.metadata.namespace, found.metadata.name): found for found in inventory.items(POD_METRICS)
+    }
     for pod in pods if samples else ():
         sample = samples.get((pod.namespace, pod.name))
         if sample and pod.state == "held" and not _is_of_a_namesake(sample, pod):
@@ -92,7 +94,7 @@ def account_real_usage(reading: Reading, pods: Sequence[SizedPod]) -> tuple[Real
                     of_pods[pod] = use
             except QuantityError as error:
                 unreadable.append(Unreadable.of(POD_METRICS, sample, cause=str(error)))
-    for node in reading.items(NODE_METRICS):
+    for node in inventory.items(NODE_METRICS):
         try:
             if use := _use_of([node.usage]):
                 of_nodes[node.metadata.name] = use
@@ -107,7 +109,7 @@ def _is_of_a_namesake(sample: PodMetrics, pod: SizedPod) -> bool:
     return bool(created and sample.timestamp and sample.timestamp < created)
 
 
-def _use_of(parts: Sequence[Usage]) -> Use | None:
+def _use_of(parts: Sequence[ResourceUsage]) -> Use | None:
     cpu = memory = 0
     for part in parts:
         if part.cpu is None or part.memory is None:

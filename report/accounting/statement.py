@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from report.accounting.money import apportion, nearest_cent
-from report.accounting.prices import Terms
+from report.accounting.prices import PricingConfig
 from report.accounting.team_corrections import SHARED
 
 
@@ -17,7 +17,7 @@ class Account(NamedTuple):
     workload: str
 
 
-class Entry(Struct, frozen=True, gc=False):
+class CostEntry(Struct, frozen=True, gc=False):
     hours: tuple[float, ...]
     cost: int | None  # In grains, of the part that has a price.
     fully_priced: bool
@@ -42,14 +42,16 @@ class Unpriced(Struct, frozen=True):
     cpu_core_hours: float
 
 
-class Ledger(Struct, frozen=True, kw_only=True):
+class ExactCosts(Struct, frozen=True, kw_only=True):
     """Every mapping is sorted, which makes rounding repeatable."""
 
-    terms: Terms | None
-    accounts: Mapping[Account, Entry]
-    runs: Mapping[Account, Mapping[int, Entry]]  # Parts of their account, by the run's id in the history.
+    terms: PricingConfig | None
+    accounts: Mapping[Account, CostEntry]
+    runs: Mapping[Account, Mapping[int, CostEntry]]  # Parts of their account, by the run's id in the history.
     lines: Mapping[str, Line]
-    nodes: Mapping[NodeClass, Entry]  # Their hours are node-hours, the estimated part, and allocatable hours.
+    nodes: Mapping[
+        NodeClass, CostEntry
+    ]  # Their hours are node-hours, the estimated part, and allocatable hours.
     fargate: int
     fixed: int
     unpriced: Sequence[Unpriced]
@@ -62,7 +64,7 @@ class Ledger(Struct, frozen=True, kw_only=True):
         return any(entry.cost is not None for entry in entries) or (self.fixed > 0 and not entries)
 
 
-class Cents(Struct, frozen=True, kw_only=True):
+class RoundedCosts(Struct, frozen=True, kw_only=True):
     """Whatever has no price is absent from the mappings."""
 
     total: int
@@ -78,7 +80,7 @@ class Cents(Struct, frozen=True, kw_only=True):
         return self.direct.get(team, 0) + self.shared[team] + self.idle[team] if team in self.shared else None
 
 
-def settle(ledger: Ledger) -> Cents:
+def round_to_cents(ledger: ExactCosts) -> RoundedCosts:
     """The total is rounded once. Each level then shares out the cents of the one above."""
     nodes = {key: entry.cost for key, entry in ledger.nodes.items() if entry.cost is not None}
     accounts: dict[str, dict[Account, int]] = {}
@@ -97,7 +99,7 @@ def settle(ledger: Ledger) -> Cents:
     uses = apportion(total - sources["fixed"], used)
     by_team = apportion(uses["direct"], direct)
     to_share_out = by_team | {SHARED: uses["shared"]}
-    return Cents(
+    return RoundedCosts(
         total=total,
         fargate=sources["fargate"],
         fixed=sources["fixed"],

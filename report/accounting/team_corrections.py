@@ -1,7 +1,7 @@
 """Aliases and overrides. History keeps what the labels said, and these are applied when it is read.
 
 A workload's override beats its namespace's, which beats the labels. Then aliases rename the result.
-`report.history.team_sql` says the same in SQL, from the same `Correction`s.
+`report.history.team_sql` says the same in SQL, from the same `DatedTeamRule`s.
 """
 
 from collections import defaultdict
@@ -33,7 +33,7 @@ class TeamRule(NamedTuple):
     valid_until: date | None = None  # The first day on which it no longer holds.
 
 
-class Correction(NamedTuple):
+class DatedTeamRule(NamedTuple):
     """Those of one subject never overlap, and an alias leads straight to its last name."""
 
     subject: Subject
@@ -42,11 +42,11 @@ class Correction(NamedTuple):
     ends_at: int
 
 
-def corrections_of(rules: Sequence[TeamRule], zone: ZoneInfo) -> list[Correction]:
+def date_team_rules(rules: Sequence[TeamRule], zone: ZoneInfo) -> list[DatedTeamRule]:
     """Where rules for one subject overlap, the one that starts last wins. A ValueError names a circle."""
     days = {day for rule in rules for day in (rule.valid_from, rule.valid_until) if day}
     ordered = sorted(rules, key=start_of)
-    found: dict[Subject, list[Correction]] = defaultdict(list)
+    found: dict[Subject, list[DatedTeamRule]] = defaultdict(list)
     for first, after in pairwise(sorted({date.min, *days, date.max})):
         start, end = seconds_at(first, zone), seconds_at(after, zone)
         in_force = {
@@ -57,15 +57,15 @@ def corrections_of(rules: Sequence[TeamRule], zone: ZoneInfo) -> list[Correction
         for subject, team in _followed(in_force):
             earlier = found[subject]
             goes_on = earlier and (earlier[-1].team, earlier[-1].ends_at) == (team, start)
-            earlier.append(Correction(subject, team, earlier.pop().starts_at if goes_on else start, end))
+            earlier.append(DatedTeamRule(subject, team, earlier.pop().starts_at if goes_on else start, end))
     return sorted(correction for corrections in found.values() for correction in corrections)
 
 
-def in_force_at(corrections: Iterable[Correction], moment: int) -> dict[Subject, str]:
+def team_rules_at(corrections: Iterable[DatedTeamRule], moment: int) -> dict[Subject, str]:
     return {found.subject: found.team for found in corrections if found.starts_at <= moment < found.ends_at}
 
 
-def corrected(in_force: Mapping[Subject, str], team: str, namespace: str, workload: str) -> str:
+def apply_team_rules(in_force: Mapping[Subject, str], team: str, namespace: str, workload: str) -> str:
     if not in_force:
         return team
     team = in_force.get(Subject("", namespace, workload)) or in_force.get(Subject("", namespace)) or team

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 
-class Guess(NamedTuple):
+class ExecutorEstimate(NamedTuple):
     pod: str | None
     started_at: int
     ended_at: int
@@ -28,7 +28,7 @@ class EndedRun:
     seen: Collection[str]  # Names of the executors that have a lifetime.
 
 
-def unseen_executors(run: EndedRun, *, interval: int) -> list[Guess]:
+def estimate_executors(run: EndedRun, *, interval: int) -> list[ExecutorEstimate]:
     if run.ended_at <= run.executors_from:
         return []
     unseen: list[str | None] = [
@@ -42,13 +42,13 @@ def unseen_executors(run: EndedRun, *, interval: int) -> list[Guess]:
     # Those that fill the declared slots stay to the end; any more of a static run only replaced them.
     slots = max(run.initial_executors - len(run.seen), 0)
     start = max(run.executors_from, run.last_snapshot or 0)
-    guesses = [Guess(name, start, run.ended_at) for name in unseen[:slots]]
+    guesses = [ExecutorEstimate(name, start, run.ended_at) for name in unseen[:slots]]
     if run.dynamic and run.executor_states:
         guesses += _passing(run, unseen[slots:], interval)
     return guesses
 
 
-def _passing(run: EndedRun, names: list[str | None], interval: int) -> list[Guess]:
+def _passing(run: EndedRun, names: list[str | None], interval: int) -> list[ExecutorEstimate]:
     """Each gets half of the longest time that it could have hidden in, spread evenly over the run."""
     duration = run.ended_at - run.executors_from
     each = min(duration, interval) // 2
@@ -58,7 +58,7 @@ def _passing(run: EndedRun, names: list[str | None], interval: int) -> list[Gues
         run.executors_from + (duration - each) * (2 * index + 1) // (2 * len(names))
         for index in range(len(names))
     )
-    return [Guess(name, start, start + each) for name, start in zip(names, starts, strict=True)]
+    return [ExecutorEstimate(name, start, start + each) for name, start in zip(names, starts, strict=True)]
 
 
 def _launch_order(name: str) -> tuple[int, str]:

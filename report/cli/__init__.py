@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import typer
 
-from report.errors import CensusError, UsageError
+from report.errors import CensusError, ConfigError
 from report.interpreter import exit_without_teardown, tune_interpreter
 from report.logs import log, log_to_stderr
 
@@ -66,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = getattr(error, "format_message", error.__str__)()
         stop = "" if message.endswith((".", "?", ")")) else "."
         log.error("%s%s See %s.", message, stop, " ".join(["kube-census", *_named(words), "--help"]))
-        return UsageError.exit_status
+        return ConfigError.exit_status
     except (typer.Abort, KeyboardInterrupt):
         return _INTERRUPTED
 

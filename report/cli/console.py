@@ -19,7 +19,7 @@ _SECONDS_BETWEEN_PROGRESS_LINES = 5
 def look(settings: Settings) -> Census:
     """Read now, showing progress and then whatever is missing."""
     with progress() as on_progress:
-        census = reading.look(settings, progress=on_progress)
+        census = reading.collect(settings, progress=on_progress)
     log_notices(census.notices)
     return census
 

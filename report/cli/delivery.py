@@ -8,10 +8,10 @@ from typer import Option
 from report.accounting.periods import PeriodKind
 from report.cli.console import print_table
 from report.cli.options import AS_OF, FORMAT, HISTORY, with_settings
-from report.errors import DeliveryError, UsageError
+from report.errors import ConfigError, DeliveryError
 from report.settings import Settings
-from report.tables.columns import table_of
-from report.units import printable
+from report.tables.columns import build_table
+from report.units import escape_unprintable
 
 
 @with_settings(*HISTORY, FORMAT)
@@ -24,9 +24,9 @@ def check(settings: Settings) -> int:
     for found in check_everything(settings):
         checks.append(found)
         if settings.format == "table":  # Whole lines, as they come: a mend is often a command to copy.
-            print(f"{found.status:8} {found.part:9} {printable(found.detail)}", flush=True)
+            print(f"{found.status:8} {found.part:9} {escape_unprintable(found.detail)}", flush=True)
     if settings.format != "table":
-        print_table(table_of(Check, checks), settings.format)
+        print_table(build_table(Check, checks), settings.format)
     return int(any(found.status == "failed" for found in checks))
 
 
@@ -43,7 +43,7 @@ def mail(
     from report.steps.trial_mail import send_trial, trial_letter
 
     if bool(to) == bool(preview):
-        raise UsageError("Give either --to ADDRESS or --preview FILE.")
+        raise ConfigError("Give either --to ADDRESS or --preview FILE.")
     if preview is None:
         return int(bool(send_trial(settings, period, to or ())))
     letter = trial_letter(settings, period, publish=False)

@@ -11,17 +11,17 @@ from report.accounting.quantity import QuantityError
 from report.cli.console import exit_status, look, print_table
 from report.cli.options import DUMP, FORMAT, with_settings
 from report.cluster.decoding import convert, text_at
-from report.cluster.documents import Entry, entries_of
-from report.cluster.dump_files import STDIN, files_in, opened
+from report.cluster.documents import DumpObject, read_objects
+from report.cluster.dump_files import STDIN, find_files, open_dump
 from report.cluster.dump_text import SAVE_AGAIN
-from report.errors import DumpError, UsageError, first_line
-from report.scheduling.faults import faults
+from report.errors import ConfigError, DumpError, first_line
+from report.scheduling.faults import validate_pod_spec
 from report.scheduling.manifests import MANIFEST_TYPES, Manifest, SparkManifest
-from report.scheduling.snapshot import Snapshot
+from report.scheduling.snapshot import SchedulerState
 from report.settings import Settings
-from report.tables.columns import table_of
+from report.tables.columns import build_table
 from report.tables.fit import FitRow, fit_rows
-from report.units import number_text, printable, some_of
+from report.units import escape_unprintable, join_names, number_text
 from report.workloads.spark.declared import declare
 
 MAX_MANIFESTS = 100
@@ -40,9 +40,9 @@ class _Written(NamedTuple):
 def fit(settings: Settings, pod: Annotated[str, Option("--pod", metavar="FILE", help=_HELP)]) -> int:
     """Print how many more of a pod fit, where, and what stops the next."""
     if pod == STDIN and STDIN in settings.from_file:
-        raise UsageError("--pod and --from-file cannot both read standard input. Give one of them a file.")
+        raise ConfigError("--pod and --from-file cannot both read standard input. Give one of them a file.")
     manifests = _read_manifests(pod)  # Before the long read.
-    snapshot = Snapshot(look(settings))
+    snapshot = SchedulerState(look(settings))
     rows = [
         row
         for found in manifests
@@ -54,11 +54,11 @@ def fit(settings: Settings, pod: Annotated[str, Option("--pod", metavar="FILE", 
         sys.stdout.buffer.write(_in_words(rows).encode())
         sys.stdout.buffer.flush()
     else:
-        print_table(table_of(FitRow, rows), settings.format)
+        print_table(build_table(FitRow, rows), settings.format)
     return exit_status(complete=snapshot.census.complete and not snapshot.unread)
 
 
-def _notes(snapshot: Snapshot, found: _Written, *, alone: bool) -> Iterator[str]:
+def _notes(snapshot: SchedulerState, found: _Written, *, alone: bool) -> Iterator[str]:
     if not found.names_namespace and snapshot.quotas.keys() - {"default"}:
         yield "it names no namespace, so it is counted in default, without the quotas of any other"
     if not alone:
@@ -67,12 +67,12 @@ def _notes(snapshot: Snapshot, found: _Written, *, alone: bool) -> Iterator[str]
 
 def _documents(path: str) -> Iterator[dict[str, Any]]:
     """A pod that was cut out of a template has no kind, but its containers give it away."""
-    for file in files_in([path]):
+    for file in find_files([path]):
         has_bare_pod = False
         try:
-            with opened(file) as text:
-                for entry in entries_of(text):
-                    if isinstance(entry, Entry) and isinstance(entry.data, dict):
+            with open_dump(file) as text:
+                for entry in read_objects(text):
+                    if isinstance(entry, DumpObject) and isinstance(entry.data, dict):
                         spec = entry.data.get("spec")
                         bare = not entry.kind and isinstance(spec, dict) and "containers" in spec
                         has_bare_pod |= bare
@@ -102,20 +102,20 @@ def _read_manifests(path: str) -> list[_Written]:
                 fault = first_line(error)
             if fault:
                 named = f"{kind} {text_at(document, 'metadata', 'name')}".rstrip()
-                raise UsageError(f"{path}: {named} cannot run: {fault}. Correct the manifest.")
+                raise ConfigError(f"{path}: {named} cannot run: {fault}. Correct the manifest.")
             manifests.append(_Written(kind, manifest, bool(text_at(document, "metadata", "namespace"))))
             if len(manifests) > MAX_MANIFESTS:
-                raise UsageError(
+                raise ConfigError(
                     f"{path}: it has more than {MAX_MANIFESTS} workloads. Give a dump to --from-file."
                 )
     except DumpError as error:
-        raise UsageError(f"--pod {error}".replace(SAVE_AGAIN, _MEND)) from None
+        raise ConfigError(f"--pod {error}".replace(SAVE_AGAIN, _MEND)) from None
     if not manifests:
         kinds = ", ".join(
             f"{kind} ({group})" if group else kind for kind, (group, _) in MANIFEST_TYPES.items()
         )
-        raise UsageError(
-            f"{path}: it has nothing that makes pods, only {some_of(others)}. Give one of: {kinds}."
+        raise ConfigError(
+            f"{path}: it has nothing that makes pods, only {join_names(others)}. Give one of: {kinds}."
         )
     return manifests
 
@@ -124,16 +124,18 @@ def _fault_of(manifest: Manifest | SparkManifest) -> str | None:
     if isinstance(manifest, Manifest):
         if manifest.wanted < 0:
             return "it wants a negative number of pods"
-        return next(faults(manifest.template.spec), None)
+        return next(validate_pod_spec(manifest.template.spec), None)
     declared = declare(manifest)
     pods = (pod for pod in (declared.driver, declared.executor) if pod)
     return (
-        declared.refusal or declared.flaw or next((fault for pod in pods for fault in faults(pod.spec)), None)
+        declared.refusal
+        or declared.flaw
+        or next((fault for pod in pods for fault in validate_pod_spec(pod.spec)), None)
     )
 
 
 def _in_words(rows: Sequence[FitRow]) -> str:
-    return "\n".join("".join(f"{printable(line)}\n" for line in _lines(row)) for row in rows)
+    return "\n".join("".join(f"{escape_unprintable(line)}\n" for line in _lines(row)) for row in rows)
 
 
 def _lines(row: FitRow) -> Iterator[str]:

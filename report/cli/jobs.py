@@ -8,7 +8,7 @@ from typer import Option
 from report.accounting.periods import PeriodKind
 from report.cli.console import exit_status, progress
 from report.cli.options import AS_OF, DUMP, HISTORY, REPORT_AT, with_settings
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.logs import log_notices
 from report.settings import Settings
 
@@ -54,20 +54,20 @@ def render(
     until: Annotated[str | None, Option(metavar="TIME", help="Its end, which is left out.")] = None,
 ) -> int:
     """Write a period's report from stored history alone."""
-    from report.delivery.storage import storage_at
+    from report.delivery.storage import open_storage
     from report.history.clusters import all_clusters
-    from report.history.facts import read_facts
-    from report.history.location import open_history
+    from report.history.facts import read_metadata
+    from report.history.location import open_database
     from report.steps.choosing import last_whole_period, range_between
     from report.steps.publishing import publish_period, read_usage
     from report.steps.rules import bring_rules
 
     if bool(period) == bool(since or until) or bool(since) != bool(until):
-        raise UsageError("Give either --period day|week|month, or both --since and --until.")
-    storage = storage_at(settings.output)
-    with open_history(settings.database, create=False) as history:
-        with history.reading() as connection:
-            zone = read_facts(connection, time_zone=settings.time_zone).zone
+        raise ConfigError("Give either --period day|week|month, or both --since and --until.")
+    storage = open_storage(settings.output)
+    with open_database(settings.database, create=False) as history:
+        with history.read_transaction() as connection:
+            zone = read_metadata(connection, time_zone=settings.time_zone).zone
             clusters = all_clusters(connection)
         if period:
             chosen = last_whole_period(period, clusters, zone, settings.at)

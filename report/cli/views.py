@@ -9,13 +9,13 @@ from report.census import Census
 from report.cli.console import exit_status, look, print_table
 from report.cli.options import DUMP, FORMAT, Command, with_settings
 from report.scheduling.pending import diagnose
-from report.scheduling.snapshot import Snapshot
+from report.scheduling.snapshot import SchedulerState
 from report.settings import Settings
-from report.tables.columns import Row, Table, table_of
+from report.tables.columns import Row, Table, build_table
 from report.tables.namespaces import NamespaceRow, namespace_rows
 from report.tables.nodes import NodeRow, node_rows
 from report.tables.pending import PendingGroupRow, PendingRow, pending_group_rows, pending_rows
-from report.tables.selection import filtered, ordered
+from report.tables.selection import filter_table, sort_table
 from report.tables.spark import SparkRow, spark_rows
 
 Sort = Annotated[str | None, Option(metavar="COLUMN", help="A CSV column. Numbers go largest first.")]
@@ -38,7 +38,7 @@ def _view(
         row_type, rows_of = (for_people or source) if settings.format == "table" else source
 
         def selected(rows: Sequence[Row]) -> Table:
-            return ordered(filtered(table_of(row_type, rows), filters or ()), sort, reverse=reverse)
+            return sort_table(filter_table(build_table(row_type, rows), filters or ()), sort, reverse=reverse)
 
         selected([])  # A wrong column is refused before the long read.
         census = look(settings)
@@ -112,7 +112,7 @@ spark = _view(
 
 pending = _view(
     "Print why pods are pending: by workload and cause, or in CSV and JSON by pod and reason.",
-    (PendingRow, lambda census: pending_rows(census, diagnose(Snapshot(census)))),
+    (PendingRow, lambda census: pending_rows(census, diagnose(SchedulerState(census)))),
     {
         "namespace": "NAMESPACE",
         "workload": "WORKLOAD",
@@ -123,5 +123,5 @@ pending = _view(
         "explanation": "WHY",
         "scheduler_message": "SCHEDULER SAYS",
     },
-    for_people=(PendingGroupRow, lambda census: pending_group_rows(census, diagnose(Snapshot(census)))),
+    for_people=(PendingGroupRow, lambda census: pending_group_rows(census, diagnose(SchedulerState(census)))),
 )

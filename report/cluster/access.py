@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Access:
+class ClusterAccess:
     """The first that is set of `kubeconfig`, `kubeconfig_secret` and `eks_cluster`; else as kubectl."""
 
     kubeconfig: Path | None = None

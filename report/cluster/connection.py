@@ -19,8 +19,8 @@ from urllib3 import exceptions
 from report.cluster.credentials import Credentials
 from report.cluster.library import RESTClientObject
 from report.cluster.limits import MAX_PAGE_SIZE, MIB
-from report.cluster.packed import Packed
-from report.errors import ClusterError, UsageError
+from report.cluster.packed import CompressedBody
+from report.errors import ClusterError, ConfigError
 
 B = TypeVar("B")
 Peek = Callable[[bytes], None]  # Gets the first bytes of an answer, which may yet fail.
@@ -34,28 +34,28 @@ _CHECK_SERVER = "Check the API server's health, and run again"
 
 
 class RequestError(Exception):
-    """`cause` and `mend` are parts of a sentence. A `passing` fault may be gone at the next try."""
+    """`cause` and `hint` are parts of a sentence. A `passing` fault may be gone at the next try."""
 
     def __init__(
         self,
         cause: str,
-        mend: str = _CHECK_SERVER,
+        hint: str = _CHECK_SERVER,
         *,
         status: int = 0,
         passing: bool = False,
         wait: float = 0,
     ) -> None:
         super().__init__(cause)
-        self.cause, self.mend, self.status, self.passing, self.wait = cause, mend, status, passing, wait
+        self.cause, self.hint, self.status, self.passing, self.wait = cause, hint, status, passing, wait
 
 
 @dataclass(frozen=True)
-class Answer(Generic[B]):
+class Response(Generic[B]):
     body: B
     date: datetime  # By the server's clock.
 
 
-class Connection:
+class ApiClient:
     """A request may take `timeout` seconds, and is tried again for twice as long, but not past `deadline`."""
 
     def __init__(self, credentials: Credentials, *, timeout: float, deadline: float | None) -> None:
@@ -73,8 +73,8 @@ class Connection:
         path: str,
         decode: Callable[[bytes], B],
         *,
-        first_try: Callable[[], Answer[Packed]] | None = None,
-    ) -> Answer[B]:
+        first_try: Callable[[], Response[CompressedBody]] | None = None,
+    ) -> Response[B]:
         """`decode` raises ValueError for a body that is cut off or is something else.
 
         `first_try` gives the outcome of a `try_once` that was started earlier. Further tries ask for JSON.
@@ -108,7 +108,7 @@ class Connection:
                 raise ValueError
             self._pool = RESTClientObject(configuration).pool_manager
         except (ValueError, ImportError):  # The second is for a SOCKS proxy.
-            raise UsageError(
+            raise ConfigError(
                 f"The server or proxy of the cluster {self._credentials.name} is not an HTTP address. "
                 "Correct it in the kubeconfig, as in https://HOST:6443."
             ) from None
@@ -127,7 +127,9 @@ class Connection:
             )
         return _HEADERS | {"Authorization": token} if token else _HEADERS
 
-    def try_once(self, path: str, *, accept: str = JSON, peek: Peek | None = None) -> Answer[Packed]:
+    def try_once(
+        self, path: str, *, accept: str = JSON, peek: Peek | None = None
+    ) -> Response[CompressedBody]:
         """Any thread may call this."""
         if (seconds := self._seconds_left()) <= 0:
             raise RequestError("the time for reading ran out", "Give the job more time")
@@ -151,14 +153,14 @@ class Connection:
             )
         if response.status != 200:
             raise _status_error(response.status, response.headers.get("Retry-After", ""))
-        return Answer(body, _date(response.headers.get("Date", "")))
+        return Response(body, _date(response.headers.get("Date", "")))
 
 
-def _decoded(answer: Answer[Packed], decode: Callable[[bytes], B]) -> Answer[B]:
+def _decoded(answer: Response[CompressedBody], decode: Callable[[bytes], B]) -> Response[B]:
     try:
         body = answer.body.unpacked(MAX_PAGE_SIZE)
         _refuse_if_too_large(len(body))
-        return Answer(decode(body), answer.date)
+        return Response(decode(body), answer.date)
     except (ValueError, RecursionError):
         cause = "the answer is cut off, or is not from a Kubernetes API"
         raise RequestError(cause, _CHECK_NETWORK, passing=True) from None
@@ -181,7 +183,7 @@ def _tls_context(configuration: Any) -> ssl.SSLContext:
     return context
 
 
-def _read_body(response: Any, end: float, peek: Peek | None) -> Packed:
+def _read_body(response: Any, end: float, peek: Peek | None) -> CompressedBody:
     body = io.BytesIO()  # Joining a list would hold a large answer twice.
     is_gzip = response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
     try:
@@ -191,7 +193,8 @@ def _read_body(response: Any, end: float, peek: Peek | None) -> Packed:
                 body.write(piece)
                 _refuse_if_too_large(body.tell())
                 if peek and (
-                    (start := Packed(body.getvalue(), is_gzip).start(_PEEK_LENGTH)) or body.tell() > MIB
+                    (start := CompressedBody(body.getvalue(), is_gzip).start(_PEEK_LENGTH))
+                    or body.tell() > MIB
                 ):
                     peek(start)
                     peek = None
@@ -201,7 +204,7 @@ def _read_body(response: Any, end: float, peek: Peek | None) -> Packed:
         raise
     finally:
         response.release_conn()
-    return Packed(body.getvalue(), is_gzip)
+    return CompressedBody(body.getvalue(), is_gzip)
 
 
 @contextmanager
@@ -231,12 +234,12 @@ def _cut_off_at(end: float, response: Any) -> Iterator[None]:
 def _transport_error(error: Exception, seconds: float) -> RequestError:
     inner = error.args[0] if error.args else None
     if isinstance(inner, ssl.SSLCertVerificationError):
-        mend = "Correct the cluster's certificate-authority in the kubeconfig"
-        return RequestError(f"its certificate is not trusted ({inner.verify_message})", mend)
+        hint = "Correct the cluster's certificate-authority in the kubeconfig"
+        return RequestError(f"its certificate is not trusted ({inner.verify_message})", hint)
     if isinstance(error, exceptions.SSLError):
-        mend = "Check the server's address, and the certificates and key in the kubeconfig"
+        hint = "Check the server's address, and the certificates and key in the kubeconfig"
         cause = f"TLS failed ({getattr(inner, 'reason', None) or 'unreadable certificate'})"
-        return RequestError(cause, mend, passing=True)
+        return RequestError(cause, hint, passing=True)
     if isinstance(error, exceptions.ProxyError):
         cause = "the proxy does not connect to it"
     elif isinstance(error, exceptions.NameResolutionError):
@@ -255,8 +258,8 @@ def _status_error(status: int, retry_after: str) -> RequestError:
     cause = f"the server answered {status} {responses.get(status, '')}".strip()
     passing = status in (408, 429) or status >= 500
     wait = float(retry_after) if retry_after.isdecimal() else 0
-    mend = _CHECK_SERVER if passing else _CHECK_NETWORK
-    return RequestError(cause, mend, status=status, passing=passing, wait=wait)
+    hint = _CHECK_SERVER if passing else _CHECK_NETWORK
+    return RequestError(cause, hint, status=status, passing=passing, wait=wait)
 
 
 def _date(header: str) -> datetime:

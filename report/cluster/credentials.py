@@ -19,8 +19,8 @@ from report.cluster.library import (
     KubeConfigMerger,
     load_incluster_config,
 )
-from report.errors import CensusError, ClusterError, UsageError, first_line
-from report.units import some_of
+from report.errors import CensusError, ClusterError, ConfigError, first_line
+from report.units import join_names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ def find_credentials(kubeconfig: Path | None, context: str | None) -> Credential
     named = [path.expanduser() for path in ([kubeconfig] if kubeconfig else listed)]
     with _explained(named):
         if named and not any(path.exists() for path in named):
-            raise UsageError(
+            raise ConfigError(
                 f"The kubeconfig {_names(named)} does not exist. Correct --kubeconfig or $KUBECONFIG."
             )
         candidates = named or [Path.home() / ".kube/config"]
@@ -49,7 +49,7 @@ def find_credentials(kubeconfig: Path | None, context: str | None) -> Credential
         return Credentials(name=name, load=lambda seconds: _from_kubeconfig(paths, name, seconds))
     if os.environ.get("KUBERNETES_SERVICE_HOST") and not (kubeconfig or context):
         return Credentials(name="default", load=lambda _: _from_pod())
-    raise UsageError(
+    raise ConfigError(
         f"No cluster to read: the kubeconfig {_names(candidates)} is missing or empty. "
         "Give --kubeconfig FILE, or read a dump with --from-file PATH."
     )
@@ -75,8 +75,10 @@ def _choose_context(paths: list[Path], wanted: str | None) -> str:
         name = wanted or next((file["current-context"] for file in files if file.get("current-context")), "")
     if str(name) not in known:
         lacks = f"has no context {name!r}" if name else "sets no current context"
-        mend = f"Give --context with one of: {some_of(known, 10)}" if known else "Add one with kubectl config"
-        raise UsageError(f"The kubeconfig {_names(paths)} {lacks}. {mend}.")
+        hint = (
+            f"Give --context with one of: {join_names(known, 10)}" if known else "Add one with kubectl config"
+        )
+        raise ConfigError(f"The kubeconfig {_names(paths)} {lacks}. {hint}.")
     return str(name)
 
 
@@ -89,7 +91,7 @@ def _from_kubeconfig(paths: list[Path], context: str, seconds: float) -> Any:
         loader.seconds = seconds
         loader.load_and_set(configuration)
     if not hasattr(loader, "host"):  # The library would try localhost.
-        raise UsageError(f"The kubeconfig gives no server for the context {context!r}. Add its address.")
+        raise ConfigError(f"The kubeconfig gives no server for the context {context!r}. Add its address.")
     return configuration
 
 
@@ -127,7 +129,7 @@ def _explained(paths: list[Path]) -> Iterator[None]:
     except CensusError:
         raise
     except Exception as error:
-        raise UsageError(
+        raise ConfigError(
             f"The kubeconfig {_names(paths)} cannot be used: {_cause(error)}. "
             "Correct it, and try it with `kubectl get nodes`."
         ) from None

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from report.cluster.leniency import fitted, storable
+from report.cluster.leniency import coerce, storable
 from report.cluster.limits import MAX_ANNOTATIONS_SIZE, MIB
 from report.cluster.objects import ApiObject
 from report.cluster.reading import Kind, Unreadable
@@ -32,7 +32,7 @@ def convert(data: Any, target: type[S]) -> S:
         if _is_clean(found := msgspec.convert(data, target)):
             return found
     try:
-        return msgspec.convert(fitted(data, target), target)
+        return msgspec.convert(coerce(data, target), target)
     except RecursionError:
         raise msgspec.ValidationError(_TOO_DEEP) from None
 
@@ -42,14 +42,14 @@ def convert_object(data: Any, kind: Kind[T]) -> T | Unreadable:
         found = convert(data, kind.type)
     except msgspec.ValidationError as error:
         return unreadable(data, kind, cause=first_line(error))
-    return unreadable(data, kind, cause=cause) if (cause := fault_of(found)) else found
+    return unreadable(data, kind, cause=cause) if (cause := validation_error(found)) else found
 
 
 def decode_object(raw: msgspec.Raw, kind: Kind[T]) -> T | Unreadable:
     """As `convert_object`, but several times faster for the well-formed JSON of an API server."""
     with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         found: T = _decoder_for(kind.type).decode(raw)
-        if are_sound((found,)):
+        if are_valid((found,)):
             return found
     try:
         data = json.loads(bytes(raw).decode(errors="replace"), parse_int=whole_number)
@@ -58,9 +58,9 @@ def decode_object(raw: msgspec.Raw, kind: Kind[T]) -> T | Unreadable:
     return convert_object(data, kind)
 
 
-def are_sound(objects: Sequence[ApiObject]) -> bool:
+def are_valid(objects: Sequence[ApiObject]) -> bool:
     """Whether they can be used as a strict decoder gave them."""
-    return _is_clean(objects) and not any(map(fault_of, objects))
+    return _is_clean(objects) and not any(map(validation_error, objects))
 
 
 def whole_number(digits: str) -> int | str:
@@ -87,13 +87,13 @@ def text_at(data: Any, *keys: str) -> str:
 
 
 def _is_clean(found: object) -> bool:
-    """Whether `fitted` has nothing to mend. Searching the JSON is far cheaper than a walk over the fields."""
+    """Whether `coerce` has nothing to mend. Searching the JSON is far cheaper than a walk over the fields."""
     text = _encode(found)
     has_nul = b"\\" in text and b"\\u0000" in text  # One byte is found ten times as fast.
     return not (has_nul or _ODD_TIME.search(text))
 
 
-def fault_of(found: ApiObject) -> str | None:
+def validation_error(found: ApiObject) -> str | None:
     metadata = found.metadata
     if not metadata.name:
         return "it has no metadata.name"

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from report.cluster.connection import Connection, RequestError
+from report.cluster.connection import ApiClient, RequestError
 from report.cluster.reading import Kind
 
 
@@ -28,7 +28,7 @@ class _Resources(Struct):
 class Discovery:
     """Asks once for each API group."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: ApiClient) -> None:
         self._connection = connection
         self._served: dict[str, dict[str, list[_Resource]]] = {}
         self._failed: dict[str, RequestError] = {}

@@ -15,7 +15,7 @@ from report.errors import first_line
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class DumpObject:
     """An object. Its kind and API version are its own or its list's, and empty if neither tells."""
 
     data: Any
@@ -33,7 +33,7 @@ class ListEnd:
     is_cut_off: bool
 
 
-def entries_of(text: DumpText) -> Iterator[Entry | ListEnd]:
+def read_objects(text: DumpText) -> Iterator[DumpObject | ListEnd]:
     has_objects = False
     try:
         for entry in _entries(text):
@@ -42,16 +42,16 @@ def entries_of(text: DumpText) -> Iterator[Entry | ListEnd]:
     except RecursionError:
         raise text.error("it is nested too deeply") from None
     except MemoryError:
-        mend = "Give the job more memory, or save only the kinds that are read"
-        raise text.error("reading it takes more memory than there is", mend=mend) from None
+        hint = "Give the job more memory, or save only the kinds that are read"
+        raise text.error("reading it takes more memory than there is", hint=hint) from None
     except OSError as error:
         cause = f"its items cannot wait in the temporary folder ({error.strerror or first_line(error)})"
-        raise text.error(cause, mend="Free some space, or point TMPDIR elsewhere") from None
+        raise text.error(cause, hint="Free some space, or point TMPDIR elsewhere") from None
     if not has_objects:
         raise text.error("it is empty, or has no Kubernetes objects in JSON or YAML")
 
 
-def _entries(text: DumpText) -> Iterator[Entry | ListEnd]:
+def _entries(text: DumpText) -> Iterator[DumpObject | ListEnd]:
     # Items of a raw list have no kind, and with sorted keys the list's own comes after them.
     kindless = 0  # In a row.
     with SpooledTemporaryFile(max_size=16 * MIB) as waiting:
@@ -77,7 +77,9 @@ def _drained(waiting: IO[bytes]) -> Iterator[tuple[int, Any]]:
         waiting.seek(0)
 
 
-def _unpacked(value: Any, line: int, text: DumpText, *, within: dict[str, Any]) -> Iterator[Entry | ListEnd]:
+def _unpacked(
+    value: Any, line: int, text: DumpText, *, within: dict[str, Any]
+) -> Iterator[DumpObject | ListEnd]:
     """`within` is the list that the value is an item of, if any."""
     kind, api_version, outer = text_at(value, "kind"), text_at(value, "apiVersion"), text_at(within, "kind")
     if value is None or (outer and not outer.endswith("List") and not kind):
@@ -85,7 +87,7 @@ def _unpacked(value: Any, line: int, text: DumpText, *, within: dict[str, Any]) 
     if kind == "Status" and text_at(value, "status") == "Failure":
         code = text_at(value, "code")
         cause = f"it holds the API server's error {code if code.isdecimal() else 'message'}, not objects"
-        raise text.error(cause, line=line, mend="Check the credentials and the path, and save it again")
+        raise text.error(cause, line=line, hint="Check the credentials and the path, and save it again")
     if _is_list(value, kind, api_version):
         if api_version and not kind.endswith("List"):  # kubectl writes the kind last.
             raise text.error("the list is cut off before its `kind`, or that is not List", line=line)
@@ -97,7 +99,7 @@ def _unpacked(value: Any, line: int, text: DumpText, *, within: dict[str, Any]) 
         return
     if (typed := outer.removesuffix("List")) and kind in ("", typed):
         kind, api_version = typed, api_version or text_at(within, "apiVersion")
-    yield Entry(value, kind, api_version, line)
+    yield DumpObject(value, kind, api_version, line)
 
 
 def _is_list(value: Any, kind: str, api_version: str) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 from report.cluster.dump_json import json_parts
 from report.cluster.dump_parts import Part
 from report.cluster.dump_text import DumpText
-from report.errors import DumpError, UsageError
+from report.errors import ConfigError, DumpError
 
 STDIN = "-"
 
@@ -21,13 +21,13 @@ _JSON_START = re.compile(r'\s*((\[\s*)?\{\s*["}]|//|/\*)')
 _SCRIPT_COMMENT = re.compile(r"(^|[\s,{\[])(//|/\*)")
 
 
-def files_in(paths: Sequence[str]) -> list[str]:
+def find_files(paths: Sequence[str]) -> list[str]:
     """A folder stands for the JSON and YAML files in and below it, hidden ones aside."""
     files = []
     for path in paths:
         with _explained(path):
             if path != STDIN and not (path and Path(path).exists()):
-                raise UsageError(f"{path}: there is no such file or folder. Correct the path.")
+                raise ConfigError(f"{path}: there is no such file or folder. Correct the path.")
             found = list(_files_below(path)) if path != STDIN and Path(path).is_dir() else [path]
         if not found:
             raise DumpError(f"{path}: the folder has no .json or .yaml file. Name the dump's own file.")
@@ -42,7 +42,7 @@ def saved_at(file: str) -> datetime:
 
 
 @contextmanager
-def opened(file: str) -> Iterator[DumpText]:
+def open_dump(file: str) -> Iterator[DumpText]:
     if file == STDIN:
         yield DumpText(sys.stdin.buffer, "standard input")
         return

@@ -28,9 +28,9 @@ class DumpText:
         self._ahead: list[str] = []
         self._since_object = 0
 
-    def error(self, cause: str, *, line: int | None = None, mend: str = SAVE_AGAIN) -> DumpError:
+    def error(self, cause: str, *, line: int | None = None, hint: str = SAVE_AGAIN) -> DumpError:
         place = f"{self.name}, line {line}" if line else self.name
-        return DumpError(f"{place}: {cause}. {mend}.")
+        return DumpError(f"{place}: {cause}. {hint}.")
 
     def peek(self) -> tuple[str, bool]:
         """The first piece, and whether that is all. Call it once, before `read`."""
@@ -64,17 +64,17 @@ class DumpText:
                 piece += text.readline(PIECE_SIZE)  # So that a log's marker is not split.
                 if (size := size + len(piece)) > MAX_DUMP_SIZE:
                     cause = f"it is larger than {MAX_DUMP_SIZE // MIB:,} MiB when unpacked"
-                    raise self.error(cause, mend="Save only the kinds that are read, or split it")
+                    raise self.error(cause, hint="Save only the kinds that are read, or split it")
                 if size > max(2 * MAX_OBJECT_SIZE, MAX_GZIP_GROWTH * stored.bytes_read):
                     cause = f"it unpacks to more than {MAX_GZIP_GROWTH} times its size"
-                    raise self.error(cause, mend="If it really is a dump, unpack it first")
+                    raise self.error(cause, hint="If it really is a dump, unpack it first")
                 # Files that were joined keep their byte-order marks.
                 yield piece.replace("\ufeff", "")
         except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise self.error("the gzip data is cut off or damaged", mend="Copy or save it again") from None
+            raise self.error("the gzip data is cut off or damaged", hint="Copy or save it again") from None
         except OSError as error:
             raise self.error(
-                error.strerror or first_line(error), mend="Check the file and its disk"
+                error.strerror or first_line(error), hint="Check the file and its disk"
             ) from None
 
     def _without_logs(self, pieces: Iterator[str]) -> Iterator[str]:

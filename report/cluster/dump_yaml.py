@@ -28,8 +28,8 @@ def yaml_parts(text: DumpText) -> Iterator[Part]:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise text.error(f"the YAML is broken or cut off ({error.problem})", line=line) from None
     except yaml.YAMLError:
-        mend = "Give JSON or YAML, plain or in gzip; unpack any other archive first"
-        raise text.error("it has characters that are not text", mend=mend) from None
+        hint = "Give JSON or YAML, plain or in gzip; unpack any other archive first"
+        raise text.error("it has characters that are not text", hint=hint) from None
 
 
 class _Builder:
@@ -62,8 +62,8 @@ class _Builder:
             key = self._key(event)
             if key in fields:
                 if key != next(iter(fields)):
-                    mend = "Put a line with --- between documents"
-                    raise self._text.error("a document has a key twice", line=_line(event), mend=mend)
+                    hint = "Put a line with --- between documents"
+                    raise self._text.error("a document has a key twice", line=_line(event), hint=hint)
                 # The first key again: `kubectl get -o yaml >> FILE` puts no `---` between documents.
                 yield Document(_merged(fields), line)
                 self._object_ended()

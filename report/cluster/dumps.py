@@ -5,12 +5,12 @@ from datetime import datetime
 from typing import Any
 
 from report.cluster.decoding import convert_object, text_at, unreadable
-from report.cluster.documents import Entry, ListEnd, entries_of
-from report.cluster.dump_files import files_in, opened, saved_at
+from report.cluster.documents import DumpObject, ListEnd, read_objects
+from report.cluster.dump_files import find_files, open_dump, saved_at
 from report.cluster.dump_text import DumpText
 from report.cluster.limits import MAX_OBJECTS
-from report.cluster.reading import NODES, PODS, Kind, Listing, Reading, Unreadable
-from report.cluster.sharing import SharedParts
+from report.cluster.reading import NODES, PODS, Inventory, Kind, Listing, Unreadable
+from report.cluster.sharing import Interner
 from report.notices import Notice
 from report.units import count_text
 
@@ -19,18 +19,18 @@ _Identity = str | tuple[str, str] | int  # A UID, a namespace and name, or the p
 
 def read_dumps(
     paths: Sequence[str], kinds: Sequence[Kind[Any]], *, at: datetime | None, complete: bool
-) -> Reading:
+) -> Inventory:
     """Each path is a file, a folder or `-`. `complete` vouches that no node or pod is left out."""
-    files, found = files_in(paths), _Found(kinds)
+    files, found = find_files(paths), _Found(kinds)
     for file in files:
-        with opened(file) as text:
+        with open_dump(file) as text:
             found.read(text)
 
     vouched = [kind for kind in (NODES, PODS) if kind in kinds]
     present = set(found.objects) | set(vouched if complete or found.is_empty_cluster else ())
     whole = set(vouched) - set(found.cut_off) if complete and not found.kindless else set()
     objects = {kind: found.distinct(kind) for kind in kinds if kind in present}
-    return Reading(
+    return Inventory(
         taken_at=at or max(map(saved_at, files)),
         listings={
             kind: Listing([item for item in items if not isinstance(item, Unreadable)], whole=kind in whole)
@@ -51,11 +51,11 @@ class _Found:
         self.is_empty_cluster = True  # While there was nothing but an empty `List`.
         self._by_group = {(kind.group, kind.name.lower()): kind for kind in kinds}
         self._by_name = {kind.name.lower(): kind for kind in reversed(kinds)}
-        self._parts = SharedParts()
+        self._parts = Interner()
 
     def read(self, text: DumpText) -> None:
         in_list: set[Kind[Any]] = set()
-        for entry in entries_of(text):
+        for entry in read_objects(text):
             self.is_empty_cluster = self.is_empty_cluster and isinstance(entry, ListEnd) and not entry.kind
             if kind := self._kind_of(entry):
                 in_list.add(kind)
@@ -81,13 +81,13 @@ class _Found:
                 kept.pop((named.namespace, named.name), None)
         return [item for _, item in kept.values()]
 
-    def _kind_of(self, entry: Entry | ListEnd) -> Kind[Any] | None:
+    def _kind_of(self, entry: DumpObject | ListEnd) -> Kind[Any] | None:
         name = entry.kind.strip().lower()  # To ignore a hand-written `kind: pod` would lose it unnoticed.
         if not entry.api_version:
             return self._by_name.get(name)
         return self._by_group.get((entry.api_version.rpartition("/")[0], name))
 
-    def _add(self, kind: Kind[Any], entry: Entry, text: DumpText) -> None:
+    def _add(self, kind: Kind[Any], entry: DumpObject, text: DumpText) -> None:
         if kind.group and entry.api_version.rpartition("/")[2] not in kind.versions:
             cause = f"its apiVersion is not {' or '.join(f'{kind.group}/{each}' for each in kind.versions)}"
             item = unreadable(entry.data, kind, cause=cause)
@@ -107,7 +107,7 @@ class _Found:
             kept[identity] = (version, item)
         if len(kept) > MAX_OBJECTS:
             raise text.error(
-                f"it has more than {MAX_OBJECTS:,} {kind.plural}", mend="Give one cluster's dump"
+                f"it has more than {MAX_OBJECTS:,} {kind.plural}", hint="Give one cluster's dump"
             )
 
 

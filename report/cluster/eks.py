@@ -35,9 +35,9 @@ class EksCluster:
 
     def _configuration(self) -> Any:
         session = self._session()
-        mends = {"ResourceNotFoundException": "Correct eks_cluster, or set eks_region to its region."}
+        hints = {"ResourceNotFoundException": "Correct eks_cluster, or set eks_region to its region."}
         action = f"describe the EKS cluster {self.name}"
-        with aws_errors(ClusterError, action, needs="eks:DescribeCluster on it", mends=mends):
+        with aws_errors(ClusterError, action, needs="eks:DescribeCluster on it", hints=hints):
             eks = aws_client("eks", region=self.region, session=session)
             found = eks.describe_cluster(name=self.name)["cluster"]
             token = self._token(aws_client("sts", region=self.region, session=session))

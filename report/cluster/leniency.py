@@ -17,7 +17,7 @@ _SEQUENCES = (inspect.ListType, inspect.VarTupleType, inspect.SetType, inspect.F
 _shape_of = cache(inspect.type_info)
 
 
-def fitted(data: Any, target: type) -> Any:
+def coerce(data: Any, target: type) -> Any:
     """Null is absent, scalars take the type of their field, and a time without a zone is in UTC."""
     return _fit(data, _shape_of(target))
 

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from report.cluster.connection import Connection, RequestError
+from report.cluster.connection import ApiClient, RequestError
 from report.cluster.credentials import Credentials, find_credentials
 from report.cluster.discovery import Discovery
-from report.cluster.paging import Listed, PagedList
-from report.cluster.reading import NODES, PODS, Kind, Listing, Reading
+from report.cluster.paging import ListResult, PagedList
+from report.cluster.reading import NODES, PODS, Inventory, Kind, Listing
 from report.errors import ClusterError
 from report.notices import Notice
 
@@ -25,26 +25,26 @@ def read_cluster(
     timeout: float = 30,
     deadline: float | None = None,
     progress: Progress | None = None,
-) -> Reading:
+) -> Inventory:
     """`timeout` is for one request. Kinds not read by `deadline`, a `time.monotonic()`, are missing."""
     credentials = find_credentials(kubeconfig, context)
-    return read_with(credentials, kinds, timeout=timeout, deadline=deadline, progress=progress)
+    return list_cluster(credentials, kinds, timeout=timeout, deadline=deadline, progress=progress)
 
 
-def read_with(
+def list_cluster(
     credentials: Credentials,
     kinds: Sequence[Kind[Any]],
     *,
     timeout: float = 30,
     deadline: float | None = None,
     progress: Progress | None = None,
-) -> Reading:
+) -> Inventory:
     """As `read_cluster`, with credentials from any source."""
-    lists: dict[Kind[Any], Listed] = {}
+    lists: dict[Kind[Any], ListResult] = {}
     failures: dict[Kind[Any], RequestError] = {}
     unserved: list[str] = []
     with (
-        closing(Connection(credentials, timeout=timeout, deadline=deadline)) as connection,
+        closing(ApiClient(credentials, timeout=timeout, deadline=deadline)) as connection,
         ExitStack() as cleanup,
     ):
         cluster = f"the cluster {credentials.name} at {connection.server}"
@@ -74,7 +74,7 @@ def read_with(
         raise ClusterError(f"No kind could be read from {cluster}: {cause}. Run `kube-census check`.")
 
     listings = {kind: lists[kind].items if kind in lists else [] for kind in kinds if kind not in failures}
-    return Reading(
+    return Inventory(
         taken_at=lists[PODS].date if PODS in lists else max(listed.date for listed in lists.values()),
         listings={kind: Listing(items, whole=True) for kind, items in listings.items()},
         default_name=credentials.name,
@@ -95,23 +95,23 @@ def _stop_if_hopeless(
 ) -> None:
     error = failures[kind]
     if not has_answered:
-        raise ClusterError(f"Cannot reach {cluster}: {error.cause}. {error.mend}.") from None
+        raise ClusterError(f"Cannot reach {cluster}: {error.cause}. {error.hint}.") from None
     # An extension server can refuse credentials that the cluster accepts; that loses only its own kinds.
     if error.status == 401 and not kind.group:
         raise ClusterError(
-            f"The credentials for {cluster} were refused (401 Unauthorized). {error.mend}."
+            f"The credentials for {cluster} were refused (401 Unauthorized). {error.hint}."
         ) from None
     if NODES in failures and PODS in failures:
         explained = [_explain(each, failures[each], "nodes and pods") for each in (NODES, PODS)]
-        causes, mends = ("; ".join(dict.fromkeys(parts)) for parts in zip(*explained, strict=True))
+        causes, hints = ("; ".join(dict.fromkeys(parts)) for parts in zip(*explained, strict=True))
         raise ClusterError(
-            f"Neither nodes nor pods could be read from {cluster}: {causes}. {mends}."
+            f"Neither nodes nor pods could be read from {cluster}: {causes}. {hints}."
         ) from None
 
 
 def _explain(kind: Kind[Any], error: RequestError, resources: str) -> tuple[str, str]:
     if error.status != 403:
-        return error.cause, kind.mend if kind.mend and error.status else error.mend
+        return error.cause, kind.hint if kind.hint and error.status else error.hint
     return (
         f"these credentials may not list {kind.resource} (403 Forbidden)",
         f"Grant the verb list on {resources} in a ClusterRole that is bound to them",
@@ -119,10 +119,10 @@ def _explain(kind: Kind[Any], error: RequestError, resources: str) -> tuple[str,
 
 
 def _unread_notice(kind: Kind[Any], error: RequestError) -> Notice:
-    cause, mend = _explain(kind, error, kind.resource)
+    cause, hint = _explain(kind, error, kind.resource)
     code = "forbidden" if error.status == 403 else "unread_kind"
     lost = f", so {kind.without}" if kind.without else ""
-    return Notice("missing", code, f"Could not read {kind.resource}{lost}: {cause}. {mend}.")
+    return Notice("missing", code, f"Could not read {kind.resource}{lost}: {cause}. {hint}.")
 
 
 def _absent_notice(group: str, kinds: Sequence[Kind[Any]]) -> Notice:

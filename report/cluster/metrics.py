@@ -14,13 +14,13 @@ class _UnlabelledMetadata(Metadata):
     labels: dict[str, str] = field(default={}, name="-")
 
 
-class Usage(ApiStruct):
+class ResourceUsage(ApiStruct):
     cpu: Quantity | None = None
     memory: Quantity | None = None
 
 
 class ContainerMetrics(ApiStruct):
-    usage: Usage = field(default_factory=Usage)
+    usage: ResourceUsage = field(default_factory=ResourceUsage)
 
 
 class PodMetrics(ApiObject):
@@ -30,7 +30,7 @@ class PodMetrics(ApiObject):
 
 
 class NodeMetrics(ApiObject):
-    usage: Usage = field(default_factory=Usage)
+    usage: ResourceUsage = field(default_factory=ResourceUsage)
 
 
 _METRICS: dict[str, Any] = {

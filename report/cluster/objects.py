@@ -115,11 +115,11 @@ class SpreadConstraint(ApiStruct):
     match_label_keys: tuple[str, ...] = ()
 
 
-class Named(ApiStruct):
+class NamedReference(ApiStruct):
     name: str = ""
 
 
-class Present(ApiStruct):
+class Marker(ApiStruct):
     """A field of which only the presence matters."""
 
 
@@ -127,17 +127,17 @@ class Volume(ApiStruct):
     """With only those sources that the scheduler's volume filters look at."""
 
     name: str = ""
-    persistent_volume_claim: Present | None = None
-    ephemeral: Present | None = None
-    aws_elastic_block_store: Present | None = None
-    azure_disk: Present | None = None
-    azure_file: Present | None = None
-    cinder: Present | None = None
-    gce_persistent_disk: Present | None = None
-    iscsi: Present | None = None
-    portworx_volume: Present | None = None
-    rbd: Present | None = None
-    vsphere_volume: Present | None = None
+    persistent_volume_claim: Marker | None = None
+    ephemeral: Marker | None = None
+    aws_elastic_block_store: Marker | None = None
+    azure_disk: Marker | None = None
+    azure_file: Marker | None = None
+    cinder: Marker | None = None
+    gce_persistent_disk: Marker | None = None
+    iscsi: Marker | None = None
+    portworx_volume: Marker | None = None
+    rbd: Marker | None = None
+    vsphere_volume: Marker | None = None
 
 
 class Resources(ApiStruct):
@@ -179,9 +179,9 @@ class PodSpec(ApiStruct):
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
-    scheduling_gates: tuple[Named, ...] = ()
+    scheduling_gates: tuple[NamedReference, ...] = ()
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[NamedReference, ...] = ()
 
 
 class PodCondition(ApiStruct):

@@ -14,7 +14,7 @@ _MAX_MEMBERS = 100  # Servers send one. Each costs a copy of all that follows it
 
 
 @dataclass(frozen=True)
-class Packed:
+class CompressedBody:
     content: bytes
     is_gzip: bool
 

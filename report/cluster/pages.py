@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 
 from report.cluster.connection import JSON
-from report.cluster.decoding import are_sound, decode_object, whole_number
+from report.cluster.decoding import are_valid, decode_object, whole_number
 from report.cluster.limits import MIB
 from report.cluster.reading import PODS, Kind
-from report.cluster.sharing import SharedParts
+from report.cluster.sharing import Interner
 
 if TYPE_CHECKING:
     from report.cluster.protobuf_pods import ProtobufPods
@@ -53,7 +53,7 @@ class PageDecoder:
 
     def __init__(self, kind: Kind[Any]) -> None:
         self._kind = kind
-        self._parts = SharedParts()
+        self._parts = Interner()
         self._protobuf: ProtobufPods | None = None
         # Only pods are many enough to matter. The server answers in JSON if it knows no better.
         self.accepted = f"{_PROTOBUF}, {JSON}" if kind is PODS else JSON
@@ -71,7 +71,7 @@ class PageDecoder:
 
     def close(self) -> None:
         """Frees what it remembers now: it is in a cycle, and collections are rare."""
-        self._parts = SharedParts()
+        self._parts = Interner()
         if self._protobuf:
             self._protobuf.forget()
 
@@ -98,7 +98,7 @@ def _from_json(body: bytes, kind: Kind[Any]) -> Page:
     if len(body) <= _MAX_AT_ONCE:
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
             whole = _decoder_of_lists(item_type).decode(body)
-            if are_sound(whole.items or ()):
+            if are_valid(whole.items or ()):
                 return Page(whole.items or (), whole.token)
     split = _split(body)
     return Page((decode_object(raw, kind) for raw in split.items or ()), split.token)

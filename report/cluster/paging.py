@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
-from report.cluster.connection import Answer, Connection, Peek, RequestError
+from report.cluster.connection import ApiClient, Peek, RequestError, Response
 from report.cluster.limits import MAX_OBJECTS
-from report.cluster.packed import Packed
+from report.cluster.packed import CompressedBody
 from report.cluster.pages import Page, PageDecoder
 from report.cluster.prefetching import Prefetcher
 from report.cluster.reading import Kind, Unreadable
@@ -20,7 +20,7 @@ MAX_STARTS = 3
 
 
 @dataclass
-class Listed:
+class ListResult:
     date: datetime  # Of the first page.
     items: list[Any] = field(default_factory=list)
     unreadable: list[Unreadable] = field(default_factory=list)
@@ -29,12 +29,12 @@ class Listed:
 class PagedList:
     """Its first page is asked for at once, so the server can work on it before it is read."""
 
-    def __init__(self, connection: Connection, path: str, kind: Kind[Any]) -> None:
+    def __init__(self, connection: ApiClient, path: str, kind: Kind[Any]) -> None:
         self._connection, self._path = connection, path
         self._decoder = PageDecoder(kind)
         self._ahead = Prefetcher(self._fetch, None)
 
-    def read(self, progress: Callable[[int], None]) -> Listed:
+    def read(self, progress: Callable[[int], None]) -> ListResult:
         """Gives the whole list or raises RequestError; never a part."""
         with closing(self):
             progress(0)
@@ -51,15 +51,15 @@ class PagedList:
         self._ahead.close()
         self._decoder.close()
 
-    def _read_once(self, progress: Callable[[int], None]) -> Listed:
+    def _read_once(self, progress: Callable[[int], None]) -> ListResult:
         page = self._page(None)
-        listed = Listed(page.date)
+        listed = ListResult(page.date)
         seen: set[str] = set()
         while True:
             if token := page.body.token:
                 if token in seen or len(seen) > MAX_OBJECTS // 100:
-                    mend = "Check that no proxy caches answers or drops the query"
-                    raise RequestError("the pages never end", mend)
+                    hint = "Check that no proxy caches answers or drops the query"
+                    raise RequestError("the pages never end", hint)
                 seen.add(token)
                 self._ask_for(token)
             for found in page.body.objects:
@@ -71,7 +71,7 @@ class PagedList:
                 return listed
             page = self._page(token)
 
-    def _page(self, token: str | None) -> Answer[Page]:
+    def _page(self, token: str | None) -> Response[Page]:
         self._ask_for(token)
         first_try = partial(self._ahead.take, token)
         return self._connection.get(self._url(token), self._decoder.decode, first_try=first_try)
@@ -82,7 +82,7 @@ class PagedList:
             self._ahead.close()
             self._ahead = Prefetcher(self._fetch, token)
 
-    def _fetch(self, token: str | None, peek: Peek) -> Answer[Packed]:
+    def _fetch(self, token: str | None, peek: Peek) -> Response[CompressedBody]:
         return self._connection.try_once(self._url(token), accept=self._decoder.accepted, peek=peek)
 
     def _url(self, token: str | None) -> str:

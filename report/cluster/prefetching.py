@@ -8,12 +8,12 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from report.cluster.connection import Answer, Peek
+from report.cluster.connection import Peek, Response
 from report.cluster.limits import MIB
-from report.cluster.packed import Packed
+from report.cluster.packed import CompressedBody
 from report.cluster.pages import likely_token
 
-Fetch = Callable[[str | None, Peek], Answer[Packed]]  # The page of a token.
+Fetch = Callable[[str | None, Peek], Response[CompressedBody]]  # The page of a token.
 
 MAX_UNDER_WAY = 2
 MAX_WAITING = 32  # Pages.
@@ -26,8 +26,8 @@ class Prefetcher:
     def __init__(self, fetch: Fetch, token: str | None) -> None:
         self._fetch = fetch
         self._changed = threading.Condition()
-        self._pages: dict[str | None, Future[Answer[Packed]]] = {}  # Those not yet taken, by token.
-        self._wanted: Future[Answer[Packed]] | None = None  # The last one taken.
+        self._pages: dict[str | None, Future[Response[CompressedBody]]] = {}  # Those not yet taken, by token.
+        self._wanted: Future[Response[CompressedBody]] | None = None  # The last one taken.
         self._under_way = 0
         self._is_closed = False
         self._ask_for(token)
@@ -35,7 +35,7 @@ class Prefetcher:
     def has(self, token: str | None) -> bool:
         return token in self._pages
 
-    def take(self, token: str | None) -> Answer[Packed]:
+    def take(self, token: str | None) -> Response[CompressedBody]:
         with self._changed:
             page = self._wanted = self._pages.pop(token)
             self._changed.notify_all()
@@ -55,7 +55,7 @@ class Prefetcher:
         # Not in an executor, whose threads would make Ctrl-C wait for a silent server.
         threading.Thread(target=self._get, args=(token, page), daemon=True).start()
 
-    def _get(self, token: str | None, page: Future[Answer[Packed]]) -> None:
+    def _get(self, token: str | None, page: Future[Response[CompressedBody]]) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._is_closed or page is self._wanted or self._has_room())
             if self._is_closed:

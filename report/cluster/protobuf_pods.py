@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from msgspec import inspect
 from msgspec.structs import replace
 
-from report.cluster.decoding import fault_of
+from report.cluster.decoding import validation_error
 from report.cluster.objects import LAST_APPLIED, NEEDED_CONDITIONS, Pod, PodCondition, Volume
 from report.cluster.protobuf_schema import NUMBERS, EnvelopeMessage, TextEntryMessage, fields_of
 
@@ -65,7 +65,7 @@ class ProtobufPods:
         except DecodeError:
             raise ValueError("not protobuf") from None
         self._pods_since_clearing += len(pods)
-        if any(map(fault_of, pods)):
+        if any(map(validation_error, pods)):
             raise ValueError("an unreadable pod")
         return pods, _text(envelope.content.metadata.token) or None
 

@@ -23,7 +23,7 @@ class Kind(Generic[T]):
     namespaced: bool = True
     # Only for a kind that a server of its own serves: what is lost without it, and what to do if it fails.
     without: str = ""
-    mend: str = ""
+    hint: str = ""
 
     @property
     def resource(self) -> str:
@@ -74,7 +74,7 @@ class Listing(Generic[T]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class Inventory:
     """A kind without a listing is unread, which is not the same as empty; a notice says why.
 
     A custom kind that discovery shows is not installed has an empty, whole listing, and a note.
@@ -97,7 +97,7 @@ class Reading:
     def is_whole(self, kind: Kind[Any]) -> bool:
         return kind in self.listings and self.listings[kind].whole
 
-    def without_items_of(self, kinds: Sequence[Kind[Any]]) -> "Reading":
+    def without_items_of(self, kinds: Sequence[Kind[Any]]) -> "Inventory":
         """Frees their objects. The kinds still count as read, but no longer as whole."""
         emptied = {kind: Listing[Any]((), whole=False) for kind in kinds if kind in self.listings}
         return replace(self, listings={**self.listings, **emptied})

@@ -11,7 +11,7 @@ import yaml
 
 from report.aws import read_secret
 from report.cluster.credentials import Credentials, find_credentials
-from report.errors import ClusterError, UsageError
+from report.errors import ClusterError, ConfigError
 
 # With these, whoever can write the secret could run a program as the job, or have it send one of its files.
 _NOT_INLINE = ("exec", "auth-provider", "tokenFile")
@@ -43,16 +43,16 @@ class SecretKubeconfig:
                 found = find_credentials(path, self.context)
                 self._require_inline(yaml.safe_load(text))
                 yield found
-            except UsageError as error:
-                raise UsageError(str(error).replace(str(path), f"in the secret {self.secret}")) from None
+            except ConfigError as error:
+                raise ConfigError(str(error).replace(str(path), f"in the secret {self.secret}")) from None
 
     def _require_inline(self, kubeconfig: Any) -> None:
         try:
             keys = {key for entry in kubeconfig.get("users") or () for key in entry.get("user") or ()}
         except (AttributeError, TypeError):
-            raise UsageError(f"The kubeconfig in the secret {self.secret} has a malformed user.") from None
+            raise ConfigError(f"The kubeconfig in the secret {self.secret} has a malformed user.") from None
         if unwanted := [key for key in _NOT_INLINE if key in keys]:
-            raise UsageError(
+            raise ConfigError(
                 f"The kubeconfig in the secret {self.secret} uses {unwanted[0]}, which a secret may not. "
                 "Put a token or a client certificate in it; for EKS, set eks_cluster instead."
             )

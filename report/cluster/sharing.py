@@ -17,7 +17,7 @@ _MAX_KEPT = 20_000  # Without a bound, parts that never repeat would be held twi
 _encode = msgspec.json.Encoder().encode
 
 
-class SharedParts:
+class Interner:
     """Replicas are listed one after the other, so a look at the last pod spares most lookups."""
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 from report.aws import DENIED, error_code
 from report.delivery.storage import CONTENT_TYPES, Bucket
 from report.delivery.tokens import Token, signing_key, token_in
-from report.errors import CensusError, DeliveryError, UsageError
+from report.errors import CensusError, ConfigError, DeliveryError
 from report.logs import log
 from report.s3 import s3_errors, split_url
 
@@ -101,7 +101,7 @@ def _response(status: int, body: bytes, headers: Mapping[str, str]) -> Response:
 
 def _variable(name: str) -> str:
     if not (value := os.environ.get(name)):
-        raise UsageError(f"The link function needs the variable {name}. Set it as the job has it.")
+        raise ConfigError(f"The link function needs the variable {name}. Set it as the job has it.")
     return value
 
 

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from report.aws import lambda_function_name
 from report.delivery.storage import Bucket, Storage
 from report.delivery.tokens import signed_folder, signing_key
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.settings import Settings
 from report.settings.delivery import LinkMode
 
@@ -31,7 +31,7 @@ def link_mode(settings: Settings) -> LinkMode:
         # A link that Lambda presigns dies with the role's credentials, often before anyone has read the mail.
         mode = "presigned" if in_s3 and not lambda_function_name() else "attachments"
     if mode in ("function", "presigned") and not in_s3:
-        raise UsageError(
+        raise ConfigError(
             f"{mode.capitalize()} links need the output in S3. Set output to s3://bucket/prefix, "
             "or links to base_url or attachments."
         )

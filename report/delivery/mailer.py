@@ -4,22 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from report.delivery.message import Letter
+from report.delivery.message import Email
 from report.settings import Settings
 
-MOST_RECIPIENTS = 25  # For one message. SES takes 50, and a relay must take 100.
+MAX_RECIPIENTS = 25  # For one message. SES takes 50, and a relay must take 100.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Refusal:
+class Rejection:
     reason: str
-    for_good: bool  # Otherwise the server asks us to try again later.
+    permanent: bool  # Otherwise the server asks us to try again later.
 
 
 class Mailer(Protocol):
     label: str
 
-    def send(self, message: bytes, recipients: Sequence[str]) -> dict[str, Refusal]:
+    def send(self, message: bytes, recipients: Sequence[str]) -> dict[str, Rejection]:
         """Gives those who were refused; the others have the mail. Raises DeliveryError if nobody has."""
 
     def probe(self, recipients: Sequence[str]) -> list[str]:
@@ -28,16 +28,18 @@ class Mailer(Protocol):
 
 def mailer_for(settings: Settings) -> Mailer:
     if settings.smtp_host:
-        from report.delivery.smtp import Relay
+        from report.delivery.smtp import SmtpMailer
 
-        return Relay(settings)
+        return SmtpMailer(settings)
 
-    from report.delivery.ses import Ses
+    from report.delivery.ses import SesMailer
 
-    return Ses(settings)
+    return SesMailer(settings)
 
 
-def post(mailer: Mailer, letter: Letter, recipients: Sequence[str]) -> Iterator[tuple[str, Refusal | None]]:
+def send_batched(
+    mailer: Mailer, letter: Email, recipients: Sequence[str]
+) -> Iterator[tuple[str, Rejection | None]]:
     """Gives each recipient as soon as the server has answered for them, so a later failure forgets nobody."""
     for batch in batches(recipients):
         refused = mailer.send(letter.addressed_to(batch), batch)
@@ -45,6 +47,4 @@ def post(mailer: Mailer, letter: Letter, recipients: Sequence[str]) -> Iterator[
 
 
 def batches(recipients: Sequence[str]) -> list[Sequence[str]]:
-    return [
-        recipients[first : first + MOST_RECIPIENTS] for first in range(0, len(recipients), MOST_RECIPIENTS)
-    ]
+    return [recipients[first : first + MAX_RECIPIENTS] for first in range(0, len(recipients), MAX_RECIPIENTS)]

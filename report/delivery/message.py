@@ -9,16 +9,16 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from email.utils import parseaddr
 
-from report.units import printable
+from report.units import escape_unprintable
 
 File = tuple[str, bytes]
-MOST_ATTACHED_BYTES = 7 * 10**6  # Once encoded, under the 10 MB at which many relays stop.
+MAX_ATTACHED_BYTES = 7 * 10**6  # Once encoded, under the 10 MB at which many relays stop.
 _LONGEST_SUBJECT = 200
 _SEVEN_BIT = policy.SMTP.clone(cte_type="7bit")  # Not every relay takes more.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Letter:
+class Email:
     sender: str
     subject: str
     text: str
@@ -35,7 +35,7 @@ class Letter:
         if recipients:
             message["To"] = ", ".join(recipients)
         # The library decodes "=?...?=" in a header's value, which could bring a line break back.
-        message["Subject"] = printable(self.subject).replace("=?", "= ?")[:_LONGEST_SUBJECT]
+        message["Subject"] = escape_unprintable(self.subject).replace("=?", "= ?")[:_LONGEST_SUBJECT]
         message["Date"] = self.date
         message["Message-ID"] = f"<{hashlib.sha256(self.identity.encode()).hexdigest()[:32]}@{domain}>"
         message["Auto-Submitted"] = "auto-generated"  # No out-of-office replies.
@@ -47,9 +47,9 @@ class Letter:
         return message.as_bytes()
 
 
-def fitting(files: Iterable[File]) -> list[File]:
+def select_attachments(files: Iterable[File]) -> list[File]:
     """In the order given, leaving out each that there is no room for."""
-    kept, room = [], MOST_ATTACHED_BYTES
+    kept, room = [], MAX_ATTACHED_BYTES
     for name, content in files:
         if len(content) <= room:
             kept.append((name, content))

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from email.utils import formataddr, parseaddr
 
 from report.aws import aws_client, aws_errors
-from report.delivery.mailer import Refusal
-from report.delivery.message import Letter
+from report.delivery.mailer import Rejection
+from report.delivery.message import Email
 from report.errors import DeliveryError
 from report.settings import Settings
 
@@ -20,16 +20,16 @@ _MENDS = {
 }
 
 
-class Ses:
+class SesMailer:
     label = "SES"
 
     def __init__(self, settings: Settings) -> None:
         self._sender, self._region = settings.mail_from or "", settings.ses_region
 
-    def send(self, message: bytes, recipients: Sequence[str]) -> dict[str, Refusal]:
+    def send(self, message: bytes, recipients: Sequence[str]) -> dict[str, Rejection]:
         """SES takes all of them or none. An address that does not exist bounces to the sender later."""
         needs = f"ses:SendEmail and ses:SendRawEmail from {self._sender}"
-        with aws_errors(DeliveryError, "send mail through SES", needs=needs, mends=_MENDS):
+        with aws_errors(DeliveryError, "send mail through SES", needs=needs, hints=_MENDS):
             aws_client("sesv2", region=self._region).send_email(
                 FromEmailAddress=formataddr(parseaddr(self._sender)),
                 Destination={"ToAddresses": list(recipients)},
@@ -39,7 +39,7 @@ class Ses:
 
     def probe(self, recipients: Sequence[str]) -> list[str]:
         now, words = datetime.now(UTC), "kube-census check"
-        letter = Letter(
+        letter = Email(
             sender=self._sender,
             subject=words,
             text=words,

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from email.utils import parseaddr
 
 from report.aws import read_secret
-from report.delivery.mailer import Refusal, batches
+from report.delivery.mailer import Rejection, batches
 from report.errors import DeliveryError, first_line
 from report.settings import Settings
 
@@ -16,14 +16,14 @@ _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _CHECK_ADDRESS = "Check smtp_host, smtp_port and smtp_tls (tls is usual on port 465, starttls on 587)"
 
 
-class Relay:
+class SmtpMailer:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._sender = parseaddr(settings.mail_from or "")[1]
         self._address = (settings.smtp_host or "", settings.smtp_port or _PORTS[settings.smtp_tls])
         self.label = "the relay {}:{}".format(*self._address)
 
-    def send(self, message: bytes, recipients: Sequence[str]) -> dict[str, Refusal]:
+    def send(self, message: bytes, recipients: Sequence[str]) -> dict[str, Rejection]:
         with self._session() as smtp:
             try:
                 refused = smtp.sendmail(self._sender, list(recipients), message)
@@ -31,7 +31,7 @@ class Relay:
                 # Nothing was sent. A relay that hangs up half-way has not even heard the later ones.
                 refused = dict.fromkeys(recipients, (421, b"the relay hung up")) | error.recipients
         return {
-            recipient: Refusal(reason=_reply(code, words), for_good=code >= 500)
+            recipient: Rejection(reason=_reply(code, words), permanent=code >= 500)
             for recipient, (code, words) in refused.items()
         }
 
@@ -45,9 +45,9 @@ class Relay:
                 replies |= {recipient: smtp.rcpt(recipient) for recipient in batch}
                 smtp.rset()
         refused = {recipient: f"{recipient} ({_reply(*reply)})" for recipient, reply in replies.items()}
-        if for_good := [refused[recipient] for recipient, (code, _) in replies.items() if code >= 500]:
+        if permanent := [refused[recipient] for recipient, (code, _) in replies.items() if code >= 500]:
             raise DeliveryError(
-                f"Mail to {', '.join(for_good)} is refused by {self.label}. Correct the list."
+                f"Mail to {', '.join(permanent)} is refused by {self.label}. Correct the list."
             )
         return [f"The relay puts off {refused[name]}." for name, (code, _) in replies.items() if code >= 400]
 

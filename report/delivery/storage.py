@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
-from report.errors import DeliveryError, UsageError
+from report.errors import ConfigError, DeliveryError
 from report.s3 import s3_client, s3_errors, split_url
 
 Files = Iterable[tuple[str, bytes]]
@@ -28,14 +28,14 @@ class Storage(Protocol):
     def address(self, path: str) -> str: ...
 
 
-def storage_at(output: str) -> Storage:
+def open_storage(output: str) -> Storage:
     if output.startswith("s3://"):
         return Bucket(*split_url(output))
     if "://" in output or output.startswith("s3:"):
-        raise UsageError("The output must be a folder or s3://bucket/prefix. Correct --output.")
+        raise ConfigError("The output must be a folder or s3://bucket/prefix. Correct --output.")
     root = Path(output).expanduser().absolute()
     if any(os.path.isfile(path) for path in (root, *root.parents)):  # noqa: PTH113 - this one never raises
-        raise UsageError(f"The output {output} is a file, or inside one. Give --output a folder.")
+        raise ConfigError(f"The output {output} is a file, or inside one. Give --output a folder.")
     return Folder(root)
 
 

@@ -8,13 +8,13 @@ from math import fsum
 from report.findings.nodes import IDLE_GPUS
 from report.findings.words import first_of, verb
 from report.notices import Finding, Severity
-from report.tables.present import Present
+from report.tables.present import SnapshotReport
 from report.tables.resources import sum_of_known
-from report.tables.usage import PeriodUsage
+from report.tables.usage import PeriodReport
 from report.units import count_text, number_text, percent_text
 
 FAR_BELOW = 0.3  # Used, of requested.
-WORTH_TELLING = 0.02  # Unused by such workloads, of all that was requested.
+MIN_REPORTED_SHARE = 0.02  # Unused by such workloads, of all that was requested.
 LARGE = 0.1
 MOSTLY_IDLE = 0.5
 
@@ -27,7 +27,7 @@ class _Slack:
     cost: float | None = None
 
 
-def requests_above_usage(usage: PeriodUsage, cluster: str) -> Iterator[Finding]:
+def requests_above_usage(usage: PeriodReport, cluster: str) -> Iterator[Finding]:
     """One finding for CPU and one for memory, since they are mended apart."""
     rows = [row for row in usage.workloads if row.cluster == cluster]
     for resource, column, unit in (
@@ -49,7 +49,7 @@ def requests_above_usage(usage: PeriodUsage, cluster: str) -> Iterator[Finding]:
             fsum(found.unused for found in slack),
             fsum(getattr(row.hours, column) for row in rows),
         )
-        if not unused or unused < requested * WORTH_TELLING:
+        if not unused or unused < requested * MIN_REPORTED_SHARE:
             continue
         yield _oversized(
             resource,
@@ -61,7 +61,7 @@ def requests_above_usage(usage: PeriodUsage, cluster: str) -> Iterator[Finding]:
         )
 
 
-def _bill(slack: Sequence[_Slack], usage: PeriodUsage) -> str:
+def _bill(slack: Sequence[_Slack], usage: PeriodReport) -> str:
     """Their whole cost. What lower requests would save depends on whether nodes then go, so it is not told."""
     cost = sum_of_known(found.cost for found in slack)
     if not cost or not usage.cost:
@@ -70,7 +70,7 @@ def _bill(slack: Sequence[_Slack], usage: PeriodUsage) -> str:
     return f" {verb(len(slack), 'It', 'They')} cost {amount} in all."
 
 
-def requests_above_usage_now(present: Present) -> Iterator[Finding]:
+def requests_above_usage_now(present: SnapshotReport) -> Iterator[Finding]:
     size = present.totals.size
     for resource, column, requested in (
         ("CPU", "cpu_unused_cores", size.cpu_request_cores),
@@ -83,7 +83,7 @@ def requests_above_usage_now(present: Present) -> Iterator[Finding]:
             if efficiency < FAR_BELOW and (unused := getattr(row, column))
         ]
         share = fsum(found.unused for found in slack) / requested if requested else 0
-        if share >= WORTH_TELLING:
+        if share >= MIN_REPORTED_SHARE:
             yield _oversized(
                 resource,
                 slack,
@@ -108,7 +108,7 @@ def _oversized(
     )
 
 
-def idle_gpu_hours(usage: PeriodUsage, cluster: str) -> Iterator[Finding]:
+def idle_gpu_hours(usage: PeriodReport, cluster: str) -> Iterator[Finding]:
     pools: dict[str, float] = defaultdict(float)
     for row in usage.nodes:
         if row.cluster == cluster and row.gpu_allocatable_hours:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from report.findings.words import first_of, size_text, verb
 from report.notices import Finding
 from report.tables.nodes import NodeRow
-from report.tables.present import Present
+from report.tables.present import SnapshotReport
 from report.units import bytes_text, count_text, duration_text, percent_text
 
 STARTUP_SECONDS = 5 * 60  # A node that an autoscaler adds is not ready at first.
@@ -30,7 +30,7 @@ def bad_conditions(node: NodeRow) -> list[str]:
     return [name for name in (node.conditions or "").split() if name in BAD_CONDITIONS]
 
 
-def sick_nodes(present: Present) -> Iterator[Finding]:
+def sick_nodes(present: SnapshotReport) -> Iterator[Finding]:
     sick = [(node, ailments) for node in present.nodes if (ailments := _ailments(present, node))]
     if not sick:
         return
@@ -46,7 +46,7 @@ def sick_nodes(present: Present) -> Iterator[Finding]:
     )
 
 
-def _ailments(present: Present, node: NodeRow) -> list[str]:
+def _ailments(present: SnapshotReport, node: NodeRow) -> list[str]:
     if node.ready is not False:
         return bad_conditions(node)
     conditions = present.node_conditions.get(node.node, ())
@@ -59,7 +59,7 @@ def _ailments(present: Present, node: NodeRow) -> list[str]:
     return [f"not ready for {duration_text(seconds)}", *bad_conditions(node)]
 
 
-def memory_overcommit(present: Present) -> Iterator[Finding]:
+def memory_overcommit(present: SnapshotReport) -> Iterator[Finding]:
     over = [
         node
         for node in present.nodes
@@ -84,7 +84,7 @@ def memory_overcommit(present: Present) -> Iterator[Finding]:
     )
 
 
-def stranded_capacity(present: Present) -> Iterator[Finding]:
+def stranded_capacity(present: SnapshotReport) -> Iterator[Finding]:
     cores: dict[str | None, float] = defaultdict(float)
     memory: dict[str | None, int] = defaultdict(int)
     for node in present.nodes:
@@ -112,7 +112,7 @@ def stranded_capacity(present: Present) -> Iterator[Finding]:
     )
 
 
-def idle_gpus(present: Present) -> Iterator[Finding]:
+def idle_gpus(present: SnapshotReport) -> Iterator[Finding]:
     free: dict[str, int] = defaultdict(int)
     for node in present.nodes:
         if node.gpu_allocatable and node.size.gpu_request is not None:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from report.findings import efficiency, nodes, workloads
 from report.notices import Finding, Notice, Severity
-from report.tables.present import Present
-from report.tables.usage import PeriodUsage
+from report.tables.present import SnapshotReport
+from report.tables.usage import PeriodReport
 from report.units import local_time_text
 
 # Long enough for the final edition, which comes 48 hours after the end.
@@ -48,15 +48,15 @@ _TOLD_NOTICES = {
 }
 
 
-def present_findings(present: Present) -> list[Finding]:
-    return ranked(
+def snapshot_findings(present: SnapshotReport) -> list[Finding]:
+    return rank_findings(
         replace(found, cluster=present.cluster, as_of=present.taken_at)
         for rule in (*_STATE_RULES, *_MOMENT_RULES)
         for found in rule(present)
     )
 
 
-def period_findings(usage: PeriodUsage, cluster: str, present: Present | None) -> list[Finding]:
+def period_findings(usage: PeriodReport, cluster: str, present: SnapshotReport | None) -> list[Finding]:
     """One cluster's. Those of its newest snapshot say their time in the evidence, wherever that is shown."""
     found = [*efficiency.requests_above_usage(usage, cluster), *efficiency.idle_gpu_hours(usage, cluster)]
     if present and is_near(present.taken_at, usage):
@@ -67,10 +67,10 @@ def period_findings(usage: PeriodUsage, cluster: str, present: Present | None) -
             for finding in rule(present)
         ]
     prefix = f"{cluster}: " if len(usage.coverage.clusters) > 1 else ""
-    return ranked(replace(finding, cluster=cluster, title=prefix + finding.title) for finding in found)
+    return rank_findings(replace(finding, cluster=cluster, title=prefix + finding.title) for finding in found)
 
 
-def ranked(findings: Iterable[Finding]) -> list[Finding]:
+def rank_findings(findings: Iterable[Finding]) -> list[Finding]:
     """In a period's report, what held for the whole period comes before what one snapshot saw."""
     severities = get_args(Severity)
     return sorted(
@@ -83,10 +83,10 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
     )
 
 
-def untold(notices: Sequence[Notice], findings: Sequence[Finding]) -> list[Notice]:
+def notices_not_in_findings(notices: Sequence[Notice], findings: Sequence[Finding]) -> list[Notice]:
     told = {code for finding in findings for code in _TOLD_NOTICES.get(finding.code, ())}
     return [notice for notice in notices if notice.level == "missing" or notice.code not in told]
 
 
-def is_near(taken_at: datetime, usage: PeriodUsage) -> bool:
+def is_near(taken_at: datetime, usage: PeriodReport) -> bool:
     return usage.start <= taken_at <= usage.end + NEAR

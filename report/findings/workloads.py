@@ -6,7 +6,7 @@ from report.findings.words import first_of, size_text, verb
 from report.notices import Finding
 from report.tables.namespaces import QuotaRow
 from report.tables.pending import LONG_PENDING_SECONDS
-from report.tables.present import Present
+from report.tables.present import SnapshotReport
 from report.tables.spark import SparkRow
 from report.units import bytes_text, count_text, duration_text, number_text, percent_text
 
@@ -25,7 +25,7 @@ _MENDS = {
 }
 
 
-def quota_nearly_full(present: Present) -> Iterator[Finding]:
+def quota_nearly_full(present: SnapshotReport) -> Iterator[Finding]:
     lines = [line for line in present.quotas if (line.used_fraction or 0) >= NEARLY_FULL]
     fullest: dict[str, QuotaRow] = {}
     for line in sorted(lines, key=lambda line: -(line.used_fraction or 0)):
@@ -53,7 +53,7 @@ def _quota_text(line: QuotaRow) -> str:
     return f"{line.namespace}/{line.quota} ({amount(line.used)} of {amount(line.hard)} {line.resource})"
 
 
-def long_pending(present: Present) -> Iterator[Finding]:
+def long_pending(present: SnapshotReport) -> Iterator[Finding]:
     late = [group for group in present.scheduling.pending_groups if group.long_pending_pod_count]
     if not late:
         return
@@ -70,7 +70,7 @@ def long_pending(present: Present) -> Iterator[Finding]:
     )
 
 
-def pods_without_requests(present: Present) -> Iterator[Finding]:
+def pods_without_requests(present: SnapshotReport) -> Iterator[Finding]:
     found = [row for row in present.workloads if row.no_request_pod_count]
     if not found:
         return
@@ -86,7 +86,7 @@ def pods_without_requests(present: Present) -> Iterator[Finding]:
     )
 
 
-def spark_leftovers(present: Present) -> Iterator[Finding]:
+def spark_leftovers(present: SnapshotReport) -> Iterator[Finding]:
     if not (rows := _with_problems(present, LEFTOVER_PROBLEMS)):
         return
     held = size_text(
@@ -102,7 +102,7 @@ def spark_leftovers(present: Present) -> Iterator[Finding]:
     )
 
 
-def spark_misconfigured(present: Present) -> Iterator[Finding]:
+def spark_misconfigured(present: SnapshotReport) -> Iterator[Finding]:
     if rows := _with_problems(present, SPEC_PROBLEMS):
         yield Finding(
             "spark_misconfigured",
@@ -112,7 +112,7 @@ def spark_misconfigured(present: Present) -> Iterator[Finding]:
         )
 
 
-def _with_problems(present: Present, codes: Sequence[str]) -> list[SparkRow]:
+def _with_problems(present: SnapshotReport, codes: Sequence[str]) -> list[SparkRow]:
     rows = [row for row in present.spark if row.problem and not set(codes).isdisjoint(row.problem.split())]
     return sorted(rows, key=lambda row: -(row.size.cpu_request_cores or 0))
 

@@ -40,7 +40,7 @@ class Cluster:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Identity:
+class ClusterIdentity:
     name: str
     name_is_chosen: bool  # By a setting. A name taken from the context never renames a known cluster.
     uid: str | None
@@ -52,7 +52,7 @@ def all_clusters(connection: Connection) -> list[Cluster]:
     return sorted(found, key=lambda cluster: cluster.name)
 
 
-def named(connection: Connection, name: str, *, for_update: bool = False) -> Cluster:
+def get_cluster(connection: Connection, name: str, *, for_update: bool = False) -> Cluster:
     cluster = _one(connection, clusters.c.name == name, for_update)
     if cluster is None:
         names = ", ".join(found.name for found in all_clusters(connection)) or "none"
@@ -60,12 +60,12 @@ def named(connection: Connection, name: str, *, for_update: bool = False) -> Clu
     return cluster
 
 
-def locked(connection: Connection, cluster: Cluster) -> Cluster:
+def lock_cluster(connection: Connection, cluster: Cluster) -> Cluster:
     """As it is now, whatever a writer has renamed it to, and ours alone until the transaction ends."""
     return _one(connection, clusters.c.id == cluster.id, True) or cluster
 
 
-def first_with_nodes(connection: Connection, node_uids: Sequence[str]) -> Cluster | None:
+def find_cluster_by_nodes(connection: Connection, node_uids: Sequence[str]) -> Cluster | None:
     """Of those that are not retired, the one that listed any of these nodes first."""
     query = (
         select(clusters)
@@ -82,16 +82,16 @@ def retired_and_unsealed(connection: Connection) -> list[Cluster]:
     return [Cluster(**row) for row in connection.execute(query.with_for_update(skip_locked=True)).mappings()]
 
 
-def known_as(connection: Connection, identity: Identity) -> Cluster | None:
+def find_cluster(connection: Connection, identity: ClusterIdentity) -> Cluster | None:
     return _recognise(connection, identity, for_update=False)
 
 
-def label_for(connection: Connection, identity: Identity) -> str:
-    known = known_as(connection, identity)
+def resolve_name(connection: Connection, identity: ClusterIdentity) -> str:
+    known = find_cluster(connection, identity)
     return known.name if known and not identity.name_is_chosen else identity.name
 
 
-def claim(connection: Connection, identity: Identity, *, now: int) -> Cluster:
+def claim(connection: Connection, identity: ClusterIdentity, *, now: int) -> Cluster:
     """The cluster's row, made if it is new, and ours alone until the transaction ends."""
     lock(connection, f"cluster {identity.name}")
     known = _recognise(connection, identity, for_update=True)
@@ -103,7 +103,7 @@ def claim(connection: Connection, identity: Identity, *, now: int) -> Cluster:
     return Cluster(id=connection.scalar(clusters.insert().values(values).returning(clusters.c.id)), **values)
 
 
-def take_identity(connection: Connection, cluster: Cluster, identity: Identity) -> None:
+def take_identity(connection: Connection, cluster: Cluster, identity: ClusterIdentity) -> None:
     """Follow a new name, learn the UID of a cluster known by name alone, and end a retirement."""
     if identity.name_is_chosen and cluster.name != identity.name:
         _free_name(connection, identity.name)
@@ -116,7 +116,7 @@ def save(connection: Connection, cluster: Cluster) -> None:
     connection.execute(clusters.update().where(clusters.c.id == cluster.id).values(asdict(cluster)))
 
 
-def _recognise(connection: Connection, identity: Identity, *, for_update: bool) -> Cluster | None:
+def _recognise(connection: Connection, identity: ClusterIdentity, *, for_update: bool) -> Cluster | None:
     known = _one(connection, clusters.c.uid == identity.uid, for_update) if identity.uid else None
     if known and (known.name == identity.name or not identity.name_is_chosen):
         return known
@@ -130,8 +130,8 @@ def _recognise(connection: Connection, identity: Identity, *, for_update: bool) 
     if known or namesake or identity.uid or identity.name_is_chosen:
         return known or namesake
     # With neither UID nor name to go by, its nodes keep a known cluster from being counted twice.
-    owner = first_with_nodes(connection, identity.node_uids)
-    return locked(connection, owner) if owner and for_update else owner
+    owner = find_cluster_by_nodes(connection, identity.node_uids)
+    return lock_cluster(connection, owner) if owner and for_update else owner
 
 
 def _free_name(connection: Connection, name: str) -> None:

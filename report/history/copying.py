@@ -30,12 +30,12 @@ def copy_history(source: Database, target: Database) -> int:
                 writer.execute(text(f"SELECT setval({sequence}, MAX(id)) FROM {table.name}"))
         return count
 
-    return target.change(copy)
+    return target.write_transaction(copy)
 
 
 def _batches_of(source: Database) -> Generator[tuple[Table, list[dict[str, Any]]], None, None]:
     """Apart from the writing, so that the target's errors are not blamed on the source."""
-    with source.reading() as reader:
+    with source.read_transaction() as reader:
         for table in metadata.sorted_tables:
             with reader.execute(select(table).execution_options(yield_per=5000)) as result:
                 for rows in result.mappings().partitions():

@@ -18,9 +18,9 @@ T = TypeVar("T")
 _LOCK_WAIT_SECONDS = 120
 _SILENCE_SECONDS = 30  # After which PostgreSQL is asked whether it is still at work.
 _ABANDONED_SECONDS = 300  # After which the server takes the locks from a writer that is frozen or cut off.
-_DEADLOCK, _DEADLOCKS_BORNE = "40P01", 3
+_DEADLOCK, _DEADLOCK_RETRIES = "40P01", 3
 _POSTGRESQL_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 20, "tcp_user_timeout": 60_000}
-_MENDS = {
+_HINTS = {
     "not a database": "Point --database at a kube-census history, or at a new path.",
     "malformed": "Restore the file from a backup.",
     "is full": "Free some disk space; nothing was stored.",
@@ -38,8 +38,8 @@ class _DeadlockError(DatabaseError):
 
 
 class Database:
-    def __init__(self, url: URL, label: str, *, answer_seconds: float | None = None) -> None:
-        """`answer_seconds` is how long PostgreSQL may take over one statement. None: while it works on it."""
+    def __init__(self, url: URL, label: str, *, query_timeout_seconds: float | None = None) -> None:
+        """`query_timeout_seconds` is how long PostgreSQL may take over one statement. None: while it works on it."""
         self.label = label  # Safe to show: no password.
         self._is_sqlite = url.get_backend_name() == "sqlite"
         self._kept_open: ExitStack | None = None
@@ -53,15 +53,15 @@ class Database:
             **({"poolclass": NullPool} if self._is_sqlite else {}),
         )
         if not self._is_sqlite:
-            from report.history.patience import LimitedConnection, PatientConnection
+            from report.history.patience import LimitedConnection, WatchdogConnection
 
-            connect = (LimitedConnection if answer_seconds else PatientConnection).within
-            seconds = answer_seconds or _SILENCE_SECONDS
+            connect = (LimitedConnection if query_timeout_seconds else WatchdogConnection).within
+            seconds = query_timeout_seconds or _SILENCE_SECONDS
             event.listen(self._engine, "do_connect", lambda _, __, ___, named: connect(seconds, named))
 
     def prepare(self, *, create: bool) -> None:
         """Migrate if need be. A database with no history in it is an error, unless `create` is set."""
-        with self.reading() as connection:
+        with self.read_transaction() as connection:
             revision = migrate.stored_revision(connection)
         if revision is None and not create:
             raise no_history(self.label)
@@ -71,20 +71,20 @@ class Database:
                 if migrate.stored_revision(connection) != migrate.REVISIONS[-1]:
                     migrate.upgrade(connection)
 
-    def change(self, work: Callable[[Connection], T]) -> T:
+    def write_transaction(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in one transaction. It may be run again after a lost race, so it does nothing else."""
-        for _ in range(_DEADLOCKS_BORNE):
+        for _ in range(_DEADLOCK_RETRIES):
             with suppress(_DeadlockError), self._connection(writes=True) as connection:
                 return work(connection)
         with self._connection(writes=True) as connection:
             return work(connection)
 
-    def in_one_upload(self, work: Callable[[], T]) -> T:
+    def batch(self, work: Callable[[], T]) -> T:
         """`work` makes several changes, which a database in S3 sends together. It too may be run again."""
         return work()
 
     @contextmanager
-    def reading(self) -> Iterator[Connection]:
+    def read_transaction(self) -> Iterator[Connection]:
         """Every query inside sees the same moment."""
         with self._connection(writes=False) as connection:
             yield connection
@@ -116,11 +116,11 @@ class Database:
                 yield connection
         except DBAPIError as error:
             cause = first_line(error.orig)
-            mends = (mend for sign, mend in _MENDS.items() if sign in cause)
-            mend = next(mends, "Check --database, and that it is up and can be written.")
+            hints = (hint for sign, hint in _HINTS.items() if sign in cause)
+            hint = next(hints, "Check --database, and that it is up and can be written.")
             is_deadlock = getattr(error.orig, "sqlstate", None) == _DEADLOCK
             error_type = _DeadlockError if is_deadlock else DatabaseError
-            raise error_type(f"The database {self.label} failed: {cause}. {mend}") from None
+            raise error_type(f"The database {self.label} failed: {cause}. {hint}") from None
 
     def close(self) -> None:
         self._engine.dispose()

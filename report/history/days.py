@@ -4,13 +4,13 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, select, text
 
-from report.accounting.lifetimes import Moment
+from report.accounting.lifetimes import SnapshotContext
 from report.accounting.periods import HOUR, periods_between
 from report.history.billed_sql import daily_figures
 from report.history.clusters import Cluster
 from report.history.schema import coverage, days
 from report.history.sql import Dialect, insert_all
-from report.history.worked_out import worked_out
+from report.history.worked_out import cached_daily_usage
 
 SEAL_AFTER = 48 * HOUR
 
@@ -32,7 +32,7 @@ def extend_calendar(connection: Connection, cluster: Cluster, zone: ZoneInfo) ->
     return int(last.id)
 
 
-def extend_coverage(connection: Connection, cluster: Cluster, moment: Moment) -> None:
+def extend_coverage(connection: Connection, cluster: Cluster, moment: SnapshotContext) -> None:
     since = moment.previous_whole
     if since is None or not moment.whole or moment.is_gap_since(since):
         return
@@ -52,7 +52,9 @@ def seal_days(connection: Connection, cluster: Cluster, now: int) -> None:
     )
     for day_id, ends_at in connection.execute(due.order_by(days.c.starts_at)).all():
         sql, day = Dialect.of(connection), f"SELECT * FROM census_days WHERE id = {day_id:d}"
-        figures = daily_figures(sql, day) | (worked_out(connection, cluster, day) if sql.is_sqlite else {})
+        figures = daily_figures(sql, day) | (
+            cached_daily_usage(connection, cluster, day) if sql.is_sqlite else {}
+        )
         for subject, query in figures.items():
             connection.execute(text(f"INSERT INTO census_daily_{subject} {query}"))
         connection.execute(days.update().where(days.c.id == day_id).values(sealed=True))

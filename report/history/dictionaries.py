@@ -6,13 +6,13 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, select
 
-from report.accounting.nodes import NodeUsage
+from report.accounting.nodes import NodeAllocation
 from report.accounting.quantity import INT64_MAX
 from report.accounting.size import Size
 from report.history import schema
 from report.history.sql import batches, insert_all
 from report.tables.columns import size_columns
-from report.units import as_key
+from report.units import shorten_key
 from report.workloads.model import Workload
 
 Entry = tuple[Any, ...]
@@ -21,7 +21,7 @@ Owner = tuple[str, Workload, str]  # With its namespace, and its team as labelle
 _UNKNOWN_CLASS = (False, None, None, None, None, None, None)
 
 
-class Dictionaries:
+class DimensionTables:
     """Each method stores what is new and gives the ids. Its cost follows the request, not the history."""
 
     def __init__(self, connection: Connection, cluster_id: int) -> None:
@@ -35,7 +35,7 @@ class Dictionaries:
         entries = {owner: (owner[1].name, owner[1].kind, owner[0], owner[2]) for owner in set(owners)}
         return self.ids(schema.owners, entries)
 
-    def nodes(self, nodes: Iterable[NodeUsage]) -> dict[str, int]:
+    def nodes(self, nodes: Iterable[NodeAllocation]) -> dict[str, int]:
         listed = {node.name: node for node in nodes}
         classes = self.ids(schema.node_classes, {name: _class_of(node) for name, node in listed.items()})
         entries = {
@@ -46,7 +46,7 @@ class Dictionaries:
 
     def unlisted_nodes(self, names: Iterable[str]) -> dict[str, int]:
         """A node as it was last known, else one of unknown class. The empty name stands for no node."""
-        keys = {name: as_key(name) for name in names}
+        keys = {name: shorten_key(name) for name in names}
         wanted = set(keys.values())
         found = {entry[0]: row_id for entry, row_id in self._find(schema.nodes, wanted).items()}
         if missing := wanted - found.keys():
@@ -86,6 +86,6 @@ def storable(amount: int | None) -> int | None:
     return amount if amount is not None and amount <= INT64_MAX else None
 
 
-def _class_of(node: NodeUsage) -> Entry:
+def _class_of(node: NodeAllocation) -> Entry:
     capacity = node.capacity_of("cpu"), node.capacity_of("memory"), storable(node.gpu_capacity)
     return node.virtual is not None, node.pool, node.instance_type, node.capacity_type, *capacity

@@ -6,13 +6,13 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, select
 
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.history import schema
 from report.history.database import lock
 from report.history.sql import upsert
 from report.notices import Notice
 
-SIMULATED = Notice(
+SIMULATED_NOTICE = Notice(
     "note",
     "simulated",
     "This cluster is simulated. None of its figures is real. Its snapshots are sparse, so that the demo is quick; "
@@ -21,22 +21,22 @@ SIMULATED = Notice(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Facts:
+class DatabaseMetadata:
     zone: ZoneInfo
     history_id: str  # Tells this history's published reports from those of an earlier database.
     simulated: bool
 
 
-def read_facts(connection: Connection, *, time_zone: str | None = None) -> Facts:
+def read_metadata(connection: Connection, *, time_zone: str | None = None) -> DatabaseMetadata:
     """`time_zone` is the one that the settings ask for, if they do."""
     stored: dict[str, str] = dict(connection.execute(select(schema.facts)).all())
     zone = stored.get("time_zone") or time_zone or "UTC"
     if time_zone not in (None, zone):
-        raise UsageError(
+        raise ConfigError(
             f"This database cuts its days in {zone}, which cannot change to {time_zone}. "
             f"Set time_zone to {zone}, or start another database."
         )
-    return Facts(
+    return DatabaseMetadata(
         zone=ZoneInfo(zone), history_id=stored.get("history_id", ""), simulated="simulated" in stored
     )
 
@@ -46,10 +46,10 @@ def mark_simulated(connection: Connection) -> None:
     upsert(connection, schema.facts, [{"name": "simulated", "value": "true"}])
 
 
-def fix_facts(connection: Connection, *, time_zone: str | None) -> Facts:
-    if not read_facts(connection).history_id:
+def init_metadata(connection: Connection, *, time_zone: str | None) -> DatabaseMetadata:
+    if not read_metadata(connection).history_id:
         lock(connection, "facts")
-        if not read_facts(connection).history_id:
+        if not read_metadata(connection).history_id:
             facts = {"time_zone": time_zone or "UTC", "history_id": str(uuid.uuid4())}
             connection.execute(schema.facts.insert(), [{"name": k, "value": v} for k, v in facts.items()])
-    return read_facts(connection, time_zone=time_zone)
+    return read_metadata(connection, time_zone=time_zone)

@@ -11,7 +11,7 @@ from report.history.billed_sql import added_up, node_seconds, pod_seconds
 from report.history.clusters import Cluster
 from report.history.schema import days
 from report.history.sql import Dialect
-from report.history.worked_out import worked_out
+from report.history.worked_out import cached_daily_usage
 from report.units import time_text
 
 
@@ -19,7 +19,7 @@ class PrunedError(HistoryError):
     """The figures that a period needs are past their retention."""
 
 
-class Stretch:
+class PeriodSources:
     """`sources` and `runs` are queries for `cost_sql`. Their bounds are numbers of ours, and are written out."""
 
     def __init__(self, connection: Connection, cluster: Cluster, period: Period) -> None:
@@ -50,7 +50,7 @@ class Stretch:
             return f"SELECT * FROM census_daily_{subject} WHERE day_id IN ({ids}) UNION ALL {from_lifetimes}"
 
         if sql.is_sqlite:
-            first, unsealed = {}, worked_out(connection, cluster, other_days)
+            first, unsealed = {}, cached_daily_usage(connection, cluster, other_days)
         else:
             first = {"pod_seconds": pod_seconds(sql, other_days)}
             unsealed = {name: added_up("pod_seconds", by_run=name == "runs") for name in ("usage", "runs")}

@@ -12,10 +12,10 @@ from report import zipping
 from report.history.schema import latest
 from report.history.sql import batches, upsert
 from report.tables.pods import PodRow
-from report.tables.present import Present
+from report.tables.present import SnapshotReport
 
 
-def store_present(connection: Connection, cluster_id: int, present: Present) -> None:
+def store_latest(connection: Connection, cluster_id: int, present: SnapshotReport) -> None:
     """Two zlib streams: the outline, then the pods. Whoever needs no pods unpacks only the first."""
     outline = msgspec.structs.asdict(present)
     del outline["pods"]
@@ -23,22 +23,22 @@ def store_present(connection: Connection, cluster_id: int, present: Present) -> 
     upsert(connection, latest, [{"cluster_id": cluster_id, "payload": payload}])
 
 
-def load_present(connection: Connection, cluster_id: int) -> Present | None:
+def load_latest(connection: Connection, cluster_id: int) -> SnapshotReport | None:
     first = zipping.decompressobj()
     try:
         text = first.decompress(_payload(connection, cluster_id))
         if first.unused_data:
             text = text.removesuffix(b"}") + zipping.decompress(first.unused_data)
-        return msgspec.json.decode(text, type=Present)
+        return msgspec.json.decode(text, type=SnapshotReport)
     except (zipping.ZipError, msgspec.DecodeError):
         return None
 
 
-class _Outline(Present, frozen=True, kw_only=True):
+class _Outline(SnapshotReport, frozen=True, kw_only=True):
     pods: list[PodRow] = msgspec.field(default_factory=list, name="not stored under this name")
 
 
-def load_outline(connection: Connection, cluster_id: int) -> Present | None:
+def load_latest_without_pods(connection: Connection, cluster_id: int) -> SnapshotReport | None:
     """Without the pods, which would double the job's memory if read back."""
     try:
         return msgspec.json.decode(
@@ -57,7 +57,7 @@ def _packed(pieces: Iterable[bytes]) -> bytes:
     return b"".join([*map(packer.compress, pieces), packer.flush()])
 
 
-def _pod_pieces(present: Present) -> Iterator[bytes]:
+def _pod_pieces(present: SnapshotReport) -> Iterator[bytes]:
     """What takes the place of the outline's closing brace. In one piece, it could take 100 MB."""
     yield b',"pods":['
     for number, batch in enumerate(batches(present.pods)):

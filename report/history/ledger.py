@@ -7,12 +7,12 @@ from typing import Any
 
 from sqlalchemy import Connection, text
 
-from report.accounting.money import grains
-from report.accounting.statement import Account, Entry, Ledger, Line, Unpriced
+from report.accounting.money import to_microcents
+from report.accounting.statement import Account, CostEntry, ExactCosts, Line, Unpriced
 from report.history.billed_sql import FARGATE, NO_NODE
 from report.history.cost_sql import run_charges_of, with_costs
-from report.history.hours import Stretch
-from report.history.rules import stored_terms
+from report.history.hours import PeriodSources
+from report.history.rules import read_pricing_config
 from report.history.schema import SECONDS
 from report.history.sql import SECONDS_PER_HOUR, Dialect, real
 
@@ -24,20 +24,20 @@ _KEYS, _FIGURES = 4, 8
 _Rows = Sequence[tuple[Any, ...]]  # Each has its keys, a number and its figures.
 
 
-def read_ledger(connection: Connection, stretch: Stretch, *, with_runs: bool) -> Ledger:
+def read_costs(connection: Connection, stretch: PeriodSources, *, with_runs: bool) -> ExactCosts:
     if connection.dialect.name == "postgresql":  # With the default, a large month's steps spill to disk.
         connection.exec_driver_sql("SET LOCAL work_mem = '32MB'")
     found: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
     for row in map(tuple, connection.execute(text(_query(Dialect.of(connection), stretch, with_runs))).all()):
         found[row[0]].append((row[1 : _KEYS + 1], row[_KEYS + 1], row[_KEYS + 2 :]))
-    runs: dict[tuple[str, ...], dict[int, Entry]] = defaultdict(dict)
+    runs: dict[tuple[str, ...], dict[int, CostEntry]] = defaultdict(dict)
     for keys, run_id, figures in sorted(found.pop("run", ()), key=itemgetter(1)):
         runs[keys][run_id] = _entry(figures)
     for rows in found.values():
         rows.sort(key=lambda row: [key or "" for key in row[0]])
     no_node_rates = tuple(found["no node"][0][2][:3])
-    terms = stored_terms(connection, stretch.cluster.id)
-    return Ledger(
+    terms = read_pricing_config(connection, stretch.cluster.id)
+    return ExactCosts(
         terms=terms,
         accounts={Account(*keys): _entry(figures) for keys, _, figures in found["account"]},
         runs={Account(*keys): runs[keys] for keys in sorted(runs)},
@@ -53,7 +53,7 @@ def read_ledger(connection: Connection, stretch: Stretch, *, with_runs: bool) ->
     )
 
 
-def _query(sql: Dialect, stretch: Stretch, with_runs: bool) -> str:
+def _query(sql: Dialect, stretch: PeriodSources, with_runs: bool) -> str:
     of_class = "JOIN census_node_classes k ON k.id = x.class_id"
     costs = ["SUM(x.cost)", "MIN(x.priced)"]
     seconds = real("x.seconds")
@@ -114,12 +114,12 @@ def _part(name: str, source: str, keys: Sequence[str], figures: Sequence[str], *
     return f"SELECT '{name}', {', '.join(columns)} FROM {source} {groups and f'GROUP BY {groups}'}"
 
 
-def _entry(figures: tuple[Any, ...]) -> Entry:
-    return Entry(figures[:-2], _grains(figures[-2]), bool(figures[-1]))
+def _entry(figures: tuple[Any, ...]) -> CostEntry:
+    return CostEntry(figures[:-2], _grains(figures[-2]), bool(figures[-1]))
 
 
 def _grains(amount: float | None) -> int | None:
-    return None if amount is None else grains(amount)
+    return None if amount is None else to_microcents(amount)
 
 
 def _unpriced(nodes: _Rows, pods: _Rows) -> list[Unpriced]:

@@ -7,14 +7,14 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
-from report.accounting.lifetimes import OPEN, Lifetime, Moment, Sighting, reconcile
+from report.accounting.lifetimes import OPEN, Lifetime, Observation, SnapshotContext, reconcile
 from report.accounting.periods import as_seconds
 from report.accounting.pod_times import bound_at, finished_at
 from report.accounting.pods import SizedPod, is_proxy
 from report.census import Census
 from report.cluster.reading import NODES, PODS, Kind
 from report.history import schema
-from report.history.dictionaries import Dictionaries
+from report.history.dictionaries import DimensionTables
 from report.history.lifetime_rows import LifetimeRows
 from report.history.runs import Runs
 from report.history.sql import update_all
@@ -24,11 +24,15 @@ _POD_SHAPE = ("size_id", "owner_id", "run_id", "role", "provisioned_size_id")
 
 
 def store_node_lifetimes(
-    connection: Connection, cluster_id: int, census: Census, moment: Moment, node_ids: Mapping[str, int]
+    connection: Connection,
+    cluster_id: int,
+    census: Census,
+    moment: SnapshotContext,
+    node_ids: Mapping[str, int],
 ) -> None:
     rows = LifetimeRows(connection, schema.node_lifetimes, cluster_id, shape=("node_id",))
     sightings = {
-        found.uid: Sighting(
+        found.uid: Observation(
             shape=(node_ids[found.name],),
             started_at=as_seconds(found.creation_timestamp) if found.creation_timestamp else None,
         )
@@ -41,27 +45,31 @@ def store_node_lifetimes(
 
 
 def store_pod_lifetimes(
-    connection: Connection, cluster_id: int, census: Census, moment: Moment, node_ids: Mapping[str, int]
+    connection: Connection,
+    cluster_id: int,
+    census: Census,
+    moment: SnapshotContext,
+    node_ids: Mapping[str, int],
 ) -> Runs:
     rows = LifetimeRows(connection, schema.pod_lifetimes, cluster_id, shape=_POD_SHAPE)
     known = rows.open()
     pods = {pod.pod.metadata.uid: pod for pod in census.pods if _can_be_news(pod, known, moment)}
     known |= rows.latest(pods.keys() - known.keys())
 
-    claims = census.attribution.claims
-    dictionaries = Dictionaries(connection, cluster_id)
+    claims = census.attribution.by_pod
+    dictionaries = DimensionTables(connection, cluster_id)
     runs = Runs(connection, cluster_id, moment)
     runs.store(census.attribution, census.teams, with_pods={claims[pod].run for pod in pods.values()})
     shapes = _shapes(dictionaries, runs, census, pods.values())
 
-    def sighting(uid: str, pod: SizedPod, shape: tuple[Any, ...]) -> Sighting:
+    def sighting(uid: str, pod: SizedPod, shape: tuple[Any, ...]) -> Observation:
         if census.attribution.degraded and uid in known:
             shape = (
                 shape[0],
                 *known[uid].shape[1:],
             )  # A fallback must not replace what a healthy manager said.
         finished = pod.state == "finished"
-        return Sighting(
+        return Observation(
             shape=shape,
             started_at=None if uid in known else bound_at(pod.pod),
             finished=finished,
@@ -106,10 +114,10 @@ def close_all(connection: Connection, cluster_id: int, *, pods_seen_at: int, nod
 
 
 def _shapes(
-    dictionaries: Dictionaries, runs: Runs, census: Census, pods: Iterable[SizedPod]
+    dictionaries: DimensionTables, runs: Runs, census: Census, pods: Iterable[SizedPod]
 ) -> list[tuple[Any, ...]]:
     """Each pod's values of `_POD_SHAPE`. Replicas are neighbours, and are looked up once."""
-    claims, team_of = census.attribution.claims, census.teams.labelled_pod
+    claims, team_of = census.attribution.by_pod, census.teams.labelled_pod
     alike = [
         (size, claim, (namespace, runs.workload_of(claim), team), len(list(replicas)))
         for (size, claim, namespace, team), replicas in groupby(
@@ -127,7 +135,7 @@ def _shapes(
     return shapes
 
 
-def _can_be_news(pod: SizedPod, open_lifetimes: Mapping[str, Lifetime], moment: Moment) -> bool:
+def _can_be_news(pod: SizedPod, open_lifetimes: Mapping[str, Lifetime], moment: SnapshotContext) -> bool:
     uid = pod.pod.metadata.uid
     if not uid or not pod.node or is_proxy(pod.pod):
         return False

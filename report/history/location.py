@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from report.errors import HistoryError, UsageError
+from report.errors import ConfigError, HistoryError
 from report.s3 import split_url
 
 if TYPE_CHECKING:
@@ -32,12 +32,12 @@ def parse_location(database: str) -> Path | URL | tuple[str, str]:
     if database.startswith("s3://"):
         bucket, key = split_url(database)
         if not key or database.endswith("/"):
-            raise UsageError("A database in S3 needs a key, like s3://bucket/census.db.")
+            raise ConfigError("A database in S3 needs a key, like s3://bucket/census.db.")
         return bucket, key
     if "://" not in database:
         # Taken for a path, a mistyped URL would quietly start a new history.
         if _NO_PATH.search(database):
-            raise UsageError(f"The database setting is not understood. {_FORMS}")
+            raise ConfigError(f"The database setting is not understood. {_FORMS}")
         return Path(database).expanduser().absolute()
     from sqlalchemy import make_url
     from sqlalchemy.exc import ArgumentError
@@ -45,28 +45,32 @@ def parse_location(database: str) -> Path | URL | tuple[str, str]:
     try:
         url = make_url(database)
     except (ArgumentError, ValueError):
-        raise UsageError(f"The database setting is not a valid URL. {_FORMS}") from None
+        raise ConfigError(f"The database setting is not a valid URL. {_FORMS}") from None
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:") and not url.host:
         return Path(str(url.database)).expanduser().absolute()
     if url.get_backend_name() not in ("postgres", "postgresql"):
-        raise UsageError(f"The database must be a SQLite file or PostgreSQL. {_FORMS}")
+        raise ConfigError(f"The database must be a SQLite file or PostgreSQL. {_FORMS}")
     if "@" in f"{url.host}{url.database}" or (url.password and _AT_IN_QUERY.search(database)):
-        raise UsageError("The database URL has a second @. In a password, write @ as %40 and / as %2F.")
+        raise ConfigError("The database URL has a second @. In a password, write @ as %40 and / as %2F.")
     if "=" in f"{url.host}{url.database}":
-        raise UsageError("The database URL has an option before its ?. Write it as .../name?a=1&b=2.")
+        raise ConfigError("The database URL has an option before its ?. Write it as .../name?a=1&b=2.")
     return url.set(drivername="postgresql+psycopg")
 
 
 @contextmanager
-def open_history(database: str, *, create: bool, answer_seconds: float | None = None) -> Iterator[Database]:
+def open_database(
+    database: str, *, create: bool, query_timeout_seconds: float | None = None
+) -> Iterator[Database]:
     """Migrated and ready. Without `create`, a database that holds no history is an error."""
-    with closing(connect(parse_location(database), create=create, answer_seconds=answer_seconds)) as history:
+    with closing(
+        connect(parse_location(database), create=create, query_timeout_seconds=query_timeout_seconds)
+    ) as history:
         history.prepare(create=create)
         yield history
 
 
 def connect(
-    location: Path | URL | tuple[str, str], *, create: bool, answer_seconds: float | None
+    location: Path | URL | tuple[str, str], *, create: bool, query_timeout_seconds: float | None
 ) -> Database:
     from sqlalchemy import URL
     from sqlalchemy.exc import ArgumentError
@@ -76,9 +80,9 @@ def connect(
     if isinstance(location, URL):
         label = location.set(query={}).render_as_string().replace("+psycopg", "", 1)
         try:
-            return Database(location, label, answer_seconds=answer_seconds)
+            return Database(location, label, query_timeout_seconds=query_timeout_seconds)
         except ArgumentError:
-            raise UsageError(f"The database URL has a wrong host or port after its ?. {_FORMS}") from None
+            raise ConfigError(f"The database URL has a wrong host or port after its ?. {_FORMS}") from None
     if not isinstance(location, Path):
         from report.history.s3_database import S3Database
 

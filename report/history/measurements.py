@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Table, case
 from report.accounting.real_usage import NANOS_PER_MILLI, Measured
 from report.census import Census
 from report.history import schema
-from report.history.dictionaries import Dictionaries, Owner
+from report.history.dictionaries import DimensionTables, Owner
 from report.history.sql import dialect_insert
 from report.workloads.model import RunKey
 
@@ -27,14 +27,14 @@ def store_measurements(
     day_id: int,
     run_id: Callable[[RunKey | None], int | None],
 ) -> None:
-    usage, claims, days = census.real_usage, census.attribution.claims, schema.days
+    usage, claims, days = census.real_usage, census.attribution.by_pod, schema.days
     if not usage.pods:
         return
     connection.execute(
         days.update().where(days.c.id == day_id).values(measured_count=days.c.measured_count + 1)
     )
     by_owner = usage.by(lambda pod: (pod.namespace, claims[pod].workload, census.teams.labelled_pod(pod)))
-    ids = Dictionaries(connection, cluster_id).owners(by_owner)
+    ids = DimensionTables(connection, cluster_id).owners(by_owner)
     rows = [values | {"day_id": day_id, "owner_id": ids[owner]} for owner, values in _of_owners(by_owner)]
     _add(connection, schema.daily_measurements, rows)
     by_run = usage.by(lambda pod: run_id(claims[pod].run))

@@ -44,7 +44,7 @@ class LimitedConnection(psycopg.Connection[Any]):
         return has_news or time.monotonic() < self._end
 
 
-class PatientConnection(LimitedConnection):
+class WatchdogConnection(LimitedConnection):
     """Waits as long as the server is at work. After `seconds` of silence, a second connection asks if it is."""
 
     _parameters: dict[str, Any]

@@ -5,13 +5,13 @@ from collections.abc import Set
 from sqlalchemy import Connection, select, text
 
 from report.accounting.statement import Account
-from report.history.hours import Stretch
+from report.history.hours import PeriodSources
 from report.history.schema import MEASURED, owners, run_measurements, runs
 from report.history.team_sql import TEAM, team_joins
 from report.tables.books import Details, RunFacts, Samples
 
 
-def read_details(connection: Connection, stretch: Stretch, run_ids: Set[int]) -> Details:
+def read_details(connection: Connection, stretch: PeriodSources, run_ids: Set[int]) -> Details:
     """Real usage is kept by day, so it covers the whole of each day that the stretch touches."""
     figures = (f"{'MAX' if name.endswith('_peak') else 'SUM'}(x.{name})" for name in MEASURED)
     account = f"{TEAM}, o.namespace, o.workload_kind, o.workload"
@@ -27,7 +27,7 @@ def read_details(connection: Connection, stretch: Stretch, run_ids: Set[int]) ->
     )
 
 
-def _runs(connection: Connection, stretch: Stretch, run_ids: Set[int]) -> dict[int, RunFacts]:
+def _runs(connection: Connection, stretch: PeriodSources, run_ids: Set[int]) -> dict[int, RunFacts]:
     facts = runs.c["name", "run_id", "state", "started_at", "ended_at"]
     query = (
         select(

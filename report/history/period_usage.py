@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import Connection
 
 from report.accounting.periods import Period, as_datetime
-from report.accounting.statement import Ledger
+from report.accounting.statement import ExactCosts
 from report.history import quality
 from report.history.clusters import Cluster
-from report.history.facts import SIMULATED, read_facts
-from report.history.hours import PrunedError, Stretch
-from report.history.ledger import read_ledger
+from report.history.facts import SIMULATED_NOTICE, read_metadata
+from report.history.hours import PeriodSources, PrunedError
+from report.history.ledger import read_costs
 from report.history.period_details import read_details
 from report.notices import Notice
-from report.tables.books import Books, hours_of
+from report.tables.books import CostAllocation, hours_of
 from report.tables.chargeback import charge_rows, chargeback_rows, statement_of
 from report.tables.cost_notes import cost_notices, cost_rules, unpriced_rows
 from report.tables.period_rows import (
@@ -22,13 +22,13 @@ from report.tables.period_rows import (
     run_usage_rows,
     workload_usage_rows,
 )
-from report.tables.usage import ClusterCoverage, Coverage, Hours, PeriodUsage, change_of, total_hours
+from report.tables.usage import ClusterCoverage, Coverage, Hours, PeriodReport, change_of, total_hours
 from report.units import hours_observed_text, time_text
 
 _WELL_OBSERVED = 0.95
 
 
-def taking_part(clusters: Sequence[Cluster], period: Period) -> list[Cluster]:
+def clusters_in_period(clusters: Sequence[Cluster], period: Period) -> list[Cluster]:
     """A cluster that has gone silent still takes part, so that the report says so; a retired one does not."""
     return [
         cluster
@@ -37,23 +37,25 @@ def taking_part(clusters: Sequence[Cluster], period: Period) -> list[Cluster]:
     ]
 
 
-def is_final(clusters: Sequence[Cluster], period: Period) -> bool:
-    members = taking_part(clusters, period)
+def is_period_final(clusters: Sequence[Cluster], period: Period) -> bool:
+    members = clusters_in_period(clusters, period)
     return bool(members) and all(quality.is_final(cluster, period) for cluster in members)
 
 
-def period_usage(connection: Connection, clusters: Sequence[Cluster], period: Period) -> PeriodUsage:
-    members = taking_part(clusters, period)
-    final = is_final(clusters, period)
+def read_period_report(connection: Connection, clusters: Sequence[Cluster], period: Period) -> PeriodReport:
+    members = clusters_in_period(clusters, period)
+    final = is_period_final(clusters, period)
     before = _ledgers_before(connection, clusters, period.previous)
     head = {"period_start": as_datetime(period.start), "period_end": as_datetime(period.end), "final": final}
     notices: list[Notice] = []
-    books: list[tuple[Books, Ledger | None]] = []
+    books: list[tuple[CostAllocation, ExactCosts | None]] = []
     for cluster in members:
-        stretch = Stretch(connection, cluster, period)
-        ledger = read_ledger(connection, stretch, with_runs=True)
+        stretch = PeriodSources(connection, cluster, period)
+        ledger = read_costs(connection, stretch, with_runs=True)
         details = read_details(connection, stretch, {run for runs in ledger.runs.values() for run in runs})
-        books.append((Books(ledger, details, head | {"cluster": cluster.name}), before.get(cluster.name)))
+        books.append(
+            (CostAllocation(ledger, details, head | {"cluster": cluster.name}), before.get(cluster.name))
+        )
         notices += _cluster_notices(connection, cluster, period, stretch)
 
     notices += _cut_short(members, period)
@@ -64,9 +66,9 @@ def period_usage(connection: Connection, clusters: Sequence[Cluster], period: Pe
     totals = total_hours(row.hours for row in namespaces) if has_history else None
     earlier = (entry.hours for ledger in before.values() for entry in ledger.accounts.values())
     previous = hours_of(earlier) if before else None
-    facts = read_facts(connection)
+    facts = read_metadata(connection)
     newest = (quality.newest_snapshot(connection, cluster, period) for cluster in members)
-    return PeriodUsage(
+    return PeriodReport(
         kind=period.kind,
         first_day=period.first_day,
         start=as_datetime(period.start),
@@ -88,7 +90,7 @@ def period_usage(connection: Connection, clusters: Sequence[Cluster], period: Pe
         cost_rules=cost_rules(ledgers),
         unpriced=unpriced_rows(ledgers),
         notices=[
-            *([SIMULATED] if facts.simulated else ()),
+            *([SIMULATED_NOTICE] if facts.simulated else ()),
             *_coverage_notices(coverage, period, compared=bool(before), has_history=has_history),
             *notices,
             *cost_notices(ledgers),
@@ -103,11 +105,13 @@ def _reaches(cluster: Cluster, period: Period) -> bool:
 
 def _ledgers_before(
     connection: Connection, clusters: Sequence[Cluster], previous: Period
-) -> dict[str, Ledger]:
+) -> dict[str, ExactCosts]:
     """For the clusters whose history reaches that far back."""
     try:
         return {
-            cluster.name: read_ledger(connection, Stretch(connection, cluster, previous), with_runs=False)
+            cluster.name: read_costs(
+                connection, PeriodSources(connection, cluster, previous), with_runs=False
+            )
             for cluster in clusters
             if _reaches(cluster, previous)
         }
@@ -173,7 +177,7 @@ def _cut_short(members: Sequence[Cluster], period: Period) -> Iterator[Notice]:
 
 
 def _cluster_notices(
-    connection: Connection, cluster: Cluster, period: Period, stretch: Stretch
+    connection: Connection, cluster: Cluster, period: Period, stretch: PeriodSources
 ) -> Iterator[Notice]:
     yield from quality.partial_snapshots(connection, cluster, period)
     yield from quality.vanishing_runs(connection, cluster, period.start, period.end)

@@ -8,7 +8,7 @@ from sqlalchemy import URL, Connection, false, func, select
 from report.errors import HistoryError
 from report.history import migrate, schema
 from report.history.clusters import all_clusters
-from report.history.facts import read_facts
+from report.history.facts import read_metadata
 from report.history.location import connect
 from report.s3 import error_code, s3_client, s3_errors
 from report.units import count_text
@@ -21,20 +21,20 @@ def probe_history(location: Path | URL | tuple[str, str], *, time_zone: str | No
     if isinstance(location, Path) and not location.exists():
         return f"The first run makes {location}."
     is_in_s3 = not isinstance(location, Path | URL)
-    with closing(connect(location, create=False, answer_seconds=_ANSWER_SECONDS)) as history:
+    with closing(connect(location, create=False, query_timeout_seconds=_ANSWER_SECONDS)) as history:
         if is_in_s3:  # This works on a copy that is never put back.
             history.prepare(create=True)
-        with history.reading() as connection:
+        with history.read_transaction() as connection:
             revision = migrate.stored_revision(connection)
             if revision != migrate.REVISIONS[-1]:
                 _require_create(connection, history.label)
                 return (
                     f"The next run {'upgrades the' if revision else 'starts a'} history in {history.label}."
                 )
-            read_facts(connection, time_zone=time_zone)
+            read_metadata(connection, time_zone=time_zone)
             clusters = all_clusters(connection)
         if not is_in_s3:
-            history.change(_write_nothing)
+            history.write_transaction(_write_nothing)
     return f"{history.label} holds {count_text(len(clusters), 'cluster')}, and can be written."
 
 

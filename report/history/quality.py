@@ -12,7 +12,7 @@ from report.history.runs import VANISHED
 from report.history.schema import coverage, pod_lifetimes, runs, snapshots
 from report.notices import Notice
 from report.tables.usage import SnapshotRow
-from report.units import count_text, duration_text, some_of
+from report.units import count_text, duration_text, join_names
 
 _FEWEST_VANISHED_RUNS = 3
 _GAPS_THAT_MAKE_A_HABIT = 3
@@ -75,7 +75,7 @@ def vanishing_runs(connection: Connection, cluster: Cluster, since: int, until: 
             "warning",
             "vanishing_runs",
             f"{cluster.name}: {count_text(sum(counts.values()), 'Spark run')} vanished without a recorded end "
-            f"(in {some_of(counts)}). Their ends are estimated, and such runs are missed when they fall between "
+            f"(in {join_names(counts)}). Their ends are estimated, and such runs are missed when they fall between "
             "two snapshots. Keep finished CRs for a while (Airflow: delete_on_termination=False; "
             "timeToLiveSeconds of an hour or more), or snapshot more often.",
         )

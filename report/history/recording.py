@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
-from report.accounting.lifetimes import Moment
+from report.accounting.lifetimes import SnapshotContext
 from report.accounting.periods import as_seconds
 from report.census import Census
 from report.cluster.reading import NAMESPACES, NODES, PODS
 from report.history import clusters, schema
-from report.history.clusters import Cluster, Identity
+from report.history.clusters import Cluster, ClusterIdentity
 from report.history.days import extend_calendar, extend_coverage, seal_days
-from report.history.dictionaries import Dictionaries
-from report.history.facts import fix_facts
+from report.history.dictionaries import DimensionTables
+from report.history.facts import init_metadata
 from report.history.lifetimes import close_all, store_node_lifetimes, store_pod_lifetimes
 from report.history.measurements import store_measurements
 from report.history.rules import remember_namespace_teams
@@ -21,45 +21,45 @@ from report.history.samples import roll_up, store_quotas, store_samples
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recorded:
+class RecordResult:
     cluster: Cluster
     stored: bool  # False for a repeated or overtaken run, which changes nothing.
 
 
-def identity_of(census: Census, *, name_is_chosen: bool) -> Identity:
-    return Identity(
+def cluster_identity(census: Census, *, name_is_chosen: bool) -> ClusterIdentity:
+    return ClusterIdentity(
         name=census.cluster,
         name_is_chosen=name_is_chosen,
-        uid=census.reading.cluster_uid,
+        uid=census.inventory.cluster_uid,
         node_uids=[node.node.metadata.uid for node in census.nodes],
     )
 
 
-def record(
+def record_snapshot(
     connection: Connection,
     census: Census,
-    identity: Identity,
+    identity: ClusterIdentity,
     *,
     interval: int,
     time_zone: str | None = None,
     slot: int | None = None,
-) -> Recorded:
+) -> RecordResult:
     """`slot` is the time that the schedule meant this run for, if it tells."""
     now = as_seconds(census.taken_at)
-    zone = fix_facts(connection, time_zone=time_zone).zone
+    zone = init_metadata(connection, time_zone=time_zone).zone
     cluster = clusters.claim(connection, identity, now=now)
     if now <= cluster.last_at or now < cluster.sealed_until or _slot_is_done(slot, cluster.last_slot, now):
-        return Recorded(cluster=cluster, stored=False)
+        return RecordResult(cluster=cluster, stored=False)
 
-    def moment(*, whole: bool, previous_whole: int | None) -> Moment:
-        return Moment(
+    def moment(*, whole: bool, previous_whole: int | None) -> SnapshotContext:
+        return SnapshotContext(
             now=now, whole=whole, previous_whole=previous_whole, floor=cluster.floor, interval=interval
         )
 
-    for_nodes = moment(whole=census.reading.is_whole(NODES), previous_whole=cluster.nodes_whole_at)
-    for_pods = moment(whole=census.reading.is_whole(PODS), previous_whole=cluster.last_whole_at)
+    for_nodes = moment(whole=census.inventory.is_whole(NODES), previous_whole=cluster.nodes_whole_at)
+    for_pods = moment(whole=census.inventory.is_whole(PODS), previous_whole=cluster.last_whole_at)
     census = _with_remembered_teams(connection, cluster, census)
-    node_ids = Dictionaries(connection, cluster.id).nodes(census.nodes)
+    node_ids = DimensionTables(connection, cluster.id).nodes(census.nodes)
     store_samples(connection, cluster, census, node_ids)
     store_node_lifetimes(connection, cluster.id, census, for_nodes, node_ids)
     runs = store_pod_lifetimes(connection, cluster.id, census, for_pods, node_ids)
@@ -82,11 +82,11 @@ def record(
     if for_pods.whole:
         for sealing in (cluster, *clusters.retired_and_unsealed(connection)):
             _seal(connection, sealing, now)
-    return Recorded(cluster=cluster, stored=True)
+    return RecordResult(cluster=cluster, stored=True)
 
 
-def retire(connection: Connection, name: str) -> Cluster:
-    cluster = clusters.named(connection, name, for_update=True)
+def retire_cluster(connection: Connection, name: str) -> Cluster:
+    cluster = clusters.get_cluster(connection, name, for_update=True)
     last_whole = cluster.last_whole_at or cluster.first_at
     close_all(connection, cluster.id, pods_seen_at=last_whole, nodes_seen_at=cluster.nodes_whole_at or 0)
     end_runs(connection, cluster.id, last_seen=last_whole)
@@ -98,7 +98,7 @@ def retire(connection: Connection, name: str) -> Cluster:
 
 def _with_remembered_teams(connection: Connection, cluster: Cluster, census: Census) -> Census:
     """A namespace that could not be read keeps its team, so its pods do not turn unowned."""
-    whole = census.reading.is_whole(NAMESPACES) and all(
+    whole = census.inventory.is_whole(NAMESPACES) and all(
         found.kind != NAMESPACES for found in census.unreadable
     )
     before = remember_namespace_teams(connection, cluster.id, census.teams.namespaces, whole=whole)

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, Table, exists, func, select, text
 
 from report.accounting.periods import DAY, HOUR
 from report.history import schema
-from report.history.clusters import Cluster, all_clusters, named, save
+from report.history.clusters import Cluster, all_clusters, get_cluster, save
 from report.history.sql import Dialect, batches, summed, update_all
 
 
@@ -24,7 +24,7 @@ def prune(connection: Connection, cluster: Cluster, keep: Retention) -> None:
     if now // HOUR == cluster.pruned_at // HOUR:
         return
     retired = [found.name for found in all_clusters(connection) if found.retired]
-    for pruning in (cluster, *(named(connection, name, for_update=True) for name in retired)):
+    for pruning in (cluster, *(get_cluster(connection, name, for_update=True) for name in retired)):
         _prune_samples(connection, pruning, now - keep.samples_days * DAY, now - keep.hourly_days * DAY)
         _prune_lifetimes(connection, pruning, min(now - keep.lifetimes_days * DAY, pruning.sealed_until))
         if keep.daily_days is not None:

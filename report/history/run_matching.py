@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select
 
-from report.accounting.lifetimes import OPEN, Moment
+from report.accounting.lifetimes import OPEN, SnapshotContext
 from report.accounting.periods import as_seconds
 from report.history.schema import runs
 from report.history.sql import batches
@@ -24,7 +24,7 @@ def under_other_ids(
     unknown: Sequence[SparkRun],
     *,
     listed: Collection[RunKey],
-    moment: Moment,
+    moment: SnapshotContext,
 ) -> Iterator[tuple[SparkRun, StoredRun]]:
     """`stored` selects the cluster's runs. A stored run that is listed under its own id is no other."""
     candidates: dict[tuple[str, str], list[StoredRun]] = {}
@@ -49,7 +49,7 @@ def under_other_ids(
             yield run, found
 
 
-def _overlaps(run: SparkRun, row: StoredRun, moment: Moment) -> bool:
+def _overlaps(run: SparkRun, row: StoredRun, moment: SnapshotContext) -> bool:
     """A rerun starts only after the last moment at which the earlier one is known to have run."""
     if run.started_at is None:
         return False

@@ -5,13 +5,13 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from report.accounting.lifetimes import OPEN, Moment
+from report.accounting.lifetimes import OPEN, SnapshotContext
 from report.accounting.periods import as_seconds
-from report.history.dictionaries import Dictionaries
+from report.history.dictionaries import DimensionTables
 from report.history.run_matching import under_other_ids
 from report.history.schema import SECONDS, owners, pod_lifetimes, runs
 from report.history.sql import batches, insert_all, update_all
-from report.workloads.model import Attribution, Claim, RunKey, SparkRun, Workload
+from report.workloads.model import Attribution, PodAttribution, RunKey, SparkRun, Workload
 from report.workloads.teams import Teams
 
 VANISHED = "VANISHED"  # The state of a run that was gone before any snapshot saw it finish.
@@ -21,7 +21,7 @@ _STORED = select(runs, *owners.c["team", "workload_kind", "workload"]).join(
 
 
 class Runs:
-    def __init__(self, connection: Connection, cluster_id: int, moment: Moment) -> None:
+    def __init__(self, connection: Connection, cluster_id: int, moment: SnapshotContext) -> None:
         self._connection = connection
         self._cluster_id = cluster_id
         self._moment = moment
@@ -50,7 +50,7 @@ class Runs:
             self._rows[run.key] = dict(known)
         whose = {run.key: (run.key.namespace, self._workload(run), self._team(run, teams)) for run in news}
         self._workloads = {key: workload for key, (_, workload, _) in whose.items()}
-        owner_ids = Dictionaries(self._connection, self._cluster_id).owners(whose.values())
+        owner_ids = DimensionTables(self._connection, self._cluster_id).owners(whose.values())
         new, changed = {}, []
         for run in news:
             row = self._rows.get(run.key)
@@ -70,7 +70,7 @@ class Runs:
     def id_of(self, key: RunKey | None) -> int | None:
         return self._rows[key]["id"] if key in self._rows else None
 
-    def workload_of(self, claim: Claim) -> Workload:
+    def workload_of(self, claim: PodAttribution) -> Workload:
         return self._workloads.get(claim.run, claim.workload) if claim.run else claim.workload
 
     def recorded_end(self, row_id: int | None) -> int | None:

@@ -52,11 +52,11 @@ class S3Database(Database):
             self._fetch()
         super().prepare(create=create)
 
-    def change(self, work: Callable[[Connection], T]) -> T:
-        change = partial(super().change, work)
-        return change() if self._is_gathering else self.in_one_upload(change)
+    def write_transaction(self, work: Callable[[Connection], T]) -> T:
+        change = partial(super().write_transaction, work)
+        return change() if self._is_gathering else self.batch(change)
 
-    def in_one_upload(self, work: Callable[[], T]) -> T:
+    def batch(self, work: Callable[[], T]) -> T:
         for attempt in range(ATTEMPTS):
             self._is_gathering = True
             try:

@@ -8,14 +8,14 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Connection, Double, Table, case, cast, func, literal_column, select
 
-from report.accounting.nodes import NodeUsage
+from report.accounting.nodes import NodeAllocation
 from report.accounting.periods import HOUR, as_seconds
 from report.accounting.real_usage import Measured
 from report.census import Census
 from report.cluster.reading import NODES, PODS
 from report.history import schema
 from report.history.clusters import Cluster
-from report.history.dictionaries import Dictionaries, size_values
+from report.history.dictionaries import DimensionTables, size_values
 from report.history.measurements import in_steps, sample_values
 from report.history.sql import insert_all, upsert
 
@@ -23,13 +23,13 @@ _LARGEST_MEAN = 9e18  # A double above it may not fit 64 bits.
 
 
 def store_samples(connection: Connection, cluster: Cluster, census: Census, node_ids: dict[str, int]) -> None:
-    pods_read = census.reading.was_read(PODS)
+    pods_read = census.inventory.was_read(PODS)
     snapshot = schema.snapshots.insert().values(
         cluster_id=cluster.id,
         taken_at=as_seconds(census.taken_at),
         complete=census.complete,
-        whole=census.reading.is_whole(PODS),
-        node_count=len(census.nodes) if census.reading.was_read(NODES) else None,
+        whole=census.inventory.is_whole(PODS),
+        node_count=len(census.nodes) if census.inventory.was_read(NODES) else None,
         pod_count=sum(usage.held_count for usage in census.namespaces.values()) if pods_read else None,
     )
     key = {"snapshot_id": connection.scalar(snapshot.returning(schema.snapshots.c.id))}
@@ -53,7 +53,7 @@ def store_samples(connection: Connection, cluster: Cluster, census: Census, node
     insert_all(connection, schema.node_samples, node_rows)
 
     in_namespace = Counter(found.namespace for found in unreadable)
-    ids = Dictionaries(connection, cluster.id).ids(
+    ids = DimensionTables(connection, cluster.id).ids(
         schema.namespaces, {name: (name,) for name in census.namespaces}
     )
     measured = census.measured_namespaces()
@@ -66,7 +66,7 @@ def store_samples(connection: Connection, cluster: Cluster, census: Census, node
     insert_all(connection, schema.namespace_samples, namespace_rows)
 
 
-def _node_usage(census: Census, node: NodeUsage) -> dict[str, Any]:
+def _node_usage(census: Census, node: NodeAllocation) -> dict[str, Any]:
     use = census.real_usage.nodes.get(node.name)
     return sample_values(census.real_usage.of(node.pods)) | {
         "cpu_usage_millis": in_steps(use.cpu_nanos, "cpu") if use else None,
@@ -75,7 +75,7 @@ def _node_usage(census: Census, node: NodeUsage) -> dict[str, Any]:
 
 
 def _namespace_values(census: Census, name: str, measured: Measured | None) -> dict[str, Any]:
-    usage = census.namespaces[name] if census.reading.was_read(PODS) else None
+    usage = census.namespaces[name] if census.inventory.was_read(PODS) else None
     values = size_values(usage.held if usage else None)
     values |= {"pod_count": usage and usage.held_count, "pending_pod_count": usage and usage.pending_count}
     values |= sample_values(measured) | {"measured_pod_count": measured.pod_count if measured else None}
@@ -94,7 +94,7 @@ def _namespace_values(census: Census, name: str, measured: Measured | None) -> d
 def store_quotas(connection: Connection, cluster: Cluster, census: Census, day_id: int) -> None:
     """The day's last limit and highest use, written only when they change."""
     entries = {line: (line.namespace, line.quota, line.key, line.unit, line.scope) for line in census.quotas}
-    ids = Dictionaries(connection, cluster.id).ids(schema.quotas, entries)
+    ids = DimensionTables(connection, cluster.id).ids(schema.quotas, entries)
     table = schema.daily_quotas
     stored = {
         row.quota_id: (row.hard, row.peak_used)

@@ -8,11 +8,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
 
-from report.accounting.lifetimes import Moment
+from report.accounting.lifetimes import SnapshotContext
 from report.accounting.periods import as_seconds
 from report.accounting.size import Size
-from report.accounting.unseen_executors import EndedRun, Guess, unseen_executors
-from report.history.dictionaries import Dictionaries, Owner
+from report.accounting.unseen_executors import EndedRun, ExecutorEstimate, estimate_executors
+from report.history.dictionaries import DimensionTables, Owner
 from report.history.schema import pod_lifetimes, runs, snapshots
 from report.history.sql import batches, insert_all, update_all
 from report.workloads.model import SparkRun
@@ -27,7 +27,7 @@ def estimate_unseen_pods(
     cluster_id: int,
     ended: Iterable[tuple[int, SparkRun]],
     teams: Teams,
-    moment: Moment,
+    moment: SnapshotContext,
 ) -> None:
     """Once for each run, after the snapshot's own pods are stored."""
     due = dict(ended)
@@ -60,7 +60,7 @@ def estimate_unseen_pods(
                 guesses.append((size, declared, seen_owners.get(role), whose | times | end))
     update_all(connection, runs, done)
     if guesses:
-        dictionaries = Dictionaries(connection, cluster_id)
+        dictionaries = DimensionTables(connection, cluster_id)
         size_ids = dictionaries.sizes(size for size, *_ in guesses)
         # A pod belongs where those like it did. If none was seen, the CR's labels tell.
         owner_ids = dictionaries.owners(declared for _, declared, alike, _ in guesses if not alike)
@@ -73,7 +73,7 @@ def estimate_unseen_pods(
 
 
 def drop_estimates_now_seen(
-    connection: Connection, new_pods: Iterable[tuple[int | None, str | None, str]], moment: Moment
+    connection: Connection, new_pods: Iterable[tuple[int | None, str | None, str]], moment: SnapshotContext
 ) -> None:
     """A pod that turns up after all replaces its estimate. Each is a run's id, a role and a name."""
     of_runs = [pod for pod in new_pods if pod[0] is not None]
@@ -96,15 +96,15 @@ def drop_estimates_now_seen(
 
 
 def _guesses(
-    run: SparkRun, seen: Sequence[Row[Any]], last_snapshot: int | None, delay: int, moment: Moment
-) -> Iterator[tuple[str, Size, Guess]]:
+    run: SparkRun, seen: Sequence[Row[Any]], last_snapshot: int | None, delay: int, moment: SnapshotContext
+) -> Iterator[tuple[str, Size, ExecutorEstimate]]:
     if run.started_at is None or run.ended_at is None:
         return
     submitted, ended_at = as_seconds(run.started_at), as_seconds(run.ended_at)
     succeeded = run.state in ("COMPLETED", "SUCCEEDING")
     driver_start = _first_start(seen, "driver")
     if driver_start is None and run.driver_size and (succeeded or run.executor_states):
-        yield "driver", run.driver_size, Guess(None, max(submitted, last_snapshot or 0), ended_at)
+        yield "driver", run.driver_size, ExecutorEstimate(None, max(submitted, last_snapshot or 0), ended_at)
     if run.executor_size is None:
         return
     # A driver's start at the floor was cut there, and is not its binding.
@@ -120,11 +120,11 @@ def _guesses(
         executor_states=run.executor_states,
         seen={row.pod for row in seen if row.role == "executor"},
     )
-    for guess in unseen_executors(facts, interval=moment.interval):
+    for guess in estimate_executors(facts, interval=moment.interval):
         yield "executor", run.executor_size, guess
 
 
-def _executor_delay(run: SparkRun, seen: Sequence[Row[Any]], moment: Moment) -> int | None:
+def _executor_delay(run: SparkRun, seen: Sequence[Row[Any]], moment: SnapshotContext) -> int | None:
     """A dynamic run's first executors may have gone unseen, so only static runs tell."""
     driver, executor = _first_start(seen, "driver"), _first_start(seen, "executor")
     if run.dynamic or driver is None or executor is None or not moment.floor < driver <= executor:

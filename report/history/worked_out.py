@@ -14,7 +14,7 @@ from report.history.sql import Dialect
 _TABLES = {"usage": daily_usage, "runs": daily_runs}
 
 
-def worked_out(connection: Connection, cluster: Cluster, days: str) -> dict[str, str]:
+def cached_daily_usage(connection: Connection, cluster: Cluster, days: str) -> dict[str, str]:
     """For `days`, a query as in `billed_sql`: queries like `daily_usage` and `daily_runs`, by subject."""
     run = connection.exec_driver_sql
     run("CREATE TEMP TABLE IF NOT EXISTS worked_out_days (part INTEGER PRIMARY KEY, facts TEXT UNIQUE)")

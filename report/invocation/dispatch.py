@@ -7,7 +7,7 @@ from functools import partial
 
 from report.aws import read_secret
 from report.configuration import load_settings
-from report.errors import CensusError, HistoryError, UsageError
+from report.errors import CensusError, ConfigError, HistoryError
 from report.fleet_job import run_fleet, run_snapshots
 from report.invocation.event import Request, parse_event
 from report.invocation.metrics import log_metrics
@@ -15,7 +15,7 @@ from report.invocation.time_limit import time_limit
 from report.logs import log
 from report.scheduled import run_scheduled
 from report.settings import Settings
-from report.tables.columns import cells_of
+from report.tables.columns import row_to_dict
 
 _JOBS: dict[str, Callable[..., Mapping[str, object]]] = {
     "run": run_scheduled,
@@ -52,7 +52,7 @@ def _check(request: Request) -> Mapping[str, object]:
     from report.steps.checks.everything import check_everything
 
     checks = list(check_everything(_settings(request.cluster)))
-    return {"ok": all(check.status != "failed" for check in checks), "checks": list(map(cells_of, checks))}
+    return {"ok": all(check.status != "failed" for check in checks), "checks": list(map(row_to_dict, checks))}
 
 
 def _mail(request: Request) -> Mapping[str, object]:
@@ -64,7 +64,7 @@ def _mail(request: Request) -> Mapping[str, object]:
 def _settings(cluster: str | None = None) -> Settings:
     settings = load_settings({"database": _database_in_secret(), "cluster": cluster})
     if cluster and settings.clusters is None:  # It would rename the one cluster that the function reads.
-        raise UsageError(f"The event names the cluster {cluster!r}. List it in the setting `clusters`.")
+        raise ConfigError(f"The event names the cluster {cluster!r}. List it in the setting `clusters`.")
     return settings
 
 

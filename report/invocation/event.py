@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal, get_args
 
 from report.accounting.periods import PERIOD_KINDS, PeriodKind
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.logs import log
 from report.settings.values import parse_time
 
@@ -28,15 +28,15 @@ def parse_event(event: object) -> Request:
         return Request()
     step, period, to = event.get("step", "run"), event.get("period"), event.get("to", [])
     if step not in get_args(Step):
-        raise UsageError(f"The event asks for the step {step!r}. Choose from {', '.join(get_args(Step))}.")
+        raise ConfigError(f"The event asks for the step {step!r}. Choose from {', '.join(get_args(Step))}.")
     cluster = event.get("cluster")
     if cluster is not None and (step not in ("snapshot", "check") or not isinstance(cluster, str)):
-        raise UsageError('An event names a cluster like {"step": "snapshot", "cluster": "prod"}.')
+        raise ConfigError('An event names a cluster like {"step": "snapshot", "cluster": "prod"}.')
     if step != "mail":
         return Request(step=step, slot=_slot(event.get("time")), cluster=cluster)
     to = [to] if isinstance(to, str) else to
     if not (isinstance(to, list) and to and period in (None, *PERIOD_KINDS)):
-        raise UsageError('Write the event like {"step": "mail", "to": "you@example.com", "period": "week"}.')
+        raise ConfigError('Write the event like {"step": "mail", "to": "you@example.com", "period": "week"}.')
     return Request(step=step, to=tuple(map(str, to)), period=period)
 
 

@@ -7,19 +7,19 @@ from operator import attrgetter
 import msgspec
 
 from report.cluster.objects import NodeCondition
-from report.findings.ranking import present_findings
+from report.findings.ranking import snapshot_findings
 from report.notices import Finding, Notice
 from report.render.billing_files import billing_files
 from report.render.formats import csv_bytes, json_text
 from report.render.pages import latest_page, period_page
-from report.tables.columns import Row, cells_of, table_of
+from report.tables.columns import Row, build_table, row_to_dict
 from report.tables.headroom import PoolFitRow, PoolHeadroomRow
 from report.tables.namespaces import NamespaceRow, QuotaRow
 from report.tables.nodes import NodeResourceRow, NodeRow
 from report.tables.offloaded import OffloadedRow
 from report.tables.pending import PendingRow
 from report.tables.pods import PodRow
-from report.tables.present import Present
+from report.tables.present import SnapshotReport
 from report.tables.queues import QueueRow
 from report.tables.resources import period_resources
 from report.tables.spark import SparkRow
@@ -28,7 +28,7 @@ from report.tables.trends import Recent
 from report.tables.usage import (
     Hours,
     NodeUsageRow,
-    PeriodUsage,
+    PeriodReport,
     RunUsageRow,
     UnpricedRow,
     UsageRow,
@@ -38,7 +38,7 @@ from report.tables.workloads import WorkloadRow
 
 FORMAT_VERSION = 1
 File = tuple[str, bytes]
-PRESENT_TABLES: dict[str, tuple[type[Row], Callable[[Present], list[Row]]]] = {
+SNAPSHOT_TABLES: dict[str, tuple[type[Row], Callable[[SnapshotReport], list[Row]]]] = {
     "nodes.csv": (NodeRow, attrgetter("nodes")),
     "node_resources.csv": (NodeResourceRow, attrgetter("node_resources")),
     "namespaces.csv": (NamespaceRow, attrgetter("namespaces")),
@@ -56,15 +56,15 @@ PRESENT_TABLES: dict[str, tuple[type[Row], Callable[[Present], list[Row]]]] = {
 
 
 def latest_files(
-    present: Present,
+    present: SnapshotReport,
     *,
     history_notices: Sequence[Notice] = (),
     recent: Recent | None = None,
     in_fleet: bool = False,
 ) -> list[File]:
-    notices, findings = [*present.notices, *history_notices], present_findings(present)
+    notices, findings = [*present.notices, *history_notices], snapshot_findings(present)
     files = [
-        *(_csv(name, row_type, rows_of(present)) for name, (row_type, rows_of) in PRESENT_TABLES.items()),
+        *(_csv(name, row_type, rows_of(present)) for name, (row_type, rows_of) in SNAPSHOT_TABLES.items()),
         ("nodes.json", json_text(list(_porter_nodes(present))).encode()),
         ("index.html", latest_page(present, notices, findings, recent, in_fleet=in_fleet).encode()),
     ]
@@ -72,13 +72,13 @@ def latest_files(
         "snapshots": [
             {"cluster": present.cluster, "taken_at": present.taken_at, "complete": present.complete}
         ],
-        "totals": cells_of(present.totals),
+        "totals": row_to_dict(present.totals),
         "coverage": {"complete": present.complete, "read": present.read},
     }
     return with_manifest(files, summary, notices, findings)
 
 
-def period_files(usage: PeriodUsage, *, by_schedule: bool) -> list[File]:
+def period_files(usage: PeriodReport, *, by_schedule: bool) -> list[File]:
     """`by_schedule` tells `run`'s own report from one that `render` made early, or for one cluster."""
     files = [
         _csv("usage.csv", UsageRow, usage.namespaces),
@@ -89,14 +89,14 @@ def period_files(usage: PeriodUsage, *, by_schedule: bool) -> list[File]:
         *billing_files(usage),
         ("index.html", period_page(usage).encode()),
     ]
-    hours = cells_of(usage.totals) if usage.totals else dict.fromkeys(Hours.__struct_fields__)
+    hours = row_to_dict(usage.totals) if usage.totals else dict.fromkeys(Hours.__struct_fields__)
     summary = {
         "period": {"kind": usage.kind, "start": usage.start, "end": usage.end, "time_zone": usage.time_zone},
         "final": usage.final,
         "history_id": usage.history_id,
         "by_schedule": by_schedule,
         "snapshots": usage.snapshots,
-        "totals": hours | cells_of(usage.change),
+        "totals": hours | row_to_dict(usage.change),
         "resources": period_resources(usage),
         "cost": usage.cost,
         "coverage": usage.coverage,
@@ -105,7 +105,7 @@ def period_files(usage: PeriodUsage, *, by_schedule: bool) -> list[File]:
 
 
 def _csv(name: str, row_type: type[Row], rows: Iterable[Row]) -> File:
-    return name, csv_bytes(table_of(row_type, rows))
+    return name, csv_bytes(build_table(row_type, rows))
 
 
 def with_manifest(
@@ -125,7 +125,7 @@ def with_manifest(
     return [*files, ("report.json", json_text(manifest).encode())]
 
 
-def _porter_nodes(present: Present) -> Iterator[dict[str, object]]:
+def _porter_nodes(present: SnapshotReport) -> Iterator[dict[str, object]]:
     """The shape of Porter's node usage API, whose figures are in percent."""
 
     def percent(fraction: float | None) -> float | None:

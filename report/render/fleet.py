@@ -5,15 +5,15 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from report.findings.ranking import untold
-from report.render.files import PRESENT_TABLES, File, with_manifest
+from report.findings.ranking import notices_not_in_findings
+from report.render.files import SNAPSHOT_TABLES, File, with_manifest
 from report.render.formats import csv_bytes, json_text
 from report.render.html import page
 from report.render.overview import holding_rankings
-from report.tables.columns import cells_of, table_of
-from report.tables.fleet import Fleet
-from report.tables.present import Present
-from report.tables.resources import present_resources
+from report.tables.columns import build_table, row_to_dict
+from report.tables.fleet import FleetReport
+from report.tables.present import SnapshotReport
+from report.tables.resources import snapshot_resources
 from report.tables.trends import PeriodTotal
 
 _PLAIN_NAME = re.compile(
@@ -37,7 +37,7 @@ class FleetFiles:
     def __init__(self) -> None:
         self._texts: dict[str, bytearray] = defaultdict(bytearray)
 
-    def add(self, present: Present, own_files: Sequence[File]) -> None:
+    def add(self, present: SnapshotReport, own_files: Sequence[File]) -> None:
         """Empties the tables that the fleet no longer needs.
 
         In place, since the cluster's page still refers to them from a cycle that is seldom collected.
@@ -45,46 +45,46 @@ class FleetFiles:
         for name, content in own_files:
             if name.endswith(".csv") and name not in _RECOUNTED:
                 self._texts[name] += content.partition(b"\r\n")[2]
-                _, rows_of = PRESENT_TABLES[name]
+                _, rows_of = SNAPSHOT_TABLES[name]
                 rows_of(present).clear()
             elif name == "nodes.json" and (items := content.strip()[1:-1].strip(b"\n")):
                 self._texts[name] += b",\n" + items if self._texts[name] else items
         present.node_conditions.clear()
 
-    def finish(self, fleet: Fleet, periods: Sequence[PeriodTotal]) -> list[File]:
+    def finish(self, fleet: FleetReport, periods: Sequence[PeriodTotal]) -> list[File]:
         files = []
-        for name, (row_type, rows_of) in PRESENT_TABLES.items():
-            rows = (row for present in fleet.presents for row in rows_of(present))
-            files.append((name, csv_bytes(table_of(row_type, rows)) + self._texts.pop(name, b"")))
+        for name, (row_type, rows_of) in SNAPSHOT_TABLES.items():
+            rows = (row for present in fleet.snapshots for row in rows_of(present))
+            files.append((name, csv_bytes(build_table(row_type, rows)) + self._texts.pop(name, b"")))
         nodes = self._texts.pop("nodes.json", None)
         files.append(("nodes.json", b"[\n%s\n]\n" % nodes if nodes else json_text([]).encode()))
         files.append(("index.html", _page(fleet, periods, [name for name, _ in files]).encode()))
-        read = [set(present.read) for present in fleet.presents]
+        read = [set(present.read) for present in fleet.snapshots]
         summary = {
             "snapshots": [
                 {"cluster": present.cluster, "taken_at": present.taken_at, "complete": present.complete}
-                for present in fleet.presents
+                for present in fleet.snapshots
             ],
-            "totals": cells_of(fleet.totals),
+            "totals": row_to_dict(fleet.totals),
             "coverage": {
                 "complete": fleet.complete,
                 "read": sorted(set.intersection(*read)) if read else [],
-                "clusters": fleet.standings,
+                "clusters": fleet.statuses,
             },
         }
         return with_manifest(files, summary, fleet.notices, fleet.findings)
 
 
-def _page(fleet: Fleet, periods: Sequence[PeriodTotal], files: Sequence[str]) -> str:
-    teams = [row for present in fleet.presents for row in present.teams]
-    namespaces = [row for present in fleet.presents for row in present.namespaces]
-    spark = [row for present in fleet.presents for row in present.spark]
+def _page(fleet: FleetReport, periods: Sequence[PeriodTotal], files: Sequence[str]) -> str:
+    teams = [row for present in fleet.snapshots for row in present.teams]
+    namespaces = [row for present in fleet.snapshots for row in present.namespaces]
+    spark = [row for present in fleet.snapshots for row in present.spark]
     return page(
         "fleet.html",
         fleet=fleet,
-        notices=untold(fleet.notices, fleet.findings),
-        resources=present_resources(fleet.totals),
-        totals_of={present.cluster: present.totals for present in fleet.presents},
+        notices=notices_not_in_findings(fleet.notices, fleet.findings),
+        resources=snapshot_resources(fleet.totals),
+        totals_of={present.cluster: present.totals for present in fleet.snapshots},
         rankings=holding_rankings(fleet.totals, teams, namespaces, spark),
         teams=teams,
         namespaces=namespaces,

@@ -7,8 +7,8 @@ from datetime import datetime
 from report.render.html import page
 from report.render.overview import period_rankings
 from report.tables.fleet import OUTAGE
-from report.tables.usage import PeriodUsage
-from report.units import change_text, count_text, number_text, printable, some_of
+from report.tables.usage import PeriodReport
+from report.units import change_text, count_text, escape_unprintable, join_names, number_text
 
 PAGE = "index.html"
 _TOP = 5
@@ -16,7 +16,7 @@ _TITLES = {"day": "usage on {}", "week": "usage in the week of {}", "month": "us
 
 
 @dataclass(frozen=True, kw_only=True)
-class WayIn:
+class ReportLinks:
     """How the reader gets to the whole report."""
 
     urls: Mapping[str, str]  # By file name.
@@ -28,15 +28,15 @@ class WayIn:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Words:
+class EmailBody:
     subject: str
     text: str
     html: str
 
 
-def mail_words(usage: PeriodUsage, access: WayIn) -> Words:
-    clusters = some_of(found.cluster for found in usage.coverage.clusters) or "kube-census"
-    title = printable(f"{clusters}: {_TITLES[usage.kind].format(usage.first_day)}")
+def render_email(usage: PeriodReport, access: ReportLinks) -> EmailBody:
+    clusters = join_names(found.cluster for found in usage.coverage.clusters) or "kube-census"
+    title = escape_unprintable(f"{clusters}: {_TITLES[usage.kind].format(usage.first_day)}")
     outages = [notice.message for notice in usage.notices if notice.code == OUTAGE]
     headline = f" ({count_text(len(outages), 'cluster')} missing)" if outages else _headline(usage)
     context = {
@@ -53,14 +53,14 @@ def mail_words(usage: PeriodUsage, access: WayIn) -> Words:
         "page_url": access.urls.get(PAGE),
         "file_urls": {name: url for name, url in access.urls.items() if name != PAGE},
         "top": _TOP,
-        "line": printable,  # In plain text, a line break in a name could pass for a line of ours.
+        "line": escape_unprintable,  # In plain text, a line break in a name could pass for a line of ours.
     }
-    return Words(
+    return EmailBody(
         subject=title + headline, text=page("mail.txt", **context), html=page("mail.html", **context)
     )
 
 
-def _figures(usage: PeriodUsage) -> list[tuple[str, float, float, float | None]]:
+def _figures(usage: PeriodReport) -> list[tuple[str, float, float, float | None]]:
     """Label, hours, the estimated part of them, and the change."""
     hours, change = usage.totals, usage.change
     if hours is None:
@@ -77,7 +77,7 @@ def _figures(usage: PeriodUsage) -> list[tuple[str, float, float, float | None]]
     ]
 
 
-def _headline(usage: PeriodUsage) -> str:
+def _headline(usage: PeriodReport) -> str:
     """A subject has no room for caveats, so it gives figures only for a period that needs none."""
     if usage.totals is None or usage.coverage.fraction < 1:
         is_observed = any(found.observed_hours for found in usage.coverage.clusters)

@@ -8,11 +8,11 @@ from math import fsum
 from zoneinfo import ZoneInfo
 
 from report.tables.namespaces import NamespaceRow
-from report.tables.present import Present
+from report.tables.present import SnapshotReport
 from report.tables.spark import SparkRow
 from report.tables.teams import TeamRow
 from report.tables.totals import Totals
-from report.tables.usage import PeriodUsage
+from report.tables.usage import PeriodReport
 from report.units import count_text
 
 TOP = 5
@@ -21,7 +21,7 @@ _POOLED = {"(shared)": "shared", "(idle)": "idle"}
 
 
 @dataclass(frozen=True)
-class Entry:
+class RankingEntry:
     name: str
     amount: float | None
     context: str = ""
@@ -32,7 +32,7 @@ class Entry:
 class Ranking:
     title: str
     unit: str
-    entries: list[Entry]
+    entries: list[RankingEntry]
     total: float | None  # What shares are of.
     adds_up: bool = True
     decimals: int = 2
@@ -42,7 +42,7 @@ class Ranking:
         return max((entry.amount or 0 for entry in self.entries if entry.mark), default=0)
 
 
-def period_title(usage: PeriodUsage) -> str:
+def period_title(usage: PeriodReport) -> str:
     zone = ZoneInfo(usage.time_zone)
     first, last = usage.start.astimezone(zone), (usage.end - timedelta(seconds=1)).astimezone(zone)
     if usage.kind == "month":
@@ -54,7 +54,7 @@ def period_title(usage: PeriodUsage) -> str:
     return f"{first.day}{month}{year} to {last.day} {last:%B %Y}"
 
 
-def period_rankings(usage: PeriodUsage) -> list[Ranking]:
+def period_rankings(usage: PeriodReport) -> list[Ranking]:
     if usage.totals is None:
         return []
     core_hours = usage.totals.cpu_core_hours
@@ -63,15 +63,16 @@ def period_rankings(usage: PeriodUsage) -> list[Ranking]:
         unit += ", of what is priced"
     if usage.cost or any(row.team != UNOWNED for row in usage.teams):
         teams = (
-            Entry(row.team, row.total_cost if usage.cost else row.hours.cpu_core_hours) for row in usage.teams
+            RankingEntry(row.team, row.total_cost if usage.cost else row.hours.cpu_core_hours)
+            for row in usage.teams
         )
         holders = Ranking(title="Teams", unit=unit, entries=_with_the_rest(teams, "team"), total=total)
     else:
-        namespaces = (Entry(row.namespace, row.hours.cpu_core_hours) for row in usage.namespaces)
+        namespaces = (RankingEntry(row.namespace, row.hours.cpu_core_hours) for row in usage.namespaces)
         entries = _with_the_rest(namespaces, "namespace")
         holders = Ranking(title="Namespaces", unit=unit, entries=entries, total=total)
     runs = (
-        Entry(row.workload, row.cost if usage.cost else row.hours.cpu_core_hours, row.namespace)
+        RankingEntry(row.workload, row.cost if usage.cost else row.hours.cpu_core_hours, row.namespace)
         for row in usage.runs
     )
     pruned = any(notice.code == "runs_pruned" for notice in usage.notices)
@@ -85,7 +86,7 @@ def period_rankings(usage: PeriodUsage) -> list[Ranking]:
     return [ranking for ranking in (holders, spark) if ranking.entries]
 
 
-def present_rankings(present: Present) -> list[Ranking]:
+def snapshot_rankings(present: SnapshotReport) -> list[Ranking]:
     return holding_rankings(present.totals, present.teams, present.namespaces, present.spark)
 
 
@@ -94,11 +95,15 @@ def holding_rankings(
 ) -> list[Ranking]:
     total = totals.size.cpu_request_cores
     if any(row.team != UNOWNED for row in teams):
-        noun, held = "team", [Entry(row.team, row.size.cpu_request_cores) for row in teams]
+        noun, held = "team", [RankingEntry(row.team, row.size.cpu_request_cores) for row in teams]
     else:
         noun = "namespace"
-        held = [Entry(row.namespace, row.size.cpu_request_cores) for row in namespaces]
-    runs = (Entry(row.workload, row.size.cpu_request_cores, row.namespace) for row in spark if row.pod_count)
+        held = [RankingEntry(row.namespace, row.size.cpu_request_cores) for row in namespaces]
+    runs = (
+        RankingEntry(row.workload, row.size.cpu_request_cores, row.namespace)
+        for row in spark
+        if row.pod_count
+    )
     rankings = (
         Ranking(
             title=f"{noun.title()}s",
@@ -119,26 +124,28 @@ def holding_rankings(
     return [ranking for ranking in rankings if ranking.entries]
 
 
-def _sum(entries: Iterable[Entry]) -> float | None:
+def _sum(entries: Iterable[RankingEntry]) -> float | None:
     known = [entry.amount for entry in entries if entry.amount is not None]
     return fsum(known) if known else None
 
 
-def _merged(entries: Iterable[Entry]) -> list[Entry]:
+def _merged(entries: Iterable[RankingEntry]) -> list[RankingEntry]:
     """One for each name, whatever its clusters or runs; the largest first."""
     groups = defaultdict(list)
     for entry in entries:
         groups[entry.name, entry.context].append(entry)
-    merged = (Entry(name, _sum(found), context) for (name, context), found in sorted(groups.items()))
+    merged = (RankingEntry(name, _sum(found), context) for (name, context), found in sorted(groups.items()))
     return sorted(merged, key=lambda entry: (entry.amount is None, -(entry.amount or 0)))
 
 
-def _with_the_rest(entries: Iterable[Entry], noun: str) -> list[Entry]:
+def _with_the_rest(entries: Iterable[RankingEntry], noun: str) -> list[RankingEntry]:
     merged = _merged(entries)
     named = [entry for entry in merged if entry.name not in _POOLED]
     if len(named) > TOP + 1:
-        named[TOP:] = [Entry(count_text(len(named) - TOP, f"other {noun}"), _sum(named[TOP:]), mark=None)]
+        named[TOP:] = [
+            RankingEntry(count_text(len(named) - TOP, f"other {noun}"), _sum(named[TOP:]), mark=None)
+        ]
     pooled = {entry.name: entry.amount for entry in merged if entry.name in _POOLED}
     return named + [
-        Entry(name, pooled[name], mark=mark) for name, mark in _POOLED.items() if pooled.get(name)
+        RankingEntry(name, pooled[name], mark=mark) for name, mark in _POOLED.items() if pooled.get(name)
     ]

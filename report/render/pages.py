@@ -5,22 +5,22 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from report.findings.ranking import untold
+from report.findings.ranking import notices_not_in_findings
 from report.notices import Finding, Notice
 from report.render.charts import Axis
 from report.render.html import page
-from report.render.overview import period_rankings, present_rankings
-from report.tables.present import Present
-from report.tables.resources import period_resources, present_resources, sum_of_known
+from report.render.overview import period_rankings, snapshot_rankings
+from report.tables.present import SnapshotReport
+from report.tables.resources import period_resources, snapshot_resources, sum_of_known
 from report.tables.trends import MAX_RECENT_RUNS, Recent, Trend, TrendRow
-from report.tables.usage import PeriodUsage
+from report.tables.usage import PeriodReport
 
 _DAY = timedelta(days=1)
 _ABOUT_THEN = timedelta(hours=1)
 
 
 def latest_page(
-    present: Present,
+    present: SnapshotReport,
     notices: Sequence[Notice],
     findings: Sequence[Finding],
     recent: Recent | None,
@@ -35,11 +35,11 @@ def latest_page(
         "latest.html",
         present=present,
         in_fleet=in_fleet,
-        notices=untold(notices, findings),
+        notices=notices_not_in_findings(notices, findings),
         findings=findings,
-        resources=present_resources(present.totals),
+        resources=snapshot_resources(present.totals),
         changes=_changes(trend) if trend else {},
-        rankings=present_rankings(present),
+        rankings=snapshot_rankings(present),
         trend=trend,
         runs=recent.runs if recent else (),
         most_runs=MAX_RECENT_RUNS,
@@ -48,13 +48,13 @@ def latest_page(
     )
 
 
-def period_page(usage: PeriodUsage) -> str:
+def period_page(usage: PeriodReport) -> str:
     return page(
         "period.html", usage=usage, resources=period_resources(usage), rankings=period_rankings(usage)
     )
 
 
-def _as_trend_row(present: Present) -> TrendRow:
+def _as_trend_row(present: SnapshotReport) -> TrendRow:
     totals = present.totals
     used_bytes = sum_of_known(node.memory_usage_bytes for node in present.nodes)
     return TrendRow(

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from report.render.formats import plain
 from report.tables.columns import Cell, Table
-from report.units import bytes_text, duration_text, number_text, percent_text, printable
+from report.units import bytes_text, duration_text, escape_unprintable, number_text, percent_text
 
 _SENTENCES = ("explanation", "scheduler_message")  # As columns they would make a line hundreds wide.
 _BY_UNIT: Mapping[str, Callable[[Any], str]] = {
@@ -36,7 +36,9 @@ def terminal_text(table: Table, headings: Mapping[str, str] | None = None) -> st
     for number, row in enumerate(rows, 1):
         for index in below:
             if headings and row[index]:
-                lines[number] += f"    {headings[table.columns[index]]}: {printable(str(row[index]))}\n"
+                lines[number] += (
+                    f"    {headings[table.columns[index]]}: {escape_unprintable(str(row[index]))}\n"
+                )
     return "".join(lines)
 
 
@@ -53,7 +55,7 @@ def _is_numeric(cells: Sequence[Cell]) -> bool:
 
 
 def _aligned(texts: Sequence[str], *, right: bool) -> list[str]:
-    safe = [printable(text) for text in texts]
+    safe = [escape_unprintable(text) for text in texts]
     width = max(map(cell_len, safe))
     padded = ((text, " " * (width - cell_len(text))) for text in safe)
     return [padding + text if right else text + padding for text, padding in padded]

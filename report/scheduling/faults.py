@@ -7,14 +7,14 @@ from report.accounting.quantity import parse_amount
 from report.accounting.size import STANDARD_RESOURCES, Size
 from report.cluster.objects import PodSpec
 from report.scheduling.selectors import Term
-from report.scheduling.shape import Shape, Spread
+from report.scheduling.shape import PodShape, Spread
 
 
 def is_resource(name: str) -> bool:
     return name in STANDARD_RESOURCES or "/" in name or name.startswith("hugepages-")
 
 
-def faults(spec: PodSpec) -> Iterator[str]:
+def validate_pod_spec(spec: PodSpec) -> Iterator[str]:
     """What the API server would refuse, and we would otherwise misread. Raises QuantityError."""
     pod_size(spec)
     if not spec.containers:
@@ -32,10 +32,10 @@ def faults(spec: PodSpec) -> Iterator[str]:
             yield "a topology spread constraint needs whenUnsatisfiable: DoNotSchedule or ScheduleAnyway"
         if spread.max_skew < 1:
             yield "a topology spread constraint needs a maxSkew of at least 1"
-    yield from _selector_faults(Shape(namespace="", labels={}, spec=spec, size=Size()))
+    yield from _selector_faults(PodShape(namespace="", labels={}, spec=spec, size=Size()))
 
 
-def _selector_faults(shape: Shape) -> Iterator[str]:
+def _selector_faults(shape: PodShape) -> Iterator[str]:
     pod_rules: list[Term | Spread] = [*shape.affinity, *shape.anti_affinity, *shape.spreads]
     if not all(rule.topology_key for rule in pod_rules):
         yield "an affinity term or spread constraint has no topologyKey"

@@ -9,8 +9,8 @@ from report.scheduling import reasons
 from report.scheduling.node_index import Names
 from report.scheduling.pod_affinity import PodAffinities
 from report.scheduling.selectors import untolerated
-from report.scheduling.shape import HostPort, Shape
-from report.scheduling.snapshot import Snapshot
+from report.scheduling.shape import HostPort, PodShape
+from report.scheduling.snapshot import SchedulerState
 from report.scheduling.spread import skews_of, spread_rejections
 
 Rejections = Iterator[tuple[str, Names]]
@@ -30,7 +30,7 @@ class Verdict:
 class Filters:
     """One shape against one snapshot. Raises NamespaceLabelsUnreadError."""
 
-    def __init__(self, snapshot: Snapshot, shape: Shape) -> None:
+    def __init__(self, snapshot: SchedulerState, shape: PodShape) -> None:
         self.snapshot, self.shape = snapshot, shape
         self.pinned = pinned_nodes(shape)
         self.rivals = snapshot.rivals(priority=shape.spec.priority, but=shape.pod, on=self.pinned)
@@ -86,7 +86,7 @@ class Filters:
         return kept
 
     def _passing(
-        self, nodes: Names, rivals: Sequence[Shape], rejected: dict[str, set[str]], *, spread: bool
+        self, nodes: Names, rivals: Sequence[PodShape], rejected: dict[str, set[str]], *, spread: bool
     ) -> Names:
         spreads = [self._spread] if spread else []
         for check in (self._ports, self._resources, *spreads, self.affinities.rejections):
@@ -96,17 +96,17 @@ class Filters:
                     nodes -= failed
         return nodes
 
-    def _ports(self, nodes: Names, rivals: Sequence[Shape]) -> Rejections:
+    def _ports(self, nodes: Names, rivals: Sequence[PodShape]) -> Rejections:
         for port, holders in self._port_holders.items():
             yield reasons.PORTS, nodes if _wanted(port, rivals) else nodes & holders
 
-    def _resources(self, nodes: Names, rivals: Sequence[Shape]) -> Rejections:
+    def _resources(self, nodes: Names, rivals: Sequence[PodShape]) -> Rejections:
         for resource, amount in self.shape.needs.items():
             needed = amount + sum(one.needs.get(resource, 0) for one in rivals)
             free = self.snapshot.free(resource)
             yield reasons.shortage(resource), frozenset([node for node in nodes if free[node] < needed])
 
-    def _spread(self, nodes: Names, rivals: Sequence[Shape]) -> Rejections:
+    def _spread(self, nodes: Names, rivals: Sequence[PodShape]) -> Rejections:
         return spread_rejections(self.skews, self.shape, nodes, rivals)
 
     def _holders(self, port: HostPort) -> Names:
@@ -115,7 +115,7 @@ class Filters:
         return Names().union(*(hosts for taken, hosts in in_use if port.clashes_with(taken)))
 
 
-def pinned_nodes(shape: Shape) -> Names | None:
+def pinned_nodes(shape: PodShape) -> Names | None:
     """The nodes that it names in every affinity term, as a DaemonSet's pod does; else None."""
     terms = shape.node_affinity.node_selector_terms if shape.node_affinity else ()
     named = [
@@ -131,5 +131,5 @@ def pinned_nodes(shape: Shape) -> Names | None:
     return Names().union(*(Names.intersection(*sets) for sets in named))
 
 
-def _wanted(port: HostPort, rivals: Sequence[Shape]) -> bool:
+def _wanted(port: HostPort, rivals: Sequence[PodShape]) -> bool:
     return any(port.clashes_with(other) for one in rivals for other in one.ports)

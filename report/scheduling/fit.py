@@ -10,9 +10,9 @@ from report.scheduling.filters import Filters, Verdict
 from report.scheduling.nearest_miss import large_enough, nearest_miss
 from report.scheduling.node_index import Names
 from report.scheduling.quota import QuotaRoom, quota_room
-from report.scheduling.shape import Shape
-from report.scheduling.snapshot import NamespaceLabelsUnreadError, Snapshot
-from report.units import count_text, some_of
+from report.scheduling.shape import PodShape
+from report.scheduling.snapshot import NamespaceLabelsUnreadError, SchedulerState
+from report.units import count_text, join_names
 
 QUOTAS_UNREAD = "quotas were not read"
 ORDER_MATTERS = "its rules tie nodes together, so the scheduler's order of placing may change the count"
@@ -85,11 +85,11 @@ class Fit:
         return [*(text for text in found if isinstance(text, str)), *self.quota.doubts]
 
 
-def fit_of(snapshot: Snapshot, shape: Shape, *, who: str = "each pod") -> Fit:
+def fit_of(snapshot: SchedulerState, shape: PodShape, *, who: str = "each pod") -> Fit:
     return Fit(node_room(snapshot, shape, who=who), quota_in(snapshot, [(shape, 1)]))
 
 
-def node_room(snapshot: Snapshot, shape: Shape, *, who: str) -> NodeRoom:
+def node_room(snapshot: SchedulerState, shape: PodShape, *, who: str) -> NodeRoom:
     if snapshot.unusable:
         return NodeRoom(copies=None, stopped_by=snapshot.unusable)
     try:
@@ -101,31 +101,31 @@ def node_room(snapshot: Snapshot, shape: Shape, *, who: str) -> NodeRoom:
 
 
 def quota_in(
-    snapshot: Snapshot, group: Sequence[tuple[Shape, int]], *, after: Shape | None = None
+    snapshot: SchedulerState, group: Sequence[tuple[PodShape, int]], *, after: PodShape | None = None
 ) -> QuotaRoom:
     namespace = group[0][0].namespace
     room = quota_room(snapshot.quotas.get(namespace, ()), group, after=after)
     unreadable = (found for found in snapshot.census.unreadable if found.kind == QUOTAS)
     doubts = [f"quota {found.name} could not be read" for found in unreadable if found.namespace == namespace]
     # A dump is taken as it comes, but a cluster that kept its quotas back may well have some.
-    reading = snapshot.census.reading
-    if not reading.was_read(QUOTAS) and any(
-        notice.code in ("forbidden", "unread_kind") for notice in reading.notices
+    inventory = snapshot.census.inventory
+    if not inventory.was_read(QUOTAS) and any(
+        notice.code in ("forbidden", "unread_kind") for notice in inventory.notices
     ):
         doubts.append(QUOTAS_UNREAD)
     return replace(room, doubts=(*room.doubts, *doubts))
 
 
-def blind_spots(snapshot: Snapshot) -> Iterator[str]:
+def blind_spots(snapshot: SchedulerState) -> Iterator[str]:
     """What qualifies every count from this snapshot."""
-    reading = snapshot.census.reading
+    inventory = snapshot.census.inventory
     if snapshot.unusable:
         return
-    if not (reading.is_whole(NODES) and reading.is_whole(PODS)):
+    if not (inventory.is_whole(NODES) and inventory.is_whole(PODS)):
         yield "only the nodes and pods that are listed count, and nothing vouches that they are all"
     if unplaced := sum(found.kind == PODS and not found.node for found in snapshot.census.unreadable):
         yield f"{count_text(unplaced, 'unreadable pod')} on no known node may hold some of the room"
-    if not reading.was_read(QUOTAS):
+    if not inventory.was_read(QUOTAS):
         yield QUOTAS_UNREAD
 
 
@@ -134,12 +134,12 @@ def _room(placement: Placement, after: Filters, *, who: str) -> NodeRoom:
     real = snapshot.nodes.names - snapshot.nodes.virtual
     unjudged = verdict.feasible & real & snapshot.doubtful
     if unjudged:
-        stopped_by = f"the free room of {some_of(unjudged)} is unknown"
+        stopped_by = f"the free room of {join_names(unjudged)} is unknown"
     elif verdict.feasible & real:
-        stopped_by = f"a pod that is nominated for {some_of(verdict.feasible & real)} may stand in its way"
+        stopped_by = f"a pod that is nominated for {join_names(verdict.feasible & real)} may stand in its way"
     elif verdict.feasible and not after.admitted & real:
         stopped_by = (
-            f"only virtual nodes ({some_of(verdict.feasible)}) are open to it, and they are no headroom"
+            f"only virtual nodes ({join_names(verdict.feasible)}) are open to it, and they are no headroom"
         )
     else:
         _, stopped_by = nearest_miss(after, verdict, who=who, among=real)
@@ -164,5 +164,5 @@ def _maybe_more(after: Filters, verdict: Verdict, *, unjudged: Names) -> str | N
         return None
     tainted = verdict.rejected.get(reasons.TAINT, Names()) - snapshot.nodes.virtual
     if roomy := large_enough(after, snapshot.nodes.selected_by(shape, tainted), after.room):
-        return f"its {' and '.join(shape.unseen)} may tolerate the taints of {some_of(roomy)}"
+        return f"its {' and '.join(shape.unseen)} may tolerate the taints of {join_names(roomy)}"
     return None

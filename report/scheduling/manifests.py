@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
-from report.cluster.objects import ApiObject, ApiStruct, Metadata, PodSpec, Present, Volume
-from report.scheduling.shape import Shape
+from report.cluster.objects import ApiObject, ApiStruct, Marker, Metadata, PodSpec, Volume
+from report.scheduling.shape import PodShape
 from report.scheduling.templates import template_shape
 from report.workloads.spark.objects import GROUP, ScheduledSparkApplication, SparkApplication
 
@@ -36,7 +36,7 @@ class Manifest(ApiObject):
     def is_stored_pod(self) -> bool:
         return False
 
-    def shape(self, *, namespace: str, priorities: Mapping[str, int]) -> Shape:
+    def shape(self, *, namespace: str, priorities: Mapping[str, int]) -> PodShape:
         template = self.template
         # A saved pod names the node that it was given, which is no wish of its copies.
         spec = replace(template.spec, node_name="") if self.is_stored_pod else template.spec
@@ -61,7 +61,7 @@ class PodManifest(Manifest):
 class ReplicasSpec(ApiStruct):
     template: Template = field(default_factory=Template)
     replicas: int = 1
-    volume_claim_templates: tuple[Present, ...] = ()
+    volume_claim_templates: tuple[Marker, ...] = ()
 
 
 class ReplicasManifest(Manifest):

@@ -6,9 +6,16 @@ from typing import Literal
 from report.scheduling import reasons
 from report.scheduling.filters import CORDON, Filters, Verdict
 from report.scheduling.node_index import Names
-from report.scheduling.selectors import Rule, Term, equalities, selector_text, taint_text, untolerated
+from report.scheduling.selectors import (
+    SelectorRequirement,
+    Term,
+    equalities,
+    selector_text,
+    taint_text,
+    untolerated,
+)
 from report.scheduling.words import amount_text, number_of, place_text
-from report.units import count_text, some_of
+from report.units import count_text, join_names
 
 Miss = Literal["no_room", "never_fits", "placement_rules"]
 Room = Callable[[str], Mapping[str, int]]
@@ -23,7 +30,7 @@ def nearest_miss(filters: Filters, verdict: Verdict, *, who: str, among: Names) 
             return "never_fits", "pod affinity terms conflict: they name no node in common"
         among &= pinned
         if not among:
-            return "never_fits", f"it is pinned to {some_of(pinned)}, and there is no such node"
+            return "never_fits", f"it is pinned to {join_names(pinned)}, and there is no such node"
     if not among:
         return "never_fits", "there are no nodes to run it on"
 
@@ -107,7 +114,7 @@ def _closed_door(filters: Filters, nodes: Names) -> str:
             pool_wide = not taint.key.startswith("node.kubernetes.io/") and all(taint in of for of in peers)
             place = place_text(node) if pool_wide else f"node {name}"
             return f"{place} has the taint {taint_text(taint)}, which it does not tolerate"
-    return f"node {min(nodes)} is cordoned" if len(nodes) == 1 else f"nodes {some_of(nodes)} are cordoned"
+    return f"node {min(nodes)} is cordoned" if len(nodes) == 1 else f"nodes {join_names(nodes)} are cordoned"
 
 
 def _unmatched(filters: Filters, among: Names) -> str:
@@ -119,7 +126,9 @@ def _unmatched(filters: Filters, among: Names) -> str:
     parts = [f"its node selector ({selector_text(wanted)})"] if wanted else []
     if shape.node_affinity:
         terms = (
-            " and ".join(str(Rule.of(rule)) for rule in (*term.match_expressions, *term.match_fields))
+            " and ".join(
+                str(SelectorRequirement.of(rule)) for rule in (*term.match_expressions, *term.match_fields)
+            )
             for term in shape.node_affinity.node_selector_terms
         )
         parts.append(f"its node affinity ({'; or '.join(filter(None, terms)) or 'empty'})")
@@ -128,7 +137,7 @@ def _unmatched(filters: Filters, among: Names) -> str:
 
 def _partners(term: Term) -> str:
     """With the namespace, since a partner that runs in another one is the usual mistake."""
-    where = f" in namespace {some_of(term.namespaces)}" if term.namespace_selector is None else ""
+    where = f" in namespace {join_names(term.namespaces)}" if term.namespace_selector is None else ""
     return f"a {term.topology_key} with pods{where} that have {selector_text(term.selector)}"
 
 
@@ -161,4 +170,4 @@ def _broken_rule(filters: Filters, verdict: Verdict, roomy: Names) -> str:
     else:
         barring = (selector_text(term.selector) for term, area in affinities.barred.items() if node in area)
         rule = f"the anti-affinity of other pods keeps off those that have {next(barring, 'its labels')}"
-    return f"there is room on {count_text(len(shut), 'node')} ({some_of(shut)}), but {rule}"
+    return f"there is room on {count_text(len(shut), 'node')} ({join_names(shut)}), but {rule}"

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
-from report.accounting.nodes import NodeUsage
+from report.accounting.nodes import NodeAllocation
 from report.cluster.objects import NodeSelectorTerm, Taint, Toleration
-from report.scheduling.selectors import Rule, equalities, untolerated
-from report.scheduling.shape import Shape
+from report.scheduling.selectors import SelectorRequirement, equalities, untolerated
+from report.scheduling.shape import PodShape
 
 Names = frozenset[str]
 
 
 class NodeIndex:
-    def __init__(self, nodes: Sequence[NodeUsage]) -> None:
+    def __init__(self, nodes: Sequence[NodeAllocation]) -> None:
         self.usage = {node.name: node for node in nodes}
         self.names = frozenset(self.usage)
         self.virtual = frozenset(node.name for node in nodes if node.virtual)
@@ -59,7 +59,7 @@ class NodeIndex:
             self._repelling[key] = Names().union(*groups)
         return self._repelling[key]
 
-    def selected_by(self, shape: Shape, among: Names) -> Names:
+    def selected_by(self, shape: PodShape, among: Names) -> Names:
         """Those that match the node selector and at least one term of the required node affinity."""
         among = self._allowed(equalities(shape.spec.node_selector), among)
         if shape.node_affinity is None:
@@ -71,11 +71,11 @@ class NodeIndex:
     def _in_term(self, term: NodeSelectorTerm, among: Names) -> Names:
         if not term.match_expressions and not term.match_fields:
             return Names()
-        for rule in map(Rule.of, term.match_fields):
+        for rule in map(SelectorRequirement.of, term.match_fields):
             among = frozenset(name for name in among if rule.key == "metadata.name" and rule.allows(name))
-        return self._allowed(map(Rule.of, term.match_expressions), among)
+        return self._allowed(map(SelectorRequirement.of, term.match_expressions), among)
 
-    def _allowed(self, rules: Iterable[Rule], among: Names) -> Names:
+    def _allowed(self, rules: Iterable[SelectorRequirement], among: Names) -> Names:
         for rule in rules:
             values = self.values(rule.key)
             allowed = {value for value in set(map(values.get, among)) if rule.allows(value)}

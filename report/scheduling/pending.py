@@ -9,9 +9,9 @@ from report.accounting.pods import SizedPod
 from report.scheduling.copies import place_copies
 from report.scheduling.filters import Filters, pinned_nodes
 from report.scheduling.nearest_miss import Miss, nearest_miss
-from report.scheduling.shape import Shape
-from report.scheduling.snapshot import NamespaceLabelsUnreadError, Snapshot
-from report.units import count_text, some_of
+from report.scheduling.shape import PodShape
+from report.scheduling.snapshot import NamespaceLabelsUnreadError, SchedulerState
+from report.units import count_text, join_names
 
 MAX_SHAPES = 500
 
@@ -28,22 +28,22 @@ class Diagnosis:
     unevaluated: tuple[str, ...] = ()
 
 
-def diagnose(snapshot: Snapshot, *, max_shapes: int = MAX_SHAPES) -> dict[SizedPod, Diagnosis]:
+def diagnose(snapshot: SchedulerState, *, max_shapes: int = MAX_SHAPES) -> dict[SizedPod, Diagnosis]:
     """For every pending pod. The shapes with the most pods come first, and the rest are `left_out`."""
     found: dict[SizedPod, Diagnosis] = {}
     replicas: dict[Hashable, list[SizedPod]] = defaultdict(list)
-    claims = snapshot.census.attribution.claims
+    claims = snapshot.census.attribution.by_pod
     for pod in snapshot.census.pods:
         if pod.state != "pending":
             continue
         if untried := _untried(pod):
             found[pod] = untried
         else:
-            replicas[snapshot.key_of(Shape.of(pod)), claims[pod].role].append(pod)
+            replicas[snapshot.key_of(PodShape.of(pod)), claims[pod].role].append(pod)
 
     budget = max_shapes
     for pods in sorted(replicas.values(), key=len, reverse=True):
-        shape = Shape.of(pods[0])
+        shape = PodShape.of(pods[0])
         # A DaemonSet's pods each have a shape of their own, but only one node to look at.
         cost = int(
             pinned_nodes(shape) is None or bool(shape.spreads or shape.affinity or shape.anti_affinity)
@@ -68,12 +68,12 @@ def _untried(pod: SizedPod) -> Diagnosis | None:
     if pod.pod.metadata.deletion_timestamp:
         return Diagnosis("being_deleted", "it is being deleted, so no scheduler will place it")
     if gates := pod.pod.spec.scheduling_gates:
-        names = some_of(gate.name for gate in gates)
+        names = join_names(gate.name for gate in gates)
         return Diagnosis("gated", f"it is not tried until its scheduling gates are removed: {names}")
     return None
 
 
-def _filtered(snapshot: Snapshot, shape: Shape, *, who: str, waiting: int) -> Diagnosis:
+def _filtered(snapshot: SchedulerState, shape: PodShape, *, who: str, waiting: int) -> Diagnosis:
     if snapshot.unusable:
         return Diagnosis("unknown", snapshot.unusable)
     try:
@@ -84,9 +84,7 @@ def _filtered(snapshot: Snapshot, shape: Shape, *, who: str, waiting: int) -> Di
 
     if sure := verdict.feasible - snapshot.doubtful:
         real = sure - snapshot.nodes.virtual
-        nodes = (
-            f"{count_text(len(real or sure), 'node' if real else 'virtual node')} ({some_of(real or sure)})"
-        )
+        nodes = f"{count_text(len(real or sure), 'node' if real else 'virtual node')} ({join_names(real or sure)})"
         if shape.unevaluated:
             text = (
                 f"nothing that we check keeps it off {nodes}, but its {' and '.join(shape.unevaluated)} may"
@@ -98,7 +96,7 @@ def _filtered(snapshot: Snapshot, shape: Shape, *, who: str, waiting: int) -> Di
         return Diagnosis("fits_now", text)
     if verdict.feasible:
         return Diagnosis(
-            "unknown", f"it may fit on {some_of(verdict.feasible)}, where a pod could not be read"
+            "unknown", f"it may fit on {join_names(verdict.feasible)}, where a pod could not be read"
         )
     cause, text = nearest_miss(filters, verdict, who=who, among=snapshot.nodes.names)
     diagnosis = Diagnosis(cause, text, verdict.counts, shape.unevaluated)

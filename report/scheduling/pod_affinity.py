@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from report.scheduling import reasons
 from report.scheduling.node_index import Names
 from report.scheduling.selectors import Selector, Term, matches
-from report.scheduling.shape import Shape
-from report.scheduling.snapshot import Snapshot
+from report.scheduling.shape import PodShape
+from report.scheduling.snapshot import SchedulerState
 
 
 class PodAffinities:
     """Where the pods that are on nodes draw this one, and where they keep it off."""
 
-    def __init__(self, snapshot: Snapshot, shape: Shape) -> None:
+    def __init__(self, snapshot: SchedulerState, shape: PodShape) -> None:
         self._snapshot, self._shape = snapshot, shape
         self.affinity = tuple(map(_as_incoming, shape.affinity))
         self.anti_affinity = tuple(map(_as_incoming, shape.anti_affinity))
@@ -38,7 +38,7 @@ class PodAffinities:
             if snapshot.selects(term, shape):
                 self.barred[term] = self.barred.get(term, Names()) | nodes.near(term.topology_key, hosts)
 
-    def rejections(self, nodes: Names, rivals: Sequence[Shape]) -> Iterator[tuple[str, Names]]:
+    def rejections(self, nodes: Names, rivals: Sequence[PodShape]) -> Iterator[tuple[str, Names]]:
         shape, snapshot = self._shape, self._snapshot
         # The scheduler then skips the whole filter, and with it the rules of nominated pods.
         if not (self.affinity or self.anti_affinity or any(self.barred.values())):
@@ -61,7 +61,7 @@ class PodAffinities:
         labelled = [self._snapshot.nodes.values(term.topology_key).keys() & nodes for term in rival_terms]
         return Names().union(*(nodes & area for area in areas), *labelled)
 
-    def _is_partner(self, other: Shape) -> bool:
+    def _is_partner(self, other: PodShape) -> bool:
         return all(self._snapshot.selects(term, other) for term in self.affinity)
 
     def _hosts(self, terms: Sequence[Term]) -> set[str]:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from report.accounting.nodes import NodeUsage
-from report.scheduling.snapshot import Snapshot
+from report.accounting.nodes import NodeAllocation
+from report.scheduling.snapshot import SchedulerState
 
 # With less than this left, a node is full for any pod worth counting.
 FULL_BELOW = {"cpu": 100, "memory": 128 * 2**20, "pods": 1}
@@ -23,8 +23,8 @@ Amounts = Mapping[str, int]
 @dataclass(frozen=True, kw_only=True)
 class PoolRoom:
     pool: str | None
-    nodes: Sequence[NodeUsage]
-    open_nodes: Sequence[NodeUsage]  # In service, with known room. All figures are about these.
+    nodes: Sequence[NodeAllocation]
+    open_nodes: Sequence[NodeAllocation]  # In service, with known room. All figures are about these.
     known: bool  # False where the only nodes in service are ones whose room is unknown.
     free: Amounts
     stranded: Amounts
@@ -33,7 +33,7 @@ class PoolRoom:
     limiting_resource: str | None
 
 
-def pool_rooms(snapshot: Snapshot) -> list[PoolRoom]:
+def pool_rooms(snapshot: SchedulerState) -> list[PoolRoom]:
     """Sorted by pool. Virtual nodes are in none."""
     index = snapshot.nodes
     pools = {pool: [index.usage[name] for name in sorted(names)] for pool, names in index.pools.items()}
@@ -47,7 +47,7 @@ def pool_rooms(snapshot: Snapshot) -> list[PoolRoom]:
 
 
 def _pool_room(
-    snapshot: Snapshot, pool: str | None, nodes: Sequence[NodeUsage], room: Mapping[str, Amounts]
+    snapshot: SchedulerState, pool: str | None, nodes: Sequence[NodeAllocation], room: Mapping[str, Amounts]
 ) -> PoolRoom:
     serving = [node for node in nodes if _in_service(node)]
     usable = [node for node in serving if node.allocatable and node.name not in snapshot.doubtful]
@@ -85,7 +85,7 @@ def _largest(nodes: Sequence[Amounts], resource: str, other: str) -> Amounts:
     return max(useful or nodes, key=lambda node: (node[resource], node[other]), default={})
 
 
-def _in_service(node: NodeUsage) -> bool:
+def _in_service(node: NodeAllocation) -> bool:
     spec = node.node.spec
     leaving = any(
         taint.key.startswith(_OUT_OF_SERVICE) and taint.effect != "PreferNoSchedule" for taint in spec.taints

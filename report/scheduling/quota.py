@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from report.accounting.pods import SizedPod
 from report.accounting.quotas import QuotaLine
 from report.cluster.objects import Affinity, PodSpec, ScopeRequirement
-from report.scheduling.shape import Shape
+from report.scheduling.shape import PodShape
 from report.scheduling.words import amount_text
 
 _MUST_BE_SET = ("cpu", "memory")
@@ -21,10 +21,10 @@ class QuotaRoom:
 
 def quotas_by_namespace(lines: Sequence[QuotaLine], pods: Iterable[SizedPod]) -> dict[str, list[QuotaLine]]:
     """A quota that has no status yet is charged for the pods that are listed."""
-    shapes: dict[str, list[Shape]] = {line.namespace: [] for line in lines if line.used is None}
+    shapes: dict[str, list[PodShape]] = {line.namespace: [] for line in lines if line.used is None}
     for pod in pods if shapes else ():
         if pod.namespace in shapes and pod.state != "finished":
-            shapes[pod.namespace].append(Shape.of(pod))
+            shapes[pod.namespace].append(PodShape.of(pod))
     found: dict[str, list[QuotaLine]] = {}
     for line in lines:
         charges = (_charge(line, shape) for shape in shapes.get(line.namespace, ()) if _applies(line, shape))
@@ -35,7 +35,7 @@ def quotas_by_namespace(lines: Sequence[QuotaLine], pods: Iterable[SizedPod]) ->
 
 
 def quota_room(
-    lines: Iterable[QuotaLine], group: Sequence[tuple[Shape, int]], *, after: Shape | None = None
+    lines: Iterable[QuotaLine], group: Sequence[tuple[PodShape, int]], *, after: PodShape | None = None
 ) -> QuotaRoom:
     """For whole copies of a group that has so many pods of each shape, once the pod `after` is admitted."""
     limits, doubts = [], []
@@ -63,7 +63,7 @@ def _explained(line: QuotaLine, *, left: int, charge: int) -> str:
     return f"quota {line.quota} has {amounts[0]} left under {line.key}; the next needs {amounts[1]}"
 
 
-def _charge(line: QuotaLine, shape: Shape) -> int:
+def _charge(line: QuotaLine, shape: PodShape) -> int:
     return 1 if line.key == "count/pods" else line.charge(shape.size, pod_count=1) or 0
 
 
@@ -79,11 +79,11 @@ def _leaves_unset(line: QuotaLine, spec: PodSpec) -> bool:
     )
 
 
-def _applies(line: QuotaLine, shape: Shape) -> bool:
+def _applies(line: QuotaLine, shape: PodShape) -> bool:
     return line.namespace == shape.namespace and all(_in_scope(scope, shape) for scope in line.scopes)
 
 
-def _in_scope(scope: ScopeRequirement, shape: Shape) -> bool:
+def _in_scope(scope: ScopeRequirement, shape: PodShape) -> bool:
     spec, size = shape.spec, shape.size
     if scope.scope_name == "PriorityClass":
         named = spec.priority_class_name

@@ -8,13 +8,13 @@ import msgspec
 
 from report.accounting.pods import SizedPod
 from report.cluster.objects import PodAffinity
-from report.scheduling.selectors import Rule, Selector, Term, matches, terms_of
+from report.scheduling.selectors import Selector, SelectorRequirement, Term, matches, terms_of
 from report.scheduling.shape import HostPort, host_ports
 
 _Groups = dict[tuple[str | None, ...], list[SizedPod]]
 
 
-class Residents:
+class BoundPods:
     def __init__(self, pods: Iterable[SizedPod]) -> None:
         self._by_namespace: dict[str, list[SizedPod]] = defaultdict(list)
         for pod in pods:
@@ -38,7 +38,9 @@ class Residents:
             self._counts[question] = self._count(namespace, selector, terminating=terminating)
         return self._counts[question].copy()
 
-    def _count(self, namespace: str, selector: tuple[Rule, ...], *, terminating: bool) -> Counter[str]:
+    def _count(
+        self, namespace: str, selector: tuple[SelectorRequirement, ...], *, terminating: bool
+    ) -> Counter[str]:
         keys = tuple(sorted({rule.key for rule in selector}))
         found: list[SizedPod] = []
         for values, pods in self._grouped(namespace, keys).items():

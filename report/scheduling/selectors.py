@@ -10,7 +10,7 @@ Labels = Mapping[str, str]
 _INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 
 
-class Rule(NamedTuple):
+class SelectorRequirement(NamedTuple):
     """One requirement on one label."""
 
     key: str
@@ -18,7 +18,7 @@ class Rule(NamedTuple):
     values: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, requirement: Requirement) -> "Rule":
+    def of(cls, requirement: Requirement) -> "SelectorRequirement":
         return cls(requirement.key, requirement.operator, requirement.values)
 
     def allows(self, value: str | None) -> bool:
@@ -45,17 +45,17 @@ class Rule(NamedTuple):
         return f"{self.key} {self.operator}" + (f" ({', '.join(self.values)})" if self.values else "")
 
 
-Selector = tuple[Rule, ...] | None  # None matches nothing; the empty tuple matches everything.
+Selector = tuple[SelectorRequirement, ...] | None  # None matches nothing; the empty tuple matches everything.
 
 
 def selector_of(selector: LabelSelector | None) -> Selector:
     if selector is None:
         return None
-    return (*equalities(selector.match_labels), *map(Rule.of, selector.match_expressions))
+    return (*equalities(selector.match_labels), *map(SelectorRequirement.of, selector.match_expressions))
 
 
-def equalities(labels: Labels) -> tuple[Rule, ...]:
-    return tuple(Rule(key, "In", (value,)) for key, value in sorted(labels.items()))
+def equalities(labels: Labels) -> tuple[SelectorRequirement, ...]:
+    return tuple(SelectorRequirement(key, "In", (value,)) for key, value in sorted(labels.items()))
 
 
 def matches(selector: Selector, labels: Labels) -> bool:

@@ -9,7 +9,7 @@ import msgspec
 
 from report.accounting.pods import SizedPod
 from report.accounting.size import Size
-from report.cluster.objects import Affinity, NodeSelector, PodSpec, Present
+from report.cluster.objects import Affinity, Marker, NodeSelector, PodSpec
 from report.scheduling.selectors import Labels, Selector, Term, equalities, selector_of, terms_of
 
 ANY_ADDRESS = "0.0.0.0"
@@ -38,7 +38,7 @@ class Spread(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Shape:
+class PodShape:
     namespace: str
     labels: Labels
     spec: PodSpec
@@ -47,7 +47,7 @@ class Shape:
     unseen: tuple[str, ...] = ()  # Settings that may add to `spec`: rules, overhead or tolerations.
 
     @classmethod
-    def of(cls, pod: SizedPod) -> "Shape":
+    def of(cls, pod: SizedPod) -> "PodShape":
         labels = pod.pod.metadata.labels
         return cls(namespace=pod.namespace, labels=labels, spec=pod.pod.spec, size=pod.size, pod=pod)
 
@@ -92,7 +92,7 @@ class Shape:
         """What the scheduler checks and we do not."""
         # A volume's source is decoded only if it is of a kind that the volume filters look at.
         sources = (field for volume in self.spec.volumes for field in msgspec.structs.astuple(volume))
-        volumes = any(isinstance(source, Present) for source in sources)
+        volumes = any(isinstance(source, Marker) for source in sources)
         used = (("volumes", volumes), ("device claims", self.spec.resource_claims))
         return tuple(dict.fromkeys([*(name for name, found in used if found), *self.unseen]))
 

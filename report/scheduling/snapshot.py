@@ -10,9 +10,9 @@ from report.census import Census
 from report.cluster.reading import NAMESPACES, NODES, PODS
 from report.scheduling.node_index import Names, NodeIndex
 from report.scheduling.quota import quotas_by_namespace
-from report.scheduling.residents import Residents
+from report.scheduling.residents import BoundPods
 from report.scheduling.selectors import Selector, Term, matches
-from report.scheduling.shape import Shape, needs_of
+from report.scheduling.shape import PodShape, needs_of
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 
@@ -26,32 +26,34 @@ class NamespaceLabelsUnreadError(Exception):
         )
 
 
-class Snapshot:
+class SchedulerState:
     def __init__(self, census: Census) -> None:
         self.census = census
         self.nodes = NodeIndex(census.nodes)
         # The scheduler knows nothing of proxies: to it they take room on their virtual node.
-        self.residents = Residents(
+        self.residents = BoundPods(
             pod for pod in census.pods if pod.state != "finished" and pod.node in self.nodes.names
         )
-        self.placed: tuple[tuple[Shape, Mapping[str, int]], ...] = ()
-        self._before_placing: Snapshot | None = None  # It holds the caches, or each copy would fill its own.
-        self.unread = [kind.plural for kind in (NODES, PODS) if not census.reading.was_read(kind)]
+        self.placed: tuple[tuple[PodShape, Mapping[str, int]], ...] = ()
+        self._before_placing: SchedulerState | None = (
+            None  # It holds the caches, or each copy would fill its own.
+        )
+        self.unread = [kind.plural for kind in (NODES, PODS) if not census.inventory.was_read(kind)]
         # Why nothing can be judged, if so. Lost pods would read as room, and lost nodes as none.
         self.unusable = f"{' and '.join(self.unread)} were not read" if self.unread else ""
-        if any(notice.code == "cut_off_list" for notice in census.reading.notices):
+        if any(notice.code == "cut_off_list" for notice in census.inventory.notices):
             self.unusable = "a list in the dump is cut off"
         self.unreadable_nodes = [found.name for found in census.unreadable if found.kind == NODES]
         # These hold a pod of unknown size, so their free room is known only as an upper bound.
         self.doubtful = self.nodes.names & {found.node for found in census.unreadable if found.kind == PODS}
         self._namespace_labels = {
-            found.metadata.name: found.metadata.labels for found in census.reading.items(NAMESPACES)
+            found.metadata.name: found.metadata.labels for found in census.inventory.items(NAMESPACES)
         }
         self.quotas = quotas_by_namespace(census.quotas, census.pods)
-        self._nominated: dict[str, list[Shape]] = defaultdict(list)
+        self._nominated: dict[str, list[PodShape]] = defaultdict(list)
         for pod in census.pods:
             if pod.state == "pending" and (node := pod.pod.status.nominated_node_name) in self.nodes.names:
-                self._nominated[node].append(Shape.of(pod))
+                self._nominated[node].append(PodShape.of(pod))
         self._free = self._free_beside(self.residents)
         self._nothing_free = dict.fromkeys(self.nodes.names, 0)
 
@@ -63,7 +65,7 @@ class Snapshot:
         """Allocatable less what never leaves a node: its DaemonSet and static pods."""
         return (self._before_placing or self)._free_when_empty.get(resource, self._nothing_free)
 
-    def free_after(self, rivals: Mapping[str, Sequence[Shape]], resource: str) -> Mapping[str, int]:
+    def free_after(self, rivals: Mapping[str, Sequence[PodShape]], resource: str) -> Mapping[str, int]:
         free = self.free(resource)
         promised = {node: sum(one.needs.get(resource, 0) for one in pods) for node, pods in rivals.items()}
         return (
@@ -72,7 +74,7 @@ class Snapshot:
 
     def rivals(
         self, *, priority: int, but: SizedPod | None = None, on: Names | None = None
-    ) -> dict[str, list[Shape]]:
+    ) -> dict[str, list[PodShape]]:
         """By node, the nominated pods that come before a pod of this priority."""
         nominated = self._nominated
         ahead = {
@@ -81,7 +83,7 @@ class Snapshot:
         }
         return {node: pods for node, pods in ahead.items() if pods}
 
-    def with_placed(self, shape: Shape, copies: Mapping[str, int]) -> "Snapshot":
+    def with_placed(self, shape: PodShape, copies: Mapping[str, int]) -> "SchedulerState":
         changed = copy.copy(self)
         changed._before_placing = self._before_placing or self
         changed.placed = (*self.placed, (shape, copies))
@@ -110,7 +112,7 @@ class Snapshot:
             raise NamespaceLabelsUnreadError(namespace)
         return matches(term.namespace_selector, {**(labels or {}), _NAME_LABEL: namespace})
 
-    def selects(self, term: Term, shape: Shape) -> bool:
+    def selects(self, term: Term, shape: PodShape) -> bool:
         return matches(term.selector, shape.labels) and self.covers(term, shape.namespace)
 
     @cached_property
@@ -119,11 +121,11 @@ class Snapshot:
         specs = (pod.pod.spec for pod in self.census.pods)
         return {spec.priority_class_name: spec.priority for spec in specs if spec.priority_class_name}
 
-    def key_of(self, shape: Shape) -> Hashable:
+    def key_of(self, shape: PodShape) -> Hashable:
         """Equal for pods that get the same answer."""
         return shape.key(frozenset(self.terms_against(shape)))
 
-    def terms_against(self, shape: Shape) -> list[Term]:
+    def terms_against(self, shape: PodShape) -> list[Term]:
         """The anti-affinity terms of bound and nominated pods that match it, namespace selectors aside."""
         hooks = (None, *shape.labels.items())
         return [

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from report.accounting.pods import SizedPod
-from report.scheduling.shape import Shape
-from report.scheduling.snapshot import Snapshot
+from report.scheduling.shape import PodShape
+from report.scheduling.snapshot import SchedulerState
 from report.scheduling.templates import template_shape
 from report.workloads.model import RunKey
 from report.workloads.spark.declared import DeclaredPod, SparkObject, declare
@@ -23,22 +23,22 @@ class Subject:
     kind: str
     namespace: str | None
     name: str
-    shape: Shape | None
+    shape: PodShape | None
     unknown: str = ""
 
 
-def declared_shape(snapshot: Snapshot, pod: DeclaredPod, *, namespace: str) -> Shape:
+def declared_shape(snapshot: SchedulerState, pod: DeclaredPod, *, namespace: str) -> PodShape:
     unseen = ("podTemplateFile settings",) if pod.unseen_template else ()
     return template_shape(
         pod.spec, namespace=namespace, labels=pod.labels, priorities=snapshot.priorities, unseen=unseen
     )
 
 
-def spark_executors(snapshot: Snapshot) -> list[Subject]:
+def spark_executors(snapshot: SchedulerState) -> list[Subject]:
     """One for each running or scheduled application. A real executor beats the CR: webhooks have seen it."""
     attribution = snapshot.census.attribution
     executors: dict[RunKey, list[SizedPod]] = defaultdict(list)
-    for pod, claim in attribution.claims.items():
+    for pod, claim in attribution.by_pod.items():
         if claim.run and claim.role == "executor" and pod.state != "finished" and not claim.placeholder:
             executors[claim.run].append(pod)
 
@@ -65,23 +65,23 @@ def spark_executors(snapshot: Snapshot) -> list[Subject]:
     return subjects
 
 
-def _like(executors: list[SizedPod]) -> Shape:
+def _like(executors: list[SizedPod]) -> PodShape:
     """Resource profiles give one run executors of several sizes; the commonest stands for it."""
     [(size, _)] = Counter(pod.size for pod in executors).most_common(1)
     model = next(pod for pod in executors if pod.size == size)
     spec = replace(model.pod.spec, node_name="")
-    return Shape(namespace=model.namespace, labels=model.pod.metadata.labels, spec=spec, size=size)
+    return PodShape(namespace=model.namespace, labels=model.pod.metadata.labels, spec=spec, size=size)
 
 
-def _active_resources(snapshot: Snapshot) -> Iterator[tuple[str, SparkObject]]:
-    reading = snapshot.census.reading
-    for application in reading.items(APPLICATIONS):
+def _active_resources(snapshot: SchedulerState) -> Iterator[tuple[str, SparkObject]]:
+    inventory = snapshot.census.inventory
+    for application in inventory.items(APPLICATIONS):
         if wants_pods(application) is not False:
             yield "spark", application
-    for connect in reading.items(CONNECTS):
+    for connect in inventory.items(CONNECTS):
         if not (connect.status and connect.status.state == "Failed"):
             yield "spark", connect
-    for schedule in reading.items(SCHEDULES):
+    for schedule in inventory.items(SCHEDULES):
         if not schedule.spec.suspend and not (
             schedule.status and schedule.status.schedule_state == "FailedValidation"
         ):

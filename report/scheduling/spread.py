@@ -8,8 +8,8 @@ from functools import cached_property
 from report.scheduling import reasons
 from report.scheduling.node_index import Names
 from report.scheduling.selectors import matches
-from report.scheduling.shape import Shape, Spread
-from report.scheduling.snapshot import Snapshot
+from report.scheduling.shape import PodShape, Spread
+from report.scheduling.snapshot import SchedulerState
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +39,7 @@ class Skew:
         return heapq.nsmallest(2, self.counts.items(), key=lambda item: item[1])
 
 
-def skews_of(snapshot: Snapshot, shape: Shape) -> list[Skew]:
+def skews_of(snapshot: SchedulerState, shape: PodShape) -> list[Skew]:
     if not shape.spreads:
         return []
     nodes = snapshot.nodes
@@ -62,7 +62,7 @@ def skews_of(snapshot: Snapshot, shape: Shape) -> list[Skew]:
 
 
 def spread_rejections(
-    skews: Sequence[Skew], shape: Shape, nodes: Names, rivals: Sequence[Shape]
+    skews: Sequence[Skew], shape: PodShape, nodes: Names, rivals: Sequence[PodShape]
 ) -> Iterator[tuple[str, Names]]:
     for skew in skews:
         unlabelled = frozenset(node for node in nodes if node not in skew.domain_of)
@@ -75,5 +75,5 @@ def spread_rejections(
         nodes -= skewed
 
 
-def matching_rivals(skew: Skew, shape: Shape, rivals: Sequence[Shape]) -> int:
+def matching_rivals(skew: Skew, shape: PodShape, rivals: Sequence[PodShape]) -> int:
     return sum(one.namespace == shape.namespace and matches(skew.rule.selector, one.labels) for one in rivals)

@@ -14,7 +14,7 @@ from report.cluster.objects import (
     Toleration,
 )
 from report.scheduling.selectors import Labels
-from report.scheduling.shape import Shape
+from report.scheduling.shape import PodShape
 
 _DEFAULT_TOLERATIONS = tuple(
     Toleration(key=f"node.kubernetes.io/{state}", operator="Exists", effect="NoExecute")
@@ -30,7 +30,7 @@ def template_shape(
     labels: Labels,
     priorities: Mapping[str, int],
     unseen: tuple[str, ...] = (),
-) -> Shape:
+) -> PodShape:
     """Raises QuantityError. Requests from limits, and host ports from hostNetwork, need no help here."""
     tolerations = spec.tolerations + tuple(
         default
@@ -50,7 +50,7 @@ def template_shape(
         affinity=affinity,
         priority=spec.priority or priorities.get(spec.priority_class_name, 0),
     )
-    return Shape(namespace=namespace, labels=labels, spec=stored, size=pod_size(spec), unseen=unseen)
+    return PodShape(namespace=namespace, labels=labels, spec=stored, size=pod_size(spec), unseen=unseen)
 
 
 def _with_label_keys(affinity: PodAffinity | None, labels: Labels) -> PodAffinity | None:

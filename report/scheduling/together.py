@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from report.scheduling.copies import Placement, place_copies
 from report.scheduling.filters import Filters
 from report.scheduling.fit import Fit, NodeRoom, node_room, quota_in
-from report.scheduling.shape import Shape
-from report.scheduling.snapshot import NamespaceLabelsUnreadError, Snapshot
+from report.scheduling.shape import PodShape
+from report.scheduling.snapshot import NamespaceLabelsUnreadError, SchedulerState
 from report.units import count_text
 
 # So many of the best nodes for one driver are tried in full, and as many of the worst.
@@ -19,8 +19,8 @@ _NODES_TRIED = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Application:
-    driver: Shape | None  # None in client mode.
-    executor: Shape
+    driver: PodShape | None  # None in client mode.
+    executor: PodShape
     executors: int  # Those that it starts with.
 
 
@@ -31,7 +31,7 @@ class ApplicationFit:
     executor: Fit  # Beside one driver, if one fits.
 
 
-def application_fit(snapshot: Snapshot, application: Application) -> ApplicationFit:
+def application_fit(snapshot: SchedulerState, application: Application) -> ApplicationFit:
     """It must have a driver pod or start with executors."""
     driver, executor, wanted = application.driver, application.executor, application.executors
     quota = quota_in(snapshot, [*([(driver, 1)] if driver else []), (executor, wanted)])
@@ -63,7 +63,9 @@ def application_fit(snapshot: Snapshot, application: Application) -> Application
 class _Packer:
     """Puts drivers where they cost the fewest executors."""
 
-    def __init__(self, snapshot: Snapshot, driver: Shape, executor: Shape, drivers: NodeRoom) -> None:
+    def __init__(
+        self, snapshot: SchedulerState, driver: PodShape, executor: PodShape, drivers: NodeRoom
+    ) -> None:
         self._snapshot, self._driver, self._executor, self._drivers = snapshot, driver, executor, drivers
         filters = Filters(snapshot, executor)
         self._free = {resource: filters.room(resource) for resource in executor.needs}

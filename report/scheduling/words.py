@@ -1,6 +1,6 @@
 """Amounts, sizes and places as the explanations name them."""
 
-from report.accounting.nodes import NodeUsage
+from report.accounting.nodes import NodeAllocation
 from report.accounting.size import Size
 from report.scheduling.shape import needs_of
 from report.units import bytes_text, count_text, number_text
@@ -29,7 +29,7 @@ def requests_text(size: Size) -> str:
     return ", ".join(asked) or "nothing"
 
 
-def place_text(node: NodeUsage) -> str:
+def place_text(node: NodeAllocation) -> str:
     return f"pool {node.pool}" if node.pool else f"node {node.name}"
 
 

@@ -12,15 +12,15 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 from report.accounting.lifetimes import GAP_INTERVALS
 from report.accounting.node_labels import POOL_LABELS
 from report.accounting.periods import PERIOD_KINDS, PeriodKind
-from report.accounting.team_corrections import corrections_of
+from report.accounting.team_corrections import date_team_rules
 from report.census import CensusOptions
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.scheduling.named import NamedShape
 from report.settings.billing import BillingSettings
 from report.settings.delivery import DeliverySettings
-from report.settings.fleet import MAX_CLUSTERS, ClusterName, Member
-from report.settings.values import Days, Duration, Instant, Listed, Text, TimeZone
-from report.units import some_of
+from report.settings.fleet import MAX_CLUSTERS, ClusterEntry, ClusterName
+from report.settings.values import CommaSeparated, Days, Duration, Instant, Text, TimeZone
+from report.units import join_names
 from report.workloads.model import WorkloadOptions
 from report.workloads.registry import MANAGER_NAMES
 from report.workloads.teams import TeamOptions
@@ -36,18 +36,18 @@ class Settings(BillingSettings, DeliverySettings):
     context: Text | None = None
     cluster: ClusterName | None = None
     timeout: Duration = timedelta(seconds=30)
-    from_file: Annotated[tuple[Text, ...], Listed] = ()
+    from_file: Annotated[tuple[Text, ...], CommaSeparated] = ()
     at: Instant | None = None
     complete: bool = False
     metrics: bool = True
     # A fleet. An empty list is one whose snapshots are all taken elsewhere.
-    clusters: Annotated[tuple[Member, ...] | None, Listed] = None
+    clusters: Annotated[tuple[ClusterEntry, ...] | None, CommaSeparated] = None
     clusters_at_once: Annotated[int, Field(ge=1, le=64)] = 4
 
     # How to count.
-    pool_labels: Annotated[tuple[str, ...], Listed] = POOL_LABELS
-    managers: Annotated[tuple[str, ...], Listed] = MANAGER_NAMES
-    spark_workload_labels: Annotated[tuple[str, ...], Listed] = tuple(
+    pool_labels: Annotated[tuple[str, ...], CommaSeparated] = POOL_LABELS
+    managers: Annotated[tuple[str, ...], CommaSeparated] = MANAGER_NAMES
+    spark_workload_labels: Annotated[tuple[str, ...], CommaSeparated] = tuple(
         "+".join(group) for group in WorkloadOptions.spark_workload_labels
     )
     spark_run_suffix: re.Pattern[str] | None = None
@@ -63,7 +63,7 @@ class Settings(BillingSettings, DeliverySettings):
 
     # Reports.
     output: Text = "reports"
-    periods: Annotated[tuple[PeriodKind, ...], Listed] = PERIOD_KINDS
+    periods: Annotated[tuple[PeriodKind, ...], CommaSeparated] = PERIOD_KINDS
     shapes: dict[str, NamedShape] = Field(default_factory=dict)
     format: Format = "table"
 
@@ -101,32 +101,32 @@ class Settings(BillingSettings, DeliverySettings):
         picked = [member for member in self.clusters or () if self.cluster in (None, member.name)]
         return [self.for_member(member) for member in picked]
 
-    def for_member(self, member: Member) -> "Settings":
+    def for_member(self, member: ClusterEntry) -> "Settings":
         return self.model_copy(update=member.as_settings() | {"clusters": None})
 
     def require_members(self) -> list["Settings"]:
         if members := self.members:
             return members
-        names = some_of((member.name for member in self.clusters or ()), 10) or "none"
+        names = join_names((member.name for member in self.clusters or ()), 10) or "none"
         wanted = f" {self.cluster!r}" if self.cluster else " to read"
-        raise UsageError(f"The setting `clusters` has no cluster{wanted}. It names: {names}.")
+        raise ConfigError(f"The setting `clusters` has no cluster{wanted}. It names: {names}.")
 
     @property
     def interval_seconds(self) -> int:
         return int(self.interval.total_seconds())
 
     @property
-    def patience_seconds(self) -> int:
+    def stale_after_seconds(self) -> int:
         """How long a cluster may be without a snapshot before it counts as silent."""
         return GAP_INTERVALS * self.interval_seconds
 
     @property
-    def fleet_patience(self) -> int:
+    def late_cluster_grace_seconds(self) -> int:
         """How long a period's report waits for a cluster whose snapshot is late."""
-        return 0 if self.clusters is None else self.patience_seconds
+        return 0 if self.clusters is None else self.stale_after_seconds
 
     @property
-    def database_answer_seconds(self) -> float:
+    def query_timeout_seconds(self) -> float:
         """By default this is above the time for which a run waits for another's lock."""
         return 5 * self.timeout.total_seconds()
 
@@ -140,7 +140,7 @@ class Settings(BillingSettings, DeliverySettings):
         teams = TeamOptions(
             labels=self.team_labels,
             by_namespace=self.namespace_teams,
-            corrections=corrections_of(self.team_rules or (), ZoneInfo(self.time_zone or "UTC")),
+            corrections=date_team_rules(self.team_rules or (), ZoneInfo(self.time_zone or "UTC")),
         )
         return CensusOptions(
             pool_labels=self.pool_labels, workloads=workloads, teams=teams, metrics=self.metrics

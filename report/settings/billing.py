@@ -17,12 +17,12 @@ from pydantic import (
     model_validator,
 )
 
-from report.accounting.prices import Price, PriceList, Terms
-from report.accounting.team_corrections import IDLE, SHARED, Subject, TeamRule, corrections_of
-from report.errors import UsageError
+from report.accounting.prices import Price, PriceList, PricingConfig
+from report.accounting.team_corrections import IDLE, SHARED, Subject, TeamRule, date_team_rules
+from report.errors import ConfigError
 from report.settings import spelling
 from report.settings.price_file import capacity_type_or_any, instance_type_named, read_price_file
-from report.settings.values import Listed, Text
+from report.settings.values import CommaSeparated, Text
 from report.workloads.teams import MAX_TEAM_LENGTH, TEAM_LABELS
 
 
@@ -127,11 +127,11 @@ class BillingSettings(BaseModel):
 
     model_config = ConfigDict(defer_build=True)  # It is only a base.
 
-    team_labels: Annotated[tuple[str, ...], Listed] = TEAM_LABELS
+    team_labels: Annotated[tuple[str, ...], CommaSeparated] = TEAM_LABELS
     namespace_teams: dict[Text, Team] = {}
     team_aliases: tuple[Alias, ...] | None = None
     team_overrides: tuple[Override, ...] | None = None
-    shared_namespaces: Annotated[tuple[Namespace, ...] | None, Listed] = None
+    shared_namespaces: Annotated[tuple[Namespace, ...] | None, CommaSeparated] = None
 
     currency: Annotated[str, AfterValidator(_currency)] | None = None
     prices: tuple[NodePrice, ...] | None = None
@@ -140,7 +140,7 @@ class BillingSettings(BaseModel):
     fargate_rates: tuple[FargateRates, ...] | None = None
     fixed_costs: tuple[FixedCost, ...] | None = None
     cost_weights: Weights = Weights()
-    spread: Annotated[tuple[Literal["shared", "idle"], ...], Listed] = ()
+    spread: Annotated[tuple[Literal["shared", "idle"], ...], CommaSeparated] = ()
 
     @field_validator("rates", "fargate_rates", "fixed_costs", mode="before")
     @classmethod
@@ -152,7 +152,7 @@ class BillingSettings(BaseModel):
         rules = self.team_rules or []
         if twice := _repeated((*rule.subject, rule.valid_from) for rule in self._dated_team_rules):
             raise ValueError(f"{twice} has two aliases or overrides; remove one, or give it a valid_from")
-        corrections_of(rules, ZoneInfo("UTC"))
+        date_team_rules(rules, ZoneInfo("UTC"))
         if twice := _repeated(price[:4] for price in self._own_prices):
             raise ValueError(f"there are two prices for {twice}; remove one, or give it a valid_from")
         if (self._own_prices or self.price_file) and not self.currency:
@@ -178,9 +178,11 @@ class BillingSettings(BaseModel):
         if self.price_file:
             prices += read_price_file(self.price_file, currency=currency)
             if twice := _repeated(price[:4] for price in prices):
-                raise UsageError(f"Both `prices` and {self.price_file} have a price for {twice}. Remove one.")
+                raise ConfigError(
+                    f"Both `prices` and {self.price_file} have a price for {twice}. Remove one."
+                )
         spread = ("shared" in self.spread, "idle" in self.spread)
-        terms = Terms(currency, weights.cpu, weights.memory, weights.gpu, *spread)
+        terms = PricingConfig(currency, weights.cpu, weights.memory, weights.gpu, *spread)
         return PriceList(terms, tuple(prices)) if prices else None
 
     @property

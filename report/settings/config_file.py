@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from report.errors import UsageError, first_line
+from report.errors import ConfigError, first_line
 
 MAX_SIZE = 2**20  # What a ConfigMap holds.
 MAX_DEPTH = 50
@@ -27,16 +27,16 @@ def read_config(path: Path) -> dict[str, Any]:
         _measure(text)
         content = yaml.load(text, _Loader)
     except OSError as error:
-        raise UsageError(f"Cannot read the config file {path}: {error.strerror}. Check --config.") from None
+        raise ConfigError(f"Cannot read the config file {path}: {error.strerror}. Check --config.") from None
     except _TooLargeError as error:
-        raise UsageError(
+        raise ConfigError(
             f"The config file {path} {error}. Check --config; a long list of prices belongs in price_file."
         ) from None
     except yaml.YAMLError as error:
-        mend = "Replace its no-break spaces with plain ones" if "\xa0".encode() in text else "Correct it"
-        raise UsageError(f"The config file {path} is not valid YAML ({_cause(error)}). {mend}.") from None
+        hint = "Replace its no-break spaces with plain ones" if "\xa0".encode() in text else "Correct it"
+        raise ConfigError(f"The config file {path} is not valid YAML ({_cause(error)}). {hint}.") from None
     if not isinstance(content, dict | None):
-        raise UsageError(f"The config file {path} must hold `setting: value` lines.")
+        raise ConfigError(f"The config file {path} must hold `setting: value` lines.")
     return content or {}
 
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, model_validator
 
 from report.accounting.periods import PeriodKind
-from report.settings.values import Days, Listed, Text
+from report.settings.values import CommaSeparated, Days, Text
 
 LinkMode = Literal["function", "base_url", "presigned", "attachments"]
 MAIN_LIST = "mail_to"
@@ -45,14 +45,14 @@ def _shaped(pattern: str, example: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Addresses = Annotated[tuple[Annotated[str, AfterValidator(plain_address)], ...], Listed]
-Periods = Annotated[tuple[PeriodKind, ...], Listed]
+Addresses = Annotated[tuple[Annotated[str, AfterValidator(plain_address)], ...], CommaSeparated]
+Periods = Annotated[tuple[PeriodKind, ...], CommaSeparated]
 Region = Annotated[str, _shaped(r"[a-z]+(-[a-z]+)+-\d+", "eu-west-1")]
 EksName = Annotated[str, _shaped(r"[^\W_][\w-]{0,99}", "prod: the name, not the ARN")]
 RoleArn = Annotated[str, _shaped(r"arn:[\w-]+:iam::\d+:role/\S+", "arn:aws:iam::ID:role/NAME")]
 
 
-class MailList(BaseModel):
+class MailingList(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     to: Addresses = Field(min_length=1)
@@ -74,7 +74,7 @@ class DeliverySettings(BaseModel):
     mail_to: Addresses = ()
     mail_periods: Periods = ("week",)
     mail_attach: bool = False
-    mail_lists: dict[str, MailList] = {}
+    mail_lists: dict[str, MailingList] = {}
     ses_region: Region | None = None
     smtp_host: Annotated[str, _shaped(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?", "smtp.example.com")] | None = None
     smtp_port: Annotated[int, Field(ge=1, le=65535)] | None = None
@@ -112,9 +112,9 @@ class DeliverySettings(BaseModel):
         return self
 
     @property
-    def lists(self) -> dict[str, MailList]:
+    def lists(self) -> dict[str, MailingList]:
         """Every list of recipients, by name."""
         if not self.mail_to:
             return self.mail_lists
-        main = MailList(to=self.mail_to, periods=self.mail_periods, attach=self.mail_attach)
+        main = MailingList(to=self.mail_to, periods=self.mail_periods, attach=self.mail_attach)
         return {MAIN_LIST: main, **self.mail_lists}

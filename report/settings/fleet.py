@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from report.settings.delivery import EksName, Region, RoleArn
-from report.settings.values import Listed, Text
+from report.settings.values import CommaSeparated, Text
 
 MAX_CLUSTERS = 500
 
@@ -20,7 +20,7 @@ def _plain_name(name: str) -> str:
 ClusterName = Annotated[Text, AfterValidator(_plain_name)]
 
 
-class Member(BaseModel):
+class ClusterEntry(BaseModel):
     """Each field but the name is the setting of that name, for this cluster."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
@@ -32,7 +32,7 @@ class Member(BaseModel):
     eks_cluster: EksName | None = None
     eks_region: Region | None = None
     eks_role: RoleArn | None = None
-    from_file: Annotated[tuple[Text, ...], Listed] = ()
+    from_file: Annotated[tuple[Text, ...], CommaSeparated] = ()
     complete: bool = False
     price_file: Path | None = None
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from report.accounting.node_labels import capacity_type_named
 from report.accounting.prices import Price
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.settings import spelling
 
 MAX_SIZE = 8 * 2**20
@@ -43,11 +43,11 @@ def read_price_file(path: Path, *, currency: str) -> list[Price]:
         with path.expanduser().open("rb") as file:
             return parse_prices(file.read(MAX_SIZE + 1), currency=currency)
     except OSError as error:
-        raise UsageError(
+        raise ConfigError(
             f"Cannot read the price file {path}: {error.strerror}. Check `price_file`."
         ) from None
     except ValueError as error:
-        raise UsageError(f"Wrong price file {path}, {error}.") from None
+        raise ConfigError(f"Wrong price file {path}, {error}.") from None
 
 
 def parse_prices(content: bytes, *, currency: str) -> list[Price]:

@@ -59,7 +59,7 @@ def _time_zone(name: str) -> str:
     return name
 
 
-Listed = BeforeValidator(_items)
+CommaSeparated = BeforeValidator(_items)
 Text = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
 Days = Annotated[int, Field(ge=1, le=36500)]

@@ -7,9 +7,9 @@ from typing import Any, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.settings import Settings
-from report.settings.values import Listed
+from report.settings.values import CommaSeparated
 
 PREFIX = "CENSUS_"
 
@@ -20,7 +20,7 @@ def settings_in(environment: Mapping[str, str]) -> dict[str, Any]:
     found = {}
     for name, field in Settings.model_fields.items():
         if text := texts.get(variable := PREFIX + name.upper()):
-            is_json = _is_nested(field.annotation) and Listed not in field.metadata
+            is_json = _is_nested(field.annotation) and CommaSeparated not in field.metadata
             found[name] = _from_json(variable, text) if is_json else text
     return {name: value for name, value in found.items() if value is not None}
 
@@ -36,4 +36,4 @@ def _from_json(variable: str, text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError:
-        raise UsageError(f"{variable} is not valid JSON. Correct it, or give it in a config file.") from None
+        raise ConfigError(f"{variable} is not valid JSON. Correct it, or give it in a config file.") from None

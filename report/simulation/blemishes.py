@@ -18,7 +18,7 @@ _SERVICES = (
 _JOB = SparkJob("experiments", "", "apply", DAY, 0, (10 * MINUTE, 20 * MINUTE), 3, failure_rate=0)
 
 
-def add_blemishes(world: World, end: int) -> None:
+def inject_faults(world: World, end: int) -> None:
     for namespace in _NAMESPACES:
         world.add_namespace(namespace)
     for service in _SERVICES:

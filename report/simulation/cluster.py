@@ -5,11 +5,11 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from report.simulation.api import Manifest
-from report.simulation.blemishes import add_blemishes
+from report.simulation.blemishes import inject_faults
 from report.simulation.clock import DAY, HOUR, MINUTE
 from report.simulation.cron_jobs import run_cron_job
 from report.simulation.deployments import Deployment
-from report.simulation.dice import Dice
+from report.simulation.dice import Rng
 from report.simulation.ledger import Holding, Hours, Key
 from report.simulation.metrics import metrics
 from report.simulation.presets import AIRFLOW_DELETES, DEMO, PLATFORM
@@ -62,7 +62,7 @@ class Simulation:
         step, first, last = int(interval.total_seconds()), _second(self.start), _second(self.end)
         if step < 1:
             raise ValueError("the interval must be a second or more")
-        dice = Dice(self.seed, "snapshots")
+        dice = Rng(self.seed, "snapshots")
         slots = range(first, last + 1, step)
         down = {slot for since, until in self._outages() for slot in _within(slots, since, until)}
         times = []
@@ -75,7 +75,7 @@ class Simulation:
 
     def _outages(self) -> list[tuple[int, int]]:
         """The same at every interval, so that intervals can be compared."""
-        dice, moment, outages = Dice(self.seed, "outages"), _second(self.start), []
+        dice, moment, outages = Rng(self.seed, "outages"), _second(self.start), []
         while (moment := moment + dice.between(HOUR, 2 * _MEAN_SECONDS_BETWEEN_OUTAGES)) < _second(self.end):
             outages.append((moment, moment + dice.between(*_OUTAGE_SECONDS)))
         return outages
@@ -115,7 +115,7 @@ class Simulation:
         ):
             world.clock.spawn(process)
         if scenario.blemishes:
-            add_blemishes(world, _second(self.end))
+            inject_faults(world, _second(self.end))
         return world
 
 

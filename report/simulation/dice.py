@@ -6,7 +6,7 @@ import random
 _NAME_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789"
 
 
-class Dice:
+class Rng:
     """One stream for each purpose, so that a change to one workload leaves the others' luck alone."""
 
     def __init__(self, seed: int, purpose: str) -> None:

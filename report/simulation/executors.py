@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from report.simulation.api import Manifest
 from report.simulation.clock import HOUR, Process
-from report.simulation.dice import Dice
+from report.simulation.dice import Rng
 from report.simulation.pods import Pod, Template
 from report.simulation.world import World
 
@@ -19,7 +19,7 @@ class Executors:
     def __init__(
         self,
         world: World,
-        dice: Dice,
+        dice: Rng,
         template: Template,
         *,
         labels: dict[str, str],

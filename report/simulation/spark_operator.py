@@ -2,7 +2,7 @@
 
 from report.simulation.api import Listed, Manifest
 from report.simulation.clock import Process, load, timestamp
-from report.simulation.dice import Dice
+from report.simulation.dice import Rng
 from report.simulation.executors import Executors
 from report.simulation.pods import Pod
 from report.simulation.scenario import SparkJob
@@ -17,7 +17,7 @@ class Application(Listed):
     api_version = f"{GROUP}/v1beta2"
     kind = "SparkApplication"
 
-    def __init__(self, world: World, dice: Dice, job: SparkJob, name: str, ttl: int | None = None) -> None:
+    def __init__(self, world: World, dice: Rng, job: SparkJob, name: str, ttl: int | None = None) -> None:
         super().__init__(job.namespace, name, dice.uid(), world.clock.now)
         self._world, self._dice, self._job = world, dice, job
         self.declared = application_spec(world, job, ttl)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from report.simulation.api import Listed, Manifest, owner
 from report.simulation.clock import DAY, Clock
-from report.simulation.dice import Dice
+from report.simulation.dice import Rng
 from report.simulation.ledger import Holding, Ledger
 from report.simulation.namespaces import ListedNamespace, Quota
 from report.simulation.nodes import Node, allocatable
@@ -26,7 +26,7 @@ class World:
         self.scenario = scenario
         self.seed = seed
         self.clock = Clock(now)
-        self.dice = Dice(seed, "cluster")
+        self.dice = Rng(seed, "cluster")
         self.listed: dict[str, Listed] = {}
         self.pod_ledger, self.node_ledger = Ledger(), Ledger()
         self._quotas: dict[str | None, Quota] = {}
@@ -38,8 +38,8 @@ class World:
         self.daemons = [self._daemon(spec) for spec in scenario.daemon_sets]
         self.pools = {pool.name: NodePool(self, pool) for pool in scenario.pools}
 
-    def dice_for(self, namespace: str, name: str) -> Dice:
-        return Dice(self.seed, f"{namespace}/{name}")
+    def dice_for(self, namespace: str, name: str) -> Rng:
+        return Rng(self.seed, f"{namespace}/{name}")
 
     def add(self, listed: Listed) -> None:
         self.listed[listed.uid] = listed

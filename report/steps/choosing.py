@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from report.accounting.periods import Period, PeriodKind, as_seconds, period_at
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.history.clusters import Cluster
 from report.settings.values import parse_time
 
@@ -27,7 +27,7 @@ def range_between(since: str, until: str, zone: ZoneInfo) -> Period:
     """A date, or a time without an offset, is read in the database's zone."""
     start, end = _seconds("--since", since, zone), _seconds("--until", until, zone)
     if start >= end:
-        raise UsageError("--until must be after --since; the range leaves out --until itself.")
+        raise ConfigError("--until must be after --since; the range leaves out --until itself.")
     return Period("range", start, end, zone)
 
 
@@ -35,5 +35,5 @@ def _seconds(option: str, text: str, zone: ZoneInfo) -> int:
     try:
         moment = parse_time(text)
     except ValueError as error:
-        raise UsageError(f"Wrong {option}: {error}.") from None
+        raise ConfigError(f"Wrong {option}: {error}.") from None
     return as_seconds(moment if moment.tzinfo else moment.replace(tzinfo=zone))

@@ -9,9 +9,9 @@ from datetime import datetime
 from report.accounting.periods import as_seconds
 from report.census import Census
 from report.errors import CensusError, ClusterError, DatabaseError
-from report.history.clusters import all_clusters, first_with_nodes
+from report.history.clusters import all_clusters, find_cluster_by_nodes
 from report.history.database import Database
-from report.history.recording import identity_of
+from report.history.recording import cluster_identity
 from report.logs import log
 from report.settings import Settings
 from report.steps.reading import Progress
@@ -75,9 +75,9 @@ def take_snapshots(
 
 def _turns(history: Database, settings: Settings, deadline: float | None) -> list[Turn]:
     """Silent servers must not use up the time of the other clusters, nor that of the reports and the mail."""
-    with history.reading() as connection:
+    with history.read_transaction() as connection:
         last_at = {cluster.name: cluster.last_at for cluster in all_clusters(connection)}
-    recent = max(last_at.values(), default=0) - settings.patience_seconds
+    recent = max(last_at.values(), default=0) - settings.stale_after_seconds
     sooner = deadline and deadline - (deadline - time.monotonic()) * _SHARE_KEPT_FROM_MISSING
     usual: list[Turn] = []
     missing: list[Turn] = []
@@ -110,10 +110,10 @@ def _store_as_named(history: Database, census: Census, member: Settings, slot: d
 
 def _refuse_twin(history: Database, census: Census, settings: Settings) -> None:
     """Two entries that lead to one cluster would count it twice, or rename it back and forth."""
-    identity = identity_of(census, name_is_chosen=True)
-    with history.reading() as connection:
+    identity = cluster_identity(census, name_is_chosen=True)
+    with history.read_transaction() as connection:
         by_uid = (found for found in all_clusters(connection) if found.uid and found.uid == identity.uid)
-        twin = next(by_uid, None) or first_with_nodes(connection, identity.node_uids)
+        twin = next(by_uid, None) or find_cluster_by_nodes(connection, identity.node_uids)
     if twin and twin.uid and identity.uid not in (None, twin.uid):
         return
     others = {member.name for member in settings.clusters or ()} - {census.cluster}

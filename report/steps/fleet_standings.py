@@ -9,8 +9,8 @@ from report.history.clusters import Cluster
 from report.render.fleet import cluster_folder
 from report.settings import Settings
 from report.steps.fleet_snapshots import Round
-from report.tables.fleet import Standing, Status
-from report.tables.present import Present
+from report.tables.fleet import ClusterStatus, Status
+from report.tables.present import SnapshotReport
 
 _MOST_SKEW = HOUR  # Between two clocks that are both taken for right.
 
@@ -37,8 +37,13 @@ def fleet_time(clusters: Sequence[Cluster], done: Round, settings: Settings) -> 
 
 
 def standing_of(
-    name: str, cluster: Cluster | None, present: Present | None, done: Round, settings: Settings, now: int
-) -> Standing:
+    name: str,
+    cluster: Cluster | None,
+    present: SnapshotReport | None,
+    done: Round,
+    settings: Settings,
+    now: int,
+) -> ClusterStatus:
     taken_at = present.taken_at if present else as_datetime(cluster.last_at) if cluster else None
     age = None
     # A cluster that has just answered is judged by its own clock.
@@ -59,13 +64,13 @@ def standing_of(
         cause = (
             "No earlier one can follow it. Correct its clock or dump, and restore the history from a backup."
         )
-    elif name not in done.live and age > settings.patience_seconds:
+    elif name not in done.live and age > settings.stale_after_seconds:
         cause = (
             f"Mend its job or dump or, if it is gone, run: kube-census retire --cluster {shlex.quote(name)}"
         )
     else:
         status = "complete" if present.complete else "partial"
     folder = cluster_folder(name) if present else None
-    return Standing(
+    return ClusterStatus(
         cluster=name, status=status, taken_at=taken_at, age_seconds=age, folder=folder, cause=cause
     )

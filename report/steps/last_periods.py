@@ -10,7 +10,7 @@ import msgspec
 from report.accounting.periods import PeriodKind, period_at
 from report.delivery.storage import Storage
 from report.errors import DeliveryError
-from report.history.facts import Facts
+from report.history.facts import DatabaseMetadata
 from report.tables.trends import PeriodTotal
 
 
@@ -39,7 +39,7 @@ class _Manifest(msgspec.Struct):
 
 
 def last_periods(
-    storage: Storage, facts: Facts, kinds: Sequence[PeriodKind], now: int
+    storage: Storage, facts: DatabaseMetadata, kinds: Sequence[PeriodKind], now: int
 ) -> Iterator[PeriodTotal]:
     for kind in dict.fromkeys(kinds):
         period = period_at(kind, now, facts.zone).previous

@@ -8,18 +8,18 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection
 
 from report.accounting.periods import Period
-from report.delivery.mailer import Refusal, mailer_for, post
+from report.delivery.mailer import Rejection, mailer_for, send_batched
 from report.delivery.storage import Storage
 from report.errors import DeliveryError
 from report.history import mails
 from report.history.database import Database
-from report.history.mails import Mail, State
+from report.history.mails import EmailState, OutboxEntry
 from report.logs import log
 from report.notices import Notice
 from report.settings import Settings
 from report.steps.letters import write_letter
 from report.steps.publishing import publish_period, read_usage
-from report.tables.usage import PeriodUsage
+from report.tables.usage import PeriodReport
 from report.units import count_text
 
 _SECONDS_BETWEEN_LOOKS = 5
@@ -31,10 +31,10 @@ class Mailed:
     refused: list[str] = field(default_factory=list)
 
 
-def claim_owed(connection: Connection, settings: Settings) -> set[Mail]:
+def claim_owed(connection: Connection, settings: Settings) -> set[OutboxEntry]:
     """Part of the snapshot's own transaction, so that keeping other runs off costs no further write."""
-    return mails.claim_mails(
-        connection, settings.lists, now=int(time.time()), patience=settings.fleet_patience
+    return mails.claim_emails(
+        connection, settings.lists, now=int(time.time()), grace_seconds=settings.late_cluster_grace_seconds
     )
 
 
@@ -43,7 +43,7 @@ def send_owed(
     storage: Storage,
     settings: Settings,
     *,
-    claimed: Collection[Mail],
+    claimed: Collection[OutboxEntry],
     deadline: float | None,
     outages: Sequence[Notice] = (),
 ) -> Mailed:
@@ -72,14 +72,17 @@ def send_owed(
 
 
 def _ours_to_send(
-    history: Database, settings: Settings, claimed: Collection[Mail], deadline: float | None
-) -> list[Mail]:
+    history: Database, settings: Settings, claimed: Collection[OutboxEntry], deadline: float | None
+) -> list[OutboxEntry]:
     """Waits out another run's claim: that run may be sending just now, or may have died."""
     has_said = False
     while True:
-        with history.reading() as connection:
-            owed = mails.owed_mails(
-                connection, settings.lists, now=int(time.time()), patience=settings.fleet_patience
+        with history.read_transaction() as connection:
+            owed = mails.due_emails(
+                connection,
+                settings.lists,
+                now=int(time.time()),
+                grace_seconds=settings.late_cluster_grace_seconds,
             )
         ours = [mail for mail, is_claimed in owed.items() if mail in claimed or not is_claimed]
         no_time = deadline is not None and time.monotonic() + _SECONDS_BETWEEN_LOOKS > deadline
@@ -95,58 +98,60 @@ def _ours_to_send(
 class _Sending:
     def __init__(self, history: Database, storage: Storage, settings: Settings) -> None:
         self._history, self._storage, self._settings = history, storage, settings
-        self._states: dict[Mail, State] = {}
+        self._states: dict[OutboxEntry, EmailState] = {}
         self.mailed = Mailed()
         self.failures: list[DeliveryError] = []
 
-    def send(self, period: Period, usage: PeriodUsage, name: str, recipients: Sequence[str]) -> None:
+    def send(self, period: Period, usage: PeriodReport, name: str, recipients: Sequence[str]) -> None:
         mailer, attach = mailer_for(self._settings), self._settings.lists[name].attach
-        refusals: dict[str, Refusal] = {}
+        refusals: dict[str, Rejection] = {}
         try:
             letter = write_letter(period, usage, self._storage, self._settings, attach=attach, identity=name)
-            for recipient, refusal in post(mailer, letter, recipients):
+            for recipient, refusal in send_batched(mailer, letter, recipients):
                 if refusal:
                     refusals[recipient] = refusal
                 else:
-                    self._states[Mail(period, name, recipient)] = "sent"
+                    self._states[OutboxEntry(period, name, recipient)] = "sent"
         except DeliveryError as error:
             self.failures.append(error)
             return
         if sent := len(recipients) - len(refusals):
             log.info("Mailed %s to %s of the list %s.", period.folder, count_text(sent, "recipient"), name)
             self.mailed.folders = list(dict.fromkeys([*self.mailed.folders, period.folder]))
-        with self._history.reading() as connection:
-            reaches_anyone = sent or mails.anyone_has(connection, period, name)
+        with self._history.read_transaction() as connection:
+            reaches_anyone = sent or mails.was_sent_to_anyone(connection, period, name)
         if not reaches_anyone:  # More likely the relay's fault, or a setting's, than that of every address.
             self.failures.append(nobody_reached(mailer.label, refusals))
             return
         log_refusals(refusals)
         self.mailed.refused += refusals
-        for_good = (recipient for recipient, refusal in refusals.items() if refusal.for_good)
-        self._states |= {Mail(period, name, recipient): "refused" for recipient in for_good}
+        permanent = (recipient for recipient, refusal in refusals.items() if refusal.permanent)
+        self._states |= {OutboxEntry(period, name, recipient): "refused" for recipient in permanent}
 
-    def record(self, claimed: Collection[Mail]) -> None:
+    def record(self, claimed: Collection[OutboxEntry]) -> None:
         states = dict.fromkeys(claimed, mails.RELEASED) | self._states
         # Giving up a claim is not worth moving a whole database to S3: it soon lapses.
         if self._states or (states and not self._settings.database.startswith("s3://")):
-            self._history.change(
-                lambda connection: mails.record_mails(connection, states, now=int(time.time()))
+            self._history.write_transaction(
+                lambda connection: mails.record_emails(connection, states, now=int(time.time()))
             )
 
 
-def log_refusals(refusals: dict[str, Refusal]) -> None:
+def log_refusals(refusals: dict[str, Rejection]) -> None:
     for recipient, refusal in refusals.items():
-        mend = "Correct the address, or take it off the list" if refusal.for_good else "It can be tried again"
+        hint = (
+            "Correct the address, or take it off the list" if refusal.permanent else "It can be tried again"
+        )
         log.warning(
             "Mail to %s was refused (%s). %s.",
             recipient,
             refusal.reason,
-            mend,
+            hint,
             extra={"code": "mail_refused"},
         )
 
 
-def nobody_reached(label: str, refusals: dict[str, Refusal]) -> DeliveryError:
+def nobody_reached(label: str, refusals: dict[str, Rejection]) -> DeliveryError:
     recipient, refusal = next(iter(refusals.items()))
     return DeliveryError(
         f"Every recipient was refused by {label}, first {recipient} ({refusal.reason}). "

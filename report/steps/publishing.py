@@ -8,14 +8,14 @@ import msgspec
 from report.accounting.periods import DAY, HOUR, Period, as_datetime
 from report.delivery.storage import Storage
 from report.errors import DeliveryError
-from report.findings.ranking import is_near, period_findings, ranked
+from report.findings.ranking import is_near, period_findings, rank_findings
 from report.history import quality
-from report.history.clusters import Cluster, all_clusters, named
+from report.history.clusters import Cluster, all_clusters, get_cluster
 from report.history.database import Database
-from report.history.facts import read_facts
-from report.history.latest import load_outline
-from report.history.period_usage import period_usage, taking_part
-from report.history.publications import Edition, owed_editions
+from report.history.facts import read_metadata
+from report.history.latest import load_latest_without_pods
+from report.history.period_usage import clusters_in_period, read_period_report
+from report.history.publications import ReportVersion, due_reports
 from report.history.trends import read_trend, recent_runs
 from report.logs import log, log_notices
 from report.notices import Finding, Notice
@@ -25,7 +25,7 @@ from report.steps.last_periods import last_periods
 from report.steps.statements import keep_replaced
 from report.steps.storing import Stored
 from report.tables.trends import PeriodTotal, Recent
-from report.tables.usage import PeriodUsage
+from report.tables.usage import PeriodReport
 
 RECENT = 7 * DAY
 
@@ -40,8 +40,8 @@ def publish_latest(history: Database, storage: Storage, stored: Stored, settings
     """Gives the page's address."""
     if stored.present is None:
         return None
-    with history.reading() as connection:
-        facts = read_facts(connection)
+    with history.read_transaction() as connection:
+        facts = read_metadata(connection)
     periods = list(last_periods(storage, facts, settings.periods, stored.cluster.last_at))
     notices, recent = recent_history(history, stored.cluster, settings, periods)
     storage.publish("latest", latest_files(stored.present, history_notices=notices, recent=recent))
@@ -51,28 +51,28 @@ def publish_latest(history: Database, storage: Storage, stored: Stored, settings
 def recent_history(
     history: Database, cluster: Cluster, settings: Settings, periods: list[PeriodTotal]
 ) -> tuple[list[Notice], Recent]:
-    with history.reading() as connection:
+    with history.read_transaction() as connection:
         notices = [
             *quality.vanishing_runs(connection, cluster, cluster.last_at - DAY, cluster.last_at + 1),
             *quality.sparse_snapshots(connection, cluster, settings.interval_seconds),
         ]
         start = max(cluster.last_at - RECENT, min(cluster.first_at, cluster.last_at - HOUR))
-        facts = read_facts(connection)
+        facts = read_metadata(connection)
         trend = read_trend(connection, cluster, Period("range", start, cluster.last_at, facts.zone))
         runs = recent_runs(connection, cluster, cluster.last_at - DAY)
     log_notices(notices)
     return notices, Recent(trend=trend, runs=runs, periods=periods)
 
 
-def editions_in_place(history: Database, storage: Storage, settings: Settings) -> list[Edition]:
+def editions_in_place(history: Database, storage: Storage, settings: Settings) -> list[ReportVersion]:
     """Those that an earlier run published and the history still counts as owed.
 
     The output itself is the proof, since `report.json` is written last. So a run needs no second
     write to the history after publishing, and a kill at any moment loses no report.
     """
-    with history.reading() as connection:
-        history_id = read_facts(connection).history_id
-        owed = owed_editions(connection, settings.periods)
+    with history.read_transaction() as connection:
+        history_id = read_metadata(connection).history_id
+        owed = due_reports(connection, settings.periods)
     try:
         return [
             edition
@@ -88,13 +88,15 @@ def publish_owed(
     storage: Storage,
     settings: Settings,
     *,
-    in_place: Sequence[Edition],
+    in_place: Sequence[ReportVersion],
     deadline: float | None = None,
     outages: Sequence[Notice] = (),
 ) -> Iterator[str]:
     """Gives each page's address. What the deadline leaves over stays owed to the next run."""
-    with history.reading() as connection:
-        editions = owed_editions(connection, settings.periods, patience=settings.fleet_patience)
+    with history.read_transaction() as connection:
+        editions = due_reports(
+            connection, settings.periods, grace_seconds=settings.late_cluster_grace_seconds
+        )
     owed = [edition for edition in editions if edition not in in_place]
     with history.one_connection():
         for done, edition in enumerate(owed):
@@ -114,12 +116,12 @@ def publish_owed(
 
 def read_usage(
     history: Database, period: Period, *, cluster: str | None = None, outages: Sequence[Notice] = ()
-) -> PeriodUsage:
+) -> PeriodReport:
     """`outages` are the clusters of a fleet that are missing just now."""
-    with history.reading() as connection:
-        clusters = [named(connection, cluster)] if cluster else all_clusters(connection)
-        usage = period_usage(connection, clusters, period)
-        members = taking_part(clusters, period)
+    with history.read_transaction() as connection:
+        clusters = [get_cluster(connection, cluster)] if cluster else all_clusters(connection)
+        usage = read_period_report(connection, clusters, period)
+        members = clusters_in_period(clusters, period)
         usage = msgspec.structs.replace(
             usage, trends=[read_trend(connection, found, period) for found in members]
         )
@@ -127,12 +129,14 @@ def read_usage(
         for member in members:
             near = is_near(as_datetime(member.last_at), usage)
             findings += period_findings(
-                usage, member.name, load_outline(connection, member.id) if near else None
+                usage, member.name, load_latest_without_pods(connection, member.id) if near else None
             )
-    return msgspec.structs.replace(usage, findings=ranked(findings), notices=[*outages, *usage.notices])
+    return msgspec.structs.replace(
+        usage, findings=rank_findings(findings), notices=[*outages, *usage.notices]
+    )
 
 
-def publish_period(storage: Storage, period: Period, usage: PeriodUsage, *, by_schedule: bool) -> str:
+def publish_period(storage: Storage, period: Period, usage: PeriodReport, *, by_schedule: bool) -> str:
     files = period_files(usage, by_schedule=by_schedule)
     keep_replaced(storage, period.folder, files)
     storage.publish(period.folder, files)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from report.aws import lambda_function_name
 from report.delivery.links import link_mode
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.history.location import parse_location
 from report.settings import Settings
 
@@ -18,7 +18,7 @@ def require_runnable(settings: Settings) -> None:
 def require_lasting_database(settings: Settings) -> None:
     """Lambda's disk goes with its instance, so a history kept there would silently start again."""
     if isinstance(parse_location(settings.database), Path) and lambda_function_name():
-        raise UsageError(
+        raise ConfigError(
             "A local SQLite file is lost with the Lambda instance, and the history with it. "
             "Set CENSUS_DATABASE to s3://bucket/census.db or to a PostgreSQL URL."
         )
@@ -26,7 +26,7 @@ def require_lasting_database(settings: Settings) -> None:
 
 def require_lasting_output(settings: Settings) -> None:
     if not settings.output.startswith("s3://") and lambda_function_name():
-        raise UsageError(
+        raise ConfigError(
             "A local folder is lost with the Lambda instance. Set CENSUS_OUTPUT to s3://bucket/prefix."
         )
 
@@ -36,6 +36,6 @@ def require_mailable(settings: Settings) -> None:
     for name, mail_list in settings.lists.items():
         link_mode(settings)
         if missing := [kind for kind in mail_list.periods if kind not in settings.periods]:
-            raise UsageError(
+            raise ConfigError(
                 f"The list {name} is mailed each {missing[0]}, which the setting periods leaves out. Add it there."
             )

@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from report.census import Census
 from report.errors import CensusError, ClusterError
 from report.settings import Settings
-from report.steps.reading import Progress, look
+from report.steps.reading import Progress, collect
 
 Turn = tuple[Settings, float | None]  # A cluster, and the deadline for reading it.
 
@@ -46,7 +46,7 @@ def _outcome(member: Settings, progress: Progress | None, deadline: float | None
             progress(f"{resource} of {member.cluster}", count)
 
     try:
-        return look(member, progress=show, deadline=deadline)
+        return collect(member, progress=show, deadline=deadline)
     except CensusError as error:
         return ClusterError(str(error))  # Without the traceback, which holds on to all that was read.
     except Exception as error:  # Its text may quote an object, so only its type is told.

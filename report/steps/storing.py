@@ -9,16 +9,16 @@ from sqlalchemy import Connection
 
 from report.accounting.periods import as_datetime, as_seconds
 from report.census import Census
-from report.errors import UsageError
-from report.history.clusters import Cluster, known_as, label_for
+from report.errors import ConfigError
+from report.history.clusters import Cluster, find_cluster, resolve_name
 from report.history.database import Database
-from report.history.latest import load_present, store_present
-from report.history.recording import identity_of, record
+from report.history.latest import load_latest, store_latest
+from report.history.recording import cluster_identity, record_snapshot
 from report.history.retention import Retention
 from report.logs import log, log_notices
 from report.settings import Settings
 from report.steps.rules import store_rules, with_stored_teams
-from report.tables.present import Present, present_of
+from report.tables.present import SnapshotReport, build_snapshot_report
 from report.units import time_text
 
 _FURTHEST_AHEAD = timedelta(days=366)
@@ -28,7 +28,7 @@ _FURTHEST_AHEAD = timedelta(days=366)
 class Stored:
     cluster: Cluster
     is_new: bool  # False for a repeated or overtaken run.
-    present: Present | None  # The cluster's newest snapshot, whichever run took it.
+    present: SnapshotReport | None  # The cluster's newest snapshot, whichever run took it.
 
 
 def store(
@@ -41,15 +41,15 @@ def store(
 ) -> Stored:
     """One transaction, which `also` joins if the snapshot is new."""
     _refuse_far_future(census.taken_at)
-    identity = identity_of(census, name_is_chosen=settings.cluster is not None)
-    with history.reading() as connection:
-        census = dataclasses.replace(census, cluster=label_for(connection, identity))
-        before = known_as(connection, identity)
+    identity = cluster_identity(census, name_is_chosen=settings.cluster is not None)
+    with history.read_transaction() as connection:
+        census = dataclasses.replace(census, cluster=resolve_name(connection, identity))
+        before = find_cluster(connection, identity)
         shown = with_stored_teams(connection, census, before, settings)
-    present = present_of(shown, shapes=settings.shapes)
+    present = build_snapshot_report(shown, shapes=settings.shapes)
 
     def write(connection: Connection) -> Stored:
-        recorded = record(
+        recorded = record_snapshot(
             connection,
             census,
             identity,
@@ -59,13 +59,13 @@ def store(
         )
         cluster = recorded.cluster
         if not recorded.stored:
-            return Stored(cluster=cluster, is_new=False, present=load_present(connection, cluster.id))
+            return Stored(cluster=cluster, is_new=False, present=load_latest(connection, cluster.id))
         store_rules(connection, cluster, settings)
-        store_present(connection, cluster.id, present)
+        store_latest(connection, cluster.id, present)
         also(connection, cluster)
         return Stored(cluster=cluster, is_new=True, present=present)
 
-    stored = history.change(write)
+    stored = history.write_transaction(write)
     newest = time_text(as_datetime(stored.cluster.last_at))
     if stored.is_new and before and not before.retired and before.name != stored.cluster.name:
         log.warning(
@@ -100,7 +100,7 @@ def _refuse_far_future(taken_at: datetime) -> None:
     """A snapshot from the future overtakes every real one until then, and seals the days before it."""
     ahead = taken_at - datetime.now(UTC)
     if ahead > _FURTHEST_AHEAD or taken_at.year <= 1970:
-        raise UsageError(
+        raise ConfigError(
             f"The snapshot's time, {time_text(taken_at)}, cannot be right. Give the real one with --at."
         )
     if ahead > timedelta(hours=1):

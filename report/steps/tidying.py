@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 from report.census import Census
 from report.history.clusters import Cluster
 from report.history.database import Database
-from report.history.mails import Mail
-from report.history.publications import Edition, mark_published
+from report.history.mails import OutboxEntry
+from report.history.publications import ReportVersion, mark_published
 from report.history.retention import prune
 from report.settings import Settings
 from report.steps.mailing import claim_owed
@@ -22,10 +22,10 @@ def store_and_tidy(
     settings: Settings,
     *,
     slot: datetime | None,
-    in_place: Sequence[Edition],
-) -> tuple[Stored, set[Mail]]:
+    in_place: Sequence[ReportVersion],
+) -> tuple[Stored, set[OutboxEntry]]:
     """With the snapshot, it notes the reports that are `in_place`, prunes, and claims the mails that it gives."""
-    claimed: set[Mail] = set()
+    claimed: set[OutboxEntry] = set()
 
     def tidy(connection: Connection, cluster: Cluster) -> None:
         nonlocal claimed

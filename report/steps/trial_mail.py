@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from report.accounting.periods import PeriodKind
 from report.delivery.links import link_mode
-from report.delivery.mailer import mailer_for, post
-from report.delivery.message import Letter
-from report.delivery.storage import storage_at
-from report.errors import UsageError
+from report.delivery.mailer import mailer_for, send_batched
+from report.delivery.message import Email
+from report.delivery.storage import open_storage
+from report.errors import ConfigError
 from report.history.clusters import all_clusters
-from report.history.facts import read_facts
-from report.history.location import open_history
+from report.history.facts import read_metadata
+from report.history.location import open_database
 from report.logs import log
 from report.settings import Settings
 from report.settings.delivery import plain_address
@@ -22,13 +22,13 @@ from report.steps.publishing import publish_period, read_usage
 from report.units import count_text
 
 
-def trial_letter(settings: Settings, kind: PeriodKind | None, *, publish: bool) -> Letter:
+def trial_letter(settings: Settings, kind: PeriodKind | None, *, publish: bool) -> Email:
     """For the last whole period, or the one under way in a history that began in it."""
     link_mode(settings)
-    storage = storage_at(settings.output)
-    with open_history(settings.database, create=False) as history:
-        with history.reading() as connection:
-            zone, clusters = read_facts(connection).zone, all_clusters(connection)
+    storage = open_storage(settings.output)
+    with open_database(settings.database, create=False) as history:
+        with history.read_transaction() as connection:
+            zone, clusters = read_metadata(connection).zone, all_clusters(connection)
         period = last_whole_period(
             kind or next(iter(settings.mail_periods), "week"), clusters, zone, settings.at
         )
@@ -45,10 +45,12 @@ def trial_letter(settings: Settings, kind: PeriodKind | None, *, publish: bool) 
 def send_trial(settings: Settings, kind: PeriodKind | None, recipients: Sequence[str]) -> list[str]:
     """Gives those who were refused."""
     if not settings.mail_from:
-        raise UsageError("Mail needs a sender. Set mail_from.")
+        raise ConfigError("Mail needs a sender. Set mail_from.")
     recipients = addresses(recipients)
     mailer, letter = mailer_for(settings), trial_letter(settings, kind, publish=True)
-    refusals = {recipient: refusal for recipient, refusal in post(mailer, letter, recipients) if refusal}
+    refusals = {
+        recipient: refusal for recipient, refusal in send_batched(mailer, letter, recipients) if refusal
+    }
     if len(refusals) == len(recipients):
         raise nobody_reached(mailer.label, refusals)
     log.info("Mailed %s through %s.", count_text(len(recipients) - len(refusals), "recipient"), mailer.label)
@@ -60,4 +62,4 @@ def addresses(texts: Sequence[str]) -> list[str]:
     try:
         return list(dict.fromkeys(plain_address(part.strip()) for text in texts for part in text.split(",")))
     except ValueError as error:
-        raise UsageError(f"Wrong recipient: {error}.") from None
+        raise ConfigError(f"Wrong recipient: {error}.") from None

@@ -4,7 +4,7 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from report.history.clusters import Cluster, all_clusters, locked
+from report.history.clusters import Cluster, all_clusters, lock_cluster
 from report.history.database import Database
 from report.history.retention import prune
 from report.settings import Settings
@@ -17,9 +17,9 @@ def keep_up(history: Database, settings: Settings) -> None:
     bring_rules(history, settings.model_copy(update={"cluster": None}))
 
     def tend(cluster: Cluster, connection: Connection) -> None:
-        prune(connection, locked(connection, cluster), retention_of(settings))
+        prune(connection, lock_cluster(connection, cluster), retention_of(settings))
 
-    with history.reading() as connection:
+    with history.read_transaction() as connection:
         clusters = [cluster for cluster in all_clusters(connection) if not cluster.retired]
     for cluster in clusters:
-        history.change(partial(tend, cluster))
+        history.write_transaction(partial(tend, cluster))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from report.accounting.money import apportion, as_money
 from report.accounting.size import fraction
-from report.accounting.statement import Account, Cents, Entry, Ledger, settle
+from report.accounting.statement import Account, CostEntry, ExactCosts, RoundedCosts, round_to_cents
 from report.tables.usage import Hours
 
 K = TypeVar("K")
@@ -47,7 +47,7 @@ class Details:
     runs: Mapping[int, RunFacts]  # Only those that are listed.
 
 
-class Item(NamedTuple):
+class LineItem(NamedTuple):
     """An account's part that belongs to one listed run, or to none."""
 
     account: Account
@@ -57,12 +57,12 @@ class Item(NamedTuple):
     fully_priced: bool
 
 
-class Books:
+class CostAllocation:
     """`head` has each row's first cells."""
 
-    def __init__(self, ledger: Ledger, details: Details, head: Mapping[str, Any]) -> None:
+    def __init__(self, ledger: ExactCosts, details: Details, head: Mapping[str, Any]) -> None:
         self.ledger, self.details, self.head = ledger, details, head
-        self.cents: Cents = settle(ledger)
+        self.cents: RoundedCosts = round_to_cents(ledger)
         self.items = [item for account in ledger.accounts for item in self._items_of(account)]
 
     def cost_cells(self, cents: Sequence[int | None], fully_priced: Iterable[bool]) -> dict[str, Any]:
@@ -72,7 +72,7 @@ class Books:
         cost = as_money(sum(known)) if known else None
         return {"currency": self.ledger.terms.currency, "cost": cost, "fully_priced": all(fully_priced)}
 
-    def cells_of(self, items: Sequence[Item]) -> dict[str, Any]:
+    def cells_of(self, items: Sequence[LineItem]) -> dict[str, Any]:
         if len(items) == 1:  # Nearly every run, and a month can have a hundred thousand.
             item, cells = items[0], dict(self.head)
             cells["hours"] = Hours(*item.hours)
@@ -90,11 +90,11 @@ class Books:
             for name, found in groups.items()
         }
 
-    def _items_of(self, account: Account) -> list[Item]:
+    def _items_of(self, account: Account) -> list[LineItem]:
         whole = self.ledger.accounts[account]
         runs = self.ledger.runs.get(account, {})
         listed = sorted(runs.keys() & self.details.runs.keys(), key=lambda run: self.details.runs[run][2:4])
-        parts: dict[int | None, Entry] = {run: runs[run] for run in listed}
+        parts: dict[int | None, CostEntry] = {run: runs[run] for run in listed}
         taken = [fsum(column) for column in zip(*(part.hours for part in parts.values()), strict=True)]
         # What is left beside the runs is often nothing but the doubles' own noise.
         left = [all_of - part for all_of, part in zip(whole.hours, taken, strict=False)]
@@ -105,11 +105,12 @@ class Books:
             else max(whole.cost - sum(part.cost or 0 for part in parts.values()), 0)
         )
         if not parts or any(hours) or (cost or 0) > len(parts):
-            parts[None] = Entry(hours, cost if cost or whole.fully_priced else None, whole.fully_priced)
+            parts[None] = CostEntry(hours, cost if cost or whole.fully_priced else None, whole.fully_priced)
         costs = {run: part.cost for run, part in parts.items() if part.cost is not None}
         cents = apportion(self.cents.accounts.get(account, 0), costs)
         return [
-            Item(account, run, part.hours, cents.get(run), part.fully_priced) for run, part in parts.items()
+            LineItem(account, run, part.hours, cents.get(run), part.fully_priced)
+            for run, part in parts.items()
         ]
 
 

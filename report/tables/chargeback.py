@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from report.accounting.money import as_money
-from report.accounting.statement import Cents, Ledger, settle
+from report.accounting.statement import ExactCosts, RoundedCosts, round_to_cents
 from report.accounting.team_corrections import IDLE, SHARED
-from report.tables.books import Books, efficiencies, grouped, hours_of
+from report.tables.books import CostAllocation, efficiencies, grouped, hours_of
 from report.tables.usage import ChargebackRow, ChargeRow, Hours, Statement
 
 
-def chargeback_rows(books: Books, before: Ledger | None) -> list[ChargebackRow]:
+def chargeback_rows(books: CostAllocation, before: ExactCosts | None) -> list[ChargebackRow]:
     terms, cents = books.ledger.terms, books.cents
     earlier = _comparable(books, before)
     items = grouped(books.items, lambda item: item.account.team)
@@ -36,7 +36,7 @@ def chargeback_rows(books: Books, before: Ledger | None) -> list[ChargebackRow]:
     return rows
 
 
-def charge_rows(books: Books) -> list[ChargeRow]:
+def charge_rows(books: CostAllocation) -> list[ChargeRow]:
     items = grouped(books.items, lambda item: item.account.team)
     rows = []
     for team in _teams(books):
@@ -57,7 +57,7 @@ def charge_rows(books: Books) -> list[ChargeRow]:
 
 
 def statement_of(
-    clusters: Sequence[tuple[Books, Ledger | None]], departed: Sequence[Ledger] = ()
+    clusters: Sequence[tuple[CostAllocation, ExactCosts | None]], departed: Sequence[ExactCosts] = ()
 ) -> Statement | None:
     """Each cluster with its period before, and that period of those retired since.
 
@@ -82,14 +82,14 @@ def statement_of(
     )
 
 
-def _teams(books: Books) -> list[str]:
+def _teams(books: CostAllocation) -> list[str]:
     """The statement's own lines come last, and only if they hold something."""
     with_hours = {account.team for account in books.ledger.accounts}
     teams = (team for team in books.ledger.lines if team in with_hours or books.cents.of_team(team))
     return sorted(teams, key=lambda team: (team == IDLE, team == SHARED, team))
 
 
-def _shares(books: Books, team: str) -> Iterator[tuple[str, int, bool]]:
+def _shares(books: CostAllocation, team: str) -> Iterator[tuple[str, int, bool]]:
     """Each with its cents, and whether all that it is a share of has a price."""
     cents, lines = books.cents, books.ledger.lines
 
@@ -105,7 +105,9 @@ def _shares(books: Books, team: str) -> Iterator[tuple[str, int, bool]]:
 
 
 def _total_before(
-    clusters: Sequence[tuple[Books, Ledger | None]], departed: Sequence[Ledger], currency: str
+    clusters: Sequence[tuple[CostAllocation, ExactCosts | None]],
+    departed: Sequence[ExactCosts],
+    currency: str,
 ) -> int | None:
     """To leave out a cluster that cannot be compared would show all its cost as growth."""
     earlier = [
@@ -114,13 +116,13 @@ def _total_before(
         if before and (before.has_cost or books.ledger.has_cost)
     ]
     earlier += [
-        settle(gone) if gone.terms and gone.terms.currency == currency and not gone.unpriced else None
+        round_to_cents(gone) if gone.terms and gone.terms.currency == currency and not gone.unpriced else None
         for gone in departed
     ]
     return sum(cents.total for cents in earlier if cents) if earlier and all(earlier) else None
 
 
-def _comparable(books: Books, before: Ledger | None) -> Cents | None:
+def _comparable(books: CostAllocation, before: ExactCosts | None) -> RoundedCosts | None:
     """Against a period that lacked more prices, or fewer, a change would show only that."""
     if before is None or not before.has_cost:
         return None
@@ -128,7 +130,7 @@ def _comparable(books: Books, before: Ledger | None) -> Cents | None:
         {(found.kind, found.instance_type, found.capacity_type) for found in ledger.unpriced}
         for ledger in (books.ledger, before)
     )
-    return settle(before) if now == then else None
+    return round_to_cents(before) if now == then else None
 
 
 def _change(cents: int | None, previous: int | None) -> dict[str, Any]:

@@ -23,7 +23,7 @@ class Table:
     rows: Iterable[tuple[Cell, ...]]
 
 
-def table_of(row_type: type[Row], rows: Iterable[Row]) -> Table:
+def build_table(row_type: type[Row], rows: Iterable[Row]) -> Table:
     paths = _column_paths(row_type)
     return Table(tuple(path.rpartition(".")[2] for path in paths), map(attrgetter(*paths), rows))
 
@@ -72,6 +72,6 @@ def cores(millis: int | None) -> float | None:
     return None if millis is None else millis / 1000
 
 
-def cells_of(row: Row) -> dict[str, Cell]:
-    table = table_of(type(row), [row])
+def row_to_dict(row: Row) -> dict[str, Cell]:
+    table = build_table(type(row), [row])
     return dict(zip(table.columns, *table.rows, strict=True))

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
-from report.accounting.statement import Ledger, Unpriced
+from report.accounting.statement import ExactCosts, Unpriced
 from report.notices import Notice
 from report.tables.usage import UnpricedRow
-from report.units import number_text, some_of
+from report.units import join_names, number_text
 
-Ledgers = Sequence[tuple[str, Ledger]]  # With the cluster's name.
+Ledgers = Sequence[tuple[str, ExactCosts]]  # With the cluster's name.
 
 _PODS = {
     "fargate": ("Fargate pods", "Set `fargate_rates`."),
@@ -44,7 +44,7 @@ def cost_notices(ledgers: Ledgers) -> Iterator[Notice]:
     currencies = {ledger.terms.currency for _, ledger in ledgers if ledger.terms}
     if len(currencies) > 1:
         message = (
-            f"The clusters are priced in {some_of(currencies)}, so there is no total. Use one `currency`."
+            f"The clusters are priced in {join_names(currencies)}, so there is no total. Use one `currency`."
         )
         yield Notice("warning", "mixed_currencies", message)
     for name, ledger in ledgers:
@@ -56,12 +56,12 @@ def cost_notices(ledgers: Ledgers) -> Iterator[Notice]:
             yield Notice(
                 "warning",
                 "unpriced",
-                f"{name}: {hours} node-hours have no price and are in no cost ({some_of(map(_class_text, nodes))}). "
+                f"{name}: {hours} node-hours have no price and are in no cost ({join_names(map(_class_text, nodes))}). "
                 "Add them to `prices`, or set `rates`.",
             )
-        for kind, (what, mend) in _PODS.items():
+        for kind, (what, hint) in _PODS.items():
             if found := [found.cpu_core_hours for found in ledger.unpriced if found.kind == kind]:
-                message = f"{name}: {number_text(sum(found), 1)} core-hours of {what} are in no cost. {mend}"
+                message = f"{name}: {number_text(sum(found), 1)} core-hours of {what} are in no cost. {hint}"
                 yield Notice("warning", "unpriced", message)
 
 
@@ -69,7 +69,7 @@ def _class_text(found: Unpriced) -> str:
     return f"{found.instance_type or 'no instance type'} {found.capacity_type or 'of unknown capacity type'}"
 
 
-def _rules(ledger: Ledger) -> Iterator[str]:
+def _rules(ledger: ExactCosts) -> Iterator[str]:
     if (terms := ledger.terms) is None:
         return
     yield (

@@ -10,24 +10,24 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from report.tables.columns import Row
-from report.tables.crossings import Amount, AwayRun, Candidate
-from report.tables.present import Present
+from report.tables.crossings import Amount, Candidate, OffloadedRun
+from report.tables.present import SnapshotReport
 
 R = TypeVar("R", bound=Row)
 _Cut = tuple[Hashable, Amount]  # The key of a row, and what to take from it.
 
 
-def counted_once(presents: Sequence[Present]) -> list[Present]:
+def deduplicate_admiralty(snapshots: Sequence[SnapshotReport]) -> list[SnapshotReport]:
     """A pod that waits in several clusters counts in the first of them."""
-    counted = {origin for present in presents for origin in present.crossings.placed}
+    counted = {origin for present in snapshots for origin in present.crossings.placed}
     guests: Counter[tuple[str, str | None]] = Counter()
-    for present in presents:
+    for present in snapshots:
         guests.update(
             {(run.namespace, run.run_id): run.executor_count for run in present.crossings.guest_runs}
         )
 
     found = []
-    for present in presents:
+    for present in snapshots:
         repeats = [one for one in present.crossings.candidates if one.origin in counted]
         counted.update(one.origin for one in present.crossings.candidates)
         launched = [
@@ -39,7 +39,7 @@ def counted_once(presents: Sequence[Present]) -> list[Present]:
     return found
 
 
-def _launched(run: AwayRun, count: int) -> Amount:
+def _launched(run: OffloadedRun, count: int) -> Amount:
     """A dynamic application may run more executors than it still promises."""
     made, missing = run.executor.times(count), run.unlaunched
     return Amount(
@@ -49,7 +49,7 @@ def _launched(run: AwayRun, count: int) -> Amount:
     )
 
 
-def _without_repeats(present: Present, repeats: Sequence[Candidate]) -> Present:
+def _without_repeats(present: SnapshotReport, repeats: Sequence[Candidate]) -> SnapshotReport:
     if not repeats:
         return present
 
@@ -74,7 +74,9 @@ def _without_repeats(present: Present, repeats: Sequence[Candidate]) -> Present:
     )
 
 
-def _without_launched(present: Present, launched: Sequence[tuple[AwayRun, Amount]]) -> Present:
+def _without_launched(
+    present: SnapshotReport, launched: Sequence[tuple[OffloadedRun, Amount]]
+) -> SnapshotReport:
     if not launched:
         return present
     by_namespace = [(run.namespace, amount) for run, amount in launched]

@@ -41,7 +41,7 @@ class Candidate(Struct, frozen=True, kw_only=True, gc=False):
     amount: Amount
 
 
-class AwayRun(Struct, frozen=True, kw_only=True, gc=False):
+class OffloadedRun(Struct, frozen=True, kw_only=True, gc=False):
     """A Spark run whose driver was sent away, and which makes its executors wherever it landed."""
 
     namespace: str
@@ -51,7 +51,7 @@ class AwayRun(Struct, frozen=True, kw_only=True, gc=False):
     unlaunched: Amount
 
 
-class GuestRun(Struct, frozen=True, kw_only=True, gc=False):
+class HostedRun(Struct, frozen=True, kw_only=True, gc=False):
     """The executors that a run without a CR has made here."""
 
     namespace: str
@@ -59,25 +59,25 @@ class GuestRun(Struct, frozen=True, kw_only=True, gc=False):
     executor_count: int
 
 
-class Crossings(Struct, frozen=True, kw_only=True):
+class AdmiraltyTransfers(Struct, frozen=True, kw_only=True):
     candidates: list[Candidate] = []
     placed: list[str] = []  # The UIDs of proxies whose pod has found its place.
-    away_runs: list[AwayRun] = []
-    guest_runs: list[GuestRun] = []
+    away_runs: list[OffloadedRun] = []
+    guest_runs: list[HostedRun] = []
 
 
-def crossings_of(census: Census) -> Crossings:
-    claims = census.attribution.claims
+def build_admiralty_transfers(census: Census) -> AdmiraltyTransfers:
+    claims = census.attribution.by_pod
     proxies = [pod for pod in census.pods if is_proxy(pod.pod)]
     sent_here = [pod for pod in census.pods if pod.pod.metadata.labels.get(PARENT_UID)]
     if not (proxies or sent_here):
-        return Crossings()
+        return AdmiraltyTransfers()
     placed = {
         *(pod.pod.metadata.uid for pod in proxies if pod.pod.status.phase not in ("", "Pending")),
         *(pod.pod.metadata.labels[PARENT_UID] for pod in sent_here if pod.node),
     }
     waiting = (pod for pod in sent_here if pod.state == "pending" and claims[pod].is_demand)
-    return Crossings(
+    return AdmiraltyTransfers(
         candidates=[_candidate(census, pod) for pod in waiting],
         placed=sorted(placed),
         away_runs=_away_runs(census, {claims[pod].run for pod in proxies}),
@@ -88,7 +88,7 @@ def crossings_of(census: Census) -> Crossings:
 
 
 def _candidate(census: Census, pod: SizedPod) -> Candidate:
-    workload = census.attribution.claims[pod].workload
+    workload = census.attribution.by_pod[pod].workload
     return Candidate(
         origin=pod.pod.metadata.labels[PARENT_UID],
         namespace=pod.namespace,
@@ -100,9 +100,9 @@ def _candidate(census: Census, pod: SizedPod) -> Candidate:
     )
 
 
-def _away_runs(census: Census, with_proxies: set[RunKey | None]) -> list[AwayRun]:
+def _away_runs(census: Census, with_proxies: set[RunKey | None]) -> list[OffloadedRun]:
     return [
-        AwayRun(
+        OffloadedRun(
             namespace=entry.namespace,
             run_id=entry.run.key.run_id,
             application_id=entry.application_id,
@@ -115,9 +115,9 @@ def _away_runs(census: Census, with_proxies: set[RunKey | None]) -> list[AwayRun
     ]
 
 
-def _guest_runs(census: Census, with_sent_drivers: set[RunKey | None]) -> list[GuestRun]:
+def _guest_runs(census: Census, with_sent_drivers: set[RunKey | None]) -> list[HostedRun]:
     """Delegates are left out: each has a proxy, which counts as launched where it is."""
-    claims = census.attribution.claims
+    claims = census.attribution.by_pod
     guests = with_sent_drivers - {run.key for run in census.attribution.runs if run.has_cr}
     counts = Counter(
         run
@@ -126,6 +126,6 @@ def _guest_runs(census: Census, with_sent_drivers: set[RunKey | None]) -> list[G
         if claims[pod].role in ("executor", "proxy") and pod.state != "finished" and not is_delegate(pod.pod)
     )
     return [
-        GuestRun(namespace=run.namespace, run_id=run.run_id, executor_count=count)
+        HostedRun(namespace=run.namespace, run_id=run.run_id, executor_count=count)
         for run, count in sorted(counts.items())
     ]

@@ -7,13 +7,13 @@ from report.accounting.size import Size, total_of_counts
 from report.cluster.objects import Toleration
 from report.scheduling.fit import Fit, blind_spots, fit_of
 from report.scheduling.manifests import Manifest, SparkManifest
-from report.scheduling.shape import Shape
-from report.scheduling.snapshot import Snapshot
+from report.scheduling.shape import PodShape
+from report.scheduling.snapshot import SchedulerState
 from report.scheduling.spark import declared_shape
 from report.scheduling.together import Application, application_fit
 from report.scheduling.words import requests_text
 from report.tables.columns import Row, SizeColumns, size_columns
-from report.units import some_of
+from report.units import join_names
 from report.workloads.spark.declared import declare
 
 
@@ -39,12 +39,12 @@ class FitRow(Row, frozen=True, kw_only=True):
 
 
 def fit_rows(
-    snapshot: Snapshot, kind: str, manifest: Manifest | SparkManifest, *, notes: Sequence[str] = ()
+    snapshot: SchedulerState, kind: str, manifest: Manifest | SparkManifest, *, notes: Sequence[str] = ()
 ) -> list[FitRow]:
     """The overall answer comes first. A Spark manifest must be one that `declare` does not refuse."""
     namespace = manifest.metadata.namespace
 
-    def row(part: str, fit: Fit, size: Size, *, wanted: int, shapes: Sequence[Shape]) -> FitRow:
+    def row(part: str, fit: Fit, size: Size, *, wanted: int, shapes: Sequence[PodShape]) -> FitRow:
         caveats = [*fit.caveats, *(text for shape in shapes for text in _caveats_of(snapshot, shape)), *notes]
         pools: Counter[str] = Counter()
         for node, count in fit.nodes.per_node.items():
@@ -94,7 +94,7 @@ def fit_rows(
     ]
 
 
-def _application(snapshot: Snapshot, manifest: SparkManifest) -> Application:
+def _application(snapshot: SchedulerState, manifest: SparkManifest) -> Application:
     declared, namespace = declare(manifest), manifest.metadata.namespace
     if declared.executor is None or declared.counts is None:
         raise ValueError(declared.refusal)
@@ -107,7 +107,7 @@ def _application(snapshot: Snapshot, manifest: SparkManifest) -> Application:
     )
 
 
-def _caveats_of(snapshot: Snapshot, shape: Shape) -> list[str]:
+def _caveats_of(snapshot: SchedulerState, shape: PodShape) -> list[str]:
     spec, nodes = shape.spec, snapshot.nodes
     implied = [
         Toleration(key=name, operator="Exists", effect="NoSchedule") for name in shape.needs if "/" in name
@@ -117,7 +117,7 @@ def _caveats_of(snapshot: Snapshot, shape: Shape) -> list[str]:
     found = (
         unset and f"it requests no {' or '.join(unset)}, and a LimitRange may give it a default",
         bool(opened)
-        and f"where the ExtendedResourceToleration plugin is on, it also tolerates {some_of(opened)}",
+        and f"where the ExtendedResourceToleration plugin is on, it also tolerates {join_names(opened)}",
         bool(spec.scheduling_gates) and "it is not tried until its scheduling gates are removed",
         spec.scheduler_name not in ("", "default-scheduler")
         and f"its scheduler, {spec.scheduler_name}, may have queues and rules of its own",

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from report.notices import Finding, Notice
 from report.tables.columns import Row, SizeColumns
-from report.tables.present import Present
+from report.tables.present import SnapshotReport
 from report.tables.totals import Totals
-from report.units import duration_text, some_of, time_text
+from report.units import duration_text, join_names, time_text
 
 Status = Literal["complete", "partial", "failed", "stale"]
 OUTAGE = "cluster_missing"
@@ -24,7 +24,7 @@ _FRACTIONS = {
 _NOT_SUMMED = ("size", "cpu_efficiency", "memory_efficiency", *_FRACTIONS)
 
 
-class Standing(Row, frozen=True, kw_only=True):
+class ClusterStatus(Row, frozen=True, kw_only=True):
     """`failed` is a cluster that this run tried; `stale` one of which the history has nothing recent."""
 
     cluster: str
@@ -50,32 +50,32 @@ class Standing(Row, frozen=True, kw_only=True):
         return Notice("missing", OUTAGE, f"The cluster {self.cluster} {verb}. {last}. {self.cause}")
 
 
-class Fleet(Struct, frozen=True, kw_only=True):
+class FleetReport(Struct, frozen=True, kw_only=True):
     as_of: datetime
     time_zone: str
-    standings: list[Standing]
-    presents: list[Present]  # The current ones, without their pods and nodes.
+    statuses: list[ClusterStatus]
+    snapshots: list[SnapshotReport]  # The current ones, without their pods and nodes.
     totals: Totals
     findings: list[Finding]
     notices: list[Notice]
 
     @property
     def complete(self) -> bool:
-        return all(standing.status == "complete" for standing in self.standings)
+        return all(standing.status == "complete" for standing in self.statuses)
 
 
-def with_lacks(
-    standings: Sequence[Standing], presents: Sequence[Present]
-) -> tuple[list[Standing], list[Notice]]:
+def mark_missing_kinds(
+    statuses: Sequence[ClusterStatus], snapshots: Sequence[SnapshotReport]
+) -> tuple[list[ClusterStatus], list[Notice]]:
     """A dump may lack a kind and be complete, since its total is then unknown. In a sum it would pass for zero."""
     partial, notices = set(), []
     for kind, count in (("pods", "pod_count"), ("nodes", "node_count")):
-        lacking = [present.cluster for present in presents if getattr(present.totals, count) is None]
-        if 0 < len(lacking) < len(presents):
+        lacking = [present.cluster for present in snapshots if getattr(present.totals, count) is None]
+        if 0 < len(lacking) < len(snapshots):
             partial.update(lacking)
-            message = f"The totals lack the {kind} of {some_of(lacking)}. Fractions are of the rest."
+            message = f"The totals lack the {kind} of {join_names(lacking)}. Fractions are of the rest."
             notices.append(Notice("missing", f"totals_lack_{kind}", message))
-    return [replace(one, status="partial") if one.cluster in partial else one for one in standings], notices
+    return [replace(one, status="partial") if one.cluster in partial else one for one in statuses], notices
 
 
 def fleet_totals(parts: Sequence[Totals]) -> Totals:

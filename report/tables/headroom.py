@@ -15,7 +15,7 @@ from report.scheduling.pending import MAX_SHAPES, diagnose
 from report.scheduling.pools import PoolRoom, pool_rooms
 from report.scheduling.quota import QuotaRoom
 from report.scheduling.selectors import taint_text
-from report.scheduling.snapshot import Snapshot
+from report.scheduling.snapshot import SchedulerState
 from report.scheduling.spark import Subject, spark_executors
 from report.scheduling.templates import template_shape
 from report.scheduling.words import requests_text
@@ -27,7 +27,7 @@ from report.tables.pending import (
     pending_notices,
     pending_rows,
 )
-from report.units import count_text, some_of
+from report.units import count_text, join_names
 
 MAX_FIT_SHAPES = 200
 
@@ -82,7 +82,7 @@ class SchedulingTables(Struct, frozen=True, kw_only=True):
 
 
 def scheduling_tables(census: Census, *, shapes: Mapping[str, NamedShape]) -> SchedulingTables:
-    snapshot = Snapshot(census)
+    snapshot = SchedulerState(census)
     diagnoses = diagnose(snapshot, max_shapes=MAX_SHAPES)
     groups = pending_group_rows(census, diagnoses)
     fits, left_out = _fit_rows(snapshot, [*_named(shapes), *spark_executors(snapshot)])
@@ -137,7 +137,9 @@ def _named(shapes: Mapping[str, NamedShape]) -> Iterator[Subject]:
         yield Subject(kind="shape", namespace=named.namespace, name=name, shape=shape)
 
 
-def _fit_rows(snapshot: Snapshot, subjects: Sequence[Subject]) -> tuple[list[PoolFitRow], list[Subject]]:
+def _fit_rows(
+    snapshot: SchedulerState, subjects: Sequence[Subject]
+) -> tuple[list[PoolFitRow], list[Subject]]:
     """And the subjects that were left out. Named shapes come first, then the commonest."""
     alike: dict[Hashable, list[Subject]] = defaultdict(list)
     rows = []
@@ -160,7 +162,7 @@ def _fit_rows(snapshot: Snapshot, subjects: Sequence[Subject]) -> tuple[list[Poo
     return rows, [subject for group in ranked[MAX_FIT_SHAPES:] for subject in group]
 
 
-def _by_pool(snapshot: Snapshot, room: NodeRoom) -> dict[str | None, tuple[int | None, str]]:
+def _by_pool(snapshot: SchedulerState, room: NodeRoom) -> dict[str | None, tuple[int | None, str]]:
     """The copies in each pool, and what stops the next on most of its nodes."""
     found: dict[str | None, tuple[int | None, str]] = {}
     for pool, members in snapshot.nodes.pools.items():
@@ -176,7 +178,7 @@ def _by_pool(snapshot: Snapshot, room: NodeRoom) -> dict[str | None, tuple[int |
 
 
 def _subject_rows(
-    snapshot: Snapshot, subject: Subject, fit: Fit, pools: Mapping[str | None, tuple[int | None, str]]
+    snapshot: SchedulerState, subject: Subject, fit: Fit, pools: Mapping[str | None, tuple[int | None, str]]
 ) -> list[PoolFitRow]:
     requests = requests_text(subject.shape.size) if subject.shape else None
     caveats = "; ".join(fit.caveats) or None
@@ -200,9 +202,9 @@ def _subject_rows(
     ]
 
 
-def _headroom_notices(snapshot: Snapshot, left_out: Sequence[Subject]) -> Iterator[Notice]:
+def _headroom_notices(snapshot: SchedulerState, left_out: Sequence[Subject]) -> Iterator[Notice]:
     if left_out:
-        names = some_of("/".join(filter(None, (subject.namespace, subject.name))) for subject in left_out)
+        names = join_names("/".join(filter(None, (subject.namespace, subject.name))) for subject in left_out)
         yield Notice(
             "note",
             "headroom_left_out",
@@ -211,6 +213,6 @@ def _headroom_notices(snapshot: Snapshot, left_out: Sequence[Subject]) -> Iterat
         )
     spots = list(blind_spots(snapshot))
     if snapshot.doubtful:
-        spots.append(f"nodes that hold an unreadable pod are left out ({some_of(snapshot.doubtful)})")
+        spots.append(f"nodes that hold an unreadable pod are left out ({join_names(snapshot.doubtful)})")
     if spots:
         yield Notice("note", "headroom_qualified", f"For headroom and pending causes: {'; '.join(spots)}.")

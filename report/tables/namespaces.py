@@ -61,7 +61,7 @@ def _namespace_row(
     census: Census, name: str, unreadable_pod_count: int, measured: Measured | None
 ) -> NamespaceRow:
     usage, intent = census.namespaces[name], census.unlaunched(name)
-    pods_read = census.reading.was_read(PODS)
+    pods_read = census.inventory.was_read(PODS)
     pending = size_columns(usage.pending if pods_read else None)
     unlaunched = size_columns(intent)
     committed = size_columns(None if intent is None else total((usage.held, usage.pending, intent)))
@@ -97,7 +97,7 @@ def _quota_row(census: Census, line: QuotaLine) -> QuotaRow:
 
     usage = census.namespaces[line.namespace]
     # A scoped quota covers only some pods, so the namespace's own totals would mislead beside it.
-    comparable = census.reading.was_read(PODS) and not line.scopes
+    comparable = census.inventory.was_read(PODS) and not line.scopes
     return QuotaRow(
         cluster=census.cluster,
         namespace=line.namespace,

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from report.accounting.nodes import NodeUsage
+from report.accounting.nodes import NodeAllocation
 from report.accounting.quantity import NANO
 from report.accounting.size import STANDARD_RESOURCES, fraction
 from report.census import Census
@@ -64,8 +64,8 @@ def node_rows(census: Census) -> list[NodeRow]:
     return [_node_row(census, node, unreadable[node.name]) for node in census.nodes]
 
 
-def _node_row(census: Census, node: NodeUsage, unreadable_pod_count: int) -> NodeRow:
-    pods_read = census.reading.was_read(PODS)
+def _node_row(census: Census, node: NodeAllocation, unreadable_pod_count: int) -> NodeRow:
+    pods_read = census.inventory.was_read(PODS)
     size = size_columns(node.held if pods_read else None)
     pod_count = len(node.pods) if pods_read else None
     cpu, memory, ephemeral = map(node.capacity_of, STANDARD_RESOURCES)
@@ -113,12 +113,12 @@ def node_resource_rows(census: Census) -> list[NodeResourceRow]:
     return [row for node in census.nodes for row in _extended_resources(census, node)]
 
 
-def _extended_resources(census: Census, node: NodeUsage) -> Iterator[NodeResourceRow]:
+def _extended_resources(census: Census, node: NodeAllocation) -> Iterator[NodeResourceRow]:
     held = dict(node.held.extended_requests)
     # Every kubelet lists huge pages, nearly always with 0.
     offered = {resource for resource, amount in node.allocatable.items() if amount}
     for resource in sorted((offered | held.keys()) - {*STANDARD_RESOURCES, "pods"}):
-        request = held.get(resource, 0) if census.reading.was_read(PODS) else None
+        request = held.get(resource, 0) if census.inventory.was_read(PODS) else None
         yield NodeResourceRow(
             cluster=census.cluster,
             node=node.name,

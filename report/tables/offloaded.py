@@ -19,7 +19,7 @@ class OffloadedRow(Row, frozen=True, kw_only=True):
 def offloaded_rows(census: Census) -> list[OffloadedRow]:
     sizes = defaultdict(list)
     for pod in census.pods:
-        if pod.state == "proxy" and (offload := census.attribution.claims[pod].offload):
+        if pod.state == "proxy" and (offload := census.attribution.by_pod[pod].offload):
             sizes[offload.target or "", pod.namespace].append(offload.size)
     return [
         OffloadedRow(

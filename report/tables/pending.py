@@ -62,7 +62,7 @@ class PendingGroupRow(Row, frozen=True, kw_only=True):
 def pending_rows(census: Census, diagnoses: Diagnoses) -> list[PendingRow]:
     rows = []
     for pod in sorted(diagnoses, key=lambda pod: (pod.namespace, pod.name)):
-        found, claim = diagnoses[pod], census.attribution.claims[pod]
+        found, claim = diagnoses[pod], census.attribution.by_pod[pod]
         reasons: Sequence[tuple[str | None, int | None]] = [*found.reasons.items()] or [(None, None)]
         waited, message = _waited(census, pod), _scheduler_message(pod)
         rows += [
@@ -90,7 +90,7 @@ def pending_rows(census: Census, diagnoses: Diagnoses) -> list[PendingRow]:
 
 def pending_group_rows(census: Census, diagnoses: Diagnoses) -> list[PendingGroupRow]:
     """The longest wait first."""
-    claims = census.attribution.claims
+    claims = census.attribution.by_pod
     groups = defaultdict(list)
     for pod, found in diagnoses.items():
         groups[pod.namespace, claims[pod].workload, found.cause].append(pod)
@@ -150,7 +150,7 @@ def _waited(census: Census, pod: SizedPod) -> int | None:
 
 
 def _is_finding(census: Census, pod: SizedPod) -> bool:
-    wanted = census.attribution.claims[pod].is_demand and not pod.pod.metadata.deletion_timestamp
+    wanted = census.attribution.by_pod[pod].is_demand and not pod.pod.metadata.deletion_timestamp
     return wanted and (_waited(census, pod) or 0) >= LONG_PENDING_SECONDS
 
 

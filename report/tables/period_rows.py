@@ -5,14 +5,14 @@ from typing import Any
 
 from report.accounting.lifetimes import OPEN
 from report.accounting.periods import as_datetime
-from report.accounting.statement import Ledger
-from report.tables.books import Books, Item, Samples, efficiencies, grouped, hours_of
+from report.accounting.statement import ExactCosts
+from report.tables.books import CostAllocation, LineItem, Samples, efficiencies, grouped, hours_of
 from report.tables.usage import NodeUsageRow, RunUsageRow, UsageRow, WorkloadUsageRow, change_of
 
 _MIB = 2**20
 
 
-def namespace_usage_rows(books: Books, before: Ledger | None) -> list[UsageRow]:
+def namespace_usage_rows(books: CostAllocation, before: ExactCosts | None) -> list[UsageRow]:
     earlier = grouped(before.accounts.items() if before else (), lambda pair: pair[0].namespace)
     samples = books.samples_by(lambda account: account.namespace)
     rows = []
@@ -24,7 +24,7 @@ def namespace_usage_rows(books: Books, before: Ledger | None) -> list[UsageRow]:
     return rows
 
 
-def workload_usage_rows(books: Books) -> list[WorkloadUsageRow]:
+def workload_usage_rows(books: CostAllocation) -> list[WorkloadUsageRow]:
     samples = books.samples_by(lambda account: account[1:])
     return [
         WorkloadUsageRow(
@@ -39,7 +39,7 @@ def workload_usage_rows(books: Books) -> list[WorkloadUsageRow]:
     ]
 
 
-def run_usage_rows(books: Books) -> list[RunUsageRow]:
+def run_usage_rows(books: CostAllocation) -> list[RunUsageRow]:
     by_run = grouped(books.items, lambda item: item.run)
     return [
         RunUsageRow(
@@ -58,7 +58,7 @@ def run_usage_rows(books: Books) -> list[RunUsageRow]:
     ]
 
 
-def node_usage_rows(books: Books) -> list[NodeUsageRow]:
+def node_usage_rows(books: CostAllocation) -> list[NodeUsageRow]:
     columns = NodeUsageRow.__struct_fields__[len(books.head) :]
     return [
         NodeUsageRow(
@@ -88,7 +88,7 @@ def _while_running(samples: Samples | None) -> dict[str, Any]:
     return cells
 
 
-def _main_team(items: Sequence[Item]) -> str:
+def _main_team(items: Sequence[LineItem]) -> str:
     if len(items) == 1:
         return items[0].account.team
     teams = grouped(items, lambda item: item.account.team)

@@ -27,12 +27,12 @@ class PodRow(Row, frozen=True, kw_only=True):
 
 
 def pod_rows(census: Census) -> list[PodRow]:
-    listed = {node.name for node in census.nodes} if census.reading.was_read(NODES) else None
+    listed = {node.name for node in census.nodes} if census.inventory.was_read(NODES) else None
     return [_pod_row(census, pod, listed) for pod in census.pods if pod.state != "finished"]
 
 
 def _pod_row(census: Census, pod: SizedPod, listed_nodes: set[str] | None) -> PodRow:
-    claim = census.attribution.claims[pod]
+    claim = census.attribution.by_pod[pod]
     return PodRow(
         cluster=census.cluster,
         namespace=pod.namespace,

@@ -9,7 +9,7 @@ from report.census import Census
 from report.cluster.objects import NodeCondition
 from report.notices import Notice
 from report.scheduling.named import NamedShape
-from report.tables.crossings import Crossings, crossings_of
+from report.tables.crossings import AdmiraltyTransfers, build_admiralty_transfers
 from report.tables.headroom import SchedulingTables, scheduling_tables
 from report.tables.namespaces import NamespaceRow, QuotaRow, namespace_rows, quota_rows
 from report.tables.nodes import NodeResourceRow, NodeRow, node_resource_rows, node_rows
@@ -22,7 +22,7 @@ from report.tables.totals import Totals, totals_of
 from report.tables.workloads import WorkloadRow, workload_rows
 
 
-class Present(Struct, frozen=True, kw_only=True):
+class SnapshotReport(Struct, frozen=True, kw_only=True):
     cluster: str
     taken_at: datetime
     complete: bool
@@ -41,16 +41,16 @@ class Present(Struct, frozen=True, kw_only=True):
     offloaded: list[OffloadedRow]
     scheduling: SchedulingTables
     teams: list[TeamRow] = []
-    crossings: Crossings = field(default_factory=Crossings)
+    crossings: AdmiraltyTransfers = field(default_factory=AdmiraltyTransfers)
 
 
-def present_of(census: Census, *, shapes: Mapping[str, NamedShape]) -> Present:
+def build_snapshot_report(census: Census, *, shapes: Mapping[str, NamedShape]) -> SnapshotReport:
     scheduling = scheduling_tables(census, shapes=shapes)
-    return Present(
+    return SnapshotReport(
         cluster=census.cluster,
         taken_at=census.taken_at,
         complete=census.complete,
-        read=sorted(kind.resource for kind in census.reading.listings),
+        read=sorted(kind.resource for kind in census.inventory.listings),
         notices=[*census.notices, *scheduling.notices],
         totals=totals_of(census),
         nodes=node_rows(census),
@@ -65,5 +65,5 @@ def present_of(census: Census, *, shapes: Mapping[str, NamedShape]) -> Present:
         offloaded=offloaded_rows(census),
         scheduling=scheduling,
         teams=team_rows(census),
-        crossings=crossings_of(census),
+        crossings=build_admiralty_transfers(census),
     )

@@ -30,14 +30,14 @@ class QueueRow(Row, frozen=True, kw_only=True):
 def queue_rows(census: Census) -> list[QueueRow]:
     members = defaultdict(list)
     for pod in census.pods:
-        claim = census.attribution.claims[pod]
+        claim = census.attribution.by_pod[pod]
         if claim.queue_application and pod.state != "finished":
             members[claim.queue or ""].append(pod)
     return [_queue_row(census, queue, members[queue]) for queue in sorted(members)]
 
 
 def _queue_row(census: Census, queue: str, pods: Sequence[SizedPod]) -> QueueRow:
-    claims = census.attribution.claims
+    claims = census.attribution.by_pod
     held = [pod.size for pod in pods if pod.state == "held"]
     placeholders = [pod.size for pod in pods if pod.state == "held" and claims[pod].placeholder]
     pending = [pod.size for pod in pods if pod.state == "pending" and claims[pod].is_demand]

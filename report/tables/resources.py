@@ -6,7 +6,7 @@ from typing import Literal
 
 from report.tables.columns import Row
 from report.tables.totals import Totals
-from report.tables.usage import NodeUsageRow, PeriodUsage, UsageRow
+from report.tables.usage import NodeUsageRow, PeriodReport, UsageRow
 
 # With less of the requests measured, what they used says too little of the whole.
 _MOSTLY_MEASURED = 0.9
@@ -21,7 +21,7 @@ class Resource(Row, frozen=True, kw_only=True):
     efficiency: float | None = None
 
 
-def present_resources(totals: Totals) -> list[Resource]:
+def snapshot_resources(totals: Totals) -> list[Resource]:
     return [
         Resource(
             name="cpu",
@@ -48,7 +48,7 @@ def present_resources(totals: Totals) -> list[Resource]:
     ]
 
 
-def period_resources(usage: PeriodUsage) -> list[Resource]:
+def period_resources(usage: PeriodReport) -> list[Resource]:
     """Use is sampled, so its hours are each namespace's requested hours times its efficiency."""
     if usage.totals is None:
         return []

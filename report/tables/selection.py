@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from operator import itemgetter
 
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.tables.columns import Cell, Table
 
 
-def filtered(table: Table, patterns: Sequence[str]) -> Table:
+def filter_table(table: Table, patterns: Sequence[str]) -> Table:
     """Keep rows that meet every pattern: `column=glob`, or text that any text cell holds. Case is ignored."""
     rows = list(table.rows)
     for pattern in patterns:
@@ -27,7 +27,7 @@ def filtered(table: Table, patterns: Sequence[str]) -> Table:
     return Table(table.columns, rows)
 
 
-def ordered(table: Table, column: str | None, *, reverse: bool) -> Table:
+def sort_table(table: Table, column: str | None, *, reverse: bool) -> Table:
     """Numbers from the largest, all else from the first. Unknown comes last either way."""
     rows = list(table.rows)
     if column is None:
@@ -43,7 +43,7 @@ def _index(table: Table, column: str) -> int:
     if column not in table.columns:
         related = [name for name in table.columns if column in name]
         choices = related or difflib.get_close_matches(column, table.columns) or table.columns
-        raise UsageError(f"There is no column {column!r}. Try {', '.join(choices)}.")
+        raise ConfigError(f"There is no column {column!r}. Try {', '.join(choices)}.")
     return table.columns.index(column)
 
 

@@ -10,7 +10,7 @@ from report.accounting.size import Size, fraction, total_of_counts
 from report.census import Census
 from report.cluster.reading import QUOTAS
 from report.scheduling.quota import quota_room
-from report.scheduling.shape import Shape
+from report.scheduling.shape import PodShape
 from report.tables.columns import Row, SizeColumns, size_columns
 from report.tables.measured import usage_cells
 from report.workloads.model import SparkEntry
@@ -83,12 +83,12 @@ def spark_rows(census: Census) -> list[SparkRow]:
     for line in census.quotas:
         quotas[line.namespace].append(line)
     unreadable = {found.namespace for found in census.unreadable if found.kind == QUOTAS}
-    measured = census.real_usage.by(lambda pod: census.attribution.claims[pod].run)
+    measured = census.real_usage.by(lambda pod: census.attribution.by_pod[pod].run)
 
     rows = []
     for entry in census.attribution.spark:
         fits, why = None, None
-        if entry.next_run and census.reading.was_read(QUOTAS):
+        if entry.next_run and census.inventory.was_read(QUOTAS):
             fits, why = _quota_fit(entry, quotas[entry.namespace])
             if fits and entry.namespace in unreadable:
                 fits, why = None, "a quota of the namespace is unreadable"
@@ -192,7 +192,7 @@ def _quota_fit(entry: SparkEntry, lines: Sequence[QuotaLine]) -> tuple[bool | No
     if (pods := _declared_pods(entry)) is None:
         return None, None
     shapes = [
-        (Shape(namespace=entry.namespace, labels=pod.labels, spec=pod.spec, size=pod.size), count)
+        (PodShape(namespace=entry.namespace, labels=pod.labels, spec=pod.spec, size=pod.size), count)
         for pod, count in pods
     ]
     room = quota_room(lines, shapes)

@@ -26,7 +26,7 @@ class TeamRow(Row, frozen=True, kw_only=True):
 def team_rows(census: Census) -> list[TeamRow]:
     members = defaultdict(list)
     for pod in census.pods:
-        if pod.state == "held" or (pod.state == "pending" and census.attribution.claims[pod].is_demand):
+        if pod.state == "held" or (pod.state == "pending" and census.attribution.by_pod[pod].is_demand):
             members[census.team_of(pod)].append(pod)
 
     rows = []

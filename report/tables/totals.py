@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from report.accounting.nodes import NodeUsage
+from report.accounting.nodes import NodeAllocation
 from report.accounting.size import fraction, total
 from report.census import Census
 from report.cluster.reading import NODES, PODS
@@ -39,16 +39,16 @@ class Totals(Row, frozen=True, kw_only=True):
 
 
 def totals_of(census: Census) -> Totals:
-    nodes_read, pods_read = census.reading.was_read(NODES), census.reading.was_read(PODS)
+    nodes_read, pods_read = census.inventory.was_read(NODES), census.inventory.was_read(PODS)
     namespaces = census.namespaces.values()
     machines = [node for node in census.nodes if not node.virtual]
     pending = size_columns(total(usage.pending for usage in namespaces) if pods_read else None)
     measured = census.real_usage.of(census.pods)
 
-    def over_machines(amount_of: Callable[[NodeUsage], int | None], *, known: bool = True) -> int | None:
+    def over_machines(amount_of: Callable[[NodeAllocation], int | None], *, known: bool = True) -> int | None:
         return _sum_of_known(map(amount_of, machines)) if nodes_read and known else None
 
-    def held_fraction(capacity_of: Callable[[NodeUsage], int | None], held: str) -> float | None:
+    def held_fraction(capacity_of: Callable[[NodeAllocation], int | None], held: str) -> float | None:
         on_capacity = sum(getattr(node.held, held) for node in machines if capacity_of(node))
         return fraction(on_capacity, over_machines(capacity_of, known=pods_read))
 
@@ -80,13 +80,13 @@ def _sum_of_known(amounts: Iterable[int | None]) -> int | None:
     return sum(known) if known or not listed else None
 
 
-def _cpu(node: NodeUsage) -> int | None:
+def _cpu(node: NodeAllocation) -> int | None:
     return node.capacity_of("cpu")
 
 
-def _memory(node: NodeUsage) -> int | None:
+def _memory(node: NodeAllocation) -> int | None:
     return node.capacity_of("memory")
 
 
-def _gpu(node: NodeUsage) -> int | None:
+def _gpu(node: NodeAllocation) -> int | None:
     return node.gpu_capacity

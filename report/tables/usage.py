@@ -210,7 +210,7 @@ class SnapshotRow(Row, frozen=True, kw_only=True):
     complete: bool
 
 
-class PeriodUsage(Struct, frozen=True, kw_only=True):
+class PeriodReport(Struct, frozen=True, kw_only=True):
     """All that a period's report shows. `totals` is unknown when no history reaches into the period."""
 
     kind: str

@@ -33,7 +33,7 @@ class WorkloadRow(Row, frozen=True, kw_only=True):
 
 
 def workload_rows(census: Census) -> list[WorkloadRow]:
-    claims = census.attribution.claims
+    claims = census.attribution.by_pod
     members = defaultdict(list)
     for pod in census.pods:
         if pod.state != "finished":

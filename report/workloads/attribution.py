@@ -5,45 +5,47 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from report.accounting.nodes import NodeUsage
+from report.accounting.nodes import NodeAllocation
 from report.accounting.pods import SizedPod
 from report.accounting.quotas import QuotaLine
 from report.accounting.size import Size, total
-from report.cluster.reading import Kind, Reading
+from report.cluster.reading import Inventory, Kind
 from report.notices import Notice
 from report.workloads import registry
-from report.workloads.manager import Manager, Scene
-from report.workloads.model import Attribution, Claim, Workload, WorkloadOptions
+from report.workloads.manager import Manager, ManagerInput
+from report.workloads.model import Attribution, PodAttribution, Workload, WorkloadOptions
 
 
 def kinds_needed(options: WorkloadOptions) -> tuple[Kind[Any], ...]:
     return tuple(dict.fromkeys(kind for manager in _enabled(options) for kind in manager.KINDS))
 
 
-def attribute(
-    reading: Reading,
+def attribute_pods(
+    inventory: Inventory,
     pods: Sequence[SizedPod],
     *,
-    nodes: Sequence[NodeUsage],
+    nodes: Sequence[NodeAllocation],
     quotas: Sequence[QuotaLine],
     options: WorkloadOptions,
 ) -> Attribution:
-    claims: dict[SizedPod, Claim] = {}
-    scene = Scene(reading=reading, pods=pods, nodes=nodes, quotas=quotas, options=options, claims=claims)
+    claims: dict[SizedPod, PodAttribution] = {}
+    scene = ManagerInput(
+        inventory=inventory, pods=pods, nodes=nodes, quotas=quotas, options=options, by_pod=claims
+    )
     parts = []
     for manager in _enabled(options):
         try:
             part = manager.examine(scene)
         except Exception as error:  # One manager's fault must not cost the snapshot.
-            part = Attribution(claims={}, degraded=True, notices=[_failure(manager, error)])
+            part = Attribution(by_pod={}, degraded=True, notices=[_failure(manager, error)])
         parts.append(part)
-        claims.update(part.claims)
+        claims.update(part.by_pod)
         if len(claims) < len(pods):
             claims.update(
-                {pod: Claim(workload=Workload("Pod", pod.name)) for pod in pods if pod not in claims}
+                {pod: PodAttribution(workload=Workload("Pod", pod.name)) for pod in pods if pod not in claims}
             )
     return Attribution(
-        claims=claims,
+        by_pod=claims,
         runs=[run for part in parts for run in part.runs],
         unlaunched=_added_intent(parts),
         intent_known=any(part.intent_known for part in parts),

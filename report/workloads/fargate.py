@@ -4,20 +4,20 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from report.accounting.nodes import NodeUsage
+from report.accounting.nodes import NodeAllocation
 from report.accounting.pod_size import pod_size
 from report.accounting.pods import SizedPod
 from report.accounting.size import Size
 from report.cluster.objects import Container, PodSpec, Resources
 from report.notices import Notice
-from report.units import count_text, some_of
+from report.units import count_text, join_names
 
 ANNOTATION = "CapacityProvisioned"
 _CAPACITY = re.compile(r"\s*([0-9]{1,4}(?:\.[0-9]{1,3})?) ?vCPU +([0-9]{1,4}(?:\.[0-9]{1,3})?) ?Gi?B\s*")
 
 
 def provisioned_sizes(
-    pods: Sequence[SizedPod], nodes: Sequence[NodeUsage]
+    pods: Sequence[SizedPod], nodes: Sequence[NodeAllocation]
 ) -> tuple[dict[SizedPod, Size], list[Notice]]:
     """A Fargate node goes with its pod, so one that is no longer listed is known by its name."""
     is_fargate = {node.name: node.virtual == "fargate" for node in nodes}
@@ -32,7 +32,7 @@ def provisioned_sizes(
     if not unknown:
         return sizes, []
     message = (
-        f"The provisioned size of {count_text(len(unknown), 'Fargate pod')} is unknown ({some_of(unknown)}): "
+        f"The provisioned size of {count_text(len(unknown), 'Fargate pod')} is unknown ({join_names(unknown)}): "
         f"the annotation {ANNOTATION} is missing or unreadable. The requests are counted as usual."
     )
     return sizes, [Notice("warning", "fargate_size_unknown", message)]

@@ -12,9 +12,9 @@ from report.cluster.objects import OwnerReference, Pod
 from report.cluster.reading import Kind
 from report.workloads.delegates import Labels, is_delegate, labels_of, origin_name
 from report.workloads.fargate import provisioned_sizes
-from report.workloads.manager import Scene, amended
-from report.workloads.model import Attribution, Claim, Workload
-from report.workloads.names import lasting_name, random_stems
+from report.workloads.manager import ManagerInput, replace_cached
+from report.workloads.model import Attribution, PodAttribution, Workload
+from report.workloads.names import random_stems, strip_run_suffix
 
 NAME = "general"
 KINDS: tuple[Kind[Any], ...] = ()
@@ -37,21 +37,21 @@ _parentage = attrgetter(
 Shorten = Callable[[str], str]  # Takes the run suffix off a name.
 
 
-def examine(scene: Scene) -> Attribution:
+def examine(scene: ManagerInput) -> Attribution:
     by_uid = {pod.pod.metadata.uid: pod.pod for pod in scene.pods if pod.pod.metadata.uid}
     kins = list(_kins(scene.pods))
     stems = random_stems((kin[0].namespace, _own_name(kin[0].pod)) for kin in kins)
-    shorten = {namespace: partial(lasting_name, random_after=found) for namespace, found in stems.items()}
-    shared: dict[Workload, Claim] = {}
-    claims: dict[SizedPod, Claim] = {}
+    shorten = {namespace: partial(strip_run_suffix, random_after=found) for namespace, found in stems.items()}
+    shared: dict[Workload, PodAttribution] = {}
+    claims: dict[SizedPod, PodAttribution] = {}
     for kin in kins:
         workload = _workload(kin[0].pod, by_uid, shorten[kin[0].namespace])
         if workload not in shared:
-            shared[workload] = Claim(workload=workload)
+            shared[workload] = PodAttribution(workload=workload)
         claims |= dict.fromkeys(kin, shared[workload])
     provisioned, notices = provisioned_sizes(scene.pods, scene.nodes)
-    claims |= {pod: amended(claims[pod], provisioned=size) for pod, size in provisioned.items()}
-    return Attribution(claims=claims, notices=notices)
+    claims |= {pod: replace_cached(claims[pod], provisioned=size) for pod, size in provisioned.items()}
+    return Attribution(by_pod=claims, notices=notices)
 
 
 def _kins(pods: Iterable[SizedPod]) -> Iterator[Sequence[SizedPod]]:

@@ -7,21 +7,21 @@ from typing import Any, Protocol
 
 from msgspec import structs
 
-from report.accounting.nodes import NodeUsage
+from report.accounting.nodes import NodeAllocation
 from report.accounting.pods import SizedPod
 from report.accounting.quotas import QuotaLine
-from report.cluster.reading import Kind, Reading
-from report.workloads.model import Attribution, Claim, WorkloadOptions
+from report.cluster.reading import Inventory, Kind
+from report.workloads.model import Attribution, PodAttribution, WorkloadOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scene:
-    reading: Reading
+class ManagerInput:
+    inventory: Inventory
     pods: Sequence[SizedPod]
-    nodes: Sequence[NodeUsage]
+    nodes: Sequence[NodeAllocation]
     quotas: Sequence[QuotaLine]
     options: WorkloadOptions
-    claims: Mapping[SizedPod, Claim]  # What the earlier managers made of each pod.
+    by_pod: Mapping[SizedPod, PodAttribution]  # What the earlier managers made of each pod.
 
 
 class Manager(Protocol):
@@ -34,11 +34,11 @@ class Manager(Protocol):
     def KINDS(self) -> tuple[Kind[Any], ...]:
         """What must be listed for it, beyond the core kinds."""
 
-    def examine(self, scene: Scene) -> Attribution:
+    def examine(self, scene: ManagerInput) -> Attribution:
         """Its own findings, with only the claims that it changes. They are dropped if it raises."""
 
 
 @lru_cache(maxsize=4096)
-def amended(claim: Claim, **changes: Any) -> Claim:
+def replace_cached(claim: PodAttribution, **changes: Any) -> PodAttribution:
     """Pods that are alike share one claim."""
     return structs.replace(claim, **changes)

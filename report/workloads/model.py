@@ -10,7 +10,7 @@ from msgspec.structs import force_setattr
 from report.accounting.pods import SizedPod
 from report.accounting.size import Size
 from report.notices import Notice
-from report.units import MAX_KEY_LENGTH, as_key
+from report.units import MAX_KEY_LENGTH, shorten_key
 from report.workloads.spark.declared import Declaration
 
 
@@ -30,7 +30,7 @@ class Workload(Struct, frozen=True, order=True, gc=False):
 
     def __post_init__(self) -> None:
         if len(self.name) > MAX_KEY_LENGTH:
-            force_setattr(self, "name", as_key(self.name))
+            force_setattr(self, "name", shorten_key(self.name))
 
 
 class RunKey(Struct, frozen=True, order=True, gc=False):
@@ -41,7 +41,7 @@ class RunKey(Struct, frozen=True, order=True, gc=False):
 
     def __post_init__(self) -> None:
         if len(self.run_id) > MAX_KEY_LENGTH:
-            force_setattr(self, "run_id", as_key(self.run_id))
+            force_setattr(self, "run_id", shorten_key(self.run_id))
 
 
 class Offload(Struct, frozen=True, gc=False):
@@ -51,7 +51,7 @@ class Offload(Struct, frozen=True, gc=False):
     size: Size
 
 
-class Claim(Struct, frozen=True, kw_only=True, gc=False):
+class PodAttribution(Struct, frozen=True, kw_only=True, gc=False):
     """Whose a pod is."""
 
     workload: Workload
@@ -130,7 +130,7 @@ class SparkEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class Attribution:
-    claims: Mapping[SizedPod, Claim]  # Exactly one for every pod, finished ones too.
+    by_pod: Mapping[SizedPod, PodAttribution]  # Exactly one for every pod, finished ones too.
     runs: Sequence[SparkRun] = ()
     # By namespace; absent means nothing. None stands for an amount that is unknown.
     unlaunched: Mapping[str, Size | None] = field(default_factory=dict)

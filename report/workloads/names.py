@@ -41,7 +41,9 @@ RANDOM_SIBLINGS = 5
 
 
 @lru_cache(maxsize=16384)
-def lasting_name(name: str, pattern: str | None = None, random_after: frozenset[str] = frozenset()) -> str:
+def strip_run_suffix(
+    name: str, pattern: str | None = None, random_after: frozenset[str] = frozenset()
+) -> str:
     """Without its run suffix. `pattern` replaces the built-in rule, and must match at the end."""
     if pattern is not None:
         suffix = re.compile(pattern)

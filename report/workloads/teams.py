@@ -8,8 +8,14 @@ from functools import lru_cache
 
 from report.accounting.periods import as_seconds
 from report.accounting.pods import SizedPod
-from report.accounting.team_corrections import UNOWNED, Correction, Subject, corrected, in_force_at
-from report.cluster.reading import NAMESPACES, Reading
+from report.accounting.team_corrections import (
+    UNOWNED,
+    DatedTeamRule,
+    Subject,
+    apply_team_rules,
+    team_rules_at,
+)
+from report.cluster.reading import NAMESPACES, Inventory
 from report.workloads.delegates import Labels, labels_of
 from report.workloads.model import Attribution, RunKey, SparkEntry
 from report.workloads.yunikorn import is_shared_id, task_group
@@ -23,12 +29,12 @@ _CONTROL_CHARACTERS = dict.fromkeys((*range(32), *range(127, 160)), " ")
 class TeamOptions:
     labels: Sequence[str] = TEAM_LABELS  # The first that is present counts.
     by_namespace: Mapping[str, str] = field(default_factory=dict)  # Names or globs.
-    corrections: Sequence[Correction] = ()
+    corrections: Sequence[DatedTeamRule] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Teams:
-    """The `labelled` team is what history stores. What is shown has been `corrected`."""
+    """The `labelled` team is what history stores. What is shown has been `apply_team_rules`."""
 
     options: TeamOptions
     namespaces: Mapping[str, str | None]  # What each listed one says of itself.
@@ -55,7 +61,7 @@ class Teams:
         return self.roles.get((run, "driver")) or self.roles.get((run, "executor"))
 
     def corrected(self, team: str, namespace: str, workload: str = "") -> str:
-        return corrected(self.in_force, team, namespace, workload)
+        return apply_team_rules(self.in_force, team, namespace, workload)
 
     def of_entry(self, entry: SparkEntry) -> str:
         declared = _declared_teams(entry, self.options.labels)
@@ -73,7 +79,7 @@ class Teams:
         return replace(self, namespaces={**namespaces, **self.namespaces})
 
 
-def assign_teams(reading: Reading, attribution: Attribution, options: TeamOptions) -> Teams:
+def assign_teams(inventory: Inventory, attribution: Attribution, options: TeamOptions) -> Teams:
     roles: dict[tuple[RunKey, str | None], str] = {
         (entry.run.key, role): team
         for entry in attribution.spark
@@ -81,7 +87,7 @@ def assign_teams(reading: Reading, attribution: Attribution, options: TeamOption
         for role, team in _declared_teams(entry, options.labels).items()
     }
     own = {}
-    for pod, claim in attribution.claims.items():
+    for pod, claim in attribution.by_pod.items():
         if team := team_in(labels_of(pod.pod), options.labels):
             own[pod] = team
             if claim.run:
@@ -91,11 +97,11 @@ def assign_teams(reading: Reading, attribution: Attribution, options: TeamOption
         namespaces={
             found.name: team_in(found.labels.get, options.labels)
             or team_in(found.annotations.get, options.labels)
-            for found in (namespace.metadata for namespace in reading.items(NAMESPACES))
+            for found in (namespace.metadata for namespace in inventory.items(NAMESPACES))
         },
         roles=roles,
         pods=_placeholder_teams(attribution, roles, own) | own,
-        in_force=in_force_at(options.corrections, as_seconds(reading.taken_at)),
+        in_force=team_rules_at(options.corrections, as_seconds(inventory.taken_at)),
     )
 
 
@@ -110,12 +116,12 @@ def _placeholder_teams(
     attribution: Attribution, roles: Mapping[tuple[RunKey, str | None], str], own: Mapping[SizedPod, str]
 ) -> dict[SizedPod, str]:
     """A placeholder holds room for its task group's pods. Until one of them tells, the rest of the gang does."""
-    placeholders = [(pod, claim) for pod, claim in attribution.claims.items() if claim.placeholder]
+    placeholders = [(pod, claim) for pod, claim in attribution.by_pod.items() if claim.placeholder]
     if not placeholders:
         return {}
     gangs: dict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)  # Teams by task group.
     by_uid = {}
-    for pod, claim in attribution.claims.items():
+    for pod, claim in attribution.by_pod.items():
         if claim.queue_application and not claim.placeholder and (team := own.get(pod)):
             by_uid[pod.pod.metadata.uid] = team
             if not is_shared_id(claim.queue_application):

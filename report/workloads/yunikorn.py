@@ -14,9 +14,9 @@ from report.accounting.pods import SizedPod
 from report.cluster.objects import Pod
 from report.cluster.reading import Kind
 from report.workloads.delegates import labels_of
-from report.workloads.manager import Scene, amended
+from report.workloads.manager import ManagerInput, replace_cached
 from report.workloads.model import Attribution, Workload
-from report.workloads.names import lasting_name
+from report.workloads.names import strip_run_suffix
 
 NAME = "yunikorn"
 KINDS: tuple[Kind[Any], ...] = ()
@@ -30,7 +30,7 @@ class _UserInfo(msgspec.Struct):
     user: str = ""
 
 
-def examine(scene: Scene) -> Attribution:
+def examine(scene: ManagerInput) -> Attribution:
     applications = {pod: found for pod in scene.pods if (found := application_id(pod.pod))}
     queues: dict[tuple[str, str], str] = {}
     workloads: dict[tuple[str, str], Workload] = {}
@@ -40,20 +40,20 @@ def examine(scene: Scene) -> Attribution:
         if queue := _queue(pod.pod):
             queues.setdefault((pod.namespace, application), queue)
         if not is_placeholder(pod.pod):
-            workloads.setdefault((pod.namespace, application), scene.claims[pod].workload)
+            workloads.setdefault((pod.namespace, application), scene.by_pod[pod].workload)
 
     by_uid = {pod.pod.metadata.uid: pod for pod in applications if pod.pod.metadata.uid}
     repeats = repeated_demand(applications)
     claims = {}
     for pod, application in applications.items():
-        claim, placeholder = scene.claims[pod], is_placeholder(pod.pod)
+        claim, placeholder = scene.by_pod[pod], is_placeholder(pod.pod)
         workload = claim.workload
         if placeholder and claim.role is None:
             # It holds room for the gang's real pods, so it is theirs. The pod that asked for it owns it.
             owners = (by_uid[owner.uid] for owner in pod.pod.metadata.owner_references if owner.uid in by_uid)
-            known = next((scene.claims[owner].workload for owner in owners), None)
+            known = next((scene.by_pod[owner].workload for owner in owners), None)
             workload = known or workloads.get((pod.namespace, application)) or _unowned(workload, application)
-        claims[pod] = amended(
+        claims[pod] = replace_cached(
             claim,
             workload=workload,
             # A queue belongs to the application, so a pod that names none is in that of its fellows.
@@ -63,7 +63,7 @@ def examine(scene: Scene) -> Attribution:
             placeholder=placeholder,
             is_demand=claim.is_demand and pod not in repeats,
         )
-    return Attribution(claims=claims)
+    return Attribution(by_pod=claims)
 
 
 def repeated_demand(pods: Iterable[SizedPod]) -> set[SizedPod]:
@@ -154,4 +154,4 @@ def _user_in(info: str) -> str:
 
 def _unowned(workload: Workload, application: str) -> Workload:
     """A placeholder's own name is random, and would make a workload of each one."""
-    return Workload("Placeholder", lasting_name(application)) if workload.kind == "Pod" else workload
+    return Workload("Placeholder", strip_run_suffix(application)) if workload.kind == "Pod" else workload

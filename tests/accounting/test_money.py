@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from report.accounting.money import GRAINS_PER_CENT, apportion, grains, nearest_cent
+from report.accounting.money import MICROCENTS_PER_CENT, apportion, nearest_cent, to_microcents
 
 AMOUNTS = st.dictionaries(st.integers(), st.integers(0, 10**15), min_size=1)
 
@@ -13,7 +13,8 @@ def test_rounded_parts_add_up_and_each_is_within_a_cent(amounts):
 
     assert sum(cents.values()) == total
     assert all(
-        abs(cents[key] * GRAINS_PER_CENT - amount) < GRAINS_PER_CENT for key, amount in amounts.items()
+        abs(cents[key] * MICROCENTS_PER_CENT - amount) < MICROCENTS_PER_CENT
+        for key, amount in amounts.items()
     )
 
 
@@ -26,7 +27,12 @@ def test_any_total_is_shared_out_whole(amounts, total):
 
 
 def test_the_largest_remainder_goes_up_and_then_the_first():
-    amounts = {"a": grains(0.333), "b": grains(0.333), "c": grains(0.334), "d": grains(0.008)}
+    amounts = {
+        "a": to_microcents(0.333),
+        "b": to_microcents(0.333),
+        "c": to_microcents(0.334),
+        "d": to_microcents(0.008),
+    }
 
     assert apportion(101, amounts) == {"a": 33, "b": 33, "c": 34, "d": 1}
-    assert apportion(1, {"a": grains(0.005), "b": grains(0.005)}) == {"a": 1, "b": 0}
+    assert apportion(1, {"a": to_microcents(0.005), "b": to_microcents(0.005)}) == {"a": 1, "b": 0}

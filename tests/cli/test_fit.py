@@ -5,7 +5,7 @@ import typer
 import yaml
 
 from report.cli.fit import fit
-from report.errors import UsageError
+from report.errors import ConfigError
 from tests.scheduling.scenes import CLAIM, host, waiting
 from tests.support.builders import container, listing, pod, quota
 from tests.support.readings import case
@@ -181,5 +181,5 @@ MISTAKES = {
 
 @pytest.mark.parametrize(("document", "words"), MISTAKES.values(), ids=MISTAKES)
 def test_a_mistake_in_the_manifest_is_named(ask, document, words):
-    with pytest.raises(UsageError, match=words):
+    with pytest.raises(ConfigError, match=words):
         ask(document)

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from report.cluster.access import Access
-from report.cluster.connection import Connection
-from report.cluster.live import read_with
+from report.cluster.access import ClusterAccess
+from report.cluster.connection import ApiClient
+from report.cluster.live import list_cluster
 from report.cluster.reading import NODES, PODS
-from report.errors import ClusterError, UsageError
+from report.errors import ClusterError, ConfigError
 from tests.servers.aws import ACCOUNT, is_signed_for, url_in
 from tests.support.builders import node
 from tests.support.rbac import apply_shipped_role
@@ -19,8 +19,8 @@ ROLE = f"arn:aws:iam::{ACCOUNT}:role/reader"
 
 
 def nodes_of(**access):
-    reading = read_with(Access(**access).credentials(), [NODES, PODS])
-    return reading.default_name, [found.metadata.name for found in reading.items(NODES)]
+    inventory = list_cluster(ClusterAccess(**access).credentials(), [NODES, PODS])
+    return inventory.default_name, [found.metadata.name for found in inventory.items(NODES)]
 
 
 @pytest.fixture
@@ -45,12 +45,12 @@ def test_with_a_role_and_a_region_the_token_is_the_roles(eks, aws, apiserver):
 
 
 def test_a_token_is_renewed_before_it_expires(eks):
-    credentials = Access(eks_cluster="prod", eks_role=ROLE).credentials()
+    credentials = ClusterAccess(eks_cluster="prod", eks_role=ROLE).credentials()
     assert credentials.renew_after < 14 * 60
     for renew_after, tokens in ((credentials.renew_after, 1), (0, 2)):
         eks.tokens.clear()
         with closing(
-            Connection(replace(credentials, renew_after=renew_after), timeout=30, deadline=None)
+            ApiClient(replace(credentials, renew_after=renew_after), timeout=30, deadline=None)
         ) as api:
             api.get("/api", json.loads)
             api.get("/api", json.loads)
@@ -77,12 +77,12 @@ def test_a_kubeconfig_that_is_given_beats_eks(apiserver):
 def test_a_kubeconfig_in_a_secret_is_read_again_when_its_token_is_refused(aws, apiserver):
     apiserver.create(node())
     aws.secret("kubeconfig", apiserver.write_kubeconfig({"token": "rotated-away"}).read_text())
-    credentials = Access(kubeconfig_secret="kubeconfig").credentials()
+    credentials = ClusterAccess(kubeconfig_secret="kubeconfig").credentials()
     with pytest.raises(ClusterError, match="Renew them in the secret kubeconfig"):
         nodes_of(kubeconfig_secret="kubeconfig")
 
     aws.replace_secret("kubeconfig", apiserver.kubectl("config", "view", "--flatten", "--minify"))
-    assert len(read_with(credentials, [NODES]).items(NODES)) == 1
+    assert len(list_cluster(credentials, [NODES]).items(NODES)) == 1
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_a_kubeconfig_in_a_secret_is_read_again_when_its_token_is_refused(aws, a
 )
 def test_a_secret_that_is_no_plain_kubeconfig_is_refused_unquoted(aws, control_plane, user, words):
     aws.secret("kubeconfig", control_plane.write_kubeconfig(user).read_text() if user else "token: [hunter2")
-    with pytest.raises(UsageError, match=words) as refused:
+    with pytest.raises(ConfigError, match=words) as refused:
         nodes_of(kubeconfig_secret="kubeconfig")
     assert "hunter2" not in str(refused.value)
 

@@ -13,7 +13,7 @@ from report.cluster import dump_text, dumps
 from report.cluster.dumps import read_dumps
 from report.cluster.limits import MIB
 from report.cluster.reading import CORE_KINDS, PODS
-from report.errors import DumpError, UsageError
+from report.errors import ConfigError, DumpError
 from tests.support.builders import T0, listing, node, pod
 
 CLUSTER = listing([node(), pod("a", requests={"cpu": 1.5}, started=T0), pod("b")])
@@ -140,7 +140,7 @@ def test_a_list_is_never_held_whole(tmp_path, opening):
 
 
 def test_a_wrong_path_is_a_usage_error_and_a_folder_needs_a_dump(tmp_path):
-    with pytest.raises(UsageError, match="absent: there is no such file"):
+    with pytest.raises(ConfigError, match="absent: there is no such file"):
         read(tmp_path / "absent")
     with pytest.raises(DumpError, match="the folder has no"):
         read(tmp_path)

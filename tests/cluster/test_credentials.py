@@ -17,16 +17,16 @@ from kubernetes.config import incluster_config
 from report.cluster.credentials import find_credentials
 from report.cluster.live import read_cluster
 from report.cluster.reading import NODES, PODS
-from report.errors import ClusterError, UsageError
+from report.errors import ClusterError, ConfigError
 from tests.servers.processes import program
 
 SECRET = "hunter2"
 
 
 def read(kubeconfig=None, context=None, **options):
-    reading = read_cluster([NODES, PODS], kubeconfig=kubeconfig, context=context, **options)
-    assert reading.is_whole(PODS)
-    return reading
+    inventory = read_cluster([NODES, PODS], kubeconfig=kubeconfig, context=context, **options)
+    assert inventory.is_whole(PODS)
+    return inventory
 
 
 def refusal(error_type, kubeconfig=None, context=None, **options):
@@ -79,13 +79,13 @@ def test_kubeconfig_files_are_merged_and_the_first_current_context_wins(control_
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, paths)))
     assert read().default_name == "first"
     assert read(context="second").default_name == "second"
-    assert "one of: first, second" in refusal(UsageError, context="third")
+    assert "one of: first, second" in refusal(ConfigError, context="third")
 
 
 def test_with_nothing_set_the_home_folders_kubeconfig_is_read(control_plane, monkeypatch, tmp_path):
     monkeypatch.delenv("KUBECONFIG")
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert "No cluster to read" in refusal(UsageError)
+    assert "No cluster to read" in refusal(ConfigError)
     (tmp_path / ".kube").mkdir()
     (tmp_path / ".kube/config").write_text(control_plane.kubeconfig.read_text())
     assert read().default_name == "test"
@@ -99,8 +99,8 @@ def test_in_a_pod_the_service_account_is_used(control_plane, monkeypatch, tmp_pa
     assert "automountServiceAccountToken" in refusal(ClusterError)
     (tmp_path / "token").write_text(control_plane.token)
     assert read().default_name == "default"
-    assert "No cluster to read" in refusal(UsageError, context="another-cluster")
-    assert "does not exist" in refusal(UsageError, tmp_path / "absent")
+    assert "No cluster to read" in refusal(ConfigError, context="another-cluster")
+    assert "does not exist" in refusal(ConfigError, tmp_path / "absent")
 
 
 CONTEXT = "current-context: a\ncontexts: [{name: a, context: {cluster: a, user: a}}]\n"
@@ -127,7 +127,7 @@ CLUSTER = "clusters: [{name: a, cluster: {server: 'https://127.0.0.1:1'}}]\n"
 )
 def test_a_broken_kubeconfig_is_a_usage_error_that_quotes_none_of_it(tmp_path, content, said):
     (tmp_path / "config").write_text(content)
-    assert said in refusal(UsageError, tmp_path / "config")
+    assert said in refusal(ConfigError, tmp_path / "config")
 
 
 def test_a_plugin_runs_for_each_reading_and_once_more_after_a_401(control_plane):
@@ -202,7 +202,7 @@ def test_a_plugin_that_hangs_is_stopped(control_plane):
 
 def test_a_kubeconfig_in_utf16_says_so(tmp_path):
     (tmp_path / "config").write_bytes("apiVersion: v1".encode("utf-16"))
-    with pytest.raises(UsageError, match="not saved as UTF-8"):
+    with pytest.raises(ConfigError, match="not saved as UTF-8"):
         find_credentials(tmp_path / "config", None)
 
 

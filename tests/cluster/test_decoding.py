@@ -8,9 +8,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from report.cluster.decoding import convert_object, decode_object
-from report.cluster.objects import Present, Volume
+from report.cluster.objects import Marker, Volume
 from report.cluster.reading import NODES, PODS, Unreadable
-from report.cluster.sharing import SharedParts
+from report.cluster.sharing import Interner
 from tests.support.builders import T0, node, pod
 from tests.support.readings import case
 
@@ -98,7 +98,7 @@ def test_sharing_parts_changes_no_pod():
     plain, shared = (
         [convert_object(item, PODS) for item in items if item["kind"] == "Pod"] for _ in range(2)
     )
-    parts = SharedParts()
+    parts = Interner()
     for item in shared:
         parts.share(item)
     assert shared == plain
@@ -134,4 +134,4 @@ def test_a_pod_keeps_only_the_conditions_and_volumes_that_count():
     found = decoded({"metadata": {"name": "a"}, "spec": {"volumes": volumes}, "status": status})
 
     assert [each.type for each in found.status.conditions] == ["PodScheduled", "Ready", "DisruptionTarget"]
-    assert found.spec.volumes == (Volume(persistent_volume_claim=Present()),)
+    assert found.spec.volumes == (Volume(persistent_volume_claim=Marker()),)

@@ -66,9 +66,9 @@ ENCODINGS = {
 }
 
 
-def nodes_and_pods(reading):
-    assert not reading.unreadable
-    return [reading.items(NODES), reading.items(PODS)]
+def nodes_and_pods(inventory):
+    assert not inventory.unreadable
+    return [inventory.items(NODES), inventory.items(PODS)]
 
 
 def read(path):

@@ -25,8 +25,8 @@ def read(tmp_path):
     return read_files
 
 
-def wholeness(reading):
-    return {kind: found.whole for kind, found in reading.listings.items()}
+def wholeness(inventory):
+    return {kind: found.whole for kind, found in inventory.listings.items()}
 
 
 def pod_list(items, **metadata):
@@ -34,9 +34,9 @@ def pod_list(items, **metadata):
 
 
 def test_a_kind_that_the_dump_lacks_is_unread_with_one_note(read):
-    reading = read(pod("a"))
-    assert wholeness(reading) == {PODS: False}
-    [notice] = reading.notices
+    inventory = read(pod("a"))
+    assert wholeness(inventory) == {PODS: False}
+    [notice] = inventory.notices
     assert notice.level == "note"
     assert "namespaces, nodes, resourcequotas, widgets.toys.example" in notice.message
 
@@ -52,28 +52,28 @@ def test_an_empty_list_alone_is_an_empty_cluster(read):
 
 
 def test_complete_vouches_for_nodes_and_pods_even_if_there_are_none_and_for_nothing_else(read):
-    reading = read(listing([namespace("a"), quota("q", hard={}), widget("w")]), complete=True)
-    assert wholeness(reading) == {kind: kind in (NODES, PODS) for kind in KINDS}
+    inventory = read(listing([namespace("a"), quota("q", hard={}), widget("w")]), complete=True)
+    assert wholeness(inventory) == {kind: kind in (NODES, PODS) for kind in KINDS}
 
 
 def test_a_page_with_a_continue_token_is_never_whole(read):
-    reading = read(node(), pod_list([pod("a")], **{"continue": "more"}), complete=True)
-    assert wholeness(reading) == {NODES: True, PODS: False}
-    assert (reading.notices[0].level, reading.notices[0].code) == ("missing", "cut_off_list")
-    assert "1.json" in reading.notices[0].message
+    inventory = read(node(), pod_list([pod("a")], **{"continue": "more"}), complete=True)
+    assert wholeness(inventory) == {NODES: True, PODS: False}
+    assert (inventory.notices[0].level, inventory.notices[0].code) == ("missing", "cut_off_list")
+    assert "1.json" in inventory.notices[0].message
 
 
 def test_an_object_without_a_kind_could_be_any_pod_so_nothing_is_whole(read):
-    reading = read(listing([node(), pod("a"), {"metadata": {"name": "b"}}]), complete=True)
-    assert wholeness(reading) == {NODES: False, PODS: False}
-    assert reading.notices[0].level == "missing"
-    assert "0.json, line 1" in reading.notices[0].message
+    inventory = read(listing([node(), pod("a"), {"metadata": {"name": "b"}}]), complete=True)
+    assert wholeness(inventory) == {NODES: False, PODS: False}
+    assert inventory.notices[0].level == "missing"
+    assert "0.json, line 1" in inventory.notices[0].message
 
 
 def test_an_unreadable_object_leaves_the_rest_whole(read):
-    reading = read(pod_list([pod("a", spec={"priority": []}), {}, 5, pod("b")]), complete=True)
-    assert (names(reading, PODS), reading.is_whole(PODS)) == (["b"], True)
-    assert [found.uid for found in reading.unreadable] == ["uid-default-a", "", ""]
+    inventory = read(pod_list([pod("a", spec={"priority": []}), {}, 5, pod("b")]), complete=True)
+    assert (names(inventory, PODS), inventory.is_whole(PODS)) == (["b"], True)
+    assert [found.uid for found in inventory.unreadable] == ["uid-default-a", "", ""]
 
 
 def test_unknown_kinds_and_same_named_kinds_of_other_groups_are_ignored(read):
@@ -83,8 +83,12 @@ def test_unknown_kinds_and_same_named_kinds_of_other_groups_are_ignored(read):
         {"apiVersion": "other.example/v1", "kind": "AccessList", "metadata": {"name": "a"}},
         {"apiVersion": "v1", "kind": "Secret", "metadata": 5},
     ]
-    reading = read(listing([*others, widget("ours")]))
-    assert (list(reading.listings), names(reading, WIDGETS), reading.unreadable) == ([WIDGETS], ["ours"], [])
+    inventory = read(listing([*others, widget("ours")]))
+    assert (list(inventory.listings), names(inventory, WIDGETS), inventory.unreadable) == (
+        [WIDGETS],
+        ["ours"],
+        [],
+    )
 
 
 def test_a_custom_object_in_an_unknown_version_is_unreadable(read):
@@ -98,9 +102,9 @@ def test_of_two_copies_the_newer_counts(read, order):
         metadata = {"resourceVersion": version}
         return listing([pod("a", phase=phase, metadata=metadata), node(metadata=metadata | {"uid": uid})])
 
-    reading = read(*[copies("9", "Running", "old"), copies("10", "Succeeded", "new")][::order])
-    assert [found.status.phase for found in reading.items(PODS)] == ["Succeeded"]
-    assert [found.metadata.uid for found in reading.items(NODES)] == ["new"]
+    inventory = read(*[copies("9", "Running", "old"), copies("10", "Succeeded", "new")][::order])
+    assert [found.status.phase for found in inventory.items(PODS)] == ["Succeeded"]
+    assert [found.metadata.uid for found in inventory.items(NODES)] == ["new"]
 
 
 @pytest.mark.parametrize(
@@ -112,8 +116,8 @@ def test_pods_of_one_name_are_told_apart_by_uid(read, uids, count):
 
 def test_one_name_in_two_namespaces_is_two_objects(read):
     pods = [pod("a", namespace=name, metadata={"uid": ""}) for name in "xy"]
-    reading = read(listing([*pods, *(quota("q", hard={}, namespace=name) for name in "xy")]))
-    assert (names(reading, PODS), names(reading, QUOTAS)) == (["a", "a"], ["q", "q"])
+    inventory = read(listing([*pods, *(quota("q", hard={}, namespace=name) for name in "xy")]))
+    assert (names(inventory, PODS), names(inventory, QUOTAS)) == (["a", "a"], ["q", "q"])
 
 
 def test_the_time_is_the_newest_files_in_whole_seconds(tmp_path):

@@ -62,9 +62,9 @@ def read(proxy, kinds=(NODES, PODS, QUOTAS), **options):
     return read_cluster(kinds, kubeconfig=proxy.kubeconfig, context=None, **options)
 
 
-def why_pods_are_unread(reading):
-    assert list(reading.listings) == [NODES, QUOTAS]
-    [notice] = reading.notices
+def why_pods_are_unread(inventory):
+    assert list(inventory.listings) == [NODES, QUOTAS]
+    [notice] = inventory.notices
     assert notice.level == "missing"
     assert notice.message.startswith("Could not read pods: ")
     return notice.message
@@ -73,8 +73,8 @@ def why_pods_are_unread(reading):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_passing_fault_loses_nothing_and_a_lasting_one_leaves_no_half_list(proxy, fault):
     proxy.spoil(LATER_PAGE, FAULTS[fault], times=2)
-    reading = read(proxy)
-    assert (names(reading, PODS), reading.notices) == (ALL_PODS, [])
+    inventory = read(proxy)
+    assert (names(inventory, PODS), inventory.notices) == (ALL_PODS, [])
 
     proxy.spoil(LATER_PAGE, FAULTS[fault])
     why_pods_are_unread(read(proxy))
@@ -107,9 +107,9 @@ def test_a_server_that_never_answers_is_not_asked_for_each_kind(proxy):
 
 def test_kinds_not_read_by_the_deadline_are_missing(proxy):
     proxy.spoil("/pods", silent)
-    reading = read(proxy, timeout=3600, deadline=time.monotonic() + 1.5)
-    assert list(reading.listings) == [NODES]
-    assert "the time for reading ran out" in reading.notices[-1].message
+    inventory = read(proxy, timeout=3600, deadline=time.monotonic() + 1.5)
+    assert list(inventory.listings) == [NODES]
+    assert "the time for reading ran out" in inventory.notices[-1].message
 
 
 def test_an_expired_list_starts_again_and_never_mixes_two_moments(proxy, apiserver):
@@ -151,8 +151,8 @@ def test_the_time_is_the_servers_at_the_first_pod_page(proxy):
 
 def test_null_items_are_an_empty_list(proxy):
     proxy.spoil("/pods", rewritten(lambda _: b'{"kind": "PodList", "metadata": null, "items": null}'))
-    reading = read(proxy)
-    assert (reading.items(PODS), reading.is_whole(PODS)) == ([], True)
+    inventory = read(proxy)
+    assert (inventory.items(PODS), inventory.is_whole(PODS)) == ([], True)
 
 
 @pytest.mark.parametrize("spoilt", [rb"\ud800", rb"\u0000", b"\xff"])
@@ -164,9 +164,9 @@ def test_text_that_cannot_be_stored_costs_no_pod(proxy, spoilt):
 @pytest.mark.parametrize("code", [401, 403, 503])
 def test_failed_discovery_is_not_taken_for_not_installed(proxy, code):
     proxy.spoil(f"/apis/{WIDGETS.group}", status(code))
-    reading = read(proxy, [PODS, WIDGETS])
-    assert list(reading.listings) == [PODS]
-    assert [notice.level for notice in reading.notices] == ["missing"]
+    inventory = read(proxy, [PODS, WIDGETS])
+    assert list(inventory.listings) == [PODS]
+    assert [notice.level for notice in inventory.notices] == ["missing"]
 
 
 def test_a_token_rotated_in_mid_list_is_read_again(proxy, apiserver, tmp_path):
@@ -255,8 +255,8 @@ def test_pods_are_asked_for_while_the_nodes_come(proxy):
         exchange.pass_on()
 
     proxy.spoil("/nodes", wait_for_pods)
-    reading = read(proxy, [NAMESPACES, NODES, PODS])
-    assert (names(reading, PODS), reading.notices) == (ALL_PODS, [])
+    inventory = read(proxy, [NAMESPACES, NODES, PODS])
+    assert (names(inventory, PODS), inventory.notices) == (ALL_PODS, [])
     assert sum("/pods" in path for path in proxy.paths) == 2
 
 

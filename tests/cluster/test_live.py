@@ -31,18 +31,18 @@ def test_list_is_the_only_verb_needed_and_finished_pods_are_read_too(apiserver):
     for item in (node(), running, pod("done", finished=T0), quota("q", hard={"pods": "5"})):
         apiserver.create(item)
 
-    reading = read(apiserver.service_account_kubeconfig(may_list(*(kind.plural for kind in CORE_KINDS))))
+    inventory = read(apiserver.service_account_kubeconfig(may_list(*(kind.plural for kind in CORE_KINDS))))
 
-    assert [names(reading, kind) for kind in (NODES, PODS, QUOTAS)] == [
+    assert [names(inventory, kind) for kind in (NODES, PODS, QUOTAS)] == [
         ["node-a"],
         ["done", "running"],
         ["q"],
     ]
-    assert reading.items(PODS)[1].spec.containers[0].resources.requests == {"cpu": "500m"}
-    assert all(map(reading.is_whole, CORE_KINDS))
-    assert (reading.notices, reading.unreadable, reading.default_name) == ([], [], "test")
-    assert reading.cluster_uid == apiserver.get("/api/v1/namespaces/kube-system")["metadata"]["uid"]
-    assert abs(reading.taken_at - datetime.now(UTC)) < timedelta(minutes=1)
+    assert inventory.items(PODS)[1].spec.containers[0].resources.requests == {"cpu": "500m"}
+    assert all(map(inventory.is_whole, CORE_KINDS))
+    assert (inventory.notices, inventory.unreadable, inventory.default_name) == ([], [], "test")
+    assert inventory.cluster_uid == apiserver.get("/api/v1/namespaces/kube-system")["metadata"]["uid"]
+    assert abs(inventory.taken_at - datetime.now(UTC)) < timedelta(minutes=1)
 
 
 def test_the_documented_role_may_list_every_kind_that_is_read():
@@ -53,8 +53,8 @@ def test_the_documented_role_may_list_every_kind_that_is_read():
 
 
 def test_an_empty_cluster_has_whole_empty_lists(apiserver):
-    reading = read(apiserver.kubeconfig)
-    assert [(reading.items(kind), reading.is_whole(kind)) for kind in (NODES, PODS)] == [([], True)] * 2
+    inventory = read(apiserver.kubeconfig)
+    assert [(inventory.items(kind), inventory.is_whole(kind)) for kind in (NODES, PODS)] == [([], True)] * 2
 
 
 def test_each_kind_is_one_paged_list_in_gzip(apiserver, monkeypatch):
@@ -64,9 +64,9 @@ def test_each_kind_is_one_paged_list_in_gzip(apiserver, monkeypatch):
     progress = []
 
     with faulty_proxy(apiserver) as proxy:
-        reading = read(proxy.kubeconfig, [NODES, PODS], progress=lambda *told: progress.append(told))
+        inventory = read(proxy.kubeconfig, [NODES, PODS], progress=lambda *told: progress.append(told))
 
-    assert names(reading, PODS) == [f"pod-{number}" for number in range(5)]
+    assert names(inventory, PODS) == [f"pod-{number}" for number in range(5)]
     assert [path.partition("?")[0] for path in proxy.paths] == ["/api/v1/nodes", *["/api/v1/pods"] * 3]
     assert proxy.encodings == [None, "gzip", "gzip", None]
     assert progress == [("nodes", 0), ("nodes", 0), ("pods", 0), ("pods", 2), ("pods", 4), ("pods", 5)]
@@ -79,10 +79,10 @@ def test_a_forbidden_kind_is_unread_and_the_notice_names_verb_and_resource(apise
         allowed = [kind for kind in kinds if kind is not forbidden]
         kubeconfig = apiserver.service_account_kubeconfig(may_list(*(kind.plural for kind in allowed)))
 
-        reading = read(kubeconfig, kinds)
+        inventory = read(kubeconfig, kinds)
 
-        assert list(reading.listings) == allowed
-        [notice] = reading.notices
+        assert list(inventory.listings) == allowed
+        [notice] = inventory.notices
         assert (notice.level, notice.code) == ("missing", "forbidden")
         assert f"Grant the verb list on {forbidden.resource} in a ClusterRole" in notice.message
 
@@ -99,10 +99,12 @@ def test_a_group_that_is_not_installed_is_empty_with_one_note(apiserver):
     apiserver.install_crd("other.example", "Widget", "widgets")
     apiserver.create(widget("of-another-operator", api_version="other.example/v1"))
 
-    reading = read(apiserver.kubeconfig, [PODS, WIDGETS, GADGETS])
+    inventory = read(apiserver.kubeconfig, [PODS, WIDGETS, GADGETS])
 
-    assert [(reading.items(kind), reading.is_whole(kind)) for kind in (WIDGETS, GADGETS)] == [([], True)] * 2
-    assert [(notice.level, notice.code) for notice in reading.notices] == [("note", "not_installed")]
+    assert [(inventory.items(kind), inventory.is_whole(kind)) for kind in (WIDGETS, GADGETS)] == [
+        ([], True)
+    ] * 2
+    assert [(notice.level, notice.code) for notice in inventory.notices] == [("note", "not_installed")]
 
 
 def test_discovery_finds_the_served_version_and_one_bad_object_costs_only_itself(apiserver):
@@ -112,9 +114,9 @@ def test_discovery_finds_the_served_version_and_one_bad_object_costs_only_itself
     apiserver.create(good)
     bad = apiserver.create(widget("bad", api_version=version, size="hunter2"))
 
-    reading = read(apiserver.kubeconfig, [PODS, WIDGETS, GADGETS])
+    inventory = read(apiserver.kubeconfig, [PODS, WIDGETS, GADGETS])
 
-    [found], [unreadable] = reading.items(WIDGETS), reading.unreadable
+    [found], [unreadable] = inventory.items(WIDGETS), inventory.unreadable
     assert (found.spec.size, found.spec.due, found.spec.note) == (2, T0, "a\ufffdb")
     assert (unreadable.name, unreadable.namespace, unreadable.uid) == (
         "bad",
@@ -123,18 +125,18 @@ def test_discovery_finds_the_served_version_and_one_bad_object_costs_only_itself
     )
     assert "spec.size" in unreadable.cause
     assert "hunter2" not in unreadable.cause
-    assert reading.is_whole(WIDGETS)
-    assert reading.is_whole(GADGETS)
-    assert reading.notices == []
+    assert inventory.is_whole(WIDGETS)
+    assert inventory.is_whole(GADGETS)
+    assert inventory.notices == []
 
 
 def test_a_kind_served_only_in_an_unknown_version_is_unread_not_empty(apiserver):
     apiserver.install_crd(WIDGETS.group, "Widget", "widgets", ["v9"])
 
-    reading = read(apiserver.kubeconfig, [PODS, WIDGETS])
+    inventory = read(apiserver.kubeconfig, [PODS, WIDGETS])
 
-    assert not reading.was_read(WIDGETS)
-    [notice] = reading.notices
+    assert not inventory.was_read(WIDGETS)
+    [notice] = inventory.notices
     assert notice.level == "missing"
     assert "served as v9" in notice.message
 

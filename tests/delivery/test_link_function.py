@@ -10,7 +10,7 @@ import urllib3
 
 import handler
 from report.delivery import link_function
-from report.delivery.storage import storage_at
+from report.delivery.storage import open_storage
 from report.delivery.tokens import signed_folder
 from tests.support.mail import WEEK, configure
 
@@ -32,7 +32,7 @@ def deployed(s3, aws, monkeypatch, capsys):
     output = f"s3://{s3.bucket}/reports"
     configure(monkeypatch, output=output, link_secret=aws.secret("links", KEY))
     for folder in (WEEK, "week/2026-03-09", "latest"):
-        storage_at(output).publish(
+        open_storage(output).publish(
             folder, [("index.html", PAGE), ("usage.csv", TABLE), ("teams/a é.csv", TABLE)]
         )
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from report.configuration import load_settings
-from report.delivery.mailer import mailer_for, post
-from report.delivery.message import Letter
+from report.delivery.mailer import mailer_for, send_batched
+from report.delivery.message import Email
 from report.errors import DeliveryError
 from tests.servers.processes import free_ports
 from tests.servers.serving import serving
@@ -14,7 +14,7 @@ from tests.servers.smtp import PASSWORD, running_relay
 from tests.support.builders import T0
 from tests.support.mail import FINANCE, LEAD, SENDER, attachments_of, text_of
 
-LETTER = Letter(
+LETTER = Email(
     sender=SENDER,
     subject="Usage",
     text="One\n.\nTwo é",
@@ -31,7 +31,7 @@ def mailer(**settings):
 
 
 def send(recipients=(LEAD,), **settings):
-    return dict(post(mailer(**settings), LETTER, recipients))
+    return dict(send_batched(mailer(**settings), LETTER, recipients))
 
 
 @pytest.mark.parametrize("tls", ["starttls", "tls", "none"])
@@ -90,7 +90,7 @@ def test_the_password_may_be_a_secret_and_need_not_be_ascii(relay, aws):
 def test_when_the_relay_hangs_up_half_way_nobody_counts_as_reached(relay):
     relay.replies[FINANCE] = "421 Closing"
     refusals = send([LEAD, FINANCE, MANY[0]], **relay.settings)
-    assert [refusal.for_good for refusal in refusals.values()] == [False] * 3
+    assert [refusal.permanent for refusal in refusals.values()] == [False] * 3
 
 
 def test_ses_gets_a_list_of_more_than_50_in_parts(aws):

@@ -58,7 +58,7 @@ def test_s3_failing_half_way_through_a_publish(command, s3, s3_wire, monkeypatch
         files = published(output, s3)
         assert half_written(files) == []
         assert out_of_step(files)  # So a script can tell.
-        s3_wire.mend()
+        s3_wire.hint()
 
     s3_wire.spoil(f"PUT /{s3.bucket}/reports/latest/pods.csv", reset, times=1)
     assert_next_run_mends(command, output, s3)
@@ -78,7 +78,7 @@ def test_s3_failing_under_the_database(command, s3, s3_wire, monkeypatch, verb, 
     s3_wire.spoil(f"{verb} /{s3.bucket}/census.db", fault, times=times)
     assert command.run_at(SECOND, AFTER).status == status
     assert s3_wire.struck
-    s3_wire.mend()
+    s3_wire.hint()
     assert query(command, LIFETIMES) == kept
     assert list(csv_file("reports/latest/pods.csv", "pod")) == [kept[0][0]]  # Nothing unstored is published.
     assert_next_run_mends(command)
@@ -88,7 +88,7 @@ def test_s3_failing_under_the_database(command, s3, s3_wire, monkeypatch, verb, 
 def database_wire(postgres_url, monkeypatch):
     with faulty_wire(postgres_url) as wire:
         configure(monkeypatch, database=wire.url.replace("census@", "census:hunter2@"))
-        monkeypatch.setattr("report.settings.Settings.database_answer_seconds", 3)
+        monkeypatch.setattr("report.settings.Settings.query_timeout_seconds", 3)
         yield wire
 
 
@@ -111,7 +111,7 @@ def test_postgresql_failing(command, database_wire, moment, fault, kept):
     assert (result.status, files_under("reports")) == (1, before)
     assert result.error.startswith("The database postgresql://census:***@")
     assert "hunter2" not in str(result.logs)
-    database_wire.mend()
+    database_wire.hint()
     assert query(command, LIFETIMES) == kept
     assert_next_run_mends(command)
 

@@ -10,7 +10,7 @@ from sqlalchemy import text
 
 from report.errors import DatabaseError
 from report.history import database, patience, sqlite_waits
-from report.history.location import open_history
+from report.history.location import open_database
 from tests.servers.faulty_wire import answer_withheld, faulty_wire, silent
 from tests.support.builders import node, pod
 from tests.support.fleets import query
@@ -36,7 +36,7 @@ def impatient(monkeypatch):
 def assert_gives_up(result, wire):
     assert result.status == 1
     assert result.error.startswith(f"The database {wire.url} failed: no answer came")
-    wire.mend()
+    wire.hint()
 
 
 @pytest.mark.usefixtures("impatient")
@@ -96,8 +96,8 @@ def test_a_signal_ends_a_long_sqlite_statement_and_undoes_its_transaction(comman
             connection.execute(text(ENDLESS))
 
     command.run_at(0, CLUSTER)
-    with open_history("census.db", create=False) as history, pytest.raises(KeyboardInterrupt):
-        history.change(work)
+    with open_database("census.db", create=False) as history, pytest.raises(KeyboardInterrupt):
+        history.write_transaction(work)
     with signalled(SystemExit(143), after=0.5), pytest.raises(SystemExit, match="143"):
         command("query", ENDLESS)
     assert query(command, "SELECT COUNT(*) FROM snapshots") == [(1,)]
@@ -117,12 +117,12 @@ def test_a_write_larger_than_sqlites_cache_waits_for_a_reader_only_once(command,
         connection.execute(text("INSERT INTO census_facts VALUES (:name, :value)"), rows)
 
     command.run_at(0, CLUSTER)
-    with open_history("census.db", create=False) as history, closing(sqlite3.connect("census.db")) as reader:
+    with open_database("census.db", create=False) as history, closing(sqlite3.connect("census.db")) as reader:
         reader.execute("BEGIN")
         [(before,)] = reader.execute("SELECT COUNT(*) FROM census_facts")
         monkeypatch.setattr(database, "_LOCK_WAIT_SECONDS", 0.3)
         with pytest.raises(DatabaseError, match=r"locked.* a long query"):
-            history.change(work)
+            history.write_transaction(work)
         monkeypatch.setattr(sqlite_waits.time, "sleep", lambda _: reader.rollback())
-        history.change(work)
+        history.write_transaction(work)
         assert reader.execute("SELECT COUNT(*) FROM census_facts").fetchall() == [(before + 2000,)]

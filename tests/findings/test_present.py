@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from report.findings.ranking import present_findings, untold
+from report.findings.ranking import notices_not_in_findings, snapshot_findings
 from report.notices import Notice
 from tests.support import spark
 from tests.support.builders import T0, minutes, node, pod, quota, stamp
@@ -83,14 +83,14 @@ RULES = {
 
 @pytest.mark.parametrize(("objects", "code", "severity"), RULES.values(), ids=RULES)
 def test_rule(objects, code, severity):
-    found = present_findings(present(objects))
+    found = snapshot_findings(present(objects))
     assert [(each.code, each.severity) for each in found] == ([(code, severity)] if code else [])
     assert all(each.title and each.evidence and each.action and "None" not in each.evidence for each in found)
     assert all((each.cluster, each.as_of) == ("test", T0) for each in found)
 
 
 def test_evidence_names_the_worst_case_with_its_figures():
-    evidence = {found.code: found.evidence for found in present_findings(present(busy_objects()))}
+    evidence = {found.code: found.evidence for found in snapshot_findings(present(busy_objects()))}
     assert evidence["sick_nodes"] == "shop (not ready), with 1 pod."
     assert evidence["quota_nearly_full"] == "shop/shop (65 of 70 cpu)."
     assert evidence["long_pending"].startswith("shop/big has waited 1 h 30 min: ")
@@ -99,18 +99,18 @@ def test_evidence_names_the_worst_case_with_its_figures():
 def test_one_replica_without_requests_is_found_among_those_with_them():
     owned = {"ownerReferences": [{"kind": "StatefulSet", "name": "db", "controller": True}]}
     sized = pod("db-0", requests={"cpu": "1", "memory": "4Gi"}, metadata=owned)
-    [found] = present_findings(present([node(), sized, pod("db-1", metadata=owned)]))
+    [found] = snapshot_findings(present([node(), sized, pod("db-1", metadata=owned)]))
     assert found.title == "1 pod lacks a CPU or memory request"
 
 
 def test_severity_ranks_before_kind():
-    found = present_findings(present([node(), waiting(20), using("cpu", "4", "4"), pod("bare")]))
+    found = snapshot_findings(present([node(), waiting(20), using("cpu", "4", "4"), pod("bare")]))
     assert [each.code for each in found] == ["quota_nearly_full", "long_pending", "pods_without_requests"]
 
 
 def test_overcommit_is_urgent_on_a_node_that_is_nearly_out_of_memory():
     rows = present([node(), limited("32Gi")])
-    [found] = present_findings(replace(rows, nodes=[replace(rows.nodes[0], memory_usage_fraction=0.95)]))
+    [found] = snapshot_findings(replace(rows, nodes=[replace(rows.nodes[0], memory_usage_fraction=0.95)]))
     assert (found.severity, "200% " in found.evidence, "95% is in use" in found.evidence) == (
         "high",
         True,
@@ -119,7 +119,7 @@ def test_overcommit_is_urgent_on_a_node_that_is_nearly_out_of_memory():
 
 
 def test_unread_pods_make_no_gpu_idle():
-    assert present_findings(present(gpus(0), unread=["pods"])) == []
+    assert snapshot_findings(present(gpus(0), unread=["pods"])) == []
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_one_reading_of_low_usage_is_only_a_hint(efficiency, codes):
     measured = replace(
         rows.workloads[0], cpu_efficiency=efficiency, cpu_unused_cores=efficiency and 1 - efficiency
     )
-    found = present_findings(replace(rows, workloads=[measured]))
+    found = snapshot_findings(replace(rows, workloads=[measured]))
     assert [(each.code, each.severity) for each in found] == [(code, "low") for code in codes]
 
 
@@ -138,5 +138,5 @@ def test_only_the_notices_that_a_finding_tells_are_dropped():
     rows = present(busy_objects())
     other = Notice("warning", "unlisted_node", "")
     assert {"long_pending", "spark_driver_without_executors"} == {notice.code for notice in rows.notices}
-    assert untold([*rows.notices, other], present_findings(rows)) == [other]
-    assert untold(rows.notices, []) == rows.notices
+    assert notices_not_in_findings([*rows.notices, other], snapshot_findings(rows)) == [other]
+    assert notices_not_in_findings(rows.notices, []) == rows.notices

@@ -14,7 +14,7 @@ from report.steps import fleet_report, side_by_side
 from tests.servers.faulty_proxy import faulty_proxy, silent
 from tests.support.builders import minutes, node, pod
 from tests.support.command import csv_file, files_under, json_file
-from tests.support.fleets import cluster, first_screen, query, run_fleet, standings, write_fleet
+from tests.support.fleets import cluster, first_screen, query, run_fleet, statuses, write_fleet
 from tests.support.mail import DAY_MINUTES, LEAD, SENDER, WEEK, WEEK_END, html_of, text_of
 from tests.support.published import out_of_step, published
 
@@ -75,7 +75,7 @@ def test_a_cluster_that_fails_is_named_with_its_age_and_is_in_no_total(command):
     result = run_fleet(command, 5, WEST_DOWN | {"new": None})
 
     assert result.status == 3
-    assert standings() == {"east": ("complete", 0), "new": ("failed", None), "west": ("failed", 300)}
+    assert statuses() == {"east": ("complete", 0), "new": ("failed", None), "west": ("failed", 300)}
     assert "The cluster west failed. Its last good snapshot is 5 min old" in first_screen()
     assert "The cluster new failed. It has never had a snapshot. dump-2.json" in first_screen()
     assert "The cluster west failed" in first_screen("reports/latest/clusters/west/index.html")
@@ -98,7 +98,7 @@ def test_when_all_fail_the_job_fails_and_nothing_is_zero(command, step):
 def test_a_partial_cluster_counts_and_says_what_it_lacks(command):
     broken = pod("broken", requests={"cpu": "lots"})
     assert run_fleet(command, 0, {"east": EAST, "west": [*WEST, broken]}).status == 3
-    assert standings()["west"] == ("partial", 0)
+    assert statuses()["west"] == ("partial", 0)
     assert re.search("west: .*broken", first_screen())
 
 
@@ -108,7 +108,7 @@ def test_a_cluster_left_out_of_the_settings_goes_stale_until_it_is_retired(comma
     assert run_fleet(command, 20, {"east": EAST}).status == 3
     assert "kube-census retire --cluster west" in first_screen()
     command("retire", "--cluster", "west")
-    assert (run_fleet(command, 25, {"east": EAST}).status, list(standings())) == (0, ["east"])
+    assert (run_fleet(command, 25, {"east": EAST}).status, list(statuses())) == (0, ["east"])
 
 
 def test_two_entries_for_one_cluster_do_not_count_it_twice(command):
@@ -121,7 +121,7 @@ def test_two_entries_for_one_cluster_do_not_count_it_twice(command):
 def test_a_cluster_that_the_history_refuses_costs_the_others_nothing(command):
     run_fleet(command, 0, BOTH)
     assert run_fleet(command, 5, {"east": EAST, "west": cluster("rebuilt")}).status == 3
-    assert standings() == {"east": ("complete", 0), "west": ("failed", 300)}
+    assert statuses() == {"east": ("complete", 0), "west": ("failed", 300)}
 
 
 def test_the_mail_names_every_missing_cluster(command, relay):

@@ -14,7 +14,7 @@ from report.history import clusters as stored_clusters
 from report.steps import fleet_snapshots, side_by_side, upkeep
 from tests.support.builders import minutes, node, pod, stamp
 from tests.support.command import json_file
-from tests.support.fleets import cluster, first_screen, query, run_fleet, standings
+from tests.support.fleets import cluster, first_screen, query, run_fleet, statuses
 from tests.support.mail import LEAD, SENDER, WEEK_END
 
 EAST, WEST = cluster("east"), cluster("west", cores=3)
@@ -33,7 +33,7 @@ def test_an_old_dump_does_not_turn_the_clock_back_when_the_live_clusters_fail(co
     report.run(clusters=[dated_dump(command, "live", now - timedelta(hours=2)), old])
     with pytest.raises(report.CensusError, match="No cluster has a current snapshot"):
         report.run(clusters=[{"name": "live", "kubeconfig": "lost"}, old])
-    found = {name: (status, age // 3600) for name, (status, age) in standings().items()}
+    found = {name: (status, age // 3600) for name, (status, age) in statuses().items()}
     assert found == {"live": ("failed", 2), "old": ("stale", 9 * 24)}
 
 
@@ -43,7 +43,7 @@ def test_nor_does_it_when_the_newest_dump_fails(command):
     Path("new.json").unlink()
     with pytest.raises(report.CensusError):
         report.run(clusters=members)
-    assert standings()["old"] == ("stale", 3600)
+    assert statuses()["old"] == ("stale", 3600)
 
 
 def test_a_snapshot_from_the_future_is_not_current_for_ever(command):
@@ -51,7 +51,7 @@ def test_a_snapshot_from_the_future_is_not_current_for_ever(command):
     members = [dated_dump(command, "east", now), dated_dump(command, "typo", now + timedelta(days=30))]
     assert report.run(clusters=members)["failed"] == ["typo"]
     assert command("report").status == 3
-    assert standings()["typo"] == ("stale", None)
+    assert statuses()["typo"] == ("stale", None)
     assert "is dated in the future" in first_screen()
 
 
@@ -60,7 +60,7 @@ def test_a_dump_without_a_kind_does_not_add_zero_to_a_complete_total(command, la
     without = {name: [one for one in objects if one["kind"] != lacking] for name, objects in BOTH.items()}
     assert run_fleet(command, 0, without, filtered=BOTH).status == 0  # The total is unknown, as for one.
     assert run_fleet(command, 5, without | {"east": EAST}, filtered=BOTH).status == 3
-    assert standings()["west"] == ("partial", 0)
+    assert statuses()["west"] == ("partial", 0)
     assert f"The totals lack the {kind} of west" in first_screen()
 
 
@@ -96,7 +96,7 @@ def test_a_new_name_for_an_old_dump_is_explained(command):
     assert run_fleet(command, 0, {"east": EAST, "renamed": WEST}).status == 3
     assert "The history knows it as west" in first_screen()
     assert run_fleet(command, 5, {"east": EAST, "renamed": WEST}).status == 0
-    assert list(standings()) == ["east", "renamed"]
+    assert list(statuses()) == ["east", "renamed"]
 
 
 def test_a_writer_may_rename_its_cluster_while_the_reporter_runs(command, monkeypatch):
@@ -105,14 +105,14 @@ def test_a_writer_may_rename_its_cluster_while_the_reporter_runs(command, monkey
 
     def rename_the_next(connection, found, keep):
         if found.name == "east":
-            west = stored_clusters.named(connection, "west")
+            west = stored_clusters.get_cluster(connection, "west")
             west.name = "sunset"
             stored_clusters.save(connection, west)
         prune(connection, found, keep)
 
     monkeypatch.setattr(upkeep, "prune", rename_the_next)
     assert command("report", "--at", stamp(minutes(1))).status == 0
-    assert list(standings()) == ["east", "sunset"]
+    assert list(statuses()) == ["east", "sunset"]
 
 
 def test_a_bug_that_one_cluster_meets_costs_the_others_nothing(command, monkeypatch):

@@ -10,10 +10,10 @@ import pytest
 
 import handler
 from report.configuration import load_settings
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.fleet_job import run_fleet, run_snapshots
 from report.history import database
-from report.history.location import open_history
+from report.history.location import open_database
 from tests.support.builders import minutes, stamp
 from tests.support.command import csv_file, json_file
 from tests.support.fleets import cluster, query, write_fleet
@@ -38,7 +38,7 @@ def report_at(command, minute):
 
 
 def test_20_writers_at_once_on_a_new_postgresql_and_one_reporter(command, postgres_url, monkeypatch):
-    monkeypatch.setattr(database, "_DEADLOCKS_BORNE", 0)
+    monkeypatch.setattr(database, "_DEADLOCK_RETRIES", 0)
     common = {"database": postgres_url, "interval": "1h", "periods": "day", **BILLING}
     dumps = {name: command.dump(cluster(name), f"{name}.json") for name in NAMES}
 
@@ -81,8 +81,8 @@ def test_the_loser_of_a_deadlock_tries_again(postgres_url):
             database.lock(connection, order[1])
             return order
 
-        with open_history(postgres_url, create=True) as history:
-            return history.change(work)
+        with open_database(postgres_url, create=True) as history:
+            return history.write_transaction(work)
 
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(cross, ["ab", "ba"])) == ["ab", "ba"]
@@ -98,10 +98,10 @@ def test_a_writer_that_froze_loses_its_locks(postgres_url, monkeypatch):
             successor.execute("SELECT pg_advisory_xact_lock(7)")
 
     with (
-        open_history(postgres_url, create=True) as history,
+        open_database(postgres_url, create=True) as history,
         pytest.raises(database.DatabaseError, match="idle"),
     ):
-        history.change(freeze)
+        history.write_transaction(freeze)
 
 
 def test_the_reporter_reads_no_cluster_and_names_those_that_are_silent_or_expected(command, monkeypatch):
@@ -165,8 +165,8 @@ def test_an_event_names_the_cluster_and_the_step(command, monkeypatch, capsys):
     assert handler.handler({"step": "report"}, None)["failed"] == ["east"]
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["MissingClusters"] == 1
     for wrong in (event | {"cluster": "north"}, event | {"step": "run"}, event | {"cluster": 7}):
-        with pytest.raises(UsageError, match="cluster"):
+        with pytest.raises(ConfigError, match="cluster"):
             handler.handler(wrong, None)
     configure(monkeypatch, config=None)
-    with pytest.raises(UsageError, match="List it in the setting `clusters`"):
+    with pytest.raises(ConfigError, match="List it in the setting `clusters`"):
         handler.handler(event, None)

@@ -1,7 +1,7 @@
 import pytest
 
-from report.errors import HistoryError, UsageError
-from report.history.recording import retire
+from report.errors import ConfigError, HistoryError
+from report.history.recording import retire_cluster
 from tests.support.builders import minutes, pod, stamp
 from tests.support.history import DAY
 
@@ -10,7 +10,7 @@ NAMES = "SELECT cluster, COUNT(*) FROM snapshots GROUP BY cluster ORDER BY MIN(t
 
 
 def retire_named(history, name):
-    history.database.change(lambda connection: retire(connection, name))
+    history.database.write_transaction(lambda connection: retire_cluster(connection, name))
 
 
 @pytest.mark.parametrize("minute", [5, 4], ids=["the same time", "an earlier time"])
@@ -152,5 +152,5 @@ def test_the_time_zone_is_fixed_per_database(history):
     ]
 
     history.settings = {"time_zone": "UTC"}
-    with pytest.raises(UsageError, match="Set time_zone to Asia/Tokyo"):
+    with pytest.raises(ConfigError, match="Set time_zone to Asia/Tokyo"):
         history.snapshot(245)

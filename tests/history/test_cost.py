@@ -2,7 +2,7 @@
 
 import pytest
 
-from report.history.recording import retire
+from report.history.recording import retire_cluster
 from tests.support.billing import fargate, labelled, machine, priced, team_pod
 from tests.support.builders import node
 from tests.support.history import DAY
@@ -307,7 +307,7 @@ def test_a_fleet_has_no_change_unless_each_cluster_can_be_compared(history):
 def test_a_move_to_another_cluster_is_no_growth(history):
     history.settings = priced()
     history.watch(0, MIDNIGHT - 60, step=MIDNIGHT - 60, cluster="old", nodes=[machine()])
-    history.database.change(lambda connection: retire(connection, "old"))
+    history.database.write_transaction(lambda connection: retire_cluster(connection, "old"))
     history.watch(MIDNIGHT - 60, MIDNIGHT + 12 * 60, step=13 * 60, cluster="new", nodes=[machine()])
     cost = history.usage(MIDNIGHT, MIDNIGHT + DAY).cost
 

@@ -15,7 +15,7 @@ from sqlalchemy import inspect, select, text
 from report.errors import HistoryError
 from report.history import migrate
 from report.history.copying import copy_history
-from report.history.location import connect, open_history, parse_location
+from report.history.location import connect, open_database, parse_location
 from report.history.schema import metadata
 from tests.support.builders import listing, minutes, namespace, node, pod, stamp
 from tests.support.history import DAY, History
@@ -34,7 +34,7 @@ report.run(database=sys.argv[1], from_file="dump.json", complete=True, cluster="
 
 
 def contents(database):
-    with database.reading() as connection:
+    with database.read_transaction() as connection:
         return {
             table.name: sorted(connection.execute(select(table)), key=repr)
             for table in metadata.sorted_tables
@@ -69,9 +69,11 @@ def layout(connection):
 
 def test_the_migrations_make_the_same_tables_as_a_new_database_gets(database_url):
     def made_by(make):
-        with closing(connect(parse_location(database_url), create=True, answer_seconds=None)) as database:
+        with closing(
+            connect(parse_location(database_url), create=True, query_timeout_seconds=None)
+        ) as database:
             with pytest.raises(Undone) as undone:
-                database.change(lambda connection: (make(connection), undo(layout(connection))))
+                database.write_transaction(lambda connection: (make(connection), undo(layout(connection))))
             return undone.value.args[0]
 
     class Undone(Exception):
@@ -87,14 +89,14 @@ def test_the_migrations_make_the_same_tables_as_a_new_database_gets(database_url
 
 def test_a_newer_database_is_refused_untouched(history):
     history.snapshot(0, SERVICE)
-    history.database.change(
+    history.database.write_transaction(
         lambda connection: connection.execute(text("UPDATE alembic_version SET version_num = '0999'"))
     )
     before = contents(history.database)
 
     with (
         pytest.raises(HistoryError, match=r"'0999'.*Upgrade kube-census"),
-        open_history(history.url, create=True),
+        open_database(history.url, create=True),
     ):
         pass
     assert contents(history.database) == before
@@ -123,20 +125,20 @@ def test_a_kill_inside_a_snapshot_leaves_the_last_good_state(history, tmp_path):
 def test_a_kill_inside_the_first_migration_leaves_a_database_that_migrates(database_url, tmp_path):
     killed_run(database_url, tmp_path, at=minutes(0), statement="\nCREATE TABLE census_runs")
 
-    with open_history(database_url, create=True) as database:
+    with open_database(database_url, create=True) as database:
         assert History(database, database_url).snapshot(0).is_new
 
 
 def test_runs_at_once_on_a_new_database_double_nothing(database_url):
     def run(minute):
-        with open_history(database_url, create=True) as database:
+        with open_database(database_url, create=True) as database:
             return History(database, database_url).snapshot(minute, SERVICE).is_new
 
     with ThreadPoolExecutor(6) as pool:
         assert sorted(pool.map(run, [0] * 6)) == [False] * 5 + [True]
         stored = sum(pool.map(run, [5, 5, 10, 10, 15, 15]))
 
-    with open_history(database_url, create=False) as database:
+    with open_database(database_url, create=False) as database:
         history = History(database, database_url)
         assert history.rows("SELECT COUNT(*) FROM snapshots") == [(1 + stored,)]
         assert history.rows("SELECT COUNT(*) FROM pod_lifetimes") == [(1,)]
@@ -172,7 +174,7 @@ def test_a_query_cannot_write(history, tmp_path):
         with pytest.raises(HistoryError, match="read-only"):
             history.query(sql.format(folder=tmp_path))
     assert contents(history.database) == before
-    with history.database.reading() as connection:
+    with history.database.read_transaction() as connection:
         assert not inspect(connection).has_table("mine")
     assert not (tmp_path / "other.db").exists()
     assert history.snapshot(5).is_new
@@ -198,8 +200,8 @@ def test_a_query_is_taken_as_written_and_gives_the_same_values_on_both_databases
 
 def test_a_history_copied_to_postgresql_is_whole_and_goes_on(tmp_path, postgres_url):
     with (
-        open_history(str(tmp_path / "a.db"), create=True) as source,
-        open_history(postgres_url, create=True) as target,
+        open_database(str(tmp_path / "a.db"), create=True) as source,
+        open_database(postgres_url, create=True) as target,
     ):
         old, new = History(source, None), History(target, None)
         old.snapshot(0, SERVICE)

@@ -4,7 +4,7 @@ import weakref
 import pytest
 
 from report.history import sql
-from report.history.latest import load_outline, load_present
+from report.history.latest import load_latest, load_latest_without_pods
 from report.settings import Settings
 from report.steps.storing import store
 from tests.support.builders import pod
@@ -17,9 +17,9 @@ def test_the_newest_tables_come_back_as_they_were_stored_in_pieces(history, monk
     monkeypatch.setattr(sql, "_BATCH", 2)
     stored = history.snapshot(0, *(pod(f"pod-{number}") for number in range(pod_count)))
 
-    with history.database.reading() as connection:
-        assert load_present(connection, stored.cluster.id) == stored.present
-        outline = load_outline(connection, stored.cluster.id)
+    with history.database.read_transaction() as connection:
+        assert load_latest(connection, stored.cluster.id) == stored.present
+        outline = load_latest_without_pods(connection, stored.cluster.id)
     assert (outline.pods, outline.totals) == ([], stored.present.totals)
     assert len(stored.present.pods) == pod_count
 
@@ -29,7 +29,7 @@ def test_a_stored_census_is_freed_without_the_garbage_collector(history):
     gc.disable()
     try:
         census = census_of(busy_objects())
-        reading = weakref.ref(census.reading)
+        reading = weakref.ref(census.inventory)
         store(history.database, census, Settings())
         del census
         assert reading() is None

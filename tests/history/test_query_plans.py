@@ -3,7 +3,7 @@
 from sqlalchemy import Engine, event
 
 from report.history.billed_sql import pod_seconds
-from report.history.location import open_history
+from report.history.location import open_database
 from report.history.sql import Dialect
 from tests.support.builders import pod
 from tests.support.history import History
@@ -11,7 +11,10 @@ from tests.support.history import History
 
 def test_sqlite_does_not_scan_every_node_for_every_pod(tmp_path):
     query = pod_seconds(Dialect(is_sqlite=True), "SELECT * FROM census_days WHERE cluster_id = 1")
-    with open_history(str(tmp_path / "h.db"), create=True) as database, database.reading() as connection:
+    with (
+        open_database(str(tmp_path / "h.db"), create=True) as database,
+        database.read_transaction() as connection,
+    ):
         plan = [row.detail for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {query}")]
 
     assert [step.split()[0] for step in plan if step.split()[1:2] == ["m"] and "JOIN" in step] == ["SEARCH"]
@@ -24,7 +27,7 @@ def test_thousands_of_new_pods_are_looked_up_and_not_scanned_for(tmp_path):
         if statement.startswith("SELECT") and len(parameters) > 1000:
             plans.extend(row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {statement}", parameters))
 
-    with open_history(path, create=True) as database:
+    with open_database(path, create=True) as database:
         history = History(database, path)
         history.snapshot(0, pod("gone"))
         history.snapshot(5)

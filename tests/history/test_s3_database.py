@@ -10,7 +10,7 @@ from botocore.exceptions import ClientError
 import report
 from report.errors import HistoryError
 from report.history import s3_database
-from report.history.location import open_history
+from report.history.location import open_database
 from tests.support.builders import minutes, namespace, node, pod
 from tests.support.command import command
 from tests.support.history import DAY, History
@@ -27,7 +27,7 @@ def url(s3):
 
 @contextmanager
 def opened(url):
-    with open_history(url, create=True) as database:
+    with open_database(url, create=True) as database:
         yield History(database, url)
 
 

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 from sqlalchemy import inspect
 
-from report.history.location import open_history
+from report.history.location import open_database
 from tests.support.builders import node, pod, quota
 from tests.support.history import DAY, History
 from tests.support.spark import application, driver
@@ -72,7 +72,7 @@ def test_every_view_has_the_columns_that_the_page_lists(history):
         view: {"cluster", *names(cell, groups)}
         for view, cell in re.findall(r"^\| `(\w+)` \| .* \| (.*) \|$", PAGE, re.M)
     }
-    with history.database.reading() as connection:
+    with history.database.read_transaction() as connection:
         public = [name for name in inspect(connection).get_view_names() if not name.startswith("census_")]
         columns = {
             view: set(connection.exec_driver_sql(f"SELECT * FROM {view} LIMIT 0").keys()) for view in public
@@ -82,14 +82,14 @@ def test_every_view_has_the_columns_that_the_page_lists(history):
 
 
 def test_the_analysts_role_reads_and_cannot_write(postgres_url):
-    with open_history(postgres_url, create=True) as database:
+    with open_database(postgres_url, create=True) as database:
         fill(History(database, postgres_url))
     with psycopg.connect(postgres_url) as admin:
         admin.execute(re.search(r"```postgresql\n(.*?)```", PAGE, re.S)[1])
         admin.execute("CREATE ROLE analyst LOGIN; GRANT census_reader TO analyst")
     url = postgres_url.replace("census@", "analyst@")
 
-    with open_history(url, create=False) as database:
+    with open_database(url, create=False) as database:
         assert History(database, url).rows(QUESTIONS[0][1])[0] == ANSWERS[0][0]
     with psycopg.connect(url) as analyst, pytest.raises(psycopg.errors.InsufficientPrivilege):
         analyst.execute("DELETE FROM census_snapshots")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from report.history.location import open_history
+from report.history.location import open_database
 from report.settings import Settings
 from report.steps.rules import bring_rules
 from tests.support.billing import fargate, labelled, machine, team_pod
@@ -101,7 +101,7 @@ def test_any_statement_adds_up_to_the_cent_and_agrees_with_sql(history, seed):
 def unpriced_history(tmp_path_factory):
     """Some of its days are sealed. Pricing it again is much faster than making another."""
     url = f"sqlite:///{tmp_path_factory.mktemp('statements') / 'census.db'}"
-    with open_history(url, create=True) as database:
+    with open_database(url, create=True) as database:
         history = History(database, url)
         history.settings = {"interval": "12h"}
         watch_random_cluster(history, random.Random(7))

@@ -1,7 +1,7 @@
 import json
 
-from report.delivery.storage import storage_at
-from report.history.latest import load_outline
+from report.delivery.storage import open_storage
+from report.history.latest import load_latest_without_pods
 from report.settings import Settings
 from report.steps.publishing import publish_latest, publish_owed
 from tests.support import spark
@@ -46,15 +46,15 @@ def test_unread_and_virtual_nodes_are_no_capacity(history):
 
 def test_the_outline_is_the_present_without_pods(history):
     stored = history.snapshot(0, web("1"))
-    with history.database.reading() as connection:
-        outline = load_outline(connection, stored.cluster.id)
-        assert load_outline(connection, stored.cluster.id + 1) is None
+    with history.database.read_transaction() as connection:
+        outline = load_latest_without_pods(connection, stored.cluster.id)
+        assert load_latest_without_pods(connection, stored.cluster.id + 1) is None
     assert (outline.pods, outline.workloads) == ([], stored.present.workloads)
 
 
 def test_published_pages_share_findings_and_the_present_links_the_last_day(history, tmp_path):
     history.settings = {"interval": "6h"}
-    settings, storage = Settings(**history.settings), storage_at(str(tmp_path / "out"))
+    settings, storage = Settings(**history.settings), open_storage(str(tmp_path / "out"))
     objects = [*busy_objects()[1:], spark.application("done", run="s2", submitted=400, ended=500)]
     for minute in (0, 360, 721):
         stored = history.snapshot(minute, *objects)

@@ -28,5 +28,5 @@ def test_so_does_retiring_the_cluster(history):
     history.snapshot(15, SERVICE, whole=False)
     with history.database.one_connection():
         assert core_minutes(history, 0, 60) == 10
-        history.database.change(lambda connection: recording.retire(connection, "test"))
+        history.database.write_transaction(lambda connection: recording.retire_cluster(connection, "test"))
         assert core_minutes(history, 0, 60) == 15

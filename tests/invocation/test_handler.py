@@ -10,7 +10,7 @@ import pytest
 
 import handler
 from report import job
-from report.errors import CensusError, UsageError
+from report.errors import CensusError, ConfigError
 from report.invocation.event import Request, parse_event
 from report.steps import tidying
 from tests.support.builders import minutes, stamp
@@ -61,7 +61,7 @@ def test_what_an_event_asks_for(event, asked):
     [{"step": "chek"}, {"step": ["run"]}, {"step": "mail"}, {"step": "mail", "to": LEAD, "period": "year"}],
 )
 def test_a_wrong_event_is_refused(event):
-    with pytest.raises(UsageError, match="event"):
+    with pytest.raises(ConfigError, match="event"):
         parse_event(event)
 
 
@@ -105,7 +105,7 @@ def test_a_partial_run_is_counted_and_is_not_retried(on_lambda, apiserver, monke
 )
 def test_what_the_instance_would_take_with_it_is_refused(on_lambda, monkeypatch, capsys, setting, words):
     configure(monkeypatch, **setting)
-    with pytest.raises(UsageError, match=words):
+    with pytest.raises(ConfigError, match=words):
         handler.handler({}, context())
     assert metrics_in(capsys).keys() == {"Duration", "Failed"}
 

@@ -5,7 +5,7 @@ import msgspec
 from report.scheduling.fit import fit_of
 from report.scheduling.manifests import PodManifest
 from report.scheduling.pending import diagnose
-from report.scheduling.snapshot import Snapshot
+from report.scheduling.snapshot import SchedulerState
 from tests.scheduling.random_clusters import HOST, REQUIRED
 from tests.support import builders
 from tests.support.readings import census_of
@@ -65,7 +65,7 @@ def shape_of(pod):
 
 
 def snapshot_of(objects, **fields):
-    return Snapshot(census_of(objects, **fields))
+    return SchedulerState(census_of(objects, **fields))
 
 
 def fit(pod, objects, **fields):

@@ -2,7 +2,7 @@ import pytest
 
 from report.scheduling import reasons
 from report.scheduling.filters import Filters
-from report.scheduling.selectors import Rule
+from report.scheduling.selectors import SelectorRequirement
 from tests.scheduling.random_clusters import HOST
 from tests.scheduling.scenes import (
     VIRTUAL,
@@ -111,4 +111,4 @@ def test_a_virtual_node_counts_in_the_reasons_with_its_proxies():
     ],
 )
 def test_gt_compares_64_bit_integers_only(value, allowed):
-    assert Rule("gen", "Gt", ("5",)).allows(value) == allowed
+    assert SelectorRequirement("gen", "Gt", ("5",)).allows(value) == allowed

@@ -19,7 +19,7 @@ from report.scheduling.filters import Filters
 from report.scheduling.fit import fit_of
 from report.scheduling.manifests import PodManifest
 from report.scheduling.pending import diagnose
-from report.scheduling.snapshot import Snapshot
+from report.scheduling.snapshot import SchedulerState
 from tests.scheduling.random_clusters import HOST, NAMESPACES, Dice
 from tests.support import builders
 from tests.support.readings import census_of
@@ -81,7 +81,7 @@ class RandomCluster:
 
         theirs = reason_counts(stored)
         # The same again as the report gets it: stored, and among the cluster's other pending pods.
-        listed = diagnose(Snapshot(census_of([*self.objects, stored])))
+        listed = diagnose(SchedulerState(census_of([*self.objects, stored])))
         assert [found.reasons for one, found in listed.items() if one.name == pod["metadata"]["name"]] == [
             theirs
         ]
@@ -171,7 +171,7 @@ class RandomCluster:
             self.server.delete(stored)
 
     def _snapshot(self):
-        return Snapshot(census_of(self.objects))
+        return SchedulerState(census_of(self.objects))
 
     def _shape(self, pod):
         return msgspec.convert(pod, PodManifest).shape(namespace=pod["metadata"]["namespace"], priorities={})

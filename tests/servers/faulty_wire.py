@@ -24,7 +24,7 @@ class FaultyWire(socketserver.ThreadingTCPServer):
     def spoil(self, part, fault, *, times=float("inf")):
         self.rules.append(Rule(part.encode(), fault, times))
 
-    def mend(self):
+    def hint(self):
         self.rules.clear()
 
 

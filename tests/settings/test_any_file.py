@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from report.configuration import load_settings
-from report.errors import UsageError
+from report.errors import ConfigError
 from report.settings.price_file import parse_prices
 from report.settings.spelling import MAX_AMOUNT
 
@@ -83,7 +83,7 @@ def test_any_damage_gives_settings_or_one_line(tmp_path_factory, edits):
     path.write_bytes(damaged(SETTINGS, edits))
     try:
         outcome = f"{load_settings({'config': path}).interval_seconds:d}"
-    except UsageError as error:
+    except ConfigError as error:
         outcome = str(error)
     assert len(outcome.splitlines()) == 1
 

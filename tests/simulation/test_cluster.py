@@ -13,7 +13,7 @@ import pytest
 
 import report.simulation
 from report.simulation.cluster import DEMO, PLATFORM, Simulation
-from report.simulation.dice import Dice
+from report.simulation.dice import Rng
 from tests.simulation.manifests import START, amounts, held, label, of_kind, requests, simulate, uid, watch
 
 HOUR = timedelta(hours=1)
@@ -37,7 +37,7 @@ def test_same_seed_gives_the_same_objects_in_another_process():
 
 
 def test_dice_fall_the_same_on_every_python():
-    dice = Dice(1, "cluster")
+    dice = Rng(1, "cluster")
     assert (dice.uid(), dice.suffix(), dice.between(0, 10**6)) == (
         "da175584-c496-4f87-ade6-b7bb07b147a7",
         "hspkp",

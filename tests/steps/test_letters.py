@@ -14,9 +14,9 @@ from report.accounting.periods import as_seconds, period_at
 from report.configuration import load_settings
 from report.delivery import message as messages
 from report.delivery.links import link_mode
-from report.delivery.storage import Bucket, storage_at
-from report.errors import DeliveryError, UsageError
-from report.history.location import open_history
+from report.delivery.storage import Bucket, open_storage
+from report.errors import ConfigError, DeliveryError
+from report.history.location import open_database
 from report.notices import Finding, Notice
 from report.steps.letters import write_letter
 from report.steps.publishing import publish_period, read_usage
@@ -49,13 +49,15 @@ def usage(command, monkeypatch):
     configure(monkeypatch, cluster="prod", interval="1h", periods="week")
     last_hour_of_the_week(command)
     command.run_at(WEEK_END, CLUSTER)
-    with open_history("census.db", create=False) as history:
+    with open_database("census.db", create=False) as history:
         return read_usage(history, PERIOD)
 
 
 def mailed(usage, **options):
     settings = load_settings({"mail_from": f"Zählung Ops <{SENDER}>"} | options)
-    letter = write_letter(PERIOD, usage, storage_at(settings.output), settings, attach=False, identity="test")
+    letter = write_letter(
+        PERIOD, usage, open_storage(settings.output), settings, attach=False, identity="test"
+    )
     raw = letter.addressed_to([LEAD])
     assert raw.isascii()
     assert max(map(len, raw.split(b"\r\n"))) <= 998
@@ -125,7 +127,7 @@ def test_with_nothing_to_link_to_the_page_and_the_tables_are_attached(usage):
 
 
 def test_a_file_too_large_to_attach_is_named(usage, monkeypatch):
-    monkeypatch.setattr(messages, "MOST_ATTACHED_BYTES", 4000)
+    monkeypatch.setattr(messages, "MAX_ATTACHED_BYTES", 4000)
     message = mailed(usage)
     assert "usage.csv" in attachments_of(message)
     assert sum(map(len, attachments_of(message).values())) <= 4000
@@ -135,7 +137,7 @@ def test_a_file_too_large_to_attach_is_named(usage, monkeypatch):
 
 def test_presigned_links_reach_the_page_and_each_table_and_say_that_they_are_short_lived(usage, s3):
     output = f"s3://{s3.bucket}/reports"
-    publish_period(storage_at(output), PERIOD, usage, by_schedule=True)
+    publish_period(open_storage(output), PERIOD, usage, by_schedule=True)
     message = mailed(usage, output=output)
     links = links_of(message)
     assert {urllib3.request("GET", url).status for url in links.values()} == {200}
@@ -192,6 +194,6 @@ def test_presigned_links_are_never_the_default_on_lambda(monkeypatch):
     ],
 )
 def test_settings_that_cannot_work_are_refused(settings, words):
-    with pytest.raises(UsageError, match=words) as refused:
+    with pytest.raises(ConfigError, match=words) as refused:
         link_mode(load_settings(settings))
     assert "hunter2" not in str(refused.value)

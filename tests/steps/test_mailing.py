@@ -85,7 +85,7 @@ def test_a_failed_mail_is_sent_by_the_following_run(command, relay, later):
 def test_a_run_that_dies_before_recording_sends_again_with_the_same_message_id(command, relay, monkeypatch):
     last_hour_of_the_week(command)
     with monkeypatch.context() as dying:
-        dying.setattr(mails, "record_mails", lambda *_, **__: None)
+        dying.setattr(mails, "record_emails", lambda *_, **__: None)
         command.run_at(WEEK_END, CLUSTER)
     monkeypatch.setattr(mails, "CLAIM_SECONDS", 0)
     command.run_at(WEEK_END + 60, CLUSTER)
@@ -213,7 +213,7 @@ def test_a_run_that_starts_while_another_is_sending_doubles_nothing(
     monkeypatch.setattr(mailing, "_SECONDS_BETWEEN_LOOKS", 0.05)
     last_hour_of_the_week(command)
     summaries, has_looked = [], threading.Event()
-    owed_mails, post = mails.owed_mails, mailing.post
+    owed_mails, post = mails.due_emails, mailing.post
 
     def run(minute):
         summaries.append(report.run(from_file="dump.json", complete=True, at=minutes(minute)))
@@ -228,7 +228,7 @@ def test_a_run_that_starts_while_another_is_sending_doubles_nothing(
             return owed
 
         if threading.current_thread() is second:
-            monkeypatch.setattr(mails, "owed_mails", look)
+            monkeypatch.setattr(mails, "due_emails", look)
         return send_owed(*arguments, **options)
 
     def post_once_the_second_has_looked(*arguments):

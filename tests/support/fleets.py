@@ -42,6 +42,6 @@ def first_screen(path="reports/latest/index.html"):
     return html.unescape(re.split('<details|<div class="cards">', Path(path).read_text())[0])
 
 
-def standings():
+def statuses():
     found = json_file("reports/latest/report.json")["coverage"]["clusters"]
     return {row["cluster"]: (row["status"], row["age_seconds"]) for row in found}

@@ -21,14 +21,14 @@ class History:
         self.database, self.url = database, url
         self.settings = {}
 
-    def snapshot(self, minute, *objects, cluster="test", uid=None, nodes=None, slot=None, **reading):
+    def snapshot(self, minute, *objects, cluster="test", uid=None, nodes=None, slot=None, **inventory):
         """As `run` stores it, with one node and kube-system unless `nodes` and `uid` say otherwise."""
         settings = Settings(cluster=cluster, **self.settings)
         base = [
             namespace("kube-system", uid=uid or f"uid-of-{cluster}"),
             *([node()] if nodes is None else nodes),
         ]
-        census = census_of([*base, *objects], cluster=cluster or "context", at=minutes(minute), **reading)
+        census = census_of([*base, *objects], cluster=cluster or "context", at=minutes(minute), **inventory)
         keep = retention_of(settings)
         return store(self.database, census, settings, slot=slot, also=lambda *given: prune(*given, keep))
 
@@ -38,7 +38,7 @@ class History:
 
     def query(self, sql):
         """Times and dates come as the text that a CSV would hold."""
-        with self.database.reading() as connection:
+        with self.database.read_transaction() as connection:
             table = run_query(connection, sql)
         return [
             {

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from report.render.files import latest_files, period_files
 from report.tables.columns import SizeColumns
-from report.tables.present import present_of
+from report.tables.present import build_snapshot_report
 from report.tables.trends import Recent, RunSpan, Trend, TrendRow
 from report.tables.usage import (
     Change,
@@ -17,7 +17,7 @@ from report.tables.usage import (
     Coverage,
     Hours,
     NodeUsageRow,
-    PeriodUsage,
+    PeriodReport,
     RunUsageRow,
     Statement,
     UsageRow,
@@ -35,7 +35,7 @@ HEAD = {"period_start": START, "period_end": END, "final": True, "cluster": "tes
 
 
 def present(objects, **options):
-    return present_of(census_of(objects, **options), shapes={})
+    return build_snapshot_report(census_of(objects, **options), shapes={})
 
 
 def busy_objects(name="shop"):
@@ -110,7 +110,7 @@ def week(workloads, **fields):
     """Each workload stands for its namespace too, so give each its own where that matters."""
     coverage = ClusterCoverage(cluster="test", observed_hours=168, previous_observed_hours=168, final=True)
     shared = ("namespace", "hours", "cost", "fully_priced", "cpu_efficiency", "memory_efficiency")
-    usage = PeriodUsage(
+    usage = PeriodReport(
         kind="week",
         first_day=START.date(),
         start=START,
@@ -237,7 +237,7 @@ def huge_week(name_length=40):
 
 
 def files_of(subject, **options):
-    if isinstance(subject, PeriodUsage):
+    if isinstance(subject, PeriodReport):
         return dict(period_files(subject, by_schedule=True))
     return dict(latest_files(subject, **options))
 

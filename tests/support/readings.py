@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from report.census import CensusOptions, kinds_to_read, take_census
-from report.cluster.reading import Listing, Reading
+from report.cluster.reading import Inventory, Listing
 from tests.support.builders import T0
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -30,7 +30,7 @@ def reading_of(objects, *, at=T0, whole=True, unread=(), **fields):
         for kind in kinds_to_read(CensusOptions())
         if kind.plural not in unread
     }
-    return Reading(taken_at=at, listings=listings, **fields)
+    return Inventory(taken_at=at, listings=listings, **fields)
 
 
 def census_of(objects, *, cluster="test", options=None, **fields):

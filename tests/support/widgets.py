@@ -27,5 +27,5 @@ def widget(name, *, api_version="toys.example/v1", **spec):
     return {"apiVersion": api_version, "kind": "Widget", "metadata": {"name": name}, "spec": spec}
 
 
-def names(reading, kind):
-    return [item.metadata.name for item in reading.items(kind)]
+def names(inventory, kind):
+    return [item.metadata.name for item in inventory.items(kind)]

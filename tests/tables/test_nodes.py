@@ -4,8 +4,8 @@ from tests.support.builders import node, pod
 from tests.support.readings import census_of
 
 
-def row_of(*objects, **reading):
-    return node_rows(census_of(objects, **reading))[0]
+def row_of(*objects, **inventory):
+    return node_rows(census_of(objects, **inventory))[0]
 
 
 def test_allocatable_requested_and_free_reconcile():

@@ -1,13 +1,13 @@
 import pytest
 
-from report.tables.present import present_of
+from report.tables.present import build_snapshot_report
 from tests.support.billing import node_metrics, pod_metrics, team_pod
 from tests.support.builders import minutes, node, pod, stamp
 from tests.support.readings import census_of
 
 
 def present(*objects):
-    return present_of(census_of([node(), *objects]), shapes={})
+    return build_snapshot_report(census_of([node(), *objects]), shapes={})
 
 
 def test_small_amounts_are_added_before_any_rounding():

@@ -1,7 +1,7 @@
 import pytest
 
 from report.settings import Settings
-from report.tables.present import present_of
+from report.tables.present import build_snapshot_report
 from tests.support.billing import labelled, team_pod
 from tests.support.builders import namespace, node, pod
 from tests.support.readings import census_of
@@ -10,7 +10,9 @@ from tests.workloads.objects import YUNIKORN, delegate, owner, placeholder, unde
 
 
 def present(*objects, **settings):
-    return present_of(census_of([node(), *objects], options=Settings(**settings).census_options), shapes={})
+    return build_snapshot_report(
+        census_of([node(), *objects], options=Settings(**settings).census_options), shapes={}
+    )
 
 
 def annotated(text, **fields):

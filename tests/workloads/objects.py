@@ -139,7 +139,7 @@ def driver_with_ended_spark(ended, **fields):
 
 
 def claims_of(census):
-    return {found.name: claim for found, claim in census.attribution.claims.items()}
+    return {found.name: claim for found, claim in census.attribution.by_pod.items()}
 
 
 def workload_of(census, pod_name):

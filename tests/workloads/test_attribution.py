@@ -5,7 +5,7 @@ import pytest
 from report.census import CensusOptions
 from report.workloads import registry
 from report.workloads.attribution import kinds_needed
-from report.workloads.model import Attribution, Claim, Workload, WorkloadOptions
+from report.workloads.model import Attribution, PodAttribution, Workload, WorkloadOptions
 from tests.support.builders import pod
 from tests.support.readings import census_of
 from tests.workloads.objects import application, claims_of, driver, executor, under_yunikorn, workload_of
@@ -51,7 +51,9 @@ def test_every_pod_has_a_claim_even_if_general_raises(monkeypatch):
 @pytest.mark.parametrize(("enabled", "kind"), [(None, "Ray"), (("ray",), "Ray"), ((), "Pod")])
 def test_a_new_manager_is_one_entry_in_the_registry(monkeypatch, enabled, kind):
     def examine(scene):
-        return Attribution(claims={found: Claim(workload=Workload("Ray", "p")) for found in scene.pods})
+        return Attribution(
+            by_pod={found: PodAttribution(workload=Workload("Ray", "p")) for found in scene.pods}
+        )
 
     ray = SimpleNamespace(NAME="ray", KINDS=(), examine=examine)
     monkeypatch.setattr(registry, "MANAGERS", (*registry.MANAGERS, ray))

@@ -22,8 +22,8 @@ def install(apiserver, kind, version):
 
 def read(kubeconfig, **options):
     options = CensusOptions(workloads=WorkloadOptions(**options))
-    reading = read_cluster(kinds_to_read(options), kubeconfig=kubeconfig, context=None)
-    return take_census(reading, cluster="test", options=options)
+    inventory = read_cluster(kinds_to_read(options), kubeconfig=kubeconfig, context=None)
+    return take_census(inventory, cluster="test", options=options)
 
 
 def unlaunched_cores(census):
@@ -31,7 +31,7 @@ def unlaunched_cores(census):
 
 
 def levels_about_spark(census):
-    return {notice.level for notice in census.reading.notices if GROUP in notice.message}
+    return {notice.level for notice in census.inventory.notices if GROUP in notice.message}
 
 
 @pytest.fixture

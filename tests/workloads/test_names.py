@@ -3,7 +3,7 @@ import string
 
 import pytest
 
-from report.workloads.names import lasting_name
+from report.workloads.names import strip_run_suffix
 from tests.support.readings import census_of
 from tests.workloads.objects import driver, labelled, owner
 
@@ -28,7 +28,7 @@ from tests.workloads.objects import driver, labelled, owner
     ],
 )
 def test_a_run_suffix_is_cut(suffix):
-    assert lasting_name(f"daily-pipeline-{suffix}") == "daily-pipeline"
+    assert strip_run_suffix(f"daily-pipeline-{suffix}") == "daily-pipeline"
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_a_run_suffix_is_cut(suffix):
     ],
 )
 def test_words_and_small_numbers_stay(name):
-    assert lasting_name(name) == name
+    assert strip_run_suffix(name) == name
 
 
 MAKERS = {
@@ -61,7 +61,7 @@ MAKERS = {
 
 
 def workloads(pods):
-    claims = census_of(pods).attribution.claims
+    claims = census_of(pods).attribution.by_pod
     return {(pod.namespace, claim.workload.name) for pod, claim in claims.items()}
 
 
@@ -69,7 +69,7 @@ def workloads(pods):
 def test_three_thousand_runs_are_as_many_workloads_as_there_are_jobs(make):
     choose, characters = random.Random(0).choices, string.ascii_lowercase + string.digits
     names = [f"job{number % 30}-{''.join(choose(characters, k=8))}" for number in range(3000)]
-    assert any(lasting_name(name) == name for name in names)
+    assert any(strip_run_suffix(name) == name for name in names)
     pods = [*map(make, names), make("job1-backfill"), make("job1-regional", namespace="other")]
     assert workloads(pods) == {
         *(("default", f"job{number}") for number in range(30)),
@@ -95,4 +95,4 @@ def test_a_word_stays_beside_dates_or_a_few_random_suffixes(suffixes):
     ],
 )
 def test_a_configured_pattern_replaces_the_rule_and_matches_at_the_end(name, pattern, lasting):
-    assert lasting_name(name, pattern) == lasting
+    assert strip_run_suffix(name, pattern) == lasting

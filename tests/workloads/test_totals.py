@@ -106,7 +106,7 @@ def test_namespaces_workloads_and_nodes_add_up_to_the_same(plans, crs, seed):
         assert sum(row.pending_cpu_cores for row in rows) == truth.get("pending", 0)
     assert cores(offloaded_rows(census)) == truth.get("sent", 0)
 
-    assert set(census.attribution.claims) == set(census.pods)
+    assert set(census.attribution.by_pod) == set(census.pods)
     assert sum(row.pod_count for row in workloads) == len(held)
     assert len({(row.namespace, row.workload_kind, row.workload) for row in workloads}) == len(workloads)
     assert cores(spark_rows(census)) == cores(row for row in held if row.role)
@@ -115,7 +115,7 @@ def test_namespaces_workloads_and_nodes_add_up_to_the_same(plans, crs, seed):
     )
     keys = [run.key for run in census.attribution.runs]
     assert len(set(keys)) == len(keys)
-    assert {claim.run for claim in census.attribution.claims.values()} <= {None, *keys}
+    assert {claim.run for claim in census.attribution.by_pod.values()} <= {None, *keys}
 
     random.Random(seed).shuffle(objects)
     shuffled = census_of(objects)

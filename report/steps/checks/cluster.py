@@ -8,9 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from report.census import kinds_to_read
-from report.cluster.connection import Connection, RequestError
+from report.cluster.connection import ApiClient, RequestError
 from report.cluster.discovery import Discovery
-from report.cluster.dump_files import files_in
+from report.cluster.dump_files import find_files
 from report.cluster.reading import Kind
 from report.errors import CensusError, ClusterError
 from report.settings import Settings
@@ -34,28 +34,28 @@ def check_cluster(settings: Settings) -> Iterator[Check]:
 
 def _check_one(settings: Settings) -> Iterator[Check]:
     if settings.from_file:
-        files_in(settings.from_file)  # Refuses a path that is not there.
+        find_files(settings.from_file)  # Refuses a path that is not there.
         yield Check("cluster", "note", "None is read, since from_file names a dump.")
         return
     credentials = access_of(settings).credentials()
     with closing(
-        Connection(credentials, timeout=settings.timeout.total_seconds(), deadline=None)
+        ApiClient(credentials, timeout=settings.timeout.total_seconds(), deadline=None)
     ) as connection:
         cluster = f"{credentials.name} at {connection.server}"
         try:
             connection.get("/api", json.loads)
         except RequestError as error:
             if error.status == 401:
-                raise ClusterError(f"{cluster} refuses the credentials. {error.mend}.") from None
+                raise ClusterError(f"{cluster} refuses the credentials. {error.hint}.") from None
             if error.status != 403:  # The lists below say better what is not allowed.
-                raise ClusterError(f"Cannot reach {cluster}: {error.cause}. {error.mend}.") from None
+                raise ClusterError(f"Cannot reach {cluster}: {error.cause}. {error.hint}.") from None
         yield Check("cluster", "ok", f"{cluster} answers.")
         discovery = Discovery(connection)
         for kind in kinds_to_read(settings.census_options):
             yield _check_list(connection, discovery, kind)
 
 
-def _check_list(connection: Connection, discovery: Discovery, kind: Kind[Any]) -> Check:
+def _check_list(connection: ApiClient, discovery: Discovery, kind: Kind[Any]) -> Check:
     try:
         if not (path := discovery.path_of(kind)):
             return Check("rbac", "note", f"{kind.resource} is not installed.")
@@ -64,8 +64,8 @@ def _check_list(connection: Connection, discovery: Discovery, kind: Kind[Any]) -
         if kind.without and error.status == 404:
             return Check("rbac", "note", f"Nothing serves {kind.resource}, so {kind.without}.")
         if error.status != 403:
-            mend = kind.mend or error.mend
-            return Check("rbac", "failed", f"Cannot list {kind.resource}: {error.cause}. {mend}.")
-        mend = "Bind these credentials to a ClusterRole that has it, such as deploy/clusterrole.yaml"
-        return Check("rbac", "failed", f"The verb list on {kind.resource} is missing. {mend}.")
+            hint = kind.hint or error.hint
+            return Check("rbac", "failed", f"Cannot list {kind.resource}: {error.cause}. {hint}.")
+        hint = "Bind these credentials to a ClusterRole that has it, such as deploy/clusterrole.yaml"
+        return Check("rbac", "failed", f"The verb list on {kind.resource} is missing. {hint}.")
     return Check("rbac", "ok", f"May list {kind.resource}.")

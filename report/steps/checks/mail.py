@@ -8,7 +8,7 @@ import urllib3
 from report.delivery.link_function import VERDICT_HEADER
 from report.delivery.links import link_mode, links_to
 from report.delivery.mailer import mailer_for
-from report.delivery.storage import storage_at
+from report.delivery.storage import open_storage
 from report.settings import Settings
 from report.steps.checks.outcome import Check
 from report.steps.requirements import require_mailable
@@ -48,7 +48,7 @@ def check_links(settings: Settings) -> Iterator[Check]:
 
 def _try_link_function(settings: Settings) -> Check:
     """Follow a link to a page of our own, since the function cannot tell a missing file from a forbidden one."""
-    storage = storage_at(settings.output)
+    storage = open_storage(settings.output)
     storage.publish(_PROBE_FOLDER, [("index.html", _PROBE)])
     links = links_to(_PROBE_FOLDER, ["index.html"], storage, settings, now=datetime.now(UTC))
     try:
@@ -61,12 +61,12 @@ def _try_link_function(settings: Settings) -> Check:
     verdict = answer.headers.get(VERDICT_HEADER)
     if answer.data == _PROBE:
         return Check("links", "ok", f"{settings.link_url} serves the links that this job signs.")
-    mends = {
+    hints = {
         "gone": "It may not read this output: allow its role s3:GetObject there, and kms:Decrypt on the key.",
         "invalid": "It has another secret: set link_secret to the function's. After a rotation, wait a minute.",
         "broken": "Its log says what it lacks.",
         None: "Correct link_url, and allow anyone lambda:InvokeFunctionUrl and lambda:InvokeFunction on it.",
     }
     return Check(
-        "links", "failed", f"{settings.link_url} answers {answer.status}. {mends.get(verdict, mends[None])}"
+        "links", "failed", f"{settings.link_url} answers {answer.status}. {hints.get(verdict, hints[None])}"
     )

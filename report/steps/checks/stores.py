@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
-from report.delivery.storage import Folder, storage_at
+from report.delivery.storage import Folder, open_storage
 from report.errors import CensusError, DeliveryError, HistoryError
 from report.history.location import parse_location
 from report.history.probing import probe_history, probe_s3_writes
@@ -29,7 +29,7 @@ def check_database(settings: Settings) -> Iterator[Check]:
 
 def check_output(settings: Settings) -> Iterator[Check]:
     require_lasting_output(settings)
-    storage = storage_at(settings.output)
+    storage = open_storage(settings.output)
     if isinstance(storage, Folder):
         _try_folder(storage.root, DeliveryError, "--output")
     else:

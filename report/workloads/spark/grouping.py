@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from report.accounting.pods import SizedPod
 from report.workloads import yunikorn
 from report.workloads.delegates import is_delegate
-from report.workloads.spark.identity import CONNECT, KUBEFLOW, SPARK_SUBMIT, Marks
+from report.workloads.spark.identity import CONNECT, KUBEFLOW, SPARK_SUBMIT, SparkLabels
 from report.workloads.spark.objects import GROUP, SparkApplication, SparkConnect
 
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
@@ -57,10 +57,10 @@ def created_at(pod: SizedPod) -> datetime:
     return pod.pod.metadata.creation_timestamp or _LONG_AGO
 
 
-def group_pods(marked: Mapping[Marks, Sequence[SizedPod]]) -> list[Group]:
+def group_pods(marked: Mapping[SparkLabels, Sequence[SizedPod]]) -> list[Group]:
     """Pods join the first run that shares a mark with them and differs in none."""
 
-    def order(marks: Marks) -> tuple[bool, datetime, bool, bool]:
+    def order(marks: SparkLabels) -> tuple[bool, datetime, bool, bool]:
         # The newest driver comes last and so takes over its name. Pods with both ids tie them together.
         born = created_at(marked[marks][0]) if marks.role == "driver" else _LONG_AGO
         return marks.role != "driver", born, not marks.submission_id, not marks.application_id
@@ -96,7 +96,7 @@ def group_pods(marked: Mapping[Marks, Sequence[SizedPod]]) -> list[Group]:
     return groups
 
 
-def _agrees(group: Group, marks: Marks) -> bool:
+def _agrees(group: Group, marks: SparkLabels) -> bool:
     """The surest id that both have decides."""
     if group.kind == marks.kind == KUBEFLOW and marks.is_named and group.name != marks.name:
         return False

@@ -8,7 +8,7 @@ from msgspec import Struct
 from report.accounting.pods import SizedPod
 from report.workloads.delegates import Labels, is_delegate, labels_of, origin_name, origin_uid
 from report.workloads.model import Workload, WorkloadOptions
-from report.workloads.names import lasting_name
+from report.workloads.names import strip_run_suffix
 from report.workloads.spark import labels
 from report.workloads.spark.objects import GROUP
 
@@ -31,7 +31,7 @@ _KIND_BY_GROUP = {
 _POD_NAME_TAIL = re.compile(r"(-[0-9a-f]{16}|-[0-9]{13})?-(driver|exec-[0-9]+)$")
 
 
-class Marks(Struct, frozen=True, kw_only=True, gc=False):
+class SparkLabels(Struct, frozen=True, kw_only=True, gc=False):
     """What a pod tells of its run. An empty text is unknown."""
 
     namespace: str
@@ -46,7 +46,7 @@ class Marks(Struct, frozen=True, kw_only=True, gc=False):
     is_proof: bool  # A role alone is none: anybody can label a pod `driver`.
 
 
-def identify(pod: SizedPod) -> Marks | None:
+def identify(pod: SizedPod) -> SparkLabels | None:
     label, pod_name = labels_of(pod.pod), origin_name(pod.pod)
     word = label(labels.ROLE)
     role = _ROLES.get(word) if word else _role_in(pod_name)
@@ -64,7 +64,7 @@ def identify(pod: SizedPod) -> Marks | None:
     else:
         owners = pod.pod.metadata.owner_references
         driver = next(((owner.name, owner.uid) for owner in owners if owner.kind == "Pod"), ("", ""))
-    return Marks(
+    return SparkLabels(
         namespace=pod.namespace,
         role=role,
         kind=kind,
@@ -122,7 +122,7 @@ def workload_of(
     for label in sources:
         if schedule := label(labels.SCHEDULE_NAME):
             return Workload(SCHEDULE, schedule)
-    return Workload(KUBEFLOW, lasting_name(name, options.spark_run_suffix, random_after))
+    return Workload(KUBEFLOW, strip_run_suffix(name, options.spark_run_suffix, random_after))
 
 
 def _role_in(pod_name: str) -> str | None:

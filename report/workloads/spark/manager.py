@@ -7,11 +7,11 @@ from typing import Any
 
 from report.accounting.pods import SizedPod, is_proxy
 from report.accounting.size import Size, total
-from report.cluster.reading import PODS, Kind, Reading
+from report.cluster.reading import PODS, Inventory, Kind
 from report.workloads import yunikorn
 from report.workloads.delegates import Labels, labels_of
-from report.workloads.manager import Scene, amended
-from report.workloads.model import Attribution, Claim, Problem, SparkEntry
+from report.workloads.manager import ManagerInput, replace_cached
+from report.workloads.model import Attribution, PodAttribution, Problem, SparkEntry
 from report.workloads.names import random_stems
 from report.workloads.spark import identity, intent, labels, problems, states
 from report.workloads.spark.cron import next_firing
@@ -33,34 +33,36 @@ KINDS: tuple[Kind[Any], ...] = (APPLICATIONS, SCHEDULES, CONNECTS)
 _KIND_OF_CR: dict[str, Kind[Any]] = {identity.KUBEFLOW: APPLICATIONS, identity.CONNECT: CONNECTS}
 
 
-def examine(scene: Scene) -> Attribution:
-    reading = scene.reading
+def examine(scene: ManagerInput) -> Attribution:
+    inventory = scene.inventory
     groups, claims = _sort_pods(scene)
-    unreadable = {(found.kind, found.namespace) for found in reading.unreadable}
+    unreadable = {(found.kind, found.namespace) for found in inventory.unreadable}
     stems = random_stems((group.namespace, group.name) for group in groups)
     entries = []
     for group in groups:
         kind = _KIND_OF_CR.get(group.kind)
-        all_listed = kind is not None and reading.is_whole(kind) and (kind, group.namespace) not in unreadable
+        all_listed = (
+            kind is not None and inventory.is_whole(kind) and (kind, group.namespace) not in unreadable
+        )
         cr_is_gone = all_listed and not group.resource and not group.superseded
         entry = _entry(group, scene, cr_is_gone=cr_is_gone, random_after=stems[group.namespace])
         entries.append(entry)
         claims.update(_claims(group, entry, scene))
-    unlaunched = _unlaunched(entries, reading)
-    entries += [_schedule_entry(schedule, scene) for schedule in reading.items(SCHEDULES)]
+    unlaunched = _unlaunched(entries, inventory)
+    entries += [_schedule_entry(schedule, scene) for schedule in inventory.items(SCHEDULES)]
     return Attribution(
-        claims=claims,
+        by_pod=claims,
         runs=sorted((entry.run for entry in entries if entry.run), key=lambda run: run.key),
         unlaunched=unlaunched,
-        intent_known=reading.was_read(APPLICATIONS) and reading.was_read(PODS) and "" not in unlaunched,
-        degraded=not reading.was_read(APPLICATIONS)
+        intent_known=inventory.was_read(APPLICATIONS) and inventory.was_read(PODS) and "" not in unlaunched,
+        degraded=not inventory.was_read(APPLICATIONS)
         and any(group.kind == identity.KUBEFLOW for group in groups),
         notices=problems.warnings(entries),
         spark=entries,
     )
 
 
-def _sort_pods(scene: Scene) -> tuple[list[Group], dict[SizedPod, Claim]]:
+def _sort_pods(scene: ManagerInput) -> tuple[list[Group], dict[SizedPod, PodAttribution]]:
     """The runs and CRs, and claims for the pods that serve Spark outside any run."""
     marked, placeholders, claims = defaultdict(list), [], {}
     plain = None  # The last pod that had nothing to do with Spark. Its replicas follow it.
@@ -72,16 +74,18 @@ def _sort_pods(scene: Scene) -> tuple[list[Group], dict[SizedPod, Claim]]:
         elif marks := identity.identify(pod):
             marked[marks].append(pod)
         elif companion := identity.companion(pod, scene.options):
-            claims[pod] = amended(scene.claims[pod], workload=companion[0], role=companion[1])
+            claims[pod] = replace_cached(scene.by_pod[pod], workload=companion[0], role=companion[1])
         else:
             plain = pod
-    reading = scene.reading
-    groups = with_resources(group_pods(marked), [*reading.items(APPLICATIONS), *reading.items(CONNECTS)])
+    inventory = scene.inventory
+    groups = with_resources(group_pods(marked), [*inventory.items(APPLICATIONS), *inventory.items(CONNECTS)])
     add_placeholders(groups, placeholders)
     return groups, claims
 
 
-def _entry(group: Group, scene: Scene, *, cr_is_gone: bool, random_after: frozenset[str]) -> SparkEntry:
+def _entry(
+    group: Group, scene: ManagerInput, *, cr_is_gone: bool, random_after: frozenset[str]
+) -> SparkEntry:
     resource, state = group.resource, state_of(group)
     first_pods = [labels_of(pod.pod) for pod in (*group.drivers[:1], *group.executors[:1])]
     version = next(filter(None, (label(labels.VERSION) for label in first_pods)), "")
@@ -90,7 +94,7 @@ def _entry(group: Group, scene: Scene, *, cr_is_gone: bool, random_after: frozen
     workload = identity.workload_of(group.kind, group.name, sources, scene.options, random_after=random_after)
     run = run_of(group, workload=workload, declaration=declaration)
     declared = intent.executors_declared(declaration, state=state)
-    pods = intent.tally(group) if scene.reading.was_read(PODS) else None
+    pods = intent.tally(group) if scene.inventory.was_read(PODS) else None
 
     active = intent.is_active(group)
     unlaunched = None
@@ -101,7 +105,7 @@ def _entry(group: Group, scene: Scene, *, cr_is_gone: bool, random_after: frozen
 
     found = list(problems.spec_problems(declaration))
     if run and pods:
-        now = scene.reading.taken_at
+        now = scene.inventory.taken_at
         found += problems.run_problems(
             group, run, pods=pods, declared=declared, cr_is_gone=cr_is_gone, now=now
         )
@@ -132,7 +136,9 @@ def _cr_labels(group: Group) -> list[Labels]:
     return [declared_labels(resource, "driver").get, declared_labels(resource, "executor").get, schedule.get]
 
 
-def _claims(group: Group, entry: SparkEntry, scene: Scene) -> Iterator[tuple[SizedPod, Claim]]:
+def _claims(
+    group: Group, entry: SparkEntry, scene: ManagerInput
+) -> Iterator[tuple[SizedPod, PodAttribution]]:
     key = entry.run.key if entry.run else None
     parts = (("driver", group.drivers), ("executor", group.executors), ("placeholder", group.placeholders))
     # Here too, so that committed adds up with the yunikorn manager off.
@@ -140,18 +146,18 @@ def _claims(group: Group, entry: SparkEntry, scene: Scene) -> Iterator[tuple[Siz
     for role, pods in parts:
         for pod in pods:
             word = "proxy" if is_proxy(pod.pod) else role
-            claim = scene.claims[pod]
+            claim = scene.by_pod[pod]
             is_demand = claim.is_demand and pod not in repeats
-            yield pod, amended(claim, workload=entry.workload, run=key, role=word, is_demand=is_demand)
+            yield pod, replace_cached(claim, workload=entry.workload, run=key, role=word, is_demand=is_demand)
 
 
-def _schedule_entry(schedule: ScheduledSparkApplication, scene: Scene) -> SparkEntry:
+def _schedule_entry(schedule: ScheduledSparkApplication, scene: ManagerInput) -> SparkEntry:
     found, spec, status = schedule.metadata, schedule.spec, schedule.status or ScheduleStatus()
     declaration = declare(schedule)
     next_run = None
     if not spec.suspend and status.schedule_state != "FailedValidation":
         next_run = status.next_run or next_firing(
-            spec.schedule, time_zone=spec.time_zone, now=scene.reading.taken_at, last_run=status.last_run
+            spec.schedule, time_zone=spec.time_zone, now=scene.inventory.taken_at, last_run=status.last_run
         )
     invalid = next_run is None and not spec.suspend
     sources = [declared_labels(schedule, "driver").get, declared_labels(schedule, "executor").get]
@@ -175,13 +181,13 @@ def _schedule_entry(schedule: ScheduledSparkApplication, scene: Scene) -> SparkE
     )
 
 
-def _unlaunched(entries: Sequence[SparkEntry], reading: Reading) -> dict[str, Size | None]:
+def _unlaunched(entries: Sequence[SparkEntry], inventory: Inventory) -> dict[str, Size | None]:
     sizes = defaultdict(list)
-    unknown = {found.namespace for found in reading.unreadable if found.kind in (APPLICATIONS, CONNECTS)}
-    unseen_pods = {found.namespace for found in reading.unreadable if found.kind == PODS}
+    unknown = {found.namespace for found in inventory.unreadable if found.kind in (APPLICATIONS, CONNECTS)}
+    unseen_pods = {found.namespace for found in inventory.unreadable if found.kind == PODS}
     for entry in entries:
         if not entry.has_cr:
-            if entry.kind == identity.CONNECT and not reading.was_read(CONNECTS):
+            if entry.kind == identity.CONNECT and not inventory.was_read(CONNECTS):
                 unknown.add(entry.namespace)
         # An unreadable pod may be one of those that seem to be missing.
         elif entry.unlaunched is None or (entry.unlaunched != Size() and entry.namespace in unseen_pods):

@@ -16,7 +16,7 @@ from report.cluster.objects import (
     ApiStruct,
     Container,
     ContainerPort,
-    Named,
+    NamedReference,
     PodSpec,
     Toleration,
     Volume,
@@ -102,7 +102,7 @@ class RoleSpec(ApiStruct):
     priority_class_name: str | None = None
     host_network: bool | None = None
     ports: tuple[ContainerPort, ...] | None = None
-    volume_mounts: tuple[Named, ...] | None = None
+    volume_mounts: tuple[NamedReference, ...] | None = None
 
 
 class DynamicAllocation(ApiStruct):

@@ -72,7 +72,7 @@ def _present_run(application: SparkApplication, candidates: Sequence[Group]) -> 
         if group.is_local
         and not (born and any((pod.pod.metadata.creation_timestamp or born) < born for pod in group.pods))
     ]
-    state = states.state_of(application)
+    state = states.application_state(application)
     if state in states.ABOUT_TO_START:
         # The operator writes the status only after spark-submit has made the driver.
         return _newest(group for group in younger if not has_its_ids(group) and group.is_live)

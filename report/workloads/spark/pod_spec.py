@@ -8,7 +8,7 @@ import re
 from msgspec.structs import replace
 
 from report.accounting.quantity import QuantityError, parse_amount
-from report.cluster.objects import Container, ContainerPort, PodSpec, Present, ResourceList, Resources, Volume
+from report.cluster.objects import Container, ContainerPort, Marker, PodSpec, ResourceList, Resources, Volume
 from report.workloads.spark.conf import RefusedError, Role, SparkConf
 from report.workloads.spark.objects import ApplicationSpec, RoleSpec, text_of, texts_of
 from report.workloads.spark.sizing import Memory, cpu_request_of, devices_of
@@ -128,5 +128,5 @@ def _volumes(role: Role, fields: RoleSpec, application: ApplicationSpec, conf: S
     claims = sorted({key.partition(".")[0] for key in claim_keys} - mounted)
     return [
         *(volume for volume in application.volumes or () if volume.name in mounted),
-        *(Volume(name=name, persistent_volume_claim=Present()) for name in claims),
+        *(Volume(name=name, persistent_volume_claim=Marker()) for name in claims),
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from report.notices import Notice
-from report.units import bytes_text, count_text, number_text, some_of
+from report.units import bytes_text, count_text, join_names, number_text
 from report.workloads.model import Problem, SparkEntry, SparkPods, SparkRun
 from report.workloads.spark.declared import Declaration
 from report.workloads.spark.grouping import Group
@@ -71,12 +71,12 @@ def warnings(entries: Iterable[SparkEntry]) -> list[Notice]:
             found[problem.code].append((f"{entry.namespace}/{entry.name}", problem.detail))
     notices = []
     for code, cases in sorted(found.items()):
-        (what, mend), (name, detail) = _WARNINGS[code], min(cases)
+        (what, hint), (name, detail) = _WARNINGS[code], min(cases)
         which = f"{name} ({detail})"
         if len(cases) > 1:
-            names = some_of(name for name, _ in cases)
+            names = join_names(name for name, _ in cases)
             which = f"{count_text(len(cases), 'Spark application')} ({names}); spark.csv has the details"
-        notices.append(Notice("warning", f"spark_{code}", f"{what}: {which}. {mend}."))
+        notices.append(Notice("warning", f"spark_{code}", f"{what}: {which}. {hint}."))
     return notices
 
 

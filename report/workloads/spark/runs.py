@@ -51,9 +51,9 @@ def state_of(group: Group) -> str:
     resource = group.resource
     if isinstance(resource, SparkConnect):
         return (resource.status.state if resource.status else "") or states.NEW
-    if resource is None or (group.run_id and states.state_of(resource) in states.ABOUT_TO_START):
+    if resource is None or (group.run_id and states.application_state(resource) in states.ABOUT_TO_START):
         return _state_of_pods(group)
-    return states.state_of(resource)
+    return states.application_state(resource)
 
 
 def _size_here(declared: DeclaredPod | None, pods: Sequence[SizedPod]) -> Size | None:
@@ -65,7 +65,10 @@ def _size_here(declared: DeclaredPod | None, pods: Sequence[SizedPod]) -> Size |
 
 def _own_status(group: Group) -> ApplicationStatus:
     resource = group.resource
-    if isinstance(resource, SparkApplication) and states.state_of(resource) not in states.ABOUT_TO_START:
+    if (
+        isinstance(resource, SparkApplication)
+        and states.application_state(resource) not in states.ABOUT_TO_START
+    ):
         return states.status_of(resource)
     return ApplicationStatus()
 

@@ -15,7 +15,7 @@ def status_of(application: SparkApplication) -> ApplicationStatus:
     return application.status or ApplicationStatus()
 
 
-def state_of(application: SparkApplication) -> str:
+def application_state(application: SparkApplication) -> str:
     return status_of(application).application_state.state or NEW
 
 
@@ -24,7 +24,7 @@ def describes_a_run(application: SparkApplication) -> bool:
 
     INVALIDATING still has the old run's status, but already the next one's spec.
     """
-    state, status = state_of(application), status_of(application)
+    state, status = application_state(application), status_of(application)
     if state in (*ABOUT_TO_START, "SUBMISSION_FAILED", "INVALIDATING"):
         return False
     if state in ("FAILED", "SUSPENDING", "SUSPENDED"):
@@ -34,7 +34,7 @@ def describes_a_run(application: SparkApplication) -> bool:
 
 def wants_pods(application: SparkApplication) -> bool | None:
     """Whether it is active. None for a state that we do not know."""
-    state = state_of(application)
+    state = application_state(application)
     if application.spec.suspend or application.metadata.deletion_timestamp:
         return False
     if state == "SUBMISSION_FAILED":

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sqlalchemy import inspect
 
-from report.history.location import open_history
+from report.history.location import open_database
 from report.history.migrate import REVISIONS
 from tests.support.billing import pod_metrics
 from tests.support.builders import minutes, node, pod, quota
@@ -46,10 +46,10 @@ def fill(history):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "census.db")
-        with open_history(str(path), create=True) as database:
+        with open_database(str(path), create=True) as database:
             history = History(database, str(path))
             fill(history)
-            with database.reading() as connection:
+            with database.read_transaction() as connection:
                 views = [
                     name for name in inspect(connection).get_view_names() if not name.startswith("census_")
                 ]

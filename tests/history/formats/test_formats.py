@@ -6,7 +6,7 @@ import json
 import pytest
 
 from report.history.copying import copy_history
-from report.history.location import open_history
+from report.history.location import open_database
 from report.history.migrate import REVISIONS
 from tests.history.formats.make import FOLDER, LAST_MINUTE, SERVICE
 from tests.support.history import History
@@ -20,7 +20,7 @@ def in_order(rows):
 def test_every_view_shows_what_it_showed_then(revision, tmp_path, history):
     path = tmp_path / "stored.db"
     path.write_bytes(gzip.decompress((FOLDER / f"{revision}.db.gz").read_bytes()))
-    with open_history(str(path), create=False) as database:
+    with open_database(str(path), create=False) as database:
         copy_history(database, history.database)
 
         for opened in (History(database, str(path)), history):

@@ -4,13 +4,13 @@ import gc
 from collections.abc import Mapping
 from typing import Any
 
-from report.interpreter import tune_interpreter
 from report.logs import log_to_stderr
+from report.runtime_tuning import tune_interpreter
 
 
 def handler(event: object, context: object) -> Mapping[str, Any]:
     """The scheduled job. Settings come from the `CENSUS_*` variables."""
-    from report.invocation.dispatch import invoke
+    from report.lambda_handler import invoke
 
     log_to_stderr()
     tune_interpreter()

@@ -11,11 +11,11 @@ from zoneinfo import ZoneInfo
 from report.accounting.periods import Period, as_seconds
 from report.census import Census
 from report.demo import replay, simulated_censuses
-from report.history.location import open_database
+from report.history.db import open_database
+from report.pipeline.publish import read_usage
 from report.settings import Settings
-from report.simulation.cluster import AIRFLOW_DELETES, PLATFORM, Scenario, Simulation
-from report.steps.publishing import read_usage
-from report.tables.usage import PeriodReport
+from report.simulator.cluster import AIRFLOW_DELETES, PLATFORM, Scenario, Simulation
+from report.tables.period import PeriodReport
 
 START = datetime(2026, 3, 2, 6, tzinfo=UTC)
 SCENARIOS = {"traces kept": PLATFORM, "traces deleted": AIRFLOW_DELETES}

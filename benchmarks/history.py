@@ -21,15 +21,15 @@ from report.accounting.periods import as_seconds, period_at
 from report.census import Census
 from report.delivery.storage import open_storage
 from report.demo import simulated_censuses
-from report.history.database import Database
-from report.history.location import open_database
-from report.history.recording import cluster_identity, record_snapshot
+from report.history.db import open_database
+from report.history.db.database import Database
 from report.history.retention import prune
+from report.history.write import cluster_identity, record_snapshot
+from report.pipeline.publish import publish_period, read_usage
+from report.pipeline.store import retention_of, store
 from report.settings import Settings
 from report.settings.billing import BillingSettings
-from report.simulation.cluster import Scenario, Simulation, sized
-from report.steps.publishing import publish_period, read_usage
-from report.steps.storing import retention_of, store
+from report.simulator.cluster import Scenario, Simulation, sized
 from tests.servers.postgres import running_postgres
 
 END = datetime(2026, 12, 3, 6, tzinfo=UTC)

@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import text
 
 from report.accounting.periods import DAY, Period
-from report.findings.ranking import snapshot_findings
-from report.history.location import open_database
-from report.history.trends import read_trend
-from report.render.pages import latest_page, period_page
+from report.findings import snapshot_findings
+from report.history.db import open_database
+from report.history.read.trends import read_trend
+from report.render.html import latest_page, period_page
 from tests.support.history import History
 from tests.support.pages import huge_present, huge_week
 

@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 import msgspec
 
 from report.census import CensusOptions, take_census
+from report.cluster.inventory import NAMESPACES, NODES, PODS, QUOTAS, Inventory, Listing
 from report.cluster.objects import Namespace, Node, Pod
-from report.cluster.reading import NAMESPACES, NODES, PODS, QUOTAS, Inventory, Listing
-from report.scheduling.named import NamedShape
-from report.tables.headroom import scheduling_tables
+from report.scheduling.manifests import NamedShape
+from report.tables.snapshot.headroom import scheduling_tables
 
 BUDGET_SECONDS = 10
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

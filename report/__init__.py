@@ -16,7 +16,7 @@ def run(**settings: Any) -> "Summary | FleetSummary":
 
     The keywords are settings, and `config` for a file of them. They beat the `CENSUS_*` variables.
     """
-    from report.configuration import load_settings
     from report.scheduled import run_scheduled
+    from report.settings.load import load_settings
 
     return run_scheduled(load_settings(settings))

@@ -7,17 +7,24 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
-from report.accounting.namespaces import NamespaceAllocation, account_namespaces
-from report.accounting.node_labels import POOL_LABELS
-from report.accounting.nodes import NodeAllocation, account_nodes
-from report.accounting.pods import SizedPod, size_pods
+from report.accounting.nodes import POOL_LABELS, NodeAllocation, account_nodes
+from report.accounting.pods import NamespaceAllocation, SizedPod, account_namespaces, size_pods
 from report.accounting.quotas import QuotaLine, account_quotas
 from report.accounting.real_usage import NOTHING, Measured, RealUsage, account_real_usage
 from report.accounting.size import Size
-from report.cluster.metrics import METRICS_KINDS
-from report.cluster.reading import CORE_KINDS, NAMESPACES, NODES, PODS, QUOTAS, Inventory, Kind, Unreadable
+from report.cluster.inventory import (
+    CORE_KINDS,
+    METRICS_KINDS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    QUOTAS,
+    Inventory,
+    Kind,
+    Unreadable,
+)
+from report.formatting import count_text, join_names
 from report.notices import Notice
-from report.units import count_text, join_names
 from report.workloads.attribution import attribute_pods, kinds_needed
 from report.workloads.model import Attribution, WorkloadOptions
 from report.workloads.teams import TeamOptions, Teams, assign_teams

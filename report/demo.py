@@ -12,24 +12,23 @@ from sqlalchemy import Connection
 
 from report.accounting.periods import as_datetime, as_seconds, period_at
 from report.census import Census, kinds_to_read, take_census
+from report.cluster.inventory import Inventory, Kind, Listing
 from report.cluster.objects import ApiObject
-from report.cluster.reading import Inventory, Kind, Listing
 from report.delivery.storage import open_storage
 from report.errors import ConfigError
 from report.history.clusters import all_clusters
-from report.history.database import Database
-from report.history.facts import SIMULATED_NOTICE, mark_simulated
-from report.history.location import open_database
-from report.history.recording import cluster_identity, record_snapshot
+from report.history.db import open_database
+from report.history.db.database import Database
+from report.history.metadata import SIMULATED_NOTICE, mark_simulated
+from report.history.write import cluster_identity, record_snapshot
+from report.pipeline.collect import Progress
+from report.pipeline.publish import publish_latest, publish_owed
+from report.pipeline.store import store, store_rules
 from report.settings import Settings
 from report.settings.billing import BillingSettings
-from report.simulation.cluster import DEMO, Simulation
-from report.simulation.lopsided import lopsided_node
-from report.simulation.offloading import offloaded
-from report.steps.publishing import publish_latest, publish_owed
-from report.steps.reading import Progress
-from report.steps.rules import store_rules
-from report.steps.storing import store
+from report.simulator.cluster import DEMO, Simulation
+from report.simulator.lopsided import lopsided_node
+from report.simulator.offloading import offloaded
 
 CLUSTER = "simulated"
 _MORNING = timedelta(hours=9)

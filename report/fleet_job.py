@@ -8,19 +8,16 @@ from sqlalchemy import Connection
 
 from report.delivery.storage import open_storage
 from report.errors import ClusterError
-from report.history.database import Database
-from report.history.location import open_database
-from report.history.mails import OutboxEntry
-from report.history.publications import ReportVersion, mark_published
+from report.history.db import open_database
+from report.history.db.database import Database
+from report.history.outbox import OutboxEntry, ReportVersion, mark_published
+from report.pipeline.collect import Progress, collect
+from report.pipeline.fleet import Round, publish_fleet, take_snapshots
+from report.pipeline.mail import claim_owed, send_owed
+from report.pipeline.publish import editions_in_place, publish_owed
+from report.pipeline.store import keep_up, store
+from report.pipeline.validate import require_lasting_database, require_runnable
 from report.settings import Settings
-from report.steps.fleet_report import publish_fleet
-from report.steps.fleet_snapshots import Round, take_snapshots
-from report.steps.mailing import claim_owed, send_owed
-from report.steps.publishing import editions_in_place, publish_owed
-from report.steps.reading import Progress, collect
-from report.steps.requirements import require_lasting_database, require_runnable
-from report.steps.storing import store
-from report.steps.upkeep import keep_up
 
 
 class SnapshotSummary(TypedDict):

@@ -6,12 +6,12 @@ from typing import TypedDict
 
 from report.accounting.periods import as_datetime
 from report.delivery.storage import open_storage
-from report.history.location import open_database
+from report.formatting import time_text
+from report.history.db import open_database
+from report.pipeline.collect import Progress, collect
+from report.pipeline.preloading import with_preloading
+from report.pipeline.validate import require_runnable
 from report.settings import Settings
-from report.steps.preloading import with_preloading
-from report.steps.reading import Progress, collect
-from report.steps.requirements import require_runnable
-from report.units import time_text
 
 
 class Summary(TypedDict):
@@ -39,9 +39,9 @@ def run_job(
     census = collect(settings, progress=with_preloading(settings, progress), deadline=deadline)
 
     # Only now, so that the cluster did not wait for their libraries.
-    from report.steps.mailing import send_owed
-    from report.steps.publishing import editions_in_place, publish_latest, publish_owed
-    from report.steps.tidying import store_and_tidy
+    from report.pipeline.mail import send_owed
+    from report.pipeline.publish import editions_in_place, publish_latest, publish_owed
+    from report.pipeline.store import store_and_tidy
 
     with open_database(
         settings.database, create=True, query_timeout_seconds=settings.query_timeout_seconds

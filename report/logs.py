@@ -8,8 +8,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from report.errors import without_passwords
+from report.formatting import escape_unprintable, time_text
 from report.notices import Notice
-from report.units import escape_unprintable, time_text
 
 log = logging.getLogger("report")
 

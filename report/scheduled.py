@@ -4,8 +4,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from report.job import Summary, run_job
+from report.pipeline.collect import Progress
 from report.settings import Settings
-from report.steps.reading import Progress
 
 if TYPE_CHECKING:
     from report.fleet_job import FleetSummary

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from report.configuration import load_settings
 from report.errors import ConfigError
 from report.settings import Settings
+from report.settings.load import load_settings
 
 CONFIG = "cluster: from-file\noutput: file-output\nmanagers: [spark]\ninterval: 1m\n"
 

@@ -18,10 +18,9 @@ from benchmarks.speed.cluster import PODS_PER_NODE
 from benchmarks.speed.manifests import SPARK_API
 from benchmarks.speed.measuring import census_run, machine, measure, require, typical
 from benchmarks.speed.real_server import filled_server
-from report.cluster.connection import JSON
-from report.cluster.pages import PageDecoder, likely_token
-from report.cluster.paging import PAGE_SIZE
-from report.cluster.reading import PODS
+from report.cluster.api.client import JSON
+from report.cluster.api.paging import PAGE_SIZE, PageDecoder, likely_token
+from report.cluster.inventory import PODS
 
 RIVAL = "kube-resource-report==21.2.1"
 NODES = 500

@@ -6,7 +6,7 @@ from datetime import date
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from report.accounting.dated import in_succession
+from report.accounting.periods import in_succession
 
 
 class Price(NamedTuple):

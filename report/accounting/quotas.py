@@ -10,8 +10,8 @@ from typing import Literal
 
 from report.accounting.quantity import QuantityError, parse_amount, to_scheduler_units
 from report.accounting.size import STANDARD_RESOURCES, Size
+from report.cluster.inventory import QUOTAS, Unreadable
 from report.cluster.objects import Quantity, ResourceQuota, ScopeRequirement
-from report.cluster.reading import QUOTAS, Unreadable
 
 Measure = Literal["requests", "limits", "pods", "other"]
 

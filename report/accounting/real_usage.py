@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from report.accounting.pods import SizedPod
 from report.accounting.quantity import NANO, QuantityError, parse_amount, to_scheduler_units
-from report.cluster.metrics import NODE_METRICS, POD_METRICS, PodMetrics, ResourceUsage
-from report.cluster.reading import Inventory, Unreadable
+from report.cluster.inventory import NODE_METRICS, POD_METRICS, Inventory, Unreadable
+from report.cluster.objects import PodMetrics, ResourceUsage
 
 K = TypeVar("K")
 

@@ -10,8 +10,8 @@ from typing import NoReturn
 import typer
 
 from report.errors import CensusError, ConfigError
-from report.interpreter import exit_without_teardown, tune_interpreter
 from report.logs import log, log_to_stderr
+from report.runtime_tuning import exit_without_teardown, tune_interpreter
 
 _INTERRUPTED = 130
 
@@ -20,11 +20,11 @@ COMMANDS = {
     **dict.fromkeys(("run", "snapshot", "report", "render"), "jobs"),
     **dict.fromkeys(("nodes", "namespaces", "spark", "pending"), "views"),
     "fit": "fit",
-    "query": "history",
-    "check": "delivery",
-    "mail": "delivery",
-    "retire": "history",
-    "copy": "history",
+    "query": "admin",
+    "check": "admin",
+    "mail": "admin",
+    "retire": "admin",
+    "copy": "admin",
     "demo": "jobs",
 }
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 from report.census import Census
 from report.logs import log, log_notices
+from report.pipeline import collect as reading
 from report.render.formats import csv_text, json_text
 from report.settings import Format, Settings
-from report.steps import reading
 from report.tables.columns import Table
 
 PARTIAL = 3

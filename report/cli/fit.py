@@ -11,17 +11,15 @@ from report.accounting.quantity import QuantityError
 from report.cli.console import exit_status, look, print_table
 from report.cli.options import DUMP, FORMAT, with_settings
 from report.cluster.decoding import convert, text_at
-from report.cluster.documents import DumpObject, read_objects
-from report.cluster.dump_files import STDIN, find_files, open_dump
-from report.cluster.dump_text import SAVE_AGAIN
+from report.cluster.dumps.documents import DumpObject, read_objects
+from report.cluster.dumps.files import SAVE_AGAIN, STDIN, find_files, open_dump
 from report.errors import ConfigError, DumpError, first_line
-from report.scheduling.faults import validate_pod_spec
-from report.scheduling.manifests import MANIFEST_TYPES, Manifest, SparkManifest
-from report.scheduling.snapshot import SchedulerState
+from report.formatting import escape_unprintable, join_names, number_text
+from report.scheduling.manifests import MANIFEST_TYPES, Manifest, SparkManifest, validate_pod_spec
+from report.scheduling.state import SchedulerState
 from report.settings import Settings
 from report.tables.columns import build_table
 from report.tables.fit import FitRow, fit_rows
-from report.units import escape_unprintable, join_names, number_text
 from report.workloads.spark.declared import declare
 
 MAX_MANIFESTS = 100

@@ -56,11 +56,10 @@ def render(
     """Write a period's report from stored history alone."""
     from report.delivery.storage import open_storage
     from report.history.clusters import all_clusters
-    from report.history.facts import read_metadata
-    from report.history.location import open_database
-    from report.steps.choosing import last_whole_period, range_between
-    from report.steps.publishing import publish_period, read_usage
-    from report.steps.rules import bring_rules
+    from report.history.db import open_database
+    from report.history.metadata import read_metadata
+    from report.pipeline.publish import last_whole_period, publish_period, range_between, read_usage
+    from report.pipeline.store import bring_rules
 
     if bool(period) == bool(since or until) or bool(since) != bool(until):
         raise ConfigError("Give either --period day|week|month, or both --since and --until.")

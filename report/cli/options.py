@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from report.configuration import load_settings
 from report.settings import Format
+from report.settings.load import load_settings
 
 Command = Callable[..., int]
 

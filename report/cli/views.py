@@ -9,14 +9,13 @@ from report.census import Census
 from report.cli.console import exit_status, look, print_table
 from report.cli.options import DUMP, FORMAT, Command, with_settings
 from report.scheduling.pending import diagnose
-from report.scheduling.snapshot import SchedulerState
+from report.scheduling.state import SchedulerState
 from report.settings import Settings
-from report.tables.columns import Row, Table, build_table
-from report.tables.namespaces import NamespaceRow, namespace_rows
-from report.tables.nodes import NodeRow, node_rows
-from report.tables.pending import PendingGroupRow, PendingRow, pending_group_rows, pending_rows
-from report.tables.selection import filter_table, sort_table
-from report.tables.spark import SparkRow, spark_rows
+from report.tables.columns import Row, Table, build_table, filter_table, sort_table
+from report.tables.snapshot.namespaces import NamespaceRow, namespace_rows
+from report.tables.snapshot.nodes import NodeRow, node_rows
+from report.tables.snapshot.pending import PendingGroupRow, PendingRow, pending_group_rows, pending_rows
+from report.tables.snapshot.spark import SparkRow, spark_rows
 
 Sort = Annotated[str | None, Option(metavar="COLUMN", help="A CSV column. Numbers go largest first.")]
 Reverse = Annotated[bool, Option("--reverse", help="Turn the order round.")]

@@ -2,6 +2,8 @@
 
 Names follow the API, in snake case. Every field that the API may leave out has a default.
 Environment values, commands and arguments are left out on purpose: they can hold secrets.
+
+The objects of metrics.k8s.io: what nodes and pods really use.
 """
 
 from datetime import datetime
@@ -298,3 +300,27 @@ class QuotaStatus(ApiStruct):
 class ResourceQuota(ApiObject):
     spec: QuotaSpec = field(default_factory=QuotaSpec)
     status: QuotaStatus = field(default_factory=QuotaStatus)
+
+
+class _UnlabelledMetadata(Metadata):
+    # Metrics repeat all their pod's labels. Under a name that nothing has, they are skipped.
+    labels: dict[str, str] = field(default={}, name="-")
+
+
+class ResourceUsage(ApiStruct):
+    cpu: Quantity | None = None
+    memory: Quantity | None = None
+
+
+class ContainerMetrics(ApiStruct):
+    usage: ResourceUsage = field(default_factory=ResourceUsage)
+
+
+class PodMetrics(ApiObject):
+    metadata: _UnlabelledMetadata = field(default_factory=_UnlabelledMetadata)
+    timestamp: datetime | None = None
+    containers: tuple[ContainerMetrics, ...] = ()
+
+
+class NodeMetrics(ApiObject):
+    usage: ResourceUsage = field(default_factory=ResourceUsage)

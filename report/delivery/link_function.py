@@ -11,12 +11,11 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from report.aws import DENIED, error_code
+from report.aws import DENIED, error_code, s3_errors, split_url
 from report.delivery.storage import CONTENT_TYPES, Bucket
 from report.delivery.tokens import Token, signing_key, token_in
 from report.errors import CensusError, ConfigError, DeliveryError
 from report.logs import log
-from report.s3 import s3_errors, split_url
 
 Response = dict[str, Any]
 VERDICT_HEADER = "x-kube-census-link"

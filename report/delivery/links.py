@@ -10,7 +10,7 @@ from report.delivery.storage import Bucket, Storage
 from report.delivery.tokens import signed_folder, signing_key
 from report.errors import ConfigError
 from report.settings import Settings
-from report.settings.delivery import LinkMode
+from report.settings.mail import LinkMode
 
 _LONGEST_PRESIGNED = timedelta(days=7)  # S3's own limit.
 

@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 from email.utils import formataddr, parseaddr
 
 from report.aws import aws_client, aws_errors
-from report.delivery.mailer import Rejection
-from report.delivery.message import Email
+from report.delivery.message import Email, Rejection
 from report.errors import DeliveryError
 from report.settings import Settings
 

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from email.utils import parseaddr
 
 from report.aws import read_secret
-from report.delivery.mailer import Rejection, batches
+from report.delivery.message import Rejection, batches
 from report.errors import DeliveryError, first_line
 from report.settings import Settings
 

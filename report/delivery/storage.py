@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
+from report.aws import s3_client, s3_errors, split_url
 from report.errors import ConfigError, DeliveryError
-from report.s3 import s3_client, s3_errors, split_url
 
 Files = Iterable[tuple[str, bytes]]
 CONTENT_TYPES = {

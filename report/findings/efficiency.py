@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from math import fsum
 
 from report.findings.nodes import IDLE_GPUS
-from report.findings.words import first_of, verb
+from report.formatting import count_text, first_of, number_text, percent_text, verb
 from report.notices import Finding, Severity
-from report.tables.present import SnapshotReport
+from report.tables.period import PeriodReport
 from report.tables.resources import sum_of_known
-from report.tables.usage import PeriodReport
-from report.units import count_text, number_text, percent_text
+from report.tables.snapshot import SnapshotReport
 
 FAR_BELOW = 0.3  # Used, of requested.
 MIN_REPORTED_SHARE = 0.02  # Unused by such workloads, of all that was requested.

@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from report.findings.words import first_of, size_text, verb
+from report.formatting import bytes_text, count_text, duration_text, first_of, percent_text, size_text, verb
 from report.notices import Finding
-from report.tables.nodes import NodeRow
-from report.tables.present import SnapshotReport
-from report.units import bytes_text, count_text, duration_text, percent_text
+from report.tables.snapshot import SnapshotReport
+from report.tables.snapshot.nodes import NodeRow
 
 STARTUP_SECONDS = 5 * 60  # A node that an autoscaler adds is not ready at first.
 OVERCOMMITTED = 1.5

@@ -2,13 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from report.findings.words import first_of, size_text, verb
+from report.formatting import (
+    bytes_text,
+    count_text,
+    duration_text,
+    first_of,
+    number_text,
+    percent_text,
+    size_text,
+    verb,
+)
 from report.notices import Finding
-from report.tables.namespaces import QuotaRow
-from report.tables.pending import LONG_PENDING_SECONDS
-from report.tables.present import SnapshotReport
-from report.tables.spark import SparkRow
-from report.units import bytes_text, count_text, duration_text, number_text, percent_text
+from report.tables.snapshot import SnapshotReport
+from report.tables.snapshot.namespaces import QuotaRow
+from report.tables.snapshot.pending import LONG_PENDING_SECONDS
+from report.tables.snapshot.spark import SparkRow
 
 NEARLY_FULL = 0.9
 STUCK_SECONDS = 3600

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from report.accounting.periods import as_datetime
+from report.accounting.periods import Period, as_datetime
 from report.errors import HistoryError
-from report.history.database import lock
+from report.formatting import time_text
 from report.history.schema import clusters, node_lifetimes
-from report.units import time_text
+from report.history.sql import lock
 
 
 @dataclass(kw_only=True)
@@ -146,3 +146,21 @@ def _one(connection: Connection, condition: ColumnElement[bool], for_update: boo
     query = select(clusters).where(condition)
     row = connection.execute(query.with_for_update() if for_update else query).mappings().first()
     return Cluster(**row) if row else None
+
+
+def is_final_for_cluster(cluster: Cluster, period: Period) -> bool:
+    return cluster.sealed_until >= period.end or (cluster.retired and cluster.sealed_until > cluster.last_at)
+
+
+def clusters_in_period(clusters: Sequence[Cluster], period: Period) -> list[Cluster]:
+    """A cluster that has gone silent still takes part, so that the report says so; a retired one does not."""
+    return [
+        cluster
+        for cluster in clusters
+        if cluster.first_at < period.end and not (cluster.retired and cluster.last_at < period.start)
+    ]
+
+
+def is_period_final(clusters: Sequence[Cluster], period: Period) -> bool:
+    members = clusters_in_period(clusters, period)
+    return bool(members) and all(is_final_for_cluster(cluster, period) for cluster in members)

@@ -311,3 +311,9 @@ daily_quotas = _keyed(
     *_required(BigInteger, "hard"),
     *_optional(BigInteger, "peak_used"),
 )
+
+
+MIB = 2**20
+
+
+VANISHED = "VANISHED"  # The state of a run that was gone before any snapshot saw it finish.

@@ -3,6 +3,7 @@
 Only our own names go into this text. Values from users and clusters are always bound.
 """
 
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -10,7 +11,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Date, Table, bindparam
+from sqlalchemy import Connection, Date, Table, bindparam, func, select
 
 from report.history.schema import SECONDS
 
@@ -153,3 +154,9 @@ def upsert(connection: Connection, table: Table, rows: Sequence[dict[str, Any]])
         connection.execute(
             statement.on_conflict_do_update(index_elements=table.primary_key, set_=values), rows
         )
+
+
+def lock(connection: Connection, name: str) -> None:
+    """Held until the transaction ends. A SQLite writer has the whole file already."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(f"kube-census {name}".encode()))))

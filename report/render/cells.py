@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from markupsafe import Markup, escape
 
-from report import units
+from report import formatting as units
 from report.render.charts import width
 
 _LONGEST_ON_ONE_LINE = 44

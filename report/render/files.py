@@ -1,4 +1,7 @@
-"""The files of a report, in the order in which to publish them: the page and `report.json` last."""
+"""The files of a report, in the order in which to publish them: the page and `report.json` last.
+
+The files of a period's statement.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -7,25 +10,14 @@ from operator import attrgetter
 import msgspec
 
 from report.cluster.objects import NodeCondition
-from report.findings.ranking import snapshot_findings
+from report.findings import snapshot_findings
 from report.notices import Finding, Notice
-from report.render.billing_files import billing_files
 from report.render.formats import csv_bytes, json_text
-from report.render.pages import latest_page, period_page
+from report.render.html import latest_page, period_page
 from report.tables.columns import Row, build_table, row_to_dict
-from report.tables.headroom import PoolFitRow, PoolHeadroomRow
-from report.tables.namespaces import NamespaceRow, QuotaRow
-from report.tables.nodes import NodeResourceRow, NodeRow
-from report.tables.offloaded import OffloadedRow
-from report.tables.pending import PendingRow
-from report.tables.pods import PodRow
-from report.tables.present import SnapshotReport
-from report.tables.queues import QueueRow
-from report.tables.resources import period_resources
-from report.tables.spark import SparkRow
-from report.tables.teams import TeamRow
-from report.tables.trends import Recent
-from report.tables.usage import (
+from report.tables.period import (
+    ChargebackRow,
+    ChargeRow,
     Hours,
     NodeUsageRow,
     PeriodReport,
@@ -34,7 +26,17 @@ from report.tables.usage import (
     UsageRow,
     WorkloadUsageRow,
 )
-from report.tables.workloads import WorkloadRow
+from report.tables.resources import period_resources
+from report.tables.snapshot import SnapshotReport
+from report.tables.snapshot.admiralty import OffloadedRow
+from report.tables.snapshot.headroom import PoolFitRow, PoolHeadroomRow
+from report.tables.snapshot.namespaces import NamespaceRow, QuotaRow
+from report.tables.snapshot.nodes import NodeResourceRow, NodeRow
+from report.tables.snapshot.pending import PendingRow
+from report.tables.snapshot.pods import PodRow, TeamRow, WorkloadRow
+from report.tables.snapshot.queues import QueueRow
+from report.tables.snapshot.spark import SparkRow
+from report.tables.trends import Recent
 
 FORMAT_VERSION = 1
 File = tuple[str, bytes]
@@ -148,3 +150,15 @@ def _porter_nodes(present: SnapshotReport) -> Iterator[dict[str, object]]:
 def _as_given(condition: NodeCondition) -> dict[str, object]:
     """Kubernetes leaves out empty text, and writes null for a time that is not set."""
     return {name: value for name, value in msgspec.to_builtins(condition).items() if value != ""}
+
+
+CHARGEBACK = "chargeback.csv"
+DETAIL = "chargeback_detail.csv"
+
+
+def billing_files(usage: PeriodReport) -> list[tuple[str, bytes]]:
+    """With or without prices. Before they are published, call `report.steps.statements.keep_replaced`."""
+    return [
+        (DETAIL, csv_bytes(build_table(ChargeRow, usage.charges))),
+        (CHARGEBACK, csv_bytes(build_table(ChargebackRow, usage.teams))),
+    ]

@@ -5,15 +5,15 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from report.findings.ranking import notices_not_in_findings
+from report.findings import notices_not_in_findings
 from report.render.files import SNAPSHOT_TABLES, File, with_manifest
 from report.render.formats import csv_bytes, json_text
 from report.render.html import page
 from report.render.overview import holding_rankings
 from report.tables.columns import build_table, row_to_dict
 from report.tables.fleet import FleetReport
-from report.tables.present import SnapshotReport
 from report.tables.resources import snapshot_resources
+from report.tables.snapshot import SnapshotReport
 from report.tables.trends import PeriodTotal
 
 _PLAIN_NAME = re.compile(

@@ -12,8 +12,8 @@ from typing import Any
 
 import msgspec
 
+from report.formatting import time_text
 from report.tables.columns import Cell, Table
-from report.units import time_text
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # Full-width ones too.
 _ROWS_AT_ONCE = 2000

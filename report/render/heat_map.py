@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from report.findings.nodes import bad_conditions
-from report.tables.nodes import NodeRow
+from report.tables.snapshot.nodes import NodeRow
 
 _LEVELS = (0.25, 0.5, 0.75, 0.9)
 

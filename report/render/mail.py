@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from report.formatting import change_text, count_text, escape_unprintable, join_names, number_text
 from report.render.html import page
 from report.render.overview import period_rankings
 from report.tables.fleet import OUTAGE
-from report.tables.usage import PeriodReport
-from report.units import change_text, count_text, escape_unprintable, join_names, number_text
+from report.tables.period import PeriodReport
 
 PAGE = "index.html"
 _TOP = 5

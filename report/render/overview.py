@@ -7,13 +7,13 @@ from datetime import timedelta
 from math import fsum
 from zoneinfo import ZoneInfo
 
-from report.tables.namespaces import NamespaceRow
-from report.tables.present import SnapshotReport
-from report.tables.spark import SparkRow
-from report.tables.teams import TeamRow
-from report.tables.totals import Totals
-from report.tables.usage import PeriodReport
-from report.units import count_text
+from report.formatting import count_text
+from report.tables.period import PeriodReport
+from report.tables.snapshot import SnapshotReport
+from report.tables.snapshot.namespaces import NamespaceRow
+from report.tables.snapshot.pods import TeamRow
+from report.tables.snapshot.spark import SparkRow
+from report.tables.snapshot.totals import Totals
 
 TOP = 5
 UNOWNED = "unowned"

@@ -5,9 +5,9 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from report.formatting import bytes_text, duration_text, escape_unprintable, number_text, percent_text
 from report.render.formats import plain
 from report.tables.columns import Cell, Table
-from report.units import bytes_text, duration_text, escape_unprintable, number_text, percent_text
 
 _SENTENCES = ("explanation", "scheduler_message")  # As columns they would make a line hundreds wide.
 _BY_UNIT: Mapping[str, Callable[[Any], str]] = {

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 from report.cluster.objects import Taint
 from report.scheduling import reasons
-from report.scheduling.node_index import Names
 from report.scheduling.pod_affinity import PodAffinities
+from report.scheduling.pod_shape import HostPort, PodShape
 from report.scheduling.selectors import untolerated
-from report.scheduling.shape import HostPort, PodShape
-from report.scheduling.snapshot import SchedulerState
-from report.scheduling.spread import skews_of, spread_rejections
+from report.scheduling.state import Names, SchedulerState
+from report.scheduling.topology_spread import skews_of, spread_rejections
 
 Rejections = Iterator[tuple[str, Names]]
 CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")

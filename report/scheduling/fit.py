@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from report.cluster.reading import NODES, PODS, QUOTAS
+from report.cluster.inventory import NODES, PODS, QUOTAS
+from report.formatting import count_text, join_names
 from report.scheduling import reasons
-from report.scheduling.copies import Placement, place_copies
 from report.scheduling.filters import Filters, Verdict
-from report.scheduling.nearest_miss import large_enough, nearest_miss
-from report.scheduling.node_index import Names
+from report.scheduling.pending import large_enough, nearest_miss
+from report.scheduling.placement import Placement, place_copies
+from report.scheduling.pod_shape import PodShape
 from report.scheduling.quota import QuotaRoom, quota_room
-from report.scheduling.shape import PodShape
-from report.scheduling.snapshot import NamespaceLabelsUnreadError, SchedulerState
-from report.units import count_text, join_names
+from report.scheduling.state import Names, NamespaceLabelsUnreadError, SchedulerState
 
 QUOTAS_UNREAD = "quotas were not read"
 ORDER_MATTERS = "its rules tie nodes together, so the scheduler's order of placing may change the count"

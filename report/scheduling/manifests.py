@@ -1,14 +1,34 @@
-"""The manifests that `fit` takes, and the pod that each would make."""
+"""The manifests that `fit` takes, and the pod that each would make.
 
-from collections.abc import Mapping
-from typing import Any
+Mistakes in a pod that was written by hand.
+
+A pod shape that the settings name, for the report to count.
+"""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
 from msgspec import field
 from msgspec.structs import replace
 
-from report.cluster.objects import ApiObject, ApiStruct, Marker, Metadata, PodSpec, Volume
-from report.scheduling.shape import PodShape
-from report.scheduling.templates import template_shape
+from report.accounting.pod_size import pod_size
+from report.accounting.quantity import parse_amount
+from report.accounting.size import STANDARD_RESOURCES, Size
+from report.cluster.objects import (
+    ApiObject,
+    ApiStruct,
+    Container,
+    Marker,
+    Metadata,
+    PodSpec,
+    Resources,
+    Toleration,
+    Volume,
+)
+from report.scheduling.pod_shape import PodShape, Spread, template_shape
+from report.scheduling.selectors import Term
 from report.workloads.spark.objects import GROUP, ScheduledSparkApplication, SparkApplication
 
 
@@ -133,3 +153,94 @@ MANIFEST_TYPES: Mapping[str, tuple[str, type[Any]]] = {
     "SparkApplication": (GROUP, SparkApplication),
     "ScheduledSparkApplication": (GROUP, ScheduledSparkApplication),
 }
+
+
+def is_resource(name: str) -> bool:
+    return name in STANDARD_RESOURCES or "/" in name or name.startswith("hugepages-")
+
+
+def validate_pod_spec(spec: PodSpec) -> Iterator[str]:
+    """What the API server would refuse, and we would otherwise misread. Raises QuantityError."""
+    pod_size(spec)
+    if not spec.containers:
+        yield "it has no containers"
+    yield from _resource_faults(spec)
+    for toleration in spec.tolerations:
+        if toleration.operator not in ("", "Equal", "Exists"):
+            yield f"a toleration's operator is {toleration.operator!r}, not Equal or Exists"
+        elif not toleration.key and toleration.operator != "Exists":
+            yield "a toleration without a key needs operator: Exists"
+        if toleration.effect not in ("", "NoSchedule", "PreferNoSchedule", "NoExecute"):
+            yield f"a toleration's effect is {toleration.effect!r}, not NoSchedule, PreferNoSchedule or NoExecute"
+    for spread in spec.topology_spread_constraints:
+        if spread.when_unsatisfiable not in ("DoNotSchedule", "ScheduleAnyway"):
+            yield "a topology spread constraint needs whenUnsatisfiable: DoNotSchedule or ScheduleAnyway"
+        if spread.max_skew < 1:
+            yield "a topology spread constraint needs a maxSkew of at least 1"
+    yield from _selector_faults(PodShape(namespace="", labels={}, spec=spec, size=Size()))
+
+
+def _selector_faults(shape: PodShape) -> Iterator[str]:
+    pod_rules: list[Term | Spread] = [*shape.affinity, *shape.anti_affinity, *shape.spreads]
+    if not all(rule.topology_key for rule in pod_rules):
+        yield "an affinity term or spread constraint has no topologyKey"
+    terms = shape.node_affinity.node_selector_terms if shape.node_affinity else ()
+    operators = {rule.operator for term in terms for rule in (*term.match_expressions, *term.match_fields)}
+    operators |= {rule.operator for found in pod_rules for rule in found.selector or ()}
+    for operator in sorted(operators - {"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"}):
+        yield f"{operator!r} is no selector operator, as In and NotIn are"
+
+
+def _resource_faults(spec: PodSpec) -> Iterator[str]:
+    for container in (*spec.init_containers, *spec.containers):
+        requests, limits = container.resources.requests, container.resources.limits
+        for name in (*requests, *limits):
+            if not is_resource(name):
+                yield f"{name!r} is no resource that a container can ask for"
+            elif name in limits and parse_amount(name, requests.get(name, 0)) > parse_amount(
+                name, limits[name]
+            ):
+                yield f"container {container.name} requests more {name} than its limit"
+
+
+_FORBID_UNKNOWN_KEYS = {"extra": "forbid", "coerce_numbers_to_str": True}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NamedToleration:
+    __pydantic_config__: ClassVar = _FORBID_UNKNOWN_KEYS
+
+    key: str = ""
+    operator: Literal["Equal", "Exists"] = "Equal"
+    value: str = ""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NamedShape:
+    """Raises QuantityError, which is a ValueError, for an amount that Kubernetes would refuse."""
+
+    __pydantic_config__: ClassVar = _FORBID_UNKNOWN_KEYS
+
+    requests: dict[str, str]  # By Kubernetes resource name.
+    node_selector: dict[str, str] = dataclasses.field(default_factory=dict)
+    tolerations: tuple[NamedToleration, ...] = ()
+    namespace: str | None = None  # Brings in that namespace's quotas.
+
+    def __post_init__(self) -> None:
+        for name in self.requests:
+            if not is_resource(name):
+                raise ValueError(
+                    f"{name!r} is no resource: use cpu, memory, ephemeral-storage "
+                    "or a full name such as nvidia.com/gpu"
+                )
+        pod_size(self.spec)
+
+    @property
+    def spec(self) -> PodSpec:
+        """Limits equal requests, so that a quota on either applies."""
+        return PodSpec(
+            containers=(Container(resources=Resources(limits=dict(self.requests))),),
+            node_selector=self.node_selector,
+            tolerations=tuple(Toleration(**vars(toleration)) for toleration in self.tolerations),
+        )

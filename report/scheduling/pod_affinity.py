@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from report.scheduling import reasons
-from report.scheduling.node_index import Names
+from report.scheduling.pod_shape import PodShape
 from report.scheduling.selectors import Selector, Term, matches
-from report.scheduling.shape import PodShape
-from report.scheduling.snapshot import SchedulerState
+from report.scheduling.state import Names, SchedulerState
 
 
 class PodAffinities:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from report.accounting.nodes import NodeAllocation
-from report.scheduling.snapshot import SchedulerState
+from report.scheduling.state import SchedulerState
 
 # With less than this left, a node is full for any pod worth counting.
 FULL_BELOW = {"cpu": 100, "memory": 128 * 2**20, "pods": 1}

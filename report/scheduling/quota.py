@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from report.accounting.pods import SizedPod
 from report.accounting.quotas import QuotaLine
 from report.cluster.objects import Affinity, PodSpec, ScopeRequirement
-from report.scheduling.shape import PodShape
-from report.scheduling.words import amount_text
+from report.scheduling.pod_shape import PodShape, amount_text
 
 _MUST_BE_SET = ("cpu", "memory")
 

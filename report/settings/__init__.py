@@ -10,19 +10,19 @@ from zoneinfo import ZoneInfo
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from report.accounting.lifetimes import GAP_INTERVALS
-from report.accounting.node_labels import POOL_LABELS
+from report.accounting.nodes import POOL_LABELS
 from report.accounting.periods import PERIOD_KINDS, PeriodKind
-from report.accounting.team_corrections import date_team_rules
+from report.accounting.team_rules import date_team_rules
 from report.census import CensusOptions
 from report.errors import ConfigError
-from report.scheduling.named import NamedShape
+from report.formatting import join_names
+from report.scheduling.manifests import NamedShape
 from report.settings.billing import BillingSettings
-from report.settings.delivery import DeliverySettings
-from report.settings.fleet import MAX_CLUSTERS, ClusterEntry, ClusterName
-from report.settings.values import CommaSeparated, Days, Duration, Instant, Text, TimeZone
-from report.units import join_names
+from report.settings.clusters import MAX_CLUSTERS, ClusterEntry, ClusterName
+from report.settings.mail import DeliverySettings
+from report.settings.types import CommaSeparated, Days, Duration, Instant, Text, TimeZone
+from report.workloads.attribution import MANAGER_NAMES
 from report.workloads.model import WorkloadOptions
-from report.workloads.registry import MANAGER_NAMES
 from report.workloads.teams import TeamOptions
 
 Format = Literal["table", "csv", "json"]

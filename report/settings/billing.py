@@ -18,11 +18,11 @@ from pydantic import (
 )
 
 from report.accounting.prices import Price, PriceList, PricingConfig
-from report.accounting.team_corrections import IDLE, SHARED, Subject, TeamRule, date_team_rules
+from report.accounting.team_rules import IDLE, SHARED, Subject, TeamRule, date_team_rules
 from report.errors import ConfigError
-from report.settings import spelling
+from report.settings import price_file as spelling
 from report.settings.price_file import capacity_type_or_any, instance_type_named, read_price_file
-from report.settings.values import CommaSeparated, Text
+from report.settings.types import CommaSeparated, Text
 from report.workloads.teams import MAX_TEAM_LENGTH, TEAM_LABELS
 
 

@@ -1,18 +1,25 @@
-"""Node prices in a CSV, as a spreadsheet saves it."""
+"""Node prices in a CSV, as a spreadsheet saves it.
+
+Amounts of money and dates, as people and spreadsheets write them. What could mean two things is refused.
+
+Each function raises a ValueError with the value and the mend.
+"""
 
 import codecs
 import csv
 import difflib
 import io
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
-from report.accounting.node_labels import capacity_type_named
+from report.accounting.nodes import capacity_type_named
 from report.accounting.prices import Price
 from report.errors import ConfigError
-from report.settings import spelling
 
 MAX_SIZE = 8 * 2**20
 _MAX_TITLE_ROWS = 50
@@ -79,7 +86,7 @@ def parse_prices(content: bytes, *, currency: str) -> list[Price]:
 
 
 def instance_type_named(text: str) -> str:
-    if not _INSTANCE_TYPE.fullmatch(name := spelling.tidy(text).lower()):
+    if not _INSTANCE_TYPE.fullmatch(name := tidy(text).lower()):
         raise ValueError(
             f"{text!r} is not an instance type; write it as the node's label does, like m6i.xlarge"
         )
@@ -87,7 +94,7 @@ def instance_type_named(text: str) -> str:
 
 
 def capacity_type_or_any(text: str) -> str:
-    name = spelling.tidy(text).lower()
+    name = tidy(text).lower()
     found = "" if name in ("", "any", "all", "*") else capacity_type_named(name)
     if found is None:
         raise ValueError(
@@ -111,11 +118,11 @@ class _Sheet:
     ) -> "_Sheet":
         """A column is written in one way, so its clear values settle the others."""
         amounts = [_cell(cells, columns["hourly"]) for _, cells in rows]
-        marks = spelling.decimal_marks(amounts)
+        marks = decimal_marks(amounts)
         if not marks and delimiter == "," and not any("," in amount for amount in amounts):
             marks = {"."}  # Plain CSV.
         mark = marks.pop() if len(marks) == 1 else None
-        day_first = spelling.day_comes_first(_cell(cells, columns.get("valid_from")) for _, cells in rows)
+        day_first = day_comes_first(_cell(cells, columns.get("valid_from")) for _, cells in rows)
         return cls(
             columns=columns,
             width=width,
@@ -136,13 +143,13 @@ class _Sheet:
                 f"{cells[-1]!r} is beyond the last column; quote cells that hold {self.delimiter!r}"
             )
         if currency:
-            spelling.check_currency(currency, self.currency, currency)
+            check_currency(currency, self.currency, currency)
         return Price(
             "node",
             instance_type_named(kind),
             capacity_type_or_any(capacity),
-            spelling.parse_day(day, day_first=self.day_first) if day else None,
-            hourly=spelling.parse_money(amount, mark=self.mark, currency=self.currency),
+            parse_day(day, day_first=self.day_first) if day else None,
+            hourly=parse_money(amount, mark=self.mark, currency=self.currency),
         )
 
 
@@ -188,7 +195,7 @@ def _lines(text: str, delimiter: str) -> Iterator[_Line]:
     )
     try:
         for row in reader:
-            cells = [spelling.tidy(cell) for cell in row]
+            cells = [tidy(cell) for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
@@ -213,8 +220,8 @@ def _columns(headings: Sequence[str], currency: str) -> dict[str, int]:
     heading = headings[columns["hourly"]]
     if _NOT_HOURLY.search(heading.lower()):
         raise ValueError(f"{heading!r} is not the price of one hour; give that, in {currency}")
-    for sign in spelling.currencies_in(heading):
-        spelling.check_currency(sign, currency, heading)
+    for sign in currencies_in(heading):
+        check_currency(sign, currency, heading)
     return columns
 
 
@@ -226,10 +233,10 @@ def _check_titles(titles: Sequence[_Line], heading: str, currency: str) -> None:
             raise _LineError(
                 line, f"{title!r} is not about the price of one hour; give that, headed `hourly`"
             )
-        signs = set(spelling.currencies_in(title))
-        if len(signs) == 1 and not spelling.currencies_in(heading):
+        signs = set(currencies_in(title))
+        if len(signs) == 1 and not currencies_in(heading):
             try:
-                spelling.check_currency(signs.pop(), currency, title)
+                check_currency(signs.pop(), currency, title)
             except ValueError as error:
                 raise _LineError(line, error) from None
 
@@ -246,7 +253,7 @@ def _check_ignored(rows: Sequence[_Line], header: _Line, columns: dict[str, int]
 def _key(heading: str) -> str:
     """Without a unit, as in `Price (EUR/h)` or `hourly_usd`."""
     words = re.findall("[a-z]+", re.sub(r"[(\[].*", "", heading.lower()))
-    return "".join(word for word in words if word != "in" and not spelling.currencies_in(word))
+    return "".join(word for word in words if word != "in" and not currencies_in(word))
 
 
 def _cell(cells: Sequence[str], at: int | None) -> str:
@@ -259,3 +266,121 @@ def _is_remark(cells: Sequence[str]) -> bool:
     return (
         first.startswith("#") or _key(first) in ("total", "sum") or not (others or re.match(r"\S*\d", first))
     )
+
+
+MAX_AMOUNT = 10**9
+_SIGNS = {"€": {"EUR"}, "£": {"GBP", "EGP"}, "¥": {"JPY", "CNY"}, "₹": {"INR"}, "₩": {"KRW"}, "US$": {"USD"}}
+_SIGNS |= {"R$": {"BRL"}, "A$": {"AUD"}, "C$": {"CAD"}, "KR": {"SEK", "NOK", "DKK", "ISK"}, "ZŁ": {"PLN"}}
+_SIGNS |= {"$": {"USD", "CAD", "AUD", "NZD", "SGD", "HKD", "TWD", "MXN", "BRL", "ARS", "CLP", "COP"}}
+_SIGN = "|".join([*map(re.escape, sorted(_SIGNS, key=len, reverse=True)), "[A-Z]{3}"])
+_AMOUNT = re.compile(
+    rf"'?(?P<before>{_SIGN})? ?\+?(?P<number>[0-9.,][0-9.,' ]*?)(?P<power>E[+-]?[0-9]{{1,2}})?"
+    rf" ?(?P<after>{_SIGN})?(?: ?(?:/|PER) ?H(?:R|OUR)?)?"
+)
+_EITHER = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+_WITH_MARK = {
+    mark: re.compile(rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{other}' ][0-9]{{3}})+)(?:[{mark}][0-9]*)?")
+    for mark, other in (".,", ",.")
+}
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
+_MIDNIGHT = re.compile(r"[T ](?:0?0:00(?::00(?:\.0+)?)?Z?|12:00(?::00)? ?AM)$")
+
+
+def tidy(text: str) -> str:
+    """Without invisible characters, and with plain spaces and digits."""
+    plain = unicodedata.normalize("NFKC", text).replace("\u2019", "'")
+    return " ".join("".join(c for c in plain if unicodedata.category(c) != "Cf").split())
+
+
+def decimal_marks(texts: Iterable[str]) -> set[str]:
+    """Those that the amounts show beyond doubt."""
+    marks = set()
+    for parts in filter(None, (_AMOUNT.fullmatch(tidy(text).upper()) for text in texts)):
+        if len(fitting := _marks_fitting(parts["number"])) == 1 and fitting[0] in parts["number"]:
+            marks.add(fitting[0])
+    return marks
+
+
+def parse_money(text: str, *, mark: str | None, currency: str | None) -> float:
+    """`mark` is the decimal mark, if it is known. A currency in the text must be `currency`."""
+    parts = _AMOUNT.fullmatch(tidy(text).upper())
+    number = parts["number"] if parts else ""
+    fitting = _marks_fitting(number)
+    if parts is None or not fitting or not any(map(str.isdigit, number)):
+        raise ValueError(f"{text!r} is not a price; write a number of 0 or more, like 0.192")
+    for sign in filter(None, (parts["before"], parts["after"])):
+        check_currency(sign, currency, text)
+    if _EITHER.fullmatch(number):
+        if mark is None:
+            small, large = re.sub("[.,]", ".", number), re.sub("[.,]", "", number)
+            raise ValueError(f"{text!r} could be {small} or {large}; write {number}0 or {large}")
+        fitting = [mark]
+    amount = float(re.sub(f"[^0-9{fitting[0]}]", "", number).replace(",", ".") + (parts["power"] or ""))
+    if amount > MAX_AMOUNT:
+        raise ValueError(f"{text!r} is above {MAX_AMOUNT:,}; give the price of one hour")
+    return amount
+
+
+def check_currency(sign: str, currency: str | None, text: str) -> None:
+    if currency not in _SIGNS.get(sign.upper(), {sign.upper()}):
+        raise ValueError(f"{text!r} is not in {currency}; correct it, or the setting `currency`")
+
+
+def currencies_in(heading: str) -> list[str]:
+    """Signs, and the common codes: any three letters might be a word."""
+    codes = {code for codes in _SIGNS.values() for code in codes} | {"CHF"}
+    words = re.findall(r"[A-Z]*\$|[€£¥₹₩]|[A-Z]+", heading.upper())
+    return [word for word in words if word in _SIGNS or word in codes]
+
+
+def day_comes_first(texts: Iterable[str]) -> bool | None:
+    """None unless dates such as 25/03/2026 show one order, and none shows the other."""
+    pairs = (re.match(r"([0-9]{1,2})[/-]([0-9]{1,2})[/-]", tidy(text)) for text in texts)
+    orders = {int(pair[1]) > 12 for pair in pairs if pair and max(int(pair[1]), int(pair[2])) > 12}
+    return orders.pop() if len(orders) == 1 else None
+
+
+def parse_day(text: str, *, day_first: bool | None = None) -> date:
+    plain = _MIDNIGHT.sub("", tidy(text).upper()).lower()
+    found = set()
+    for year, month, day in _readings(plain, day_first):
+        with suppress(ValueError):
+            found.add(date(int(year), int(month), int(day)))
+    if len(found) > 1:
+        raise ValueError(f"{text!r} could be {min(found)} or {max(found)}; write it like one of these")
+    if not found or not 1970 < min(found).year < 3000:
+        raise ValueError(f"{text!r} is not a day from 1971 to 2999; write it like 2026-03-01")
+    return found.pop()
+
+
+def _marks_fitting(number: str) -> list[str]:
+    return [mark for mark, pattern in _WITH_MARK.items() if pattern.fullmatch(number)]
+
+
+def _readings(text: str, day_first: bool | None) -> list[tuple[str | int, str | int, str | int]]:
+    if parts := re.fullmatch(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})", text):
+        return [(parts[1], parts[2], parts[3])]
+    if parts := re.fullmatch(r"([0-9]{1,2})([-/.])([0-9]{1,2})\2([0-9]{4})", text):
+        orders = [True] if parts[2] == "." else [True, False] if day_first is None else [day_first]
+        return [
+            (parts[4], parts[3], parts[1]) if first else (parts[4], parts[1], parts[3]) for first in orders
+        ]
+    parts = re.fullmatch(r"(?P<day>[0-9]{1,2})\.?[ -](?P<month>[a-z]{3,9})\.?[ -](?P<year>[0-9]{4})", text)
+    parts = parts or re.fullmatch(r"(?P<month>[a-z]{3,9})\.? (?P<day>[0-9]{1,2}),? (?P<year>[0-9]{4})", text)
+    months = enumerate(_MONTHS, start=1)
+    return [
+        (parts["year"], at, parts["day"]) for at, name in months if parts and name.startswith(parts["month"])
+    ]

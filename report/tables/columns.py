@@ -1,14 +1,28 @@
-"""Rows are structs, and their fields are the columns. A field that is itself a struct is spread out."""
+"""Rows are structs, and their fields are the columns. A field that is itself a struct is spread out.
 
-from collections.abc import Iterable, Iterator
+The columns of real usage. All are unknown without metrics.
+
+Efficiency is used / requested, over the pods that have both. `unused` is what those pods request
+beyond their use, and never below 0.
+
+Sorting and filtering a table by its columns' names.
+"""
+
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from fnmatch import fnmatchcase
 from functools import cache, lru_cache
-from operator import attrgetter
+from operator import attrgetter, itemgetter
+from typing import TypedDict
 
 from msgspec import Struct, structs
 
-from report.accounting.size import Size, is_gpu
+from report.accounting.quantity import NANO
+from report.accounting.real_usage import Measured
+from report.accounting.size import Size, fraction, is_gpu
+from report.errors import ConfigError
 
 Cell = str | int | float | bool | datetime | date | None
 
@@ -75,3 +89,75 @@ def cores(millis: int | None) -> float | None:
 def row_to_dict(row: Row) -> dict[str, Cell]:
     table = build_table(type(row), [row])
     return dict(zip(table.columns, *table.rows, strict=True))
+
+
+class UsageCells(TypedDict):
+    cpu_usage_cores: float | None
+    memory_usage_bytes: int | None
+    cpu_efficiency: float | None
+    memory_efficiency: float | None
+
+
+class UnusedCells(TypedDict):
+    measured_pod_count: int | None
+    cpu_unused_cores: float | None
+    memory_unused_bytes: int | None
+
+
+def usage_cells(measured: Measured | None) -> UsageCells:
+    return UsageCells(
+        cpu_usage_cores=measured.cpu.used / NANO if measured else None,
+        memory_usage_bytes=measured.memory.used if measured else None,
+        cpu_efficiency=fraction(measured.cpu.compared, measured.cpu.requested) if measured else None,
+        memory_efficiency=fraction(measured.memory.compared, measured.memory.requested) if measured else None,
+    )
+
+
+def unused_cells(measured: Measured | None) -> UnusedCells:
+    return UnusedCells(
+        measured_pod_count=measured.pod_count if measured else None,
+        cpu_unused_cores=measured.cpu.unused / NANO if measured and measured.cpu.requested else None,
+        memory_unused_bytes=measured.memory.unused if measured and measured.memory.requested else None,
+    )
+
+
+def filter_table(table: Table, patterns: Sequence[str]) -> Table:
+    """Keep rows that meet every pattern: `column=glob`, or text that any text cell holds. Case is ignored."""
+    rows = list(table.rows)
+    for pattern in patterns:
+        column, equals, glob = pattern.lower().partition("=")
+        if equals:
+            index = _index(table, column)
+            rows = [row for row in rows if fnmatchcase(_text(row[index]), glob)]
+        else:
+            searched = [index for index, name in enumerate(table.columns) if name != "cluster"]
+            rows = [
+                row
+                for row in rows
+                if any(isinstance(row[index], str) and column in _text(row[index]) for index in searched)
+            ]
+    return Table(table.columns, rows)
+
+
+def sort_table(table: Table, column: str | None, *, reverse: bool) -> Table:
+    """Numbers from the largest, all else from the first. Unknown comes last either way."""
+    rows = list(table.rows)
+    if column is None:
+        return Table(table.columns, rows[::-1] if reverse else rows)
+    index = _index(table, column)
+    known = [row for row in rows if row[index] is not None]
+    numeric = any(type(row[index]) in (int, float) for row in known)
+    known.sort(key=itemgetter(index), reverse=numeric != reverse)
+    return Table(table.columns, known + [row for row in rows if row[index] is None])
+
+
+def _index(table: Table, column: str) -> int:
+    if column not in table.columns:
+        related = [name for name in table.columns if column in name]
+        choices = related or difflib.get_close_matches(column, table.columns) or table.columns
+        raise ConfigError(f"There is no column {column!r}. Try {', '.join(choices)}.")
+    return table.columns.index(column)
+
+
+def _text(cell: Cell) -> str:
+    return "" if cell is None else str(cell).lower().removesuffix(".0" if isinstance(cell, float) else "")

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 
 from report.accounting.size import Size, total_of_counts
 from report.cluster.objects import Toleration
+from report.formatting import join_names
 from report.scheduling.fit import Fit, blind_spots, fit_of
 from report.scheduling.manifests import Manifest, SparkManifest
-from report.scheduling.shape import PodShape
-from report.scheduling.snapshot import SchedulerState
-from report.scheduling.spark import declared_shape
-from report.scheduling.together import Application, application_fit
-from report.scheduling.words import requests_text
+from report.scheduling.pod_shape import PodShape, requests_text
+from report.scheduling.spark_fit import Application, application_fit, declared_shape
+from report.scheduling.state import SchedulerState
 from report.tables.columns import Row, SizeColumns, size_columns
-from report.units import join_names
 from report.workloads.spark.declared import declare
 
 

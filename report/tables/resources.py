@@ -5,8 +5,8 @@ from math import fsum
 from typing import Literal
 
 from report.tables.columns import Row
-from report.tables.totals import Totals
-from report.tables.usage import NodeUsageRow, PeriodReport, UsageRow
+from report.tables.period import NodeUsageRow, PeriodReport, UsageRow
+from report.tables.snapshot.totals import Totals
 
 # With less of the requests measured, what they used says too little of the whole.
 _MOSTLY_MEASURED = 0.9

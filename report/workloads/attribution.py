@@ -1,4 +1,7 @@
-"""Ask the managers whose each pod is."""
+"""The managers, in the order in which they are asked. Each builds on the claims of those before it.
+
+Ask the managers whose each pod is.
+"""
 
 import traceback
 from collections.abc import Sequence
@@ -9,11 +12,27 @@ from report.accounting.nodes import NodeAllocation
 from report.accounting.pods import SizedPod
 from report.accounting.quotas import QuotaLine
 from report.accounting.size import Size, total
-from report.cluster.reading import Inventory, Kind
+from report.cluster.inventory import Inventory, Kind
 from report.notices import Notice
-from report.workloads import registry
-from report.workloads.manager import Manager, ManagerInput
-from report.workloads.model import Attribution, PodAttribution, Workload, WorkloadOptions
+from report.workloads import admiralty, general, yunikorn
+from report.workloads.model import (
+    Attribution,
+    Manager,
+    ManagerInput,
+    PodAttribution,
+    Workload,
+    WorkloadOptions,
+)
+from report.workloads.spark import manager as spark
+
+MANAGERS: tuple[Manager, ...] = (
+    general,
+    admiralty,
+    spark,
+    yunikorn,
+)
+MANAGER_NAMES: tuple[str, ...] = tuple(manager.NAME for manager in MANAGERS)
+ALWAYS_ON = general.NAME
 
 
 def kinds_needed(options: WorkloadOptions) -> tuple[Kind[Any], ...]:
@@ -58,8 +77,8 @@ def attribute_pods(
 def _enabled(options: WorkloadOptions) -> list[Manager]:
     return [
         manager
-        for manager in registry.MANAGERS
-        if options.managers is None or manager.NAME in (registry.ALWAYS_ON, *options.managers)
+        for manager in MANAGERS
+        if options.managers is None or manager.NAME in (ALWAYS_ON, *options.managers)
     ]
 
 

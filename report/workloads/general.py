@@ -1,19 +1,25 @@
-"""Any pod's top owner, from its own owner references and labels. No owner is fetched."""
+"""Any pod's top owner, from its own owner references and labels. No owner is fetched.
+
+What Fargate gives a pod and bills for. Its node reports a size that has nothing to do with it.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
+from report.accounting.nodes import NodeAllocation
+from report.accounting.pod_size import pod_size
 from report.accounting.pods import SizedPod
-from report.cluster.objects import OwnerReference, Pod
-from report.cluster.reading import Kind
+from report.accounting.size import Size
+from report.cluster.inventory import Kind
+from report.cluster.objects import Container, OwnerReference, Pod, PodSpec, Resources
+from report.formatting import count_text, join_names
+from report.notices import Notice
 from report.workloads.delegates import Labels, is_delegate, labels_of, origin_name
-from report.workloads.fargate import provisioned_sizes
-from report.workloads.manager import ManagerInput, replace_cached
-from report.workloads.model import Attribution, PodAttribution, Workload
+from report.workloads.model import Attribution, ManagerInput, PodAttribution, Workload, replace_cached
 from report.workloads.names import random_stems, strip_run_suffix
 
 NAME = "general"
@@ -139,3 +145,38 @@ def _of_delegate(name: str, label: Labels, shorten: Shorten) -> Workload:
     if stem and label("statefulset.kubernetes.io/pod-name"):
         return Workload("StatefulSet", stem)
     return _replicated(stem, label) or _bare(name, label, shorten)
+
+
+ANNOTATION = "CapacityProvisioned"
+_CAPACITY = re.compile(r"\s*([0-9]{1,4}(?:\.[0-9]{1,3})?) ?vCPU +([0-9]{1,4}(?:\.[0-9]{1,3})?) ?Gi?B\s*")
+
+
+def provisioned_sizes(
+    pods: Sequence[SizedPod], nodes: Sequence[NodeAllocation]
+) -> tuple[dict[SizedPod, Size], list[Notice]]:
+    """A Fargate node goes with its pod, so one that is no longer listed is known by its name."""
+    is_fargate = {node.name: node.virtual == "fargate" for node in nodes}
+    sizes, unknown = {}, []
+    for pod in pods:
+        if not (is_fargate[pod.node] if pod.node in is_fargate else pod.node.startswith("fargate-")):
+            continue
+        if size := _parse(pod.pod.metadata.annotations.get(ANNOTATION, "")):
+            sizes[pod] = size
+        elif pod.state == "held":
+            unknown.append(f"{pod.namespace}/{pod.name}")
+    if not unknown:
+        return sizes, []
+    message = (
+        f"The provisioned size of {count_text(len(unknown), 'Fargate pod')} is unknown ({join_names(unknown)}): "
+        f"the annotation {ANNOTATION} is missing or unreadable. The requests are counted as usual."
+    )
+    return sizes, [Notice("warning", "fargate_size_unknown", message)]
+
+
+@lru_cache(maxsize=256)
+def _parse(capacity: str) -> Size | None:
+    """Fargate's GB is 1024 MiB."""
+    if (parts := _CAPACITY.fullmatch(capacity)) is None:
+        return None
+    resources = Resources(limits={"cpu": parts[1], "memory": f"{parts[2]}Gi"})
+    return pod_size(PodSpec(containers=(Container(resources=resources),)))

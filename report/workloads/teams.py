@@ -8,14 +8,8 @@ from functools import lru_cache
 
 from report.accounting.periods import as_seconds
 from report.accounting.pods import SizedPod
-from report.accounting.team_corrections import (
-    UNOWNED,
-    DatedTeamRule,
-    Subject,
-    apply_team_rules,
-    team_rules_at,
-)
-from report.cluster.reading import NAMESPACES, Inventory
+from report.accounting.team_rules import UNOWNED, DatedTeamRule, Subject, apply_team_rules, team_rules_at
+from report.cluster.inventory import NAMESPACES, Inventory
 from report.workloads.delegates import Labels, labels_of
 from report.workloads.model import Attribution, RunKey, SparkEntry
 from report.workloads.yunikorn import is_shared_id, task_group

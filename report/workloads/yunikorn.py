@@ -11,11 +11,10 @@ from typing import Any
 import msgspec
 
 from report.accounting.pods import SizedPod
+from report.cluster.inventory import Kind
 from report.cluster.objects import Pod
-from report.cluster.reading import Kind
 from report.workloads.delegates import labels_of
-from report.workloads.manager import ManagerInput, replace_cached
-from report.workloads.model import Attribution, Workload
+from report.workloads.model import Attribution, ManagerInput, Workload, replace_cached
 from report.workloads.names import strip_run_suffix
 
 NAME = "yunikorn"

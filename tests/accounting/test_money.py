@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from report.accounting.money import MICROCENTS_PER_CENT, apportion, nearest_cent, to_microcents
+from report.accounting.statement import MICROCENTS_PER_CENT, apportion, nearest_cent, to_microcents
 
 AMOUNTS = st.dictionaries(st.integers(), st.integers(0, 10**15), min_size=1)
 

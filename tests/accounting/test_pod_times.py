@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from report.accounting.periods import as_seconds
-from report.accounting.pod_times import bound_at, finished_at
+from report.accounting.pods import bound_at, finished_at
 from report.cluster.objects import Pod
 from tests.support.builders import minutes, pod, stamp
 

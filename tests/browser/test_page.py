@@ -1,9 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from report.findings.ranking import period_findings
+from report.findings import period_findings
 from report.notices import Notice
-from report.render.pages import latest_page
+from report.render.html import latest_page
 from report.tables.trends import QuotaPeak, Recent, RunSpan
 from tests.support.command import rows_of
 from tests.support.pages import (

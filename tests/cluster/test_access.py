@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
-from report.cluster.access import ClusterAccess
-from report.cluster.connection import ApiClient
-from report.cluster.live import list_cluster
-from report.cluster.reading import NODES, PODS
+from report.cluster.api import list_cluster
+from report.cluster.api.client import ApiClient
+from report.cluster.auth import ClusterAccess
+from report.cluster.inventory import NODES, PODS
 from report.errors import ClusterError, ConfigError
 from tests.servers.aws import ACCOUNT, is_signed_for, url_in
 from tests.support.builders import node

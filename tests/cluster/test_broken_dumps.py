@@ -9,10 +9,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from report.cluster import dump_text, dumps
+from report.cluster import dumps
+from report.cluster.decoding import MIB
+from report.cluster.dumps import files as dump_text
 from report.cluster.dumps import read_dumps
-from report.cluster.limits import MIB
-from report.cluster.reading import CORE_KINDS, PODS
+from report.cluster.inventory import CORE_KINDS, PODS
 from report.errors import ConfigError, DumpError
 from tests.support.builders import T0, listing, node, pod
 
@@ -110,7 +111,7 @@ def test_the_size_and_the_number_of_objects_are_limited(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("content", [b"{}" * 4, b"---\n" * 4, b'{"items": [{}, {}, {}, {}]}'])
 def test_values_that_are_no_objects_are_limited_too(tmp_path, monkeypatch, content):
-    monkeypatch.setattr("report.cluster.documents.MAX_OBJECTS", 3)
+    monkeypatch.setattr("report.cluster.dumps.documents.MAX_OBJECTS", 3)
     assert "more than 3 values in a row" in refusal(tmp_path, content)
 
 

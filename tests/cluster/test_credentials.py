@@ -14,9 +14,9 @@ import pytest
 import trustme
 from kubernetes.config import incluster_config
 
-from report.cluster.credentials import find_credentials
-from report.cluster.live import read_cluster
-from report.cluster.reading import NODES, PODS
+from report.cluster.api import read_cluster
+from report.cluster.auth.kubeconfig import find_credentials
+from report.cluster.inventory import NODES, PODS
 from report.errors import ClusterError, ConfigError
 from tests.servers.processes import program
 

@@ -8,9 +8,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from report.cluster.decoding import convert_object, decode_object
+from report.cluster.interning import Interner
+from report.cluster.inventory import NODES, PODS, Unreadable
 from report.cluster.objects import Marker, Volume
-from report.cluster.reading import NODES, PODS, Unreadable
-from report.cluster.sharing import Interner
 from tests.support.builders import T0, node, pod
 from tests.support.readings import case
 

@@ -8,10 +8,10 @@ import sys
 import pytest
 import yaml
 
-from report.cluster import dump_text
+from report.cluster.api import read_cluster
+from report.cluster.dumps import files as dump_text
 from report.cluster.dumps import read_dumps
-from report.cluster.live import read_cluster
-from report.cluster.reading import CORE_KINDS, NODES, PODS
+from report.cluster.inventory import CORE_KINDS, NODES, PODS
 from tests.support.builders import T0, listing, node, pod
 from tests.support.readings import reading_of
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from report.cluster.dumps import read_dumps
-from report.cluster.reading import CORE_KINDS, NODES, PODS, QUOTAS
+from report.cluster.inventory import CORE_KINDS, NODES, PODS, QUOTAS
 from tests.support.builders import T0, listing, minutes, namespace, node, pod, quota
 from tests.support.widgets import WIDGETS, names, widget
 

@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from report.cluster import connection, paging, prefetching
-from report.cluster.live import read_cluster
-from report.cluster.reading import NAMESPACES, NODES, PODS, QUOTAS
+from report.cluster.api import client as connection
+from report.cluster.api import paging, read_cluster
+from report.cluster.api import paging as prefetching
+from report.cluster.inventory import NAMESPACES, NODES, PODS, QUOTAS
 from report.errors import ClusterError
 from tests.servers.faulty_proxy import (
     cut_off,

@@ -9,9 +9,8 @@ import pytest
 import yaml
 
 from report.census import CensusOptions, kinds_to_read
-from report.cluster import paging
-from report.cluster.live import read_cluster
-from report.cluster.reading import CORE_KINDS, NAMESPACES, NODES, PODS, QUOTAS
+from report.cluster.api import paging, read_cluster
+from report.cluster.inventory import CORE_KINDS, NAMESPACES, NODES, PODS, QUOTAS
 from report.errors import ClusterError
 from tests.servers.faulty_proxy import faulty_proxy
 from tests.support.builders import T0, node, pod, quota
@@ -144,7 +143,7 @@ def test_a_kind_served_only_in_an_unknown_version_is_unread_not_empty(apiserver)
 def test_the_slow_parts_of_the_library_are_never_imported(apiserver):
     script = (
         "import sys, pathlib\n"
-        "from report.cluster import live, reading\n"
+        "from report.cluster import api as live, inventory as reading\n"
         "live.read_cluster(reading.CORE_KINDS, kubeconfig=pathlib.Path(sys.argv[1]), context=None)\n"
         "print(*sys.modules)"
     )

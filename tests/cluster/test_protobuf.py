@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from report.cluster import objects
-from report.cluster.pages import PageDecoder, likely_token
-from report.cluster.protobuf_schema import NUMBERS
-from report.cluster.reading import PODS
+from report.cluster.api.paging import PageDecoder, likely_token
+from report.cluster.api.protobuf_schema import NUMBERS
+from report.cluster.inventory import PODS
 from tests.support.builders import pod
 from tests.support.readings import case
 

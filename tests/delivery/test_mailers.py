@@ -4,10 +4,9 @@ import json
 
 import pytest
 
-from report.configuration import load_settings
-from report.delivery.mailer import mailer_for, send_batched
-from report.delivery.message import Email
+from report.delivery.message import Email, mailer_for, send_batched
 from report.errors import DeliveryError
+from report.settings.load import load_settings
 from tests.servers.processes import free_ports
 from tests.servers.serving import serving
 from tests.servers.smtp import PASSWORD, running_relay

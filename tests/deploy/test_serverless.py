@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 import handler
-from report.cluster.eks import GROUP
-from report.invocation.event import Request, parse_event
-from report.invocation.metrics import NAMESPACE
+from report.cluster.auth.eks import GROUP
+from report.lambda_handler import NAMESPACE, Request, parse_event
 from tests.deploy.stack import ACCOUNT, Stack, package
 from tests.support.builders import T0, stamp
 from tests.support.mail import LEAD, SENDER

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from report.cluster import connection, paging
+from report.cluster.api import client as connection
+from report.cluster.api import paging
 from tests.servers.faulty_proxy import Exchange, cut_off, faulty_proxy, reset, rewritten, silent, status
 from tests.support.builders import node, pod, quota
 from tests.support.command import csv_file, files_under, json_file

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from report.simulation.cluster import PLATFORM, Simulation
+from report.simulator.cluster import PLATFORM, Simulation
 from tests.support.builders import listing, stamp
 from tests.support.fleets import query
 from tests.support.forks import forked

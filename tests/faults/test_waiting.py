@@ -9,8 +9,9 @@ import pytest
 from sqlalchemy import text
 
 from report.errors import DatabaseError
-from report.history import database, patience, sqlite_waits
-from report.history.location import open_database
+from report.history.db import database, open_database
+from report.history.db import database as sqlite_waits
+from report.history.db import timeouts as patience
 from tests.servers.faulty_wire import answer_withheld, faulty_wire, silent
 from tests.support.builders import node, pod
 from tests.support.fleets import query

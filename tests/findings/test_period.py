@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from report.findings.ranking import period_findings
+from report.findings import period_findings
 from tests.support.pages import END, START, busy_objects, pool, present, priced_week, week, workload
 
 CPU, MEMORY = "cpu_requests_above_usage", "memory_requests_above_usage"

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from report.findings.ranking import notices_not_in_findings, snapshot_findings
+from report.findings import notices_not_in_findings, snapshot_findings
 from report.notices import Notice
 from tests.support import spark
 from tests.support.builders import T0, minutes, node, pod, quota, stamp

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 import report
-from report.history.s3_database import S3Database
+from report.history.db.s3 import S3Database
+from report.pipeline import collect as side_by_side
+from report.pipeline import fleet as fleet_report
 from report.render.fleet import cluster_folder
-from report.steps import fleet_report, side_by_side
 from tests.servers.faulty_proxy import faulty_proxy, silent
 from tests.support.builders import minutes, node, pod
 from tests.support.command import csv_file, files_under, json_file

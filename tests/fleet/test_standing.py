@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 
 import report
-from report.configuration import load_settings
 from report.fleet_job import run_fleet as run_fleet_job
 from report.history import clusters as stored_clusters
-from report.steps import fleet_snapshots, side_by_side, upkeep
+from report.pipeline import collect as side_by_side
+from report.pipeline import fleet as fleet_snapshots
+from report.pipeline import store as upkeep
+from report.settings.load import load_settings
 from tests.support.builders import minutes, node, pod, stamp
 from tests.support.command import json_file
 from tests.support.fleets import cluster, first_screen, query, run_fleet, statuses

@@ -9,11 +9,10 @@ import psycopg
 import pytest
 
 import handler
-from report.configuration import load_settings
 from report.errors import ConfigError
 from report.fleet_job import run_fleet, run_snapshots
-from report.history import database
-from report.history.location import open_database
+from report.history.db import database, open_database
+from report.settings.load import load_settings
 from tests.support.builders import minutes, stamp
 from tests.support.command import csv_file, json_file
 from tests.support.fleets import cluster, query, write_fleet

@@ -1,6 +1,6 @@
 import pytest
 
-from report.history.location import open_database
+from report.history.db import open_database
 from tests.support.history import History
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from report.errors import ConfigError, HistoryError
-from report.history.recording import retire_cluster
+from report.history.write import retire_cluster
 from tests.support.builders import minutes, pod, stamp
 from tests.support.history import DAY
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from report.history.recording import retire_cluster
+from report.history.write import retire_cluster
 from tests.support.billing import fargate, labelled, machine, priced, team_pod
 from tests.support.builders import node
 from tests.support.history import DAY

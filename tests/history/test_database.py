@@ -13,9 +13,9 @@ import pytest
 from sqlalchemy import inspect, select, text
 
 from report.errors import HistoryError
-from report.history import migrate
-from report.history.copying import copy_history
-from report.history.location import connect, open_database, parse_location
+from report.history import migrations as migrate
+from report.history.admin import copy_history
+from report.history.db import connect, open_database, parse_location
 from report.history.schema import metadata
 from tests.support.builders import listing, minutes, namespace, node, pod, stamp
 from tests.support.history import DAY, History

@@ -4,9 +4,9 @@ import weakref
 import pytest
 
 from report.history import sql
-from report.history.latest import load_latest, load_latest_without_pods
+from report.history.latest_cache import load_latest, load_latest_without_pods
+from report.pipeline.store import store
 from report.settings import Settings
-from report.steps.storing import store
 from tests.support.builders import pod
 from tests.support.pages import busy_objects
 from tests.support.readings import census_of

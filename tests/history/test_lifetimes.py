@@ -2,7 +2,7 @@
 
 import pytest
 
-from report.cluster.reading import PODS, Unreadable
+from report.cluster.inventory import PODS, Unreadable
 from tests.support.builders import minutes, node, pod, stamp
 from tests.support.history import DAY
 

@@ -2,9 +2,9 @@
 
 from sqlalchemy import Engine, event
 
-from report.history.billed_sql import pod_seconds
-from report.history.location import open_database
+from report.history.db import open_database
 from report.history.sql import Dialect
+from report.history.views.daily_usage import pod_seconds
 from tests.support.builders import pod
 from tests.support.history import History
 

@@ -9,8 +9,8 @@ from botocore.exceptions import ClientError
 
 import report
 from report.errors import HistoryError
-from report.history import s3_database
-from report.history.location import open_database
+from report.history.db import open_database
+from report.history.db import s3 as s3_database
 from tests.support.builders import minutes, namespace, node, pod
 from tests.support.command import command
 from tests.support.history import DAY, History

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 from sqlalchemy import inspect
 
-from report.history.location import open_database
+from report.history.db import open_database
 from tests.support.builders import node, pod, quota
 from tests.support.history import DAY, History
 from tests.support.spark import application, driver

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from report.history.location import open_database
+from report.history.db import open_database
+from report.pipeline.store import bring_rules
 from report.settings import Settings
-from report.steps.rules import bring_rules
 from tests.support.billing import fargate, labelled, machine, team_pod
 from tests.support.builders import minutes
 from tests.support.history import DAY, History

@@ -1,9 +1,9 @@
 import json
 
 from report.delivery.storage import open_storage
-from report.history.latest import load_latest_without_pods
+from report.history.latest_cache import load_latest_without_pods
+from report.pipeline.publish import publish_latest, publish_owed
 from report.settings import Settings
-from report.steps.publishing import publish_latest, publish_owed
 from tests.support import spark
 from tests.support.builders import minutes, node, pod, quota
 from tests.support.history import minute_of

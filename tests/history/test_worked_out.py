@@ -1,6 +1,6 @@
 """A day's figures are kept from one period's report to the next, but never past a change."""
 
-from report.history import recording
+from report.history import write as recording
 from tests.support.builders import pod
 
 SERVICE = pod("service", requests={"cpu": "1"})

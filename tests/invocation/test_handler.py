@@ -11,8 +11,8 @@ import pytest
 import handler
 from report import job
 from report.errors import CensusError, ConfigError
-from report.invocation.event import Request, parse_event
-from report.steps import tidying
+from report.lambda_handler import Request, parse_event
+from report.pipeline import store as tidying
 from tests.support.builders import minutes, stamp
 from tests.support.mail import CLUSTER, LEAD, SENDER, configure
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from report.cluster import connection
+from report.cluster.api import client as connection
 from report.demo import run_demo
 from report.settings import Settings
 from tests.servers.faulty_proxy import faulty_proxy, status

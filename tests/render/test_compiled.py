@@ -3,7 +3,7 @@ import sys
 import jinja2
 import pytest
 
-from report.render.compiled import CompiledTemplates
+from report.render.html import CompiledTemplates
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from report.formatting import hours_observed_text
 from report.render.formats import csv_text, plain
 from report.render.terminal import terminal_text
 from report.tables.columns import Table
-from report.units import hours_observed_text
 from tests.support.command import rows_of
 
 

@@ -7,10 +7,9 @@ import pytest
 from msgspec.structs import replace
 
 from report.notices import Notice
-from report.render.html import MAX_PAGE_BYTES
+from report.render.html import MAX_PAGE_BYTES, latest_page, period_page
 from report.render.overview import period_title
-from report.render.pages import latest_page, period_page
-from report.tables.usage import UnpricedRow
+from report.tables.period import UnpricedRow
 from tests.support.builders import node, pod
 from tests.support.command import rows_of
 from tests.support.pages import (

@@ -1,7 +1,6 @@
 from datetime import UTC, datetime
 
-from report.render.charts import Axis, sparkline, trend_charts
-from report.render.timeline import MAX_LANES, timeline_of
+from report.render.charts import MAX_LANES, Axis, sparkline, timeline_of, trend_charts
 from tests.support.pages import END, START, run, trend
 
 WEEK = Axis(START, END, "UTC")

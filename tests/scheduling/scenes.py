@@ -5,7 +5,7 @@ import msgspec
 from report.scheduling.fit import fit_of
 from report.scheduling.manifests import PodManifest
 from report.scheduling.pending import diagnose
-from report.scheduling.snapshot import SchedulerState
+from report.scheduling.state import SchedulerState
 from tests.scheduling.random_clusters import HOST, REQUIRED
 from tests.support import builders
 from tests.support.readings import census_of

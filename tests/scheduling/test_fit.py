@@ -3,9 +3,9 @@ import random
 import pytest
 
 from report.notices import Notice
-from report.scheduling.copies import place_copies
 from report.scheduling.filters import Filters
 from report.scheduling.fit import fit_of
+from report.scheduling.placement import place_copies
 from tests.scheduling.random_clusters import HOST, NAMESPACES, Dice
 from tests.scheduling.scenes import (
     CLAIM,

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pytest
 
-from report.tables.headroom import scheduling_tables
+from report.tables.snapshot.headroom import scheduling_tables
 from tests.scheduling.scenes import fit
 from tests.support.readings import case, census_of
 

@@ -14,12 +14,12 @@ from collections import Counter
 import msgspec
 import pytest
 
-from report.scheduling.copies import place_copies
 from report.scheduling.filters import Filters
 from report.scheduling.fit import fit_of
 from report.scheduling.manifests import PodManifest
 from report.scheduling.pending import diagnose
-from report.scheduling.snapshot import SchedulerState
+from report.scheduling.placement import place_copies
+from report.scheduling.state import SchedulerState
 from tests.scheduling.random_clusters import HOST, NAMESPACES, Dice
 from tests.support import builders
 from tests.support.readings import census_of

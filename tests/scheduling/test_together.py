@@ -1,6 +1,6 @@
 import pytest
 
-from report.scheduling.together import Application, application_fit
+from report.scheduling.spark_fit import Application, application_fit
 from tests.scheduling.random_clusters import HOST
 from tests.scheduling.scenes import CLAIM, apart, host, near, shape_of, snapshot_of, term, waiting
 from tests.support.builders import quota

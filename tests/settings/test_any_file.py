@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from report.configuration import load_settings
 from report.errors import ConfigError
-from report.settings.price_file import parse_prices
-from report.settings.spelling import MAX_AMOUNT
+from report.settings.load import load_settings
+from report.settings.price_file import MAX_AMOUNT, parse_prices
 
 PRICES = (
     b'instance_type,capacity_type,hourly,valid_from\nm5.large,spot,0.0960,2026-03-01\nc5.large,,"1,200.50",\n'

@@ -11,15 +11,15 @@ import urllib3
 from msgspec.structs import replace
 
 from report.accounting.periods import as_seconds, period_at
-from report.configuration import load_settings
 from report.delivery import message as messages
 from report.delivery.links import link_mode
 from report.delivery.storage import Bucket, open_storage
 from report.errors import ConfigError, DeliveryError
-from report.history.location import open_database
+from report.history.db import open_database
 from report.notices import Finding, Notice
-from report.steps.letters import write_letter
-from report.steps.publishing import publish_period, read_usage
+from report.pipeline.mail import write_letter
+from report.pipeline.publish import publish_period, read_usage
+from report.settings.load import load_settings
 from tests.support.builders import T0
 from tests.support.mail import (
     CLUSTER,

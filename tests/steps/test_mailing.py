@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import report
-from report.configuration import load_settings
-from report.history import mails
-from report.history.s3_database import S3Database
+from report.history import outbox as mails
+from report.history.db.s3 import S3Database
 from report.job import run_job
-from report.steps import mailing
+from report.pipeline import mail as mailing
+from report.settings.load import load_settings
 from tests.support.billing import machine, team_pod
 from tests.support.builders import minutes
 from tests.support.command import csv_file, json_file

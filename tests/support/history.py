@@ -4,12 +4,12 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from report.accounting.periods import Period, as_seconds
-from report.history.query import run_query
+from report.history.read.query import run_query
 from report.history.retention import prune
+from report.pipeline.publish import read_usage
+from report.pipeline.store import retention_of, store
 from report.render.formats import plain
 from report.settings import Settings
-from report.steps.publishing import read_usage
-from report.steps.storing import retention_of, store
 from tests.support.builders import minutes, namespace, node
 from tests.support.readings import census_of
 

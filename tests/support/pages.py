@@ -8,9 +8,7 @@ from msgspec.structs import replace
 
 from report.render.files import latest_files, period_files
 from report.tables.columns import SizeColumns
-from report.tables.present import build_snapshot_report
-from report.tables.trends import Recent, RunSpan, Trend, TrendRow
-from report.tables.usage import (
+from report.tables.period import (
     Change,
     ChargebackRow,
     ClusterCoverage,
@@ -24,6 +22,8 @@ from report.tables.usage import (
     WorkloadUsageRow,
     total_hours,
 )
+from report.tables.snapshot import build_snapshot_report
+from report.tables.trends import Recent, RunSpan, Trend, TrendRow
 from tests.support import spark
 from tests.support.builders import T0, minutes, node, pod, quota, stamp
 from tests.support.readings import census_of

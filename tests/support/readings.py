@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from report.census import CensusOptions, kinds_to_read, take_census
-from report.cluster.reading import Inventory, Listing
+from report.cluster.inventory import Inventory, Listing
 from tests.support.builders import T0
 
 CASES = Path(__file__).parents[1] / "cases"

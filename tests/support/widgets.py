@@ -4,8 +4,8 @@ from datetime import datetime
 
 from msgspec import field
 
+from report.cluster.inventory import Kind
 from report.cluster.objects import ApiObject, ApiStruct
-from report.cluster.reading import Kind
 
 
 class WidgetSpec(ApiStruct):

@@ -4,8 +4,8 @@ import msgspec
 import pytest
 
 from report.render.html import page
-from report.scheduling.named import NamedShape, NamedToleration
-from report.tables import headroom
+from report.scheduling.manifests import NamedShape, NamedToleration
+from report.tables.snapshot import headroom
 from tests.scheduling.scenes import CLAIM, GIB, NO_SCHEDULE, VIRTUAL, bound, host, nominated
 from tests.support.builders import quota
 from tests.support.readings import case, census_of

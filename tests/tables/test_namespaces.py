@@ -1,6 +1,6 @@
 import pytest
 
-from report.tables.namespaces import namespace_rows, quota_rows
+from report.tables.snapshot.namespaces import namespace_rows, quota_rows
 from tests.support.builders import namespace, node, pod, quota
 from tests.support.readings import census_of
 

@@ -1,5 +1,5 @@
-from report.tables.nodes import node_resource_rows, node_rows
-from report.tables.totals import totals_of
+from report.tables.snapshot.nodes import node_resource_rows, node_rows
+from report.tables.snapshot.totals import totals_of
 from tests.support.builders import node, pod
 from tests.support.readings import census_of
 

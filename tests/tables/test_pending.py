@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from report.render.html import page
-from report.tables import headroom
+from report.tables.snapshot import headroom
 from tests.scheduling.scenes import NO_SCHEDULE, host, waiting
 from tests.support.builders import minutes, stamp
 from tests.support.readings import census_of

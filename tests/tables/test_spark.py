@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from report.tables.spark import SparkRow, spark_rows
+from report.tables.snapshot.spark import SparkRow, spark_rows
 from tests.support.builders import minutes, quota, stamp
 from tests.support.readings import census_of
 from tests.workloads.objects import MIB, application, connect, driver, executor, placeholder, schedule

@@ -1,7 +1,7 @@
 import pytest
 
 from report.settings import Settings
-from report.tables.present import build_snapshot_report
+from report.tables.snapshot import build_snapshot_report
 from tests.support.billing import labelled, team_pod
 from tests.support.builders import namespace, node, pod
 from tests.support.readings import census_of

@@ -6,10 +6,10 @@ import msgspec
 import pytest
 
 from report.render.html import page
-from report.tables.offloaded import offloaded_rows
-from report.tables.queues import queue_rows
-from report.tables.spark import spark_rows
-from report.tables.workloads import workload_rows
+from report.tables.snapshot.admiralty import offloaded_rows
+from report.tables.snapshot.pods import workload_rows
+from report.tables.snapshot.queues import queue_rows
+from report.tables.snapshot.spark import spark_rows
 from tests.support.builders import quota
 from tests.support.readings import census_of
 from tests.workloads import objects as make

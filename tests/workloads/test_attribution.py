@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from report.census import CensusOptions
-from report.workloads import registry
+from report.workloads import attribution as registry
 from report.workloads.attribution import kinds_needed
 from report.workloads.model import Attribution, PodAttribution, Workload, WorkloadOptions
 from tests.support.builders import pod

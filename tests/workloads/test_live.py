@@ -3,9 +3,9 @@
 import pytest
 
 from report.census import CensusOptions, kinds_to_read, take_census
-from report.cluster.live import read_cluster
-from report.tables.namespaces import namespace_rows
-from report.tables.spark import spark_rows
+from report.cluster.api import read_cluster
+from report.tables.snapshot.namespaces import namespace_rows
+from report.tables.snapshot.spark import spark_rows
 from report.workloads.model import WorkloadOptions
 from report.workloads.spark.objects import APPLICATIONS, CONNECTS, GROUP, SCHEDULES
 from tests.support.readings import case

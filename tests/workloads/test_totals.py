@@ -5,13 +5,12 @@ import random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from report.tables.namespaces import namespace_rows
-from report.tables.nodes import node_rows
-from report.tables.offloaded import offloaded_rows
-from report.tables.pods import pod_rows
-from report.tables.queues import queue_rows
-from report.tables.spark import spark_rows
-from report.tables.workloads import workload_rows
+from report.tables.snapshot.admiralty import offloaded_rows
+from report.tables.snapshot.namespaces import namespace_rows
+from report.tables.snapshot.nodes import node_rows
+from report.tables.snapshot.pods import pod_rows, workload_rows
+from report.tables.snapshot.queues import queue_rows
+from report.tables.snapshot.spark import spark_rows
 from report.workloads.spark.states import KNOWN
 from tests.support.builders import node
 from tests.support.readings import census_of

@@ -1,4 +1,4 @@
-"""Alembic's entry point. It runs inside the transaction that `report.history.migrate` opened."""
+"""Alembic's entry point. It runs inside the transaction that `report.history.migrations` opened."""
 
 from alembic import context
 

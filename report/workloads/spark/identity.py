@@ -9,7 +9,7 @@ from report.accounting.pods import SizedPod
 from report.workloads.delegates import Labels, is_delegate, labels_of, origin_name, origin_uid
 from report.workloads.model import Workload, WorkloadOptions
 from report.workloads.names import strip_run_suffix
-from report.workloads.spark import labels
+from report.workloads.spark import objects as labels
 from report.workloads.spark.objects import GROUP
 
 # What launched a pod, as the `kind` column shows it.

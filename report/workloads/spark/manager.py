@@ -1,4 +1,7 @@
-"""Spark: pods count as pods and are tied to their runs; a CR adds only what it has no pod for yet."""
+"""Spark: pods count as pods and are tied to their runs; a CR adds only what it has no pod for yet.
+
+The pods that a run has, against those that it declares.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,26 +9,33 @@ from datetime import UTC
 from typing import Any
 
 from report.accounting.pods import SizedPod, is_proxy
-from report.accounting.size import Size, total
-from report.cluster.reading import PODS, Inventory, Kind
+from report.accounting.size import Size, total, total_of_counts
+from report.cluster.inventory import PODS, Inventory, Kind
 from report.workloads import yunikorn
-from report.workloads.delegates import Labels, labels_of
-from report.workloads.manager import ManagerInput, replace_cached
-from report.workloads.model import Attribution, PodAttribution, Problem, SparkEntry
+from report.workloads.delegates import Labels, labels_of, origin_ids
+from report.workloads.model import (
+    Attribution,
+    ManagerInput,
+    PodAttribution,
+    Problem,
+    SparkEntry,
+    SparkPods,
+    replace_cached,
+)
 from report.workloads.names import random_stems
-from report.workloads.spark import identity, intent, labels, problems, states
+from report.workloads.spark import identity, problems, states
+from report.workloads.spark import objects as labels
 from report.workloads.spark.cron import next_firing
-from report.workloads.spark.declared import declare, declared_labels
-from report.workloads.spark.grouping import Group, add_placeholders, group_pods
+from report.workloads.spark.declared import Declaration, declare, declared_labels
 from report.workloads.spark.objects import (
     APPLICATIONS,
     CONNECTS,
     SCHEDULES,
     ScheduledSparkApplication,
     ScheduleStatus,
+    SparkConnect,
 )
-from report.workloads.spark.pairing import with_resources
-from report.workloads.spark.runs import run_of, state_of
+from report.workloads.spark.runs import Group, add_placeholders, group_pods, run_of, state_of, with_resources
 
 NAME = "spark"
 KINDS: tuple[Kind[Any], ...] = (APPLICATIONS, SCHEDULES, CONNECTS)
@@ -93,15 +103,15 @@ def _entry(
     sources = [*first_pods, *_cr_labels(group)]
     workload = identity.workload_of(group.kind, group.name, sources, scene.options, random_after=random_after)
     run = run_of(group, workload=workload, declaration=declaration)
-    declared = intent.executors_declared(declaration, state=state)
-    pods = intent.tally(group) if scene.inventory.was_read(PODS) else None
+    declared = executors_declared(declaration, state=state)
+    pods = tally(group) if scene.inventory.was_read(PODS) else None
 
-    active = intent.is_active(group)
+    active = is_active(group)
     unlaunched = None
     if declaration and (active is False or (run and run.finished)):
         unlaunched = Size()
     elif declaration and active and pods:
-        unlaunched = intent.unlaunched(group, declaration, pods=pods, declared=declared)
+        unlaunched = unlaunched_size(group, declaration, pods=pods, declared=declared)
 
     found = list(problems.spec_problems(declaration))
     if run and pods:
@@ -171,7 +181,7 @@ def _schedule_entry(schedule: ScheduledSparkApplication, scene: ManagerInput) ->
         has_cr=True,
         created_at=found.creation_timestamp,
         declaration=declaration,
-        executors_declared=intent.executors_declared(declaration, state=states.NEW),
+        executors_declared=executors_declared(declaration, state=states.NEW),
         schedule=spec.schedule,
         next_run=next_run.astimezone(UTC) if next_run else None,
         problems=[
@@ -195,3 +205,64 @@ def _unlaunched(entries: Sequence[SparkEntry], inventory: Inventory) -> dict[str
         else:
             sizes[entry.namespace].append(entry.unlaunched)
     return {**{namespace: total(found) for namespace, found in sizes.items()}, **dict.fromkeys(unknown)}
+
+
+def tally(group: Group) -> SparkPods:
+    """Copies of one executor (its proxy, candidates and delegate) count once, where it has got furthest."""
+    held = [pod.size for pod in (*group.pods, *group.placeholders) if pod.state == "held"]
+    origins = origin_ids([pod for pod in group.executors if pod.state != "finished"])
+    running = {origin for pod, origin in origins.items() if pod.state == "held"}
+    offloaded = {origin for pod, origin in origins.items() if pod.state == "proxy" and pod.node} - running
+    return SparkPods(
+        held_count=len(held),
+        held=total(held),
+        executors_running=len(running),
+        executors_pending=len(set(origins.values()) - running - offloaded),
+        executors_offloaded=len(offloaded),
+        placeholder_count=sum(pod.state == "held" for pod in group.placeholders),
+    )
+
+
+def executors_declared(declaration: Declaration | None, *, state: str) -> int | None:
+    """Once a dynamic application runs, it promises only its minimum."""
+    if declaration is None or declaration.counts is None:
+        return None
+    runs = state in ("RUNNING", "UNKNOWN", "Ready")
+    return declaration.counts.minimum if runs else declaration.counts.initial
+
+
+def is_active(group: Group) -> bool | None:
+    resource = group.resource
+    if isinstance(resource, SparkConnect):
+        failed = resource.status is not None and resource.status.state == "Failed"
+        return not failed and resource.metadata.deletion_timestamp is None
+    return resource is not None and states.wants_pods(resource)
+
+
+def unlaunched_size(
+    group: Group, declaration: Declaration, *, pods: SparkPods, declared: int | None
+) -> Size | None:
+    """What an active application has no pod for yet. None if the size or number of those is unknown."""
+    if declared is None:
+        return None
+    for_driver = _driver_placeholders(group)
+    for_executors = sum(pod.state != "finished" for pod in group.placeholders) - for_driver
+    if for_executors:  # A waiting executor and the placeholder that it will replace are one pod.
+        for_executors -= len(yunikorn.repeated_demand([*group.executors, *group.placeholders]))
+    executors = pods.executors_running + pods.executors_pending + pods.executors_offloaded
+    missing = (
+        (declaration.driver, int(declaration.has_driver_pod and not group.drivers and not for_driver)),
+        (declaration.executor, declared - executors - max(for_executors, 0)),
+    )
+    if any(count > 0 and pod is None for pod, count in missing):
+        return None
+    return total_of_counts((pod.size, count) for pod, count in missing if pod and count > 0)
+
+
+def _driver_placeholders(group: Group) -> int:
+    names = [
+        yunikorn.task_group(pod.pod) or pod.name for pod in group.placeholders if pod.state != "finished"
+    ]
+    # The name of a task group is free, but a driver that still waits has a place in the one that it names.
+    waiting = {yunikorn.task_group(pod.pod) for pod in group.drivers if pod.state == "pending"}
+    return int(any(name in waiting or ("driver" in name and "exec" not in name) for name in names))

@@ -2,6 +2,8 @@
 
 Manifests written by hand have bare numbers and booleans where the CRD wants strings, and CRDs without
 a schema keep nulls, so both are accepted. What can hold a secret is dropped while decoding.
+
+The labels that Spark and its operators put on pods.
 """
 
 import re
@@ -10,6 +12,7 @@ from typing import Any
 
 from msgspec import field
 
+from report.cluster.inventory import Kind
 from report.cluster.objects import (
     Affinity,
     ApiObject,
@@ -21,7 +24,6 @@ from report.cluster.objects import (
     Toleration,
     Volume,
 )
-from report.cluster.reading import Kind
 
 GROUP = "sparkoperator.k8s.io"
 
@@ -212,3 +214,22 @@ SCHEDULES = Kind(
 CONNECTS = Kind(
     name="SparkConnect", plural="sparkconnects", type=SparkConnect, group=GROUP, versions=("v1alpha1",)
 )
+
+
+ROLE = "spark-role"
+APPLICATION_ID = "spark-app-selector"
+SPARK_APP_NAME = "spark-app-name"
+VERSION = "spark-version"
+CONNECT_SERVER = "connect-server"  # A value of ROLE.
+
+APP_NAME = "sparkoperator.k8s.io/app-name"
+SUBMISSION_ID = "sparkoperator.k8s.io/submission-id"
+SCHEDULE_NAME = "sparkoperator.k8s.io/scheduled-app-name"
+CONNECT_NAME = "sparkoperator.k8s.io/connect-name"
+LAUNCHED_BY_OPERATOR = "sparkoperator.k8s.io/launched-by-spark-operator"
+
+APACHE_APP_NAME = "spark.operator/spark-app-name"
+APACHE_CLUSTER_NAME = "spark.operator/spark-cluster-name"
+RADANALYTICS_APP_NAME = "radanalytics.io/SparkApplication"
+PRODUCT = "app.kubernetes.io/name"  # Stackable's pods have `spark-k8s` here, and their CR's name next.
+INSTANCE = "app.kubernetes.io/instance"

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
+from report.formatting import bytes_text, count_text, join_names, number_text
 from report.notices import Notice
-from report.units import bytes_text, count_text, join_names, number_text
 from report.workloads.model import Problem, SparkEntry, SparkPods, SparkRun
 from report.workloads.spark.declared import Declaration
-from report.workloads.spark.grouping import Group
+from report.workloads.spark.runs import Group
 
 CLEANUP_TIME = timedelta(minutes=1)
 STARTUP_TIME = timedelta(minutes=5)  # Enough for an autoscaler to add a node.

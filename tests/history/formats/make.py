@@ -10,8 +10,8 @@ from pathlib import Path
 
 from sqlalchemy import inspect
 
-from report.history.location import open_database
-from report.history.migrate import REVISIONS
+from report.history.db import open_database
+from report.history.migrations import REVISIONS
 from tests.support.billing import pod_metrics
 from tests.support.builders import minutes, node, pod, quota
 from tests.support.history import DAY, History

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from report.history.copying import copy_history
-from report.history.location import open_database
-from report.history.migrate import REVISIONS
+from report.history.admin import copy_history
+from report.history.db import open_database
+from report.history.migrations import REVISIONS
 from tests.history.formats.make import FOLDER, LAST_MINUTE, SERVICE
 from tests.support.history import History
 

@@ -1,6 +1,6 @@
 import pytest
 
-from report.cluster.reading import PODS, Unreadable
+from report.cluster.inventory import PODS, Unreadable
 from report.workloads.spark.objects import APPLICATIONS
 from tests.support.builders import T0, minutes, stamp
 from tests.support.readings import census_of

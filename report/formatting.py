@@ -1,0 +1,116 @@
+"""Amounts and times in words, the same in the page, the terminal and messages.
+
+Phrases that the rules share.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+UNKNOWN = "unknown"
+MAX_KEY_LENGTH = 512  # At 4 bytes a character, still within the 2,704 that PostgreSQL can index.
+_BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+
+
+def number_text(number: float | None, decimals: int = 3) -> str:
+    """Three decimals show every millicore, so columns of cores add up as displayed."""
+    if number is None:
+        return UNKNOWN
+    text = f"{number:z,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def fixed_text(amount: float | None, decimals: int = 2) -> str:
+    """With all its decimals, so that a column lines up."""
+    return UNKNOWN if amount is None else f"{amount:z,.{decimals}f}"
+
+
+def bytes_text(amount: float | None) -> str:
+    if amount is None:
+        return UNKNOWN
+    step = min(max(int(abs(amount)).bit_length() - 1, 0) // 10, len(_BYTE_UNITS) - 1)
+    return f"{number_text(amount / 1024**step, 2)} {_BYTE_UNITS[step]}"
+
+
+def percent_text(fraction: float | None) -> str:
+    return UNKNOWN if fraction is None else f"{number_text(fraction * 100, 1)}%"
+
+
+def duration_text(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    minutes, hours, days = int(seconds // 60), int(seconds // 3600), int(seconds // 86400)
+    if days:
+        return f"{days} d {hours % 24} h"
+    if hours:
+        return f"{hours} h {minutes % 60} min"
+    return f"{minutes} min" if minutes else f"{int(seconds)} s"
+
+
+@lru_cache(maxsize=256)  # Every row of a period repeats its start and end.
+def time_text(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat()[:19] + "Z"  # Twice as fast as `strftime`.
+
+
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def join_names(names: Iterable[str], most: int = 3) -> str:
+    listed = sorted(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def escape_unprintable(text: str) -> str:
+    """Control characters in a name must not drive the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def hours_observed_text(observed: float, hours: float) -> str:
+    """Rounded down, so that a period with a gap never reads as fully observed."""
+    shown = hours if observed >= hours else int(observed * 10) / 10
+    if observed and not shown:
+        return f"under 0.1 of {number_text(hours, 2)} hours observed"
+    return f"{number_text(shown, 2)} of {number_text(hours, 2)} hours observed"
+
+
+def change_text(fraction: float | None) -> str:
+    return UNKNOWN if fraction is None else f"{round(fraction * 100, 1) + 0:+,.1f}%"
+
+
+def local_time_text(moment: datetime, zone: str) -> str:
+    return moment.astimezone(ZoneInfo(zone)).strftime("%a %Y-%m-%d %H:%M")
+
+
+def shorten_key(text: str) -> str:
+    """Short enough to index, and still distinct. The API server lets an owner's name be of any length."""
+    if len(text) <= MAX_KEY_LENGTH:
+        return text
+    return f"{text[:200]}...{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
+
+
+_NAMED = 3
+
+
+def first_of(items: Sequence[str], most: int = _NAMED) -> str:
+    """In the order given, which is the worst first."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def cores_text(cores: float) -> str:
+    text = number_text(cores, 1 if cores >= 10 else 3)
+    return f"{text} core" + "s" * (text != "1")
+
+
+def size_text(cores: float | None, memory_bytes: float | None) -> str:
+    """Leaves out what is nothing or unknown."""
+    parts = [cores_text(cores) if cores else "", bytes_text(memory_bytes) if memory_bytes else ""]
+    return " and ".join(filter(None, parts))
+
+
+def verb(count: int, singular: str, plural: str) -> str:
+    return singular if count == 1 else plural

@@ -1,1 +1,0 @@
-"""The job as a Lambda function: its events, its time limit and its metrics."""

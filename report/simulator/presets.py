@@ -1,0 +1,146 @@
+"""A bursty Spark platform of some 30 nodes, for the demo and for measuring accuracy."""
+
+from dataclasses import replace
+from functools import partial
+
+from report.simulator.clock import DAY, HOUR, MINUTE
+from report.simulator.scenario import (
+    CronJob,
+    DaemonSet,
+    Machine,
+    Namespace,
+    Notebook,
+    Pool,
+    Scenario,
+    Service,
+    SparkJob,
+)
+
+_POOLS = (
+    Pool("system", Machine("m6i.xlarge", 4, 16), 3),
+    Pool("services", Machine("m6i.2xlarge", 8, 32), 9),
+    Pool("batch", Machine("m6i.2xlarge", 8, 32), 2, max_nodes=6),
+    Pool("spark", Machine("r6i.2xlarge", 8, 64), 2, max_nodes=40, spot=True, tainted=True),
+    Pool("gpu", Machine("g5.2xlarge", 8, 32, gpus=1), 2, max_nodes=5, tainted=True),
+)
+
+_NAMESPACES = (
+    Namespace("kube-system", "platform"),
+    Namespace("monitoring", "platform"),
+    Namespace("spark-operator", "platform"),
+    Namespace("airflow", "platform"),
+    Namespace("storefront", "storefront", quota=(40, 80)),
+    Namespace("search", "storefront"),
+    Namespace("ingest", "data-engineering", quota=(80, 400)),
+    Namespace("warehouse", "data-engineering", quota=(200, 1200)),
+    Namespace("analytics", "analytics", quota=(120, 700)),
+    Namespace("finance", "finance"),
+    Namespace("fraud", "risk"),
+    Namespace("ml-training", "data-science"),
+    Namespace("notebooks", "data-science"),
+    Namespace("legacy-reports", None),
+)
+
+_DAEMON_SETS = (
+    DaemonSet("kube-system", "aws-node", 50, 64),
+    DaemonSet("kube-system", "kube-proxy", 100, 64),
+    DaemonSet("monitoring", "fluent-bit", 100, 192),
+)
+
+_system = partial(Service, pool="system", rollout_every=20 * DAY, busy=0.35)
+_SERVICES = (
+    _system("kube-system", "coredns", 3, 100, 170),
+    _system("kube-system", "cluster-autoscaler", 1, 100, 600),
+    _system("kube-system", "metrics-server", 2, 100, 200),
+    _system("kube-system", "yunikorn-scheduler", 1, 500, 1024),
+    _system("spark-operator", "spark-operator-controller", 2, 1000, 2048),
+    _system("spark-operator", "spark-history-server", 1, 500, 4096),
+    _system("monitoring", "grafana", 2, 250, 512),
+    _system("monitoring", "metrics-store", 1, 1500, 6144),
+    Service("airflow", "airflow-scheduler", 2, 1000, 2048, rollout_every=7 * DAY),
+    Service("airflow", "airflow-webserver", 2, 500, 2048, rollout_every=7 * DAY),
+    Service("airflow", "airflow-worker", 3, 500, 2048, max_replicas=5, rollout_every=7 * DAY),
+    Service("storefront", "web", 6, 500, 1024, max_replicas=16, rollout_every=DAY // 2, busy=0.7),
+    Service("storefront", "checkout", 4, 500, 1024, max_replicas=8, rollout_every=DAY, busy=0.65),
+    Service("storefront", "catalog", 6, 250, 768, rollout_every=2 * DAY),
+    Service("storefront", "sessions", 3, 250, 2048),
+    Service("search", "query-api", 4, 750, 3072, max_replicas=7),
+    Service("search", "suggest", 3, 250, 512),
+    Service("ingest", "event-collector", 4, 500, 1024, max_replicas=8, busy=0.7),
+    Service("analytics", "dashboards", 3, 500, 2048),
+    Service("fraud", "scoring-api", 4, 500, 1536, rollout_every=2 * DAY),
+    Service("legacy-reports", "report-server", 2, 2000, 8192, rollout_every=None, busy=0.04),
+    Service("ml-training", "embedding-server", 1, 2000, 8192, rollout_every=None, pool="gpu", gpus=1),
+)
+
+_CRON_JOBS = (
+    CronJob("search", "refresh-index", 15 * MINUTE, 2 * MINUTE, (60, 200), 2000, 4096),
+    CronJob("storefront", "expire-carts", 30 * MINUTE, 0, (15, 50), 250, 512),
+    CronJob("finance", "sync-ledger", HOUR, 11 * MINUTE, (90, 420), 1000, 2048),
+    CronJob("airflow", "clean-logs", 6 * HOUR, 45 * MINUTE, (30, 120), 100, 256),
+    CronJob("legacy-reports", "export-pdfs", DAY, 5 * HOUR, (1500, 3000), 2000, 6144),
+)
+
+
+def _minutes(shortest: int, longest: int) -> tuple[int, int]:
+    return shortest * MINUTE, longest * MINUTE
+
+
+_job = SparkJob
+_large = partial(SparkJob, cores=4, request_millis=3500, memory="24g", driver_memory="4g")
+_python = partial(SparkJob, python=True)
+_nightly = partial(_large, failure_rate=0.15, retries=2)
+
+_SHORT_SCHEDULES = (
+    _job("ingest", "compact-events", "schedule", 10 * MINUTE, MINUTE, (50, 150), 8, queue="root.ingest"),
+    _job("ingest", "load-orders", "schedule", 15 * MINUTE, 0, (60, 180), 6, memory="4g", queue="root.ingest"),
+    _python("fraud", "score-transactions", "schedule", 10 * MINUTE, 6 * MINUTE, (40, 130), 6, memory="4g"),
+    _python("analytics", "refresh-funnels", "schedule", 30 * MINUTE, 7 * MINUTE, (70, 170), 10),
+    _job("finance", "reconcile-payments", "schedule", HOUR, 20 * MINUTE, (60, 160), 8),
+)
+_STATIC_JOBS = (
+    _job("ingest", "clickstream", "apply", MINUTE, 0, (2 * DAY, 5 * DAY), 6, queue="root.streaming"),
+    _nightly(
+        "warehouse", "nightly-facts", "apply", DAY, HOUR, _minutes(150, 260), 20, queue="root.warehouse"
+    ),
+    _nightly("finance", "close-books", "apply", DAY, 4 * HOUR, _minutes(50, 110), 8),
+    _large("search", "rebuild-index", "schedule", 6 * HOUR, 30 * MINUTE, _minutes(35, 80), 8),
+    _python("ml-training", "train-ranker", "apply", DAY, 13 * HOUR, _minutes(120, 300), 3, cores=6, gpus=1),
+)
+_DYNAMIC_JOBS = (
+    _job(
+        "warehouse",
+        "merge-changes",
+        "schedule",
+        2 * HOUR,
+        600,
+        _minutes(25, 70),
+        24,
+        2,
+        queue="root.warehouse",
+    ),
+    _python("ml-training", "build-features", "schedule", 4 * HOUR, 50 * MINUTE, _minutes(40, 110), 18, 1),
+)
+_AIRFLOW_TASKS = (
+    _python("analytics", "sessionize", "airflow", HOUR, 0, _minutes(8, 24), 12, dag="web_analytics"),
+    _python("analytics", "attribute-sales", "airflow", 3 * HOUR, 0, _minutes(15, 45), 16, 2, dag="marketing"),
+    _job("analytics", "publish-kpis", "airflow", 30 * MINUTE, 0, (45, 170), 6, dag="web_analytics"),
+    _job("warehouse", "check-quality", "airflow", HOUR, 0, (60, 200), 8, dag="warehouse_hourly"),
+    _large("warehouse", "load-dimensions", "airflow", HOUR, 1800, _minutes(5, 16), 8, dag="warehouse_hourly"),
+    _python("fraud", "retrain-rules", "airflow", DAY, 3 * HOUR, _minutes(40, 90), 10, dag="fraud_daily"),
+)
+
+PLATFORM = Scenario(
+    pools=_POOLS,
+    namespaces=_NAMESPACES,
+    daemon_sets=_DAEMON_SETS,
+    services=_SERVICES,
+    cron_jobs=_CRON_JOBS,
+    spark_jobs=_SHORT_SCHEDULES + _STATIC_JOBS + _DYNAMIC_JOBS + _AIRFLOW_TASKS,
+    notebooks=(Notebook("notebooks", "churn-study", 6), Notebook("notebooks", "pricing-lab", 4)),
+)
+
+# The same pods at the same times; only the traces that they leave differ.
+AIRFLOW_DELETES = replace(PLATFORM, airflow_deletes=True, schedule_ttl=MINUTE)
+
+DEMO = replace(PLATFORM, blemishes=True)

@@ -1,1 +1,0 @@
-"""`check`: try each configured part as the job would use it, and say how to mend what fails."""

@@ -1,0 +1,71 @@
+"""Everything that the report of one cluster at one moment shows."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from msgspec import Struct, field
+
+from report.census import Census
+from report.cluster.objects import NodeCondition
+from report.notices import Notice
+from report.scheduling.manifests import NamedShape
+from report.tables.snapshot.admiralty import (
+    AdmiraltyTransfers,
+    OffloadedRow,
+    build_admiralty_transfers,
+    offloaded_rows,
+)
+from report.tables.snapshot.headroom import SchedulingTables, scheduling_tables
+from report.tables.snapshot.namespaces import NamespaceRow, QuotaRow, namespace_rows, quota_rows
+from report.tables.snapshot.nodes import NodeResourceRow, NodeRow, node_resource_rows, node_rows
+from report.tables.snapshot.pods import PodRow, TeamRow, WorkloadRow, pod_rows, team_rows, workload_rows
+from report.tables.snapshot.queues import QueueRow, queue_rows
+from report.tables.snapshot.spark import SparkRow, spark_rows
+from report.tables.snapshot.totals import Totals, totals_of
+
+
+class SnapshotReport(Struct, frozen=True, kw_only=True):
+    cluster: str
+    taken_at: datetime
+    complete: bool
+    read: list[str]  # The kinds that were, as kubectl names them.
+    notices: list[Notice]
+    totals: Totals
+    nodes: list[NodeRow]
+    node_conditions: dict[str, tuple[NodeCondition, ...]]
+    node_resources: list[NodeResourceRow]
+    namespaces: list[NamespaceRow]
+    quotas: list[QuotaRow]
+    pods: list[PodRow]
+    workloads: list[WorkloadRow]
+    spark: list[SparkRow]
+    queues: list[QueueRow]
+    offloaded: list[OffloadedRow]
+    scheduling: SchedulingTables
+    teams: list[TeamRow] = []
+    crossings: AdmiraltyTransfers = field(default_factory=AdmiraltyTransfers)
+
+
+def build_snapshot_report(census: Census, *, shapes: Mapping[str, NamedShape]) -> SnapshotReport:
+    scheduling = scheduling_tables(census, shapes=shapes)
+    return SnapshotReport(
+        cluster=census.cluster,
+        taken_at=census.taken_at,
+        complete=census.complete,
+        read=sorted(kind.resource for kind in census.inventory.listings),
+        notices=[*census.notices, *scheduling.notices],
+        totals=totals_of(census),
+        nodes=node_rows(census),
+        node_conditions={node.name: node.node.status.conditions for node in census.nodes},
+        node_resources=node_resource_rows(census),
+        namespaces=namespace_rows(census),
+        quotas=quota_rows(census),
+        pods=pod_rows(census),
+        workloads=workload_rows(census),
+        spark=spark_rows(census),
+        queues=queue_rows(census),
+        offloaded=offloaded_rows(census),
+        scheduling=scheduling,
+        teams=team_rows(census),
+        crossings=build_admiralty_transfers(census),
+    )

@@ -1,0 +1,162 @@
+"""`offloaded.csv`: what Admiralty has sent to other clusters, or is about to. None of it is usage here.
+
+What one cluster knows of work that Admiralty moved, so that a fleet can count that work once.
+"""
+
+from collections import Counter, defaultdict
+
+from msgspec import Struct
+
+from report.accounting.pods import SizedPod, is_proxy
+from report.accounting.size import Size, total
+from report.census import Census
+from report.tables.columns import Row, SizeColumns, size_columns
+from report.workloads.delegates import PARENT_UID, is_delegate
+from report.workloads.model import RunKey
+
+
+class OffloadedRow(Row, frozen=True, kw_only=True):
+    cluster: str
+    target: str | None  # None while no target has been chosen.
+    namespace: str
+    state: str  # `scheduled` or `waiting`.
+    pod_count: int
+    size: SizeColumns
+
+
+def offloaded_rows(census: Census) -> list[OffloadedRow]:
+    sizes = defaultdict(list)
+    for pod in census.pods:
+        if pod.state == "proxy" and (offload := census.attribution.by_pod[pod].offload):
+            sizes[offload.target or "", pod.namespace].append(offload.size)
+    return [
+        OffloadedRow(
+            cluster=census.cluster,
+            target=target or None,
+            namespace=namespace,
+            state="scheduled" if target else "waiting",
+            pod_count=len(sent),
+            size=size_columns(total(sent)),
+        )
+        for (target, namespace), sent in sorted(sizes.items())
+    ]
+
+
+class Amount(Struct, frozen=True, gc=False):
+    cpu_millis: int = 0
+    memory_bytes: int = 0
+    gpus: int = 0
+
+    @classmethod
+    def of(cls, size: Size) -> "Amount":
+        return cls(size.cpu_request_millis, size.memory_request_bytes, size.gpu_request)
+
+    def times(self, count: int) -> "Amount":
+        return Amount(self.cpu_millis * count, self.memory_bytes * count, self.gpus * count)
+
+    def __add__(self, other: "Amount") -> "Amount":
+        return Amount(
+            self.cpu_millis + other.cpu_millis, self.memory_bytes + other.memory_bytes, self.gpus + other.gpus
+        )
+
+
+class Candidate(Struct, frozen=True, kw_only=True, gc=False):
+    """A pod that counts as pending here. Other target clusters may have one for the same proxy."""
+
+    origin: str  # The proxy's UID.
+    namespace: str
+    pod: str
+    team: str
+    workload_kind: str
+    workload: str
+    amount: Amount
+
+
+class OffloadedRun(Struct, frozen=True, kw_only=True, gc=False):
+    """A Spark run whose driver was sent away, and which makes its executors wherever it landed."""
+
+    namespace: str
+    run_id: str
+    application_id: str | None
+    executor: Amount
+    unlaunched: Amount
+
+
+class HostedRun(Struct, frozen=True, kw_only=True, gc=False):
+    """The executors that a run without a CR has made here."""
+
+    namespace: str
+    run_id: str
+    executor_count: int
+
+
+class AdmiraltyTransfers(Struct, frozen=True, kw_only=True):
+    candidates: list[Candidate] = []
+    placed: list[str] = []  # The UIDs of proxies whose pod has found its place.
+    away_runs: list[OffloadedRun] = []
+    guest_runs: list[HostedRun] = []
+
+
+def build_admiralty_transfers(census: Census) -> AdmiraltyTransfers:
+    claims = census.attribution.by_pod
+    proxies = [pod for pod in census.pods if is_proxy(pod.pod)]
+    sent_here = [pod for pod in census.pods if pod.pod.metadata.labels.get(PARENT_UID)]
+    if not (proxies or sent_here):
+        return AdmiraltyTransfers()
+    placed = {
+        *(pod.pod.metadata.uid for pod in proxies if pod.pod.status.phase not in ("", "Pending")),
+        *(pod.pod.metadata.labels[PARENT_UID] for pod in sent_here if pod.node),
+    }
+    waiting = (pod for pod in sent_here if pod.state == "pending" and claims[pod].is_demand)
+    return AdmiraltyTransfers(
+        candidates=[_candidate(census, pod) for pod in waiting],
+        placed=sorted(placed),
+        away_runs=_away_runs(census, {claims[pod].run for pod in proxies}),
+        guest_runs=_guest_runs(
+            census, {claims[pod].run for pod in sent_here if claims[pod].role == "driver"}
+        ),
+    )
+
+
+def _candidate(census: Census, pod: SizedPod) -> Candidate:
+    workload = census.attribution.by_pod[pod].workload
+    return Candidate(
+        origin=pod.pod.metadata.labels[PARENT_UID],
+        namespace=pod.namespace,
+        pod=pod.name,
+        team=census.team_of(pod),
+        workload_kind=workload.kind,
+        workload=workload.name,
+        amount=Amount.of(pod.size),
+    )
+
+
+def _away_runs(census: Census, with_proxies: set[RunKey | None]) -> list[OffloadedRun]:
+    return [
+        OffloadedRun(
+            namespace=entry.namespace,
+            run_id=entry.run.key.run_id,
+            application_id=entry.application_id,
+            executor=Amount.of(entry.declaration.executor.size),
+            unlaunched=Amount.of(entry.unlaunched),
+        )
+        for entry in census.attribution.spark
+        if entry.run and entry.run.key in with_proxies
+        if entry.unlaunched is not None and entry.declaration and entry.declaration.executor
+    ]
+
+
+def _guest_runs(census: Census, with_sent_drivers: set[RunKey | None]) -> list[HostedRun]:
+    """Delegates are left out: each has a proxy, which counts as launched where it is."""
+    claims = census.attribution.by_pod
+    guests = with_sent_drivers - {run.key for run in census.attribution.runs if run.has_cr}
+    counts = Counter(
+        run
+        for pod in census.pods
+        if (run := claims[pod].run) and run in guests
+        if claims[pod].role in ("executor", "proxy") and pod.state != "finished" and not is_delegate(pod.pod)
+    )
+    return [
+        HostedRun(namespace=run.namespace, run_id=run.run_id, executor_count=count)
+        for run, count in sorted(counts.items())
+    ]

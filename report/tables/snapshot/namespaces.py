@@ -1,0 +1,112 @@
+"""`namespaces.csv` and `quotas.csv`."""
+
+from collections import Counter
+
+from report.accounting.quotas import QuotaLine
+from report.accounting.real_usage import Measured
+from report.accounting.size import fraction, total
+from report.census import Census
+from report.cluster.inventory import PODS
+from report.tables.columns import Row, SizeColumns, cores, size_columns, unused_cells, usage_cells
+
+
+class NamespaceRow(Row, frozen=True, kw_only=True):
+    cluster: str
+    namespace: str
+    pod_count: int | None
+    unreadable_pod_count: int
+    size: SizeColumns
+    pending_pod_count: int | None
+    pending_cpu_cores: float | None
+    pending_memory_bytes: int | None
+    pending_gpu: int | None
+    unlaunched_cpu_cores: float | None
+    unlaunched_memory_bytes: int | None
+    unlaunched_gpu: int | None
+    committed_cpu_cores: float | None
+    committed_memory_bytes: int | None
+    committed_gpu: int | None
+    team: str = "unowned"
+    cpu_usage_cores: float | None = None
+    memory_usage_bytes: int | None = None
+    cpu_efficiency: float | None = None
+    memory_efficiency: float | None = None
+    measured_pod_count: int | None = None
+    cpu_unused_cores: float | None = None
+    memory_unused_bytes: int | None = None
+
+
+class QuotaRow(Row, frozen=True, kw_only=True):
+    cluster: str
+    namespace: str
+    quota: str
+    scope: str | None
+    resource: str
+    unit: str
+    hard: int | float
+    used: int | float | None
+    used_fraction: float | None
+    held: int | float | None
+    pending: int | float | None
+
+
+def namespace_rows(census: Census) -> list[NamespaceRow]:
+    unreadable = Counter(found.namespace for found in census.unreadable if found.kind == PODS)
+    measured = census.measured_namespaces()
+    return [_namespace_row(census, name, unreadable[name], measured.get(name)) for name in census.namespaces]
+
+
+def _namespace_row(
+    census: Census, name: str, unreadable_pod_count: int, measured: Measured | None
+) -> NamespaceRow:
+    usage, intent = census.namespaces[name], census.unlaunched(name)
+    pods_read = census.inventory.was_read(PODS)
+    pending = size_columns(usage.pending if pods_read else None)
+    unlaunched = size_columns(intent)
+    committed = size_columns(None if intent is None else total((usage.held, usage.pending, intent)))
+    return NamespaceRow(
+        cluster=census.cluster,
+        namespace=name,
+        pod_count=usage.held_count if pods_read else None,
+        unreadable_pod_count=unreadable_pod_count,
+        size=size_columns(usage.held if pods_read else None),
+        pending_pod_count=usage.pending_count if pods_read else None,
+        pending_cpu_cores=pending.cpu_request_cores,
+        pending_memory_bytes=pending.memory_request_bytes,
+        pending_gpu=pending.gpu_request,
+        unlaunched_cpu_cores=unlaunched.cpu_request_cores,
+        unlaunched_memory_bytes=unlaunched.memory_request_bytes,
+        unlaunched_gpu=unlaunched.gpu_request,
+        committed_cpu_cores=committed.cpu_request_cores,
+        committed_memory_bytes=committed.memory_request_bytes,
+        committed_gpu=committed.gpu_request,
+        team=census.teams.corrected(census.teams.labelled_namespace(name), name),
+        **usage_cells(measured),
+        **unused_cells(measured),
+    )
+
+
+def quota_rows(census: Census) -> list[QuotaRow]:
+    return [_quota_row(census, line) for line in census.quotas]
+
+
+def _quota_row(census: Census, line: QuotaLine) -> QuotaRow:
+    def in_unit(amount: int | None) -> float | None:
+        return cores(amount) if line.unit == "cores" else amount
+
+    usage = census.namespaces[line.namespace]
+    # A scoped quota covers only some pods, so the namespace's own totals would mislead beside it.
+    comparable = census.inventory.was_read(PODS) and not line.scopes
+    return QuotaRow(
+        cluster=census.cluster,
+        namespace=line.namespace,
+        quota=line.quota,
+        scope=line.scope,
+        resource=line.key,
+        unit=line.unit,
+        hard=line.hard / 1000 if line.unit == "cores" else line.hard,
+        used=in_unit(line.used),
+        used_fraction=fraction(line.used, line.hard),
+        held=in_unit(line.charge(usage.held, pod_count=usage.held_count)) if comparable else None,
+        pending=in_unit(line.charge(usage.pending, pod_count=usage.pending_count)) if comparable else None,
+    )

@@ -1,0 +1,128 @@
+"""`nodes.csv`, and `node_resources.csv` for the resources that have no columns of their own."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from report.accounting.nodes import NodeAllocation
+from report.accounting.quantity import NANO
+from report.accounting.size import STANDARD_RESOURCES, fraction
+from report.census import Census
+from report.cluster.inventory import PODS
+from report.tables.columns import Row, SizeColumns, cores, size_columns, usage_cells
+
+
+class NodeRow(Row, frozen=True, kw_only=True):
+    cluster: str
+    node: str
+    pool: str | None
+    zone: str | None
+    instance_type: str | None
+    capacity_type: str | None
+    ready: bool | None
+    cordoned: bool
+    virtual: bool
+    conditions: str | None
+    pod_count: int | None
+    unreadable_pod_count: int
+    size: SizeColumns
+    cpu_allocatable_cores: float | None
+    memory_allocatable_bytes: int | None
+    ephemeral_allocatable_bytes: int | None
+    gpu_allocatable: int | None
+    pod_allocatable: int | None
+    cpu_free_cores: float | None
+    memory_free_bytes: int | None
+    cpu_request_fraction: float | None
+    cpu_limit_fraction: float | None
+    memory_request_fraction: float | None
+    memory_limit_fraction: float | None
+    ephemeral_request_fraction: float | None
+    ephemeral_limit_fraction: float | None
+    gpu_request_fraction: float | None
+    pod_fraction: float | None
+    # Usage is the whole node's, system included, and its fraction is of allocatable. Efficiency is its pods'.
+    cpu_usage_cores: float | None = None
+    memory_usage_bytes: int | None = None
+    cpu_efficiency: float | None = None
+    memory_efficiency: float | None = None
+    cpu_usage_fraction: float | None = None
+    memory_usage_fraction: float | None = None
+
+
+class NodeResourceRow(Row, frozen=True, kw_only=True):
+    cluster: str
+    node: str
+    resource: str
+    request: int | None
+    allocatable: int | None
+    request_fraction: float | None
+
+
+def node_rows(census: Census) -> list[NodeRow]:
+    unreadable = Counter(found.node for found in census.unreadable if found.kind == PODS)
+    return [_node_row(census, node, unreadable[node.name]) for node in census.nodes]
+
+
+def _node_row(census: Census, node: NodeAllocation, unreadable_pod_count: int) -> NodeRow:
+    pods_read = census.inventory.was_read(PODS)
+    size = size_columns(node.held if pods_read else None)
+    pod_count = len(node.pods) if pods_read else None
+    cpu, memory, ephemeral = map(node.capacity_of, STANDARD_RESOURCES)
+    use, of_pods = census.real_usage.nodes.get(node.name), usage_cells(census.real_usage.of(node.pods))
+    cpu_used, memory_used = (use.cpu_nanos / NANO, use.memory_bytes) if use else (None, None)
+    return NodeRow(
+        cluster=census.cluster,
+        node=node.name,
+        pool=node.pool,
+        zone=node.zone,
+        instance_type=node.instance_type,
+        capacity_type=node.capacity_type,
+        ready=node.ready,
+        cordoned=node.node.spec.unschedulable,
+        virtual=node.virtual is not None,
+        conditions=" ".join(node.true_conditions) or None,
+        pod_count=pod_count,
+        unreadable_pod_count=unreadable_pod_count,
+        size=size,
+        cpu_allocatable_cores=cores(cpu),
+        memory_allocatable_bytes=memory,
+        ephemeral_allocatable_bytes=ephemeral,
+        gpu_allocatable=node.gpu_capacity,
+        pod_allocatable=node.capacity_of("pods"),
+        cpu_free_cores=cores(node.free("cpu")) if pods_read else None,
+        memory_free_bytes=node.free("memory") if pods_read else None,
+        cpu_request_fraction=fraction(node.held.cpu_request_millis, cpu) if pods_read else None,
+        cpu_limit_fraction=fraction(node.held.cpu_limit_millis, cpu) if pods_read else None,
+        memory_request_fraction=fraction(size.memory_request_bytes, memory),
+        memory_limit_fraction=fraction(size.memory_limit_bytes, memory),
+        ephemeral_request_fraction=fraction(size.ephemeral_request_bytes, ephemeral),
+        ephemeral_limit_fraction=fraction(size.ephemeral_limit_bytes, ephemeral),
+        gpu_request_fraction=fraction(size.gpu_request, node.gpu_capacity),
+        pod_fraction=fraction(pod_count, node.capacity_of("pods")),
+        cpu_usage_cores=cpu_used,
+        memory_usage_bytes=memory_used,
+        cpu_efficiency=of_pods["cpu_efficiency"],
+        memory_efficiency=of_pods["memory_efficiency"],
+        cpu_usage_fraction=fraction(cpu_used, cores(cpu)),
+        memory_usage_fraction=fraction(memory_used, memory),
+    )
+
+
+def node_resource_rows(census: Census) -> list[NodeResourceRow]:
+    return [row for node in census.nodes for row in _extended_resources(census, node)]
+
+
+def _extended_resources(census: Census, node: NodeAllocation) -> Iterator[NodeResourceRow]:
+    held = dict(node.held.extended_requests)
+    # Every kubelet lists huge pages, nearly always with 0.
+    offered = {resource for resource, amount in node.allocatable.items() if amount}
+    for resource in sorted((offered | held.keys()) - {*STANDARD_RESOURCES, "pods"}):
+        request = held.get(resource, 0) if census.inventory.was_read(PODS) else None
+        yield NodeResourceRow(
+            cluster=census.cluster,
+            node=node.name,
+            resource=resource,
+            request=request,
+            allocatable=node.capacity_of(resource),
+            request_fraction=fraction(request, node.capacity_of(resource)),
+        )

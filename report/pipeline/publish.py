@@ -15,6 +15,7 @@ import io
 import time
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -32,7 +33,6 @@ from report.history.read import quality, read_period_report
 from report.history.read.trends import read_trend, recent_runs
 from report.logs import log, log_notices
 from report.notices import Finding, Notice
-from report.pipeline.store import Stored
 from report.render.files import CHARGEBACK, DETAIL, latest_files, period_files
 from report.settings import Settings
 from report.settings.types import parse_time
@@ -48,7 +48,7 @@ class _Manifest(msgspec.Struct):
     by_schedule: bool
 
 
-def publish_latest(history: Database, storage: Storage, stored: Stored, settings: Settings) -> str | None:
+def publish_latest(history: Database, storage: Storage, stored: Any, settings: Settings) -> str | None:
     """Gives the page's address."""
     if stored.present is None:
         return None

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, Table, exists, func, select, text
+from sqlalchemy import Connection, Table, exists, func, select
 
 from report.accounting.periods import DAY, HOUR
 from report.history import schema
 from report.history.clusters import Cluster, all_clusters, get_cluster, save
-from report.history.sql import Dialect, batches, summed, update_all
+from report.history.sql import batches, update_all
+from report.history.views.daily_usage import read_pruned_run_seconds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,15 +68,7 @@ def _prune_lifetimes(connection: Connection, cluster: Cluster, until: int) -> No
 
 def _keep_hours_of_runs(connection: Connection, cluster: Cluster, until: int) -> None:
     """A run outlives its first executors, so their hours move into its own row before they go."""
-    pruned = f"""
-        SELECT s.run_id, {summed(Dialect.of(connection).resource_seconds())} FROM census_pod_spans s
-        WHERE s.cluster_id = :cluster AND s.ended_at < :until AND s.run_id IS NOT NULL GROUP BY s.run_id"""
-    sums = ", ".join(f"r.{name} + p.{name}" for name in schema.SECONDS)
-    query = text(f"SELECT r.id, {sums} FROM ({pruned}) p JOIN census_runs r ON r.id = p.run_id")
-    rows = connection.execute(query, {"cluster": cluster.id, "until": until}).all()
-    update_all(
-        connection, schema.runs, ((row[0], dict(zip(schema.SECONDS, row[1:], strict=True))) for row in rows)
-    )
+    update_all(connection, schema.runs, read_pruned_run_seconds(connection, cluster.id, until).items())
 
 
 def _prune_days(connection: Connection, cluster: Cluster, until: int) -> None:

@@ -3,8 +3,8 @@
 from sqlalchemy import Engine, event
 
 from report.history.db import open_database
-from report.history.sql import Dialect
 from report.history.views.daily_usage import pod_seconds
+from report.history.views.dialect import Dialect
 from tests.support.builders import pod
 from tests.support.history import History
 

@@ -19,7 +19,6 @@ from report.formatting import time_text
 from report.history.billing_config import read_pricing_config
 from report.history.clusters import Cluster
 from report.history.schema import SECONDS, days
-from report.history.sql import SECONDS_PER_HOUR, Dialect, real
 from report.history.views.cost import run_charges_of, with_costs
 from report.history.views.daily_usage import (
     FARGATE,
@@ -29,6 +28,7 @@ from report.history.views.daily_usage import (
     node_seconds,
     pod_seconds,
 )
+from report.history.views.dialect import SECONDS_PER_HOUR, Dialect, real
 
 
 class PrunedError(HistoryError):

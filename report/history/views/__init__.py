@@ -8,9 +8,9 @@ from sqlalchemy import Connection
 
 from report.accounting.lifetimes import OPEN
 from report.history.schema import MIB, ROLLED_UP, SECONDS
-from report.history.sql import Dialect, in_hours, real
 from report.history.views.cost import cost_views, measured_columns
 from report.history.views.daily_usage import daily_figures
+from report.history.views.dialect import Dialect, in_hours, real
 from report.history.views.teams import NAMESPACE_TEAM, OWNER, OWNER_GROUP, namespace_team_joins, team_joins
 
 BOOLEAN_COLUMNS = frozenset(

@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping
 
 from report.accounting.team_rules import IDLE, SHARED
 from report.history.schema import BILLED, MIB, SECONDS
-from report.history.sql import SECONDS_PER_HOUR, Dialect, in_hours, real, summed
 from report.history.views.daily_usage import FARGATE, NO_NODE, RESOURCES
+from report.history.views.dialect import SECONDS_PER_HOUR, Dialect, in_hours, real, summed
 from report.history.views.teams import OWNER, team_joins
 
 _BILLED = {

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, text
 
 from report.history.clusters import Cluster
 from report.history.schema import BILLED, SECONDS, daily_runs, daily_usage
-from report.history.sql import Dialect, real, summed
+from report.history.views.dialect import Dialect, real, summed
 
 # In place of a class's id.
 NO_NODE = 0  # Estimated Spark pods, and pods on a node that no snapshot listed that day.
@@ -133,3 +133,16 @@ def _part(connection: Connection, cluster: Cluster, day_id: int, start: int, end
             run(f"INSERT INTO temp.worked_out_{subject} SELECT {part:d}, * FROM ({figures})")
         run("DROP TABLE temp.worked_out_pods")
     return int(part)
+
+
+def read_pruned_run_seconds(
+    connection: Connection, cluster_id: int, until: int
+) -> dict[int, dict[str, float]]:
+    """Return what each Spark run's row must hold once its pods that ended before `until` are pruned."""
+    pruned = f"""
+        SELECT s.run_id, {summed(Dialect.of(connection).resource_seconds())} FROM census_pod_spans s
+        WHERE s.cluster_id = :cluster AND s.ended_at < :until AND s.run_id IS NOT NULL GROUP BY s.run_id"""
+    sums = ", ".join(f"r.{name} + p.{name} AS {name}" for name in SECONDS)
+    query = text(f"SELECT r.id, {sums} FROM ({pruned}) p JOIN census_runs r ON r.id = p.run_id")
+    rows = connection.execute(query, {"cluster": cluster_id, "until": until}).mappings()
+    return {row["id"]: {name: row[name] for name in SECONDS} for row in rows}

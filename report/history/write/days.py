@@ -8,8 +8,9 @@ from report.accounting.lifetimes import SnapshotContext
 from report.accounting.periods import HOUR, periods_between
 from report.history.clusters import Cluster
 from report.history.schema import coverage, days
-from report.history.sql import Dialect, insert_all
+from report.history.sql import insert_all
 from report.history.views.daily_usage import cached_daily_usage, daily_figures
+from report.history.views.dialect import Dialect
 
 SEAL_AFTER = 48 * HOUR
 

@@ -14,7 +14,9 @@ from report.demo import replay, simulated_censuses
 from report.history.db import open_database
 from report.pipeline.publish import read_usage
 from report.settings import Settings
-from report.simulator.cluster import AIRFLOW_DELETES, PLATFORM, Scenario, Simulation
+from report.simulator.presets import AIRFLOW_DELETES, PLATFORM
+from report.simulator.scenario import Scenario
+from report.simulator.simulation import Simulation
 from report.tables.period import PeriodReport
 
 START = datetime(2026, 3, 2, 6, tzinfo=UTC)

@@ -29,7 +29,9 @@ from report.pipeline.publish import publish_period, read_usage
 from report.pipeline.store import retention_of, store
 from report.settings import Settings
 from report.settings.billing import BillingSettings
-from report.simulator.cluster import Scenario, Simulation, sized
+from report.simulator.presets import sized
+from report.simulator.scenario import Scenario
+from report.simulator.simulation import Simulation
 from tests.servers.postgres import running_postgres
 
 END = datetime(2026, 12, 3, 6, tzinfo=UTC)

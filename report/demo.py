@@ -26,9 +26,9 @@ from report.pipeline.publish import publish_latest, publish_owed
 from report.pipeline.store import store, store_rules
 from report.settings import Settings
 from report.settings.billing import BillingSettings
-from report.simulator.cluster import DEMO, Simulation
-from report.simulator.lopsided import lopsided_node
-from report.simulator.offloading import offloaded
+from report.simulator.injected_faults import lopsided_node, offloaded
+from report.simulator.presets import DEMO
+from report.simulator.simulation import Simulation
 
 CLUSTER = "simulated"
 _MORNING = timedelta(hours=9)

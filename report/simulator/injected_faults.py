@@ -1,13 +1,20 @@
-"""What is wrong with the demo's cluster. Each fault begins some time before the end and lasts to it."""
+"""What is wrong with the demo's cluster. Each fault begins some time before the end and lasts to it.
 
+A node for the demo whose CPU is all taken while its memory is both stranded and overcommitted.
+
+Work that Admiralty has sent to another cluster. It holds nothing here, so the true hours are the same.
+"""
+
+import json
 from dataclasses import replace
 
 from report.simulator.clock import DAY, HOUR, MINUTE, Process
-from report.simulator.deployments import Deployment
-from report.simulator.ledger import Holding
+from report.simulator.objects import Manifest
 from report.simulator.pods import Pod, Template, container
 from report.simulator.scenario import Namespace, Service, SparkJob
 from report.simulator.spark_operator import Application
+from report.simulator.true_hours import Holding
+from report.simulator.workloads import Deployment
 from report.simulator.world import World
 
 _NAMESPACES = (Namespace("partner-api", "storefront", quota=(4, 8)), Namespace("experiments", "data-science"))
@@ -83,3 +90,67 @@ def _fractional_memory(world: World) -> Process:
     application = Application(world, world.dice_for(job.namespace, job.name), job, job.name)
     yield 4
     application.refuse("failed to run spark-submit: Fractional values are not supported. Input was: 1.5")
+
+
+def lopsided_node(*, pool: str, namespace: str, name: str) -> list[Manifest]:
+    """The node and its one pod. They stand outside the simulation, and so outside its true hours."""
+    node = f"{pool}-0"
+    labels = {"karpenter.sh/nodepool": pool, "node.kubernetes.io/instance-type": "m6i.2xlarge"}
+    resources = {"requests": {"cpu": "8", "memory": "4Gi"}, "limits": {"memory": "96Gi"}}
+    return [
+        {
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": node, "uid": node, "labels": labels},
+            "status": {
+                "allocatable": {"cpu": "8", "memory": "30Gi", "pods": "58"},
+                "conditions": [{"type": "Ready", "status": "True"}],
+            },
+        },
+        {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": name, "namespace": namespace, "uid": name},
+            "spec": {"nodeName": node, "containers": [{"name": "main", "resources": resources}]},
+            "status": {"phase": "Running"},
+        },
+    ]
+
+
+_PREFIX = "multicluster.admiralty.io"
+
+
+def offloaded(*, target: str, namespace: str, job: str, pods: int) -> list[Manifest]:
+    """The target's virtual node, and the proxies of one Job on it."""
+    node = f"admiralty-{target}"
+    marks = {"virtual-kubelet.io/provider": "admiralty", f"{_PREFIX}/cluster-target-name": target}
+    containers = [{"name": "main", "resources": {"requests": {"cpu": "4", "memory": "16Gi"}}}]
+    source = json.dumps({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": containers}})
+    virtual_node: Manifest = {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": node, "uid": node, "labels": marks},
+        "spec": {
+            "taints": [{"key": "virtual-kubelet.io/provider", "value": "admiralty", "effect": "NoSchedule"}]
+        },
+        "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+    }
+    proxies: list[Manifest] = [
+        {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {
+                "name": f"{job}-{number}",
+                "namespace": namespace,
+                "uid": f"{job}-{number}",
+                "annotations": {f"{_PREFIX}/sourcepod-manifest": source},
+                "ownerReferences": [
+                    {"apiVersion": "batch/v1", "kind": "Job", "name": job, "controller": True}
+                ],
+            },
+            "spec": {"schedulerName": "admiralty-proxy", "nodeName": node, "containers": containers},
+            "status": {"phase": "Running"},
+        }
+        for number in range(pods)
+    ]
+    return [virtual_node, *proxies]

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from report.simulator.api import Listed, Manifest, condition, cpu, memory
-from report.simulator.ledger import Holding
+from report.simulator.objects import Listed, Manifest, condition, cpu, memory
 from report.simulator.scenario import Pool
+from report.simulator.true_hours import Holding
 
 POOL_LABEL = "eks.amazonaws.com/nodegroup"
 GPU = "nvidia.com/gpu"

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from report.simulator.api import Listed, Manifest, condition, cpu, memory
 from report.simulator.clock import Action, timestamp
-from report.simulator.ledger import Holding
 from report.simulator.nodes import GPU, POOL_LABEL, Node, pool_taint
+from report.simulator.objects import Listed, Manifest, condition, cpu, memory
+from report.simulator.true_hours import Holding
 
 GRACE_SECONDS = 30
 

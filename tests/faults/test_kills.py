@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from report.simulator.cluster import PLATFORM, Simulation
+from report.simulator.presets import PLATFORM
+from report.simulator.simulation import Simulation
 from tests.support.builders import listing, stamp
 from tests.support.fleets import query
 from tests.support.forks import forked

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from benchmarks.accuracy import run_trial
-from report.simulator.cluster import AIRFLOW_DELETES, PLATFORM
+from report.simulator.presets import AIRFLOW_DELETES, PLATFORM
 
 
 def trial_of(scenario, tmp_path, *, hours, minutes):

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from report.simulator.cluster import Simulation
+from report.simulator.simulation import Simulation
 
 START = datetime(2026, 3, 3, tzinfo=UTC)
 _MIB = {"Mi": 1, "Gi": 1024}

@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 import report.simulator
-from report.simulator.cluster import DEMO, PLATFORM, Simulation
+from report.simulator.presets import DEMO, PLATFORM
 from report.simulator.rng import Rng
+from report.simulator.simulation import Simulation
 from tests.simulator.manifests import START, amounts, held, label, of_kind, requests, simulate, uid, watch
 
 HOUR = timedelta(hours=1)

@@ -2,7 +2,7 @@ from statistics import mean
 
 import pytest
 
-from report.simulator.cluster import sized
+from report.simulator.presets import sized
 from tests.simulator.manifests import of_kind, simulate, uid, unfinished, watch
 
 

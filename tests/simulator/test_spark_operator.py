@@ -6,7 +6,7 @@ import pytest
 from cronsim import CronSim
 
 from report.simulator.clock import DAY, HOUR
-from report.simulator.cluster import AIRFLOW_DELETES, PLATFORM
+from report.simulator.presets import AIRFLOW_DELETES, PLATFORM
 from report.simulator.scenario import SparkJob
 from tests.simulator.manifests import (
     START,

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from report.cluster import objects as api
-from report.simulator.cluster import DEMO, PLATFORM
+from report.simulator.presets import DEMO, PLATFORM
 from tests.simulator.manifests import (
     amounts,
     held,

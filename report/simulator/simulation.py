@@ -1,24 +1,24 @@
-"""The simulator's front: the objects at a moment, and the hours that were truly held."""
+"""The simulator's front: the objects at a moment, and the hours that were truly held.
+
+What metrics-server would answer. Usage is for show: it has no bearing on the true hours.
+"""
 
 import math
+import zlib
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from report.simulator.api import Manifest
-from report.simulator.clock import DAY, HOUR, MINUTE
-from report.simulator.cron_jobs import run_cron_job
-from report.simulator.deployments import Deployment
+from report.simulator.clock import DAY, HOUR, MINUTE, load, timestamp
 from report.simulator.injected_faults import inject_faults
-from report.simulator.ledger import Holding, Hours, Key
-from report.simulator.metrics import metrics
-from report.simulator.presets import AIRFLOW_DELETES, DEMO, PLATFORM
+from report.simulator.nodes import Node
+from report.simulator.objects import Manifest
+from report.simulator.pods import Pod
 from report.simulator.rng import Rng
 from report.simulator.scenario import Scenario
-from report.simulator.sizing import sized
-from report.simulator.spark_launchers import run_notebook, run_spark_job
+from report.simulator.spark_operator import run_notebook, run_spark_job
+from report.simulator.true_hours import Holding, Hours, Key
+from report.simulator.workloads import Deployment, run_cron_job
 from report.simulator.world import World
-
-__all__ = ["AIRFLOW_DELETES", "DEMO", "PLATFORM", "Hours", "Scenario", "Simulation", "sized"]
 
 # Every daily job has run, and left what it leaves, before the start.
 _WARM_UP = DAY + 6 * HOUR
@@ -127,3 +127,45 @@ def _second(moment: datetime) -> int:
 
 def _within(slots: range, since: int, until: int) -> range:
     return slots[-((slots.start - since) // slots.step) : -((slots.start - until) // slots.step)]
+
+
+_SYSTEM_MILLIS, _SYSTEM_MIB = 60, 700
+
+
+def metrics(world: World) -> list[Manifest]:
+    now = world.clock.now
+    nodes = [node for pool in world.pools.values() for node in pool.nodes if node.ready == "True"]
+    used = {node.uid: [_SYSTEM_MILLIS, _SYSTEM_MIB] for node in nodes}
+    found = []
+    for pod in world.listed.values():
+        if isinstance(pod, Pod) and pod.started and not pod.released and pod.node and pod.node.uid in used:
+            millis, mib = _pod_usage(pod, now)
+            used[pod.node.uid][0] += millis
+            used[pod.node.uid][1] += mib
+            containers = [{"name": pod.template.containers[0]["name"], "usage": _usage(millis, mib)}]
+            found.append(_sample(pod, now) | {"containers": containers})
+    return found + [_sample(node, now) | {"usage": _usage(*used[node.uid])} for node in nodes]
+
+
+def _pod_usage(pod: Pod, now: int) -> tuple[int, int]:
+    noise = zlib.crc32(f"{pod.uid}{now}".encode()) / 2**32
+    template = pod.template
+    rhythm = 0.4 + 0.6 * load(now) if template.restart_policy == "Always" else 1.0
+    # A pod without requests uses something all the same.
+    millis = (pod.holding.millis or 300) * template.busy * rhythm * (0.75 + 0.5 * noise)
+    mib = (pod.holding.mib or 512) * (0.15 + 0.8 * template.busy + 0.05 * noise)
+    return max(1, int(millis)), int(mib)
+
+
+def _sample(subject: Pod | Node, now: int) -> Manifest:
+    return {
+        "apiVersion": "metrics.k8s.io/v1beta1",
+        "kind": f"{subject.kind}Metrics",
+        "metadata": {"name": subject.name} | ({"namespace": subject.namespace} if subject.namespace else {}),
+        "timestamp": timestamp(now),
+        "window": "15s",
+    }
+
+
+def _usage(millis: int, mib: int) -> dict[str, str]:
+    return {"cpu": f"{millis * 10**6}n", "memory": f"{mib * 1024}Ki"}

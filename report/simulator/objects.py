@@ -1,9 +1,13 @@
-"""What all listed objects share: an identity, and a manifest that is built only when it is asked for."""
+"""What all listed objects share: an identity, and a manifest that is built only when it is asked for.
+
+Namespaces and their quotas.
+"""
 
 from abc import ABC, abstractmethod
 from typing import Any
 
 from report.simulator.clock import timestamp
+from report.simulator.true_hours import Holding
 
 Manifest = dict[str, Any]
 
@@ -70,3 +74,43 @@ def memory(mib: int) -> str:
     if mib == 0:
         return "0"
     return f"{mib}Mi" if mib % 1024 else f"{mib // 1024}Gi"
+
+
+class ListedNamespace(Listed):
+    kind = "Namespace"
+
+    def __init__(self, name: str, uid: str, created: int, team: str | None) -> None:
+        super().__init__(None, name, uid, created)
+        self.labels = {"kubernetes.io/metadata.name": name} | ({"team": team} if team else {})
+
+    def spec(self) -> Manifest:
+        return {"finalizers": ["kubernetes"]}
+
+    def status(self) -> Manifest:
+        return {"phase": "Active"}
+
+
+class Quota(Listed):
+    """A pod is charged from its creation, on a node or not, until it finishes or goes."""
+
+    kind = "ResourceQuota"
+
+    def __init__(self, namespace: str, uid: str, created: int, hard: tuple[int, int]) -> None:
+        super().__init__(namespace, "compute", uid, created)
+        self._hard = _requests(hard[0] * 1000, hard[1] * 1024)
+        self._millis = self._mib = 0
+
+    def charge(self, holding: Holding, pods: int) -> None:
+        self._millis += pods * holding.millis
+        self._mib += pods * holding.mib
+        self.changed()
+
+    def spec(self) -> Manifest:
+        return {"hard": self._hard}
+
+    def status(self) -> Manifest:
+        return {"hard": self._hard, "used": _requests(self._millis, self._mib)}
+
+
+def _requests(millis: int, mib: int) -> dict[str, str]:
+    return {"requests.cpu": cpu(millis), "requests.memory": memory(mib)}

@@ -239,8 +239,7 @@ def publish_fleet(history: Database, storage: Storage, done: Round, settings: Se
         if standing.is_current:
             notices.extend(_named(name, [*present.notices, *warnings]))
             findings.extend(replace(one, title=f"{name}: {one.title}") for one in snapshot_findings(present))
-            files.add(present, own)
-            snapshots.append(present)
+            snapshots.append(files.add(present))
 
     for name, cluster in members_of(clusters, settings):
         publish_own(name, cluster)

@@ -1,67 +1,87 @@
-"""The commonest table cells. A page has some 30,000, and as macros they took most of its time.
+"""The commonest table cells, which the templates use as filters: `{{ row.pod_count | number_cell }}`.
 
-Text goes through `escape`; what is made of a number needs none. `macros.html` offers these beside its own.
+A page has some 30,000 cells, and a filter is several times faster than a macro. Rarer cells are macros in
+`macros.html`. Text is escaped here; text that is formatted from a number needs no escaping.
 """
 
-from collections.abc import Callable
 from functools import lru_cache
 
 from markupsafe import Markup, escape
 
-from report import formatting as units
+from report.formatting import UNKNOWN, bytes_text, duration_text, fixed_text, number_text, percent_text
 from report.render.charts import width
 
-_LONGEST_ON_ONE_LINE = 44
-_remembered = lru_cache(maxsize=1024, typed=True)
-Remembered = type(_remembered(str))
+_MAX_UNWRAPPED_LENGTH = 44
+# Most columns repeat a few values. The cache is typed because 1, 1.0 and True are written differently.
+_cached = lru_cache(maxsize=1024, typed=True)
 
 
-@_remembered
-def text(value: object) -> Markup:
-    shown = "" if value is None else escape(value)
-    return Markup(f'<td class="prose">{shown}</td>' if _is_long(value) else f"<td>{shown}</td>")
+@_cached
+def text_cell(value: object) -> Markup:
+    """Return a cell of text, which wraps if it is long."""
+    text = "" if value is None else escape(value)
+    is_long = len(str(value)) > _MAX_UNWRAPPED_LENGTH
+    return Markup(f'<td class="prose">{text}</td>' if is_long else f"<td>{text}</td>")
 
 
-def _is_long(value: object) -> bool:
-    return len(str(value)) > _LONGEST_ON_ONE_LINE
-
-
-def numeric(value: float | None, shown: str, absent: str = units.UNKNOWN) -> Markup:
-    """The table sorts by `value`."""
-    return _numeric(value, escape(absent if value is None else shown))
-
-
-def _numeric(value: float | None, safe: str) -> Markup:
+def numeric_cell(value: float | None, text: str, absent: str = UNKNOWN) -> Markup:
+    """Return a cell that sorts by `value` and shows `text`, or `absent` if there is no value."""
     if value is None:
-        return Markup(f'<td class="n quiet">{safe}</td>')
-    return Markup(f'<td class="{"n quiet" if value == 0 else "n"}" data-v="{+value}">{safe}</td>')
+        return Markup(f'<td class="n quiet">{escape(absent)}</td>')
+    classes = "n quiet" if value == 0 else "n"
+    # The unary plus raises for text, which must not reach the attribute unescaped.
+    return Markup(f'<td class="{classes}" data-v="{+value}">{escape(text)}</td>')
 
 
-@_remembered
-def number(value: float | None, decimals: int = 3) -> Markup:
-    return _numeric(value, units.number_text(value, decimals))
+@_cached
+def number_cell(value: float | None, decimals: int = 3) -> Markup:
+    return numeric_cell(value, number_text(value, decimals))
 
 
-def _worded_by(words: Callable[[float | None], str]) -> Callable[[float | None], Markup]:
-    return _remembered(lambda value: _numeric(value, words(value)))
+@_cached
+def fixed_cell(value: float | None) -> Markup:
+    return numeric_cell(value, fixed_text(value))
 
 
-fixed = _worded_by(units.fixed_text)
-size = _worded_by(units.bytes_text)
-percent = _worded_by(units.percent_text)
-duration = _worded_by(units.duration_text)
+@_cached
+def bytes_cell(value: float | None) -> Markup:
+    return numeric_cell(value, bytes_text(value))
+
+
+@_cached
+def percent_cell(fraction: float | None) -> Markup:
+    return numeric_cell(fraction, percent_text(fraction))
+
+
+def duration_cell(seconds: float | None) -> Markup:
+    return numeric_cell(seconds, duration_text(seconds))
+
+
+@_cached
+def meter_cell(fraction: float | None) -> Markup:
+    """Return a cell with a percentage and a bar, which is highlighted above 100%."""
+    if fraction is None:
+        return percent_cell(None)
+    classes = "n over" if fraction > 1 else "n"
+    return Markup(f'<td class="{classes}" data-v="{fraction}">{percent_text(fraction)}{bar(fraction)}</td>')
 
 
 def bar(fraction: float) -> Markup:
+    """Return a small horizontal bar that is filled to `fraction`."""
     return Markup(
         '<svg width="40" height="8" aria-hidden="true"><rect class="track" width="40" height="8"/>'
         f'<rect class="solid" width="{width(fraction)}" height="8"/></svg>'
     )
 
 
-@_remembered
-def meter(fraction: float | None) -> Markup:
-    if fraction is None:
-        return numeric(None, "")
-    style, shown = "n over" if fraction > 1 else "n", units.percent_text(fraction)
-    return Markup(f'<td class="{style}" data-v="{fraction}">{shown}{bar(fraction)}</td>')
+FILTERS = (
+    text_cell,
+    numeric_cell,
+    number_cell,
+    fixed_cell,
+    bytes_cell,
+    percent_cell,
+    duration_cell,
+    meter_cell,
+    bar,
+)

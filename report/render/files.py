@@ -1,20 +1,23 @@
-"""The files of a report, in the order in which to publish them: the page and `report.json` last.
+"""Build the files of a snapshot's or a period's report.
 
-The files of a period's statement.
+Files are returned in the order in which to publish them, with the page and `report.json` last. To add a CSV file,
+add one entry to `SNAPSHOT_TABLES` or `PERIOD_TABLES`; a fleet's report and the manifest then include it too.
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from operator import attrgetter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Generic, TypeVar
 
 import msgspec
 
 from report.cluster.objects import NodeCondition
 from report.findings import snapshot_findings
 from report.notices import Finding, Notice
-from report.render.formats import csv_bytes, json_text
+from report.render.formats import CsvFile, json_text
 from report.render.html import latest_page, period_page
-from report.tables.columns import Row, build_table, row_to_dict
+from report.tables.columns import Row, Table, build_table, row_to_dict
 from report.tables.period import (
     ChargebackRow,
     ChargeRow,
@@ -39,80 +42,114 @@ from report.tables.snapshot.spark import SparkRow
 from report.tables.trends import Recent
 
 FORMAT_VERSION = 1
-File = tuple[str, bytes]
-SNAPSHOT_TABLES: dict[str, tuple[type[Row], Callable[[SnapshotReport], list[Row]]]] = {
-    "nodes.csv": (NodeRow, attrgetter("nodes")),
-    "node_resources.csv": (NodeResourceRow, attrgetter("node_resources")),
-    "namespaces.csv": (NamespaceRow, attrgetter("namespaces")),
-    "teams.csv": (TeamRow, attrgetter("teams")),
-    "quotas.csv": (QuotaRow, attrgetter("quotas")),
-    "pods.csv": (PodRow, attrgetter("pods")),
-    "workloads.csv": (WorkloadRow, attrgetter("workloads")),
-    "spark.csv": (SparkRow, attrgetter("spark")),
-    "queues.csv": (QueueRow, attrgetter("queues")),
-    "offloaded.csv": (OffloadedRow, attrgetter("offloaded")),
-    "pending.csv": (PendingRow, attrgetter("scheduling.pending")),
-    "headroom.csv": (PoolHeadroomRow, attrgetter("scheduling.pools")),
-    "fits.csv": (PoolFitRow, attrgetter("scheduling.fits")),
-}
+PAGE = "index.html"
+CHARGEBACK = "chargeback.csv"
+DETAIL = "chargeback_detail.csv"
+
+File = tuple[str, bytes]  # A file's name and its content.
+ReportT = TypeVar("ReportT")
+
+
+@dataclass(frozen=True)
+class CsvTable(Generic[ReportT]):
+    """One CSV file: its name, the struct whose fields are its columns, and where a report keeps its rows."""
+
+    name: str
+    row_type: type[Row]
+    get_rows: Callable[[ReportT], Iterable[Row]]
+
+    def build(self, *reports: ReportT) -> Table:
+        """Return the rows of all the reports as one table."""
+        return build_table(self.row_type, chain.from_iterable(map(self.get_rows, reports)))
+
+    def render(self, *reports: ReportT) -> File:
+        """Return the rows of all the reports as one file."""
+        return self.name, CsvFile(self.build(*reports)).to_bytes()
+
+
+SNAPSHOT_TABLES: Sequence[CsvTable[SnapshotReport]] = (
+    CsvTable("nodes.csv", NodeRow, lambda snapshot: snapshot.nodes),
+    CsvTable("node_resources.csv", NodeResourceRow, lambda snapshot: snapshot.node_resources),
+    CsvTable("namespaces.csv", NamespaceRow, lambda snapshot: snapshot.namespaces),
+    CsvTable("teams.csv", TeamRow, lambda snapshot: snapshot.teams),
+    CsvTable("quotas.csv", QuotaRow, lambda snapshot: snapshot.quotas),
+    CsvTable("pods.csv", PodRow, lambda snapshot: snapshot.pods),
+    CsvTable("workloads.csv", WorkloadRow, lambda snapshot: snapshot.workloads),
+    CsvTable("spark.csv", SparkRow, lambda snapshot: snapshot.spark),
+    CsvTable("queues.csv", QueueRow, lambda snapshot: snapshot.queues),
+    CsvTable("offloaded.csv", OffloadedRow, lambda snapshot: snapshot.offloaded),
+    CsvTable("pending.csv", PendingRow, lambda snapshot: snapshot.scheduling.pending),
+    CsvTable("headroom.csv", PoolHeadroomRow, lambda snapshot: snapshot.scheduling.pools),
+    CsvTable("fits.csv", PoolFitRow, lambda snapshot: snapshot.scheduling.fits),
+)
+PERIOD_TABLES: Sequence[CsvTable[PeriodReport]] = (
+    CsvTable("usage.csv", UsageRow, lambda report: report.namespaces),
+    CsvTable("workload_usage.csv", WorkloadUsageRow, lambda report: report.workloads),
+    CsvTable("spark_runs.csv", RunUsageRow, lambda report: report.runs),
+    CsvTable("node_usage.csv", NodeUsageRow, lambda report: report.nodes),
+    CsvTable("unpriced.csv", UnpricedRow, lambda report: report.unpriced),
+    CsvTable(DETAIL, ChargeRow, lambda report: report.charges),
+    CsvTable(CHARGEBACK, ChargebackRow, lambda report: report.teams),
+)
 
 
 def latest_files(
-    present: SnapshotReport,
+    snapshot: SnapshotReport,
     *,
     history_notices: Sequence[Notice] = (),
     recent: Recent | None = None,
     in_fleet: bool = False,
 ) -> list[File]:
-    notices, findings = [*present.notices, *history_notices], snapshot_findings(present)
+    """Return the files of one cluster's latest snapshot."""
+    notices = [*snapshot.notices, *history_notices]
+    findings = snapshot_findings(snapshot)
     files = [
-        *(_csv(name, row_type, rows_of(present)) for name, (row_type, rows_of) in SNAPSHOT_TABLES.items()),
-        ("nodes.json", json_text(list(_porter_nodes(present))).encode()),
-        ("index.html", latest_page(present, notices, findings, recent, in_fleet=in_fleet).encode()),
+        *(table.render(snapshot) for table in SNAPSHOT_TABLES),
+        ("nodes.json", json_text(build_porter_nodes(snapshot)).encode()),
+        (PAGE, latest_page(snapshot, notices, findings, recent, in_fleet=in_fleet).encode()),
     ]
     summary = {
-        "snapshots": [
-            {"cluster": present.cluster, "taken_at": present.taken_at, "complete": present.complete}
-        ],
-        "totals": row_to_dict(present.totals),
-        "coverage": {"complete": present.complete, "read": present.read},
+        "snapshots": [summarize_snapshot(snapshot)],
+        "totals": row_to_dict(snapshot.totals),
+        "coverage": {"complete": snapshot.complete, "read": snapshot.read},
     }
-    return with_manifest(files, summary, notices, findings)
+    return [*files, render_manifest(files, summary, notices, findings)]
 
 
-def period_files(usage: PeriodReport, *, by_schedule: bool) -> list[File]:
-    """`by_schedule` tells `run`'s own report from one that `render` made early, or for one cluster."""
-    files = [
-        _csv("usage.csv", UsageRow, usage.namespaces),
-        _csv("workload_usage.csv", WorkloadUsageRow, usage.workloads),
-        _csv("spark_runs.csv", RunUsageRow, usage.runs),
-        _csv("node_usage.csv", NodeUsageRow, usage.nodes),
-        _csv("unpriced.csv", UnpricedRow, usage.unpriced),
-        *billing_files(usage),
-        ("index.html", period_page(usage).encode()),
-    ]
-    hours = row_to_dict(usage.totals) if usage.totals else dict.fromkeys(Hours.__struct_fields__)
+def period_files(report: PeriodReport, *, by_schedule: bool) -> list[File]:
+    """Return the files of a period.
+
+    `by_schedule` is true for a report that `run` publishes, and false for one that `render` makes early or for
+    a single cluster.
+    """
+    files = [*(table.render(report) for table in PERIOD_TABLES), (PAGE, period_page(report).encode())]
+    hours = row_to_dict(report.totals) if report.totals else dict.fromkeys(Hours.__struct_fields__)
     summary = {
-        "period": {"kind": usage.kind, "start": usage.start, "end": usage.end, "time_zone": usage.time_zone},
-        "final": usage.final,
-        "history_id": usage.history_id,
+        "period": {
+            "kind": report.kind,
+            "start": report.start,
+            "end": report.end,
+            "time_zone": report.time_zone,
+        },
+        "final": report.final,
+        "history_id": report.history_id,
         "by_schedule": by_schedule,
-        "snapshots": usage.snapshots,
-        "totals": hours | row_to_dict(usage.change),
-        "resources": period_resources(usage),
-        "cost": usage.cost,
-        "coverage": usage.coverage,
+        "snapshots": report.snapshots,
+        "totals": hours | row_to_dict(report.change),
+        "resources": period_resources(report),
+        "cost": report.cost,
+        "coverage": report.coverage,
     }
-    return with_manifest(files, summary, usage.notices, usage.findings)
+    return [*files, render_manifest(files, summary, report.notices, report.findings)]
 
 
-def _csv(name: str, row_type: type[Row], rows: Iterable[Row]) -> File:
-    return name, csv_bytes(build_table(row_type, rows))
-
-
-def with_manifest(
-    files: list[File], summary: Mapping[str, object], notices: Sequence[Notice], findings: Sequence[Finding]
-) -> list[File]:
+def render_manifest(
+    files: Sequence[File],
+    summary: Mapping[str, object],
+    notices: Sequence[Notice],
+    findings: Sequence[Finding],
+) -> File:
+    """Return `report.json`, which has the summary, the findings, the notices and every file's checksum."""
     manifest = {
         "format_version": FORMAT_VERSION,
         **summary,
@@ -124,41 +161,36 @@ def with_manifest(
             for name, content in files
         },
     }
-    return [*files, ("report.json", json_text(manifest).encode())]
+    return "report.json", json_text(manifest).encode()
 
 
-def _porter_nodes(present: SnapshotReport) -> Iterator[dict[str, object]]:
-    """The shape of Porter's node usage API, whose figures are in percent."""
+def summarize_snapshot(snapshot: SnapshotReport) -> dict[str, object]:
+    """Return a snapshot's entry under `snapshots` in `report.json`."""
+    return {"cluster": snapshot.cluster, "taken_at": snapshot.taken_at, "complete": snapshot.complete}
 
-    def percent(fraction: float | None) -> float | None:
-        return None if fraction is None else round(fraction * 100, 10)
 
-    for row in present.nodes:
-        yield {
+def build_porter_nodes(snapshot: SnapshotReport) -> list[dict[str, object]]:
+    """Return the items of `nodes.json`, which has the shape of Porter's node usage API and is in percent."""
+    return [
+        {
             "cluster": row.cluster,
             "name": row.node,
-            "cpu_reqs": percent(row.cpu_request_fraction),
-            "cpu_limits": percent(row.cpu_limit_fraction),
-            "memory_reqs": percent(row.memory_request_fraction),
-            "memory_limits": percent(row.memory_limit_fraction),
-            "ephemeral_storage_reqs": percent(row.ephemeral_request_fraction),
-            "ephemeral_storage_limits": percent(row.ephemeral_limit_fraction),
-            "node_conditions": list(map(_as_given, present.node_conditions[row.node])),
+            "cpu_reqs": _to_percent(row.cpu_request_fraction),
+            "cpu_limits": _to_percent(row.cpu_limit_fraction),
+            "memory_reqs": _to_percent(row.memory_request_fraction),
+            "memory_limits": _to_percent(row.memory_limit_fraction),
+            "ephemeral_storage_reqs": _to_percent(row.ephemeral_request_fraction),
+            "ephemeral_storage_limits": _to_percent(row.ephemeral_limit_fraction),
+            "node_conditions": list(map(_condition_to_dict, snapshot.node_conditions[row.node])),
         }
-
-
-def _as_given(condition: NodeCondition) -> dict[str, object]:
-    """Kubernetes leaves out empty text, and writes null for a time that is not set."""
-    return {name: value for name, value in msgspec.to_builtins(condition).items() if value != ""}
-
-
-CHARGEBACK = "chargeback.csv"
-DETAIL = "chargeback_detail.csv"
-
-
-def billing_files(usage: PeriodReport) -> list[tuple[str, bytes]]:
-    """With or without prices. Before they are published, call `report.steps.statements.keep_replaced`."""
-    return [
-        (DETAIL, csv_bytes(build_table(ChargeRow, usage.charges))),
-        (CHARGEBACK, csv_bytes(build_table(ChargebackRow, usage.teams))),
+        for row in snapshot.nodes
     ]
+
+
+def _to_percent(fraction: float | None) -> float | None:
+    return None if fraction is None else round(fraction * 100, 10)
+
+
+def _condition_to_dict(condition: NodeCondition) -> dict[str, object]:
+    """Write a condition as Kubernetes does: empty text is left out, and a time that is not set is null."""
+    return {name: value for name, value in msgspec.to_builtins(condition).items() if value != ""}

@@ -1,93 +1,100 @@
-"""The files of a fleet's report: every current cluster's rows, and a page that adds them up."""
+"""Build the files of a fleet's report: the rows of every current cluster, and a page that adds them up."""
 
 import hashlib
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 
+import msgspec
+from msgspec.structs import replace
+
 from report.findings import notices_not_in_findings
-from report.render.files import SNAPSHOT_TABLES, File, with_manifest
-from report.render.formats import csv_bytes, json_text
+from report.render.files import (
+    PAGE,
+    SNAPSHOT_TABLES,
+    File,
+    build_porter_nodes,
+    render_manifest,
+    summarize_snapshot,
+)
+from report.render.formats import CsvFile, json_text
 from report.render.html import page
 from report.render.overview import holding_rankings
-from report.tables.columns import build_table, row_to_dict
+from report.tables.columns import row_to_dict
 from report.tables.fleet import FleetReport
 from report.tables.resources import snapshot_resources
 from report.tables.snapshot import SnapshotReport
 from report.tables.trends import PeriodTotal
 
-_PLAIN_NAME = re.compile(
-    r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9-]{0,62}"
-)  # Not Windows' devices.
-# The tables that `counted_once` may change, and so are written only when every cluster has been seen.
-_RECOUNTED = ("namespaces.csv", "teams.csv", "workloads.csv", "spark.csv", "pending.csv")
+_SAFE_FOLDER_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,62}")
+_WINDOWS_DEVICE_NAME = re.compile(r"con|prn|aux|nul|com\d|lpt\d")
+# These files are written cluster by cluster. The others wait for the last cluster, because
+# `deduplicate_admiralty` may still change their rows.
+_LARGE_FILES = ("nodes.csv", "node_resources.csv", "pods.csv")
 
 
 def cluster_folder(name: str) -> str:
-    """A plain name has no underscore, so it never meets one that is made here, in any file system's case."""
-    if not _PLAIN_NAME.fullmatch(name):
+    """Return the folder of a cluster's own report, relative to the fleet's.
+
+    An unsafe name is replaced by its words, an underscore and a hash. A safe name has no underscore or capital
+    letter, so two clusters never share a folder, even on a file system that ignores case.
+    """
+    if not _SAFE_FOLDER_NAME.fullmatch(name) or _WINDOWS_DEVICE_NAME.fullmatch(name):
         words = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[-40:].strip("-") or "cluster"
         name = f"{words}_{hashlib.sha256(name.encode()).hexdigest()[:16]}"
     return f"clusters/{name}"
 
 
 class FleetFiles:
-    """Takes the clusters one by one, and keeps their large tables only as text."""
+    """Builds a fleet's files cluster by cluster, so that only one cluster's pods and nodes are in memory."""
 
     def __init__(self) -> None:
-        self._texts: dict[str, bytearray] = defaultdict(bytearray)
+        self._csv_files = {table.name: CsvFile(table.build()) for table in SNAPSHOT_TABLES}
+        self._porter_nodes: list[msgspec.Raw] = []  # Encoded JSON takes far less memory than dictionaries.
 
-    def add(self, present: SnapshotReport, own_files: Sequence[File]) -> None:
-        """Empties the tables that the fleet no longer needs.
-
-        In place, since the cluster's page still refers to them from a cycle that is seldom collected.
-        """
-        for name, content in own_files:
-            if name.endswith(".csv") and name not in _RECOUNTED:
-                self._texts[name] += content.partition(b"\r\n")[2]
-                _, rows_of = SNAPSHOT_TABLES[name]
-                rows_of(present).clear()
-            elif name == "nodes.json" and (items := content.strip()[1:-1].strip(b"\n")):
-                self._texts[name] += b",\n" + items if self._texts[name] else items
-        present.node_conditions.clear()
+    def add(self, snapshot: SnapshotReport) -> SnapshotReport:
+        """Write a cluster's pods and nodes, and return a copy of the snapshot without them for the caller to keep."""
+        for table in SNAPSHOT_TABLES:
+            if table.name in _LARGE_FILES:
+                self._csv_files[table.name].add_rows(table.build(snapshot).rows)
+        self._porter_nodes += (
+            msgspec.Raw(msgspec.json.encode(node)) for node in build_porter_nodes(snapshot)
+        )
+        return replace(snapshot, nodes=[], node_resources=[], node_conditions={}, pods=[])
 
     def finish(self, fleet: FleetReport, periods: Sequence[PeriodTotal]) -> list[File]:
-        files = []
-        for name, (row_type, rows_of) in SNAPSHOT_TABLES.items():
-            rows = (row for present in fleet.snapshots for row in rows_of(present))
-            files.append((name, csv_bytes(build_table(row_type, rows)) + self._texts.pop(name, b"")))
-        nodes = self._texts.pop("nodes.json", None)
-        files.append(("nodes.json", b"[\n%s\n]\n" % nodes if nodes else json_text([]).encode()))
-        files.append(("index.html", _page(fleet, periods, [name for name, _ in files]).encode()))
-        read = [set(present.read) for present in fleet.snapshots]
+        """Write the remaining tables, the page and the manifest, and return all the files."""
+        for table in SNAPSHOT_TABLES:
+            if table.name not in _LARGE_FILES:
+                self._csv_files[table.name].add_rows(table.build(*fleet.snapshots).rows)
+        files = [(name, csv_file.to_bytes()) for name, csv_file in self._csv_files.items()]
+        files.append(("nodes.json", json_text(self._porter_nodes).encode()))
+        files.append((PAGE, _render_page(fleet, periods, [name for name, _ in files]).encode()))
+        kinds_read = [set(snapshot.read) for snapshot in fleet.snapshots]
         summary = {
-            "snapshots": [
-                {"cluster": present.cluster, "taken_at": present.taken_at, "complete": present.complete}
-                for present in fleet.snapshots
-            ],
+            "snapshots": [summarize_snapshot(snapshot) for snapshot in fleet.snapshots],
             "totals": row_to_dict(fleet.totals),
             "coverage": {
                 "complete": fleet.complete,
-                "read": sorted(set.intersection(*read)) if read else [],
+                "read": sorted(set.intersection(*kinds_read)) if kinds_read else [],
                 "clusters": fleet.statuses,
             },
         }
-        return with_manifest(files, summary, fleet.notices, fleet.findings)
+        return [*files, render_manifest(files, summary, fleet.notices, fleet.findings)]
 
 
-def _page(fleet: FleetReport, periods: Sequence[PeriodTotal], files: Sequence[str]) -> str:
-    teams = [row for present in fleet.snapshots for row in present.teams]
-    namespaces = [row for present in fleet.snapshots for row in present.namespaces]
-    spark = [row for present in fleet.snapshots for row in present.spark]
+def _render_page(fleet: FleetReport, periods: Sequence[PeriodTotal], file_names: Sequence[str]) -> str:
+    teams = [row for snapshot in fleet.snapshots for row in snapshot.teams]
+    namespaces = [row for snapshot in fleet.snapshots for row in snapshot.namespaces]
+    spark = [row for snapshot in fleet.snapshots for row in snapshot.spark]
     return page(
         "fleet.html",
         fleet=fleet,
         notices=notices_not_in_findings(fleet.notices, fleet.findings),
         resources=snapshot_resources(fleet.totals),
-        totals_of={present.cluster: present.totals for present in fleet.snapshots},
+        totals_by_cluster={snapshot.cluster: snapshot.totals for snapshot in fleet.snapshots},
         rankings=holding_rankings(fleet.totals, teams, namespaces, spark),
         teams=teams,
         namespaces=namespaces,
         periods=periods,
-        files=files,
+        file_names=file_names,
     )

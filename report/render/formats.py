@@ -1,12 +1,13 @@
-"""Tables as CSV and JSON."""
+"""Write tables as CSV and JSON."""
 
+import csv
 import io
 import math
-import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from itertools import islice
+from operator import itemgetter
 from types import NoneType
 from typing import Any
 
@@ -15,70 +16,56 @@ import msgspec
 from report.formatting import time_text
 from report.tables.columns import Cell, Table
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # Full-width ones too.
-_ROWS_AT_ONCE = 2000
-_are_harmless = re.compile(r"(?:[a-zA-Z0-9][-./a-zA-Z0-9]*+ ?)*+").fullmatch
-_has_exponent_or_sign = re.compile("[e-]").search
-_needs_quotes = re.compile('[,"\r\n]').search
+_FORMULA_STARTS = (
+    "=",
+    "+",
+    "-",
+    "@",
+    "\uff1d",
+    "\uff0b",
+    "\uff0d",
+    "\uff20",
+)  # The last four are full-width.
+_ROWS_PER_BATCH = 500
+
+
+class CsvFile:
+    """An RFC 4180 file in UTF-8, built in memory. An unknown value is an empty cell."""
+
+    def __init__(self, table: Table) -> None:
+        self._content = io.BytesIO()
+        self.add_rows([table.columns])
+        self.add_rows(table.rows)
+
+    def add_rows(self, rows: Iterable[Sequence[Cell]]) -> None:
+        """Append rows. They are formatted column by column, which is much faster than cell by cell."""
+        remaining = iter(rows)
+        while batch := list(islice(remaining, _ROWS_PER_BATCH)):
+            columns = [_format_column(column) for column in zip(*batch, strict=True)]
+            text = io.StringIO()
+            csv.writer(text).writerows(zip(*columns, strict=True))
+            self._content.write(text.getvalue().encode())
+
+    def to_bytes(self) -> bytes:
+        return self._content.getvalue()
 
 
 def csv_text(table: Table) -> str:
-    return csv_bytes(table).decode()
-
-
-def csv_bytes(table: Table) -> bytes:
-    """RFC 4180 in UTF-8. Unknown is an empty cell.
-
-    Millions of cells pass here. Column by column, each value is worded once, which `csv.writer` cannot do.
-    """
-    content, rows = io.BytesIO(), iter(table.rows)
-    batch: Sequence[Sequence[Cell]] = [table.columns]
-    while batch:
-        lines = map(",".join, zip(*map(_fields, zip(*batch, strict=True)), strict=True))
-        # Readers skip an empty line, so a lone empty cell is quoted.
-        content.write("".join([(line or '""') + "\r\n" for line in lines]).encode())
-        batch = list(islice(rows, _ROWS_AT_ONCE))
-    return content.getvalue()
-
-
-def _fields(column: tuple[Cell, ...]) -> Iterable[str]:
-    types = set(map(type, column)) - {NoneType}
-    if len(types) > 1:  # As keys, True and 1 would be the same.
-        return map(_field, column)
-    distinct = list(set(column) - {None})
-    texts = dict(zip(distinct, _worded(distinct, *types), strict=True)) if types else {}
-    texts[None] = ""
-    return map(texts.__getitem__, column)
-
-
-def _worded(cells: Sequence[Any], cell_type: type) -> Iterable[str]:
-    """As `_field` for each. One search of them all shows that most columns need nothing done."""
-    if cell_type is int:
-        return map(str, cells)
-    if cell_type is str and _are_harmless(joined := " ".join(cells)) and joined.count(" ") == len(cells) - 1:
-        return cells
-    if cell_type is float and not _has_exponent_or_sign(joined := " ".join(map(repr, cells)) + " "):
-        return joined.replace(".0 ", " ").split()
-    return map(_field, cells)
-
-
-def _field(cell: Cell) -> str:
-    if not isinstance(cell, str):
-        return plain(cell)
-    text = _inert(cell)
-    return '"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text
+    """Return a table as CSV."""
+    return CsvFile(table).to_bytes().decode()
 
 
 def json_text(value: object) -> str:
+    """Return a value as indented JSON. A table becomes a list with one object for each row."""
     if isinstance(value, Table):
         value = [dict(zip(value.columns, row, strict=True)) for row in value.rows]
     return msgspec.json.format(msgspec.json.encode(value), indent=2).decode() + "\n"
 
 
 def plain(cell: Cell) -> str:
-    """With no exponent, thousands separator or needless `.0`."""
+    """Format a cell for a program to read: a number has no exponent, thousands separator or trailing `.0`."""
     if isinstance(cell, float) and math.isfinite(cell):
-        text = repr(cell + 0.0)  # Turns -0 into 0.
+        text = repr(cell + 0.0)  # Adding zero turns -0 into 0.
         return format(Decimal(text), "f") if "e" in text else text.removesuffix(".0")
     if cell is None:
         return ""
@@ -89,7 +76,22 @@ def plain(cell: Cell) -> str:
     return cell.isoformat() if isinstance(cell, date) else str(cell)
 
 
-def _inert(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running the text as a formula."""
-    runs = text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{text}" if runs else text
+def _format_column(cells: Sequence[Any]) -> Iterable[str | None]:
+    """Apply `_format_csv_cell` to a column, with as few calls as possible."""
+    types = set(map(type, cells)) - {NoneType}
+    if types == {str}:
+        initials = "".join(map(itemgetter(0), filter(None, cells)))
+        if initials.isalnum():  # Text that starts with a letter or a digit is no formula.
+            return cells
+    if len(types) > 1:  # True and 1 would be the same key in `texts`.
+        return map(_format_csv_cell, cells)
+    texts = {cell: _format_csv_cell(cell) for cell in set(cells)}
+    return map(texts.__getitem__, cells)
+
+
+def _format_csv_cell(cell: Cell) -> str:
+    """Format a cell, with an apostrophe before text that a spreadsheet would run as a formula."""
+    if not isinstance(cell, str):
+        return plain(cell)
+    is_formula = cell.startswith(("\t", "\r", "\n")) or cell.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_formula else cell

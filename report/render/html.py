@@ -1,14 +1,14 @@
-"""Compiled templates, kept beside Python's own bytecode and on its terms. Compiling takes as long as rendering.
+"""Render the pages from the Jinja templates in `templates/`.
 
-Pages from the Jinja2 templates.
-
-Two pages: the present of one cluster, and a period.
+Each kind of page has one function that prepares its context and calls `render_template`. Calculations belong in
+Python (`charts`, `heat_map`, `overview`), and reach the templates through the context or as filters.
 """
 
 import base64
 import hashlib
 import math
 import sys
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -19,124 +19,130 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from jinja2.bccache import Bucket, FileSystemBytecodeCache
-from jinja2.runtime import Context
+from jinja2.bccache import Bucket
 from markupsafe import Markup
 from msgspec.structs import replace
 
-from report import formatting as units
+from report import formatting
 from report.findings import notices_not_in_findings
 from report.notices import Finding, Notice
 from report.render import cells, charts, heat_map, overview
-from report.render import charts as timeline
-from report.render.charts import Axis
-from report.render.overview import period_rankings, snapshot_rankings
 from report.tables.period import PeriodReport
 from report.tables.resources import period_resources, snapshot_resources, sum_of_known
 from report.tables.snapshot import SnapshotReport
 from report.tables.trends import MAX_RECENT_RUNS, Recent, Trend, TrendRow
 
+MAX_PAGE_BYTES = 5_000_000
+_MAX_TABLE_ROWS = (500, 150, 40, 10)  # Each is tried in turn, until the page is small enough.
+_DAY = timedelta(days=1)
+_DAY_AGO_TOLERANCE = timedelta(hours=1)
+_COMPILER_OPTIONS: dict[str, Any] = {
+    "autoescape": True,
+    "trim_blocks": True,
+    "lstrip_blocks": True,
+    "optimized": False,  # Folding constants takes longer than it saves in a page that is rendered once.
+}
 
-class CompiledTemplates(FileSystemBytecodeCache):
-    """Jinja2 checks the template's text and the Python version. `options` stands for all else that counts."""
 
-    def __init__(self, options: str) -> None:
-        self._options = f"{jinja2.__version__} {options}"
-        super().__init__(str(Path(cache_from_source(__file__)).parent), "template-%s.jinja")
+class TemplateCache(jinja2.FileSystemBytecodeCache):
+    """Keeps compiled templates on disk, because compiling takes as long as rendering. A failure only costs time."""
 
-    def get_cache_key(self, name: str, filename: str | None = None) -> str:
-        """Without the file's path, since a package is built in one place and run in another."""
-        return super().get_cache_key(f"{name} {sys.implementation.cache_tag} {self._options}")
+    def __init__(self, folder: Path, options: dict[str, Any]) -> None:
+        # Jinja notices a change of the template or of Python, but not one of its own version or options.
+        variant = zlib.crc32(f"{jinja2.__version__} {options}".encode())
+        super().__init__(str(folder), f"template-%s-{variant:x}.jinja")
 
     def load_bytecode(self, bucket: Bucket) -> None:
-        with suppress(Exception):  # A damaged file can raise anything; the template is then compiled.
+        with suppress(Exception):  # A damaged file can raise anything.
             super().load_bytecode(bucket)
 
     def dump_bytecode(self, bucket: Bucket) -> None:
         if not sys.dont_write_bytecode:
             with suppress(OSError):
                 super().dump_bytecode(bucket)
-                # An image is built by one user and run by another.
+                # The image is built by one user and run by another.
                 Path(self.directory, self.pattern % bucket.key).chmod(0o644)
 
 
-MAX_PAGE_BYTES = 5_000_000
-# Long names and messages can outgrow the limit, so a page that does is made again with shorter tables.
-_TABLE_ROWS = (500, 150, 40, 10)
-_SCOPES = {"_loop_vars", "_block_vars"}  # Jinja2 adds these to calls, for functions that take the context.
-_COMPILER_OPTIONS: dict[str, Any] = {
-    "autoescape": True,
-    "trim_blocks": True,
-    "lstrip_blocks": True,
-    "optimized": False,  # Folding constants takes longer than a page's one rendering gains.
-}
+def latest_page(
+    snapshot: SnapshotReport,
+    notices: Sequence[Notice],
+    findings: Sequence[Finding],
+    recent: Recent | None,
+    *,
+    in_fleet: bool = False,
+) -> str:
+    """Render the page of one cluster's latest snapshot. `recent` adds trends, Spark runs and links to periods."""
+    trend = _extend_trend(recent.trend, snapshot) if recent and recent.trend else None
+    return page(
+        "latest.html",
+        present=snapshot,
+        in_fleet=in_fleet,
+        notices=notices_not_in_findings(notices, findings),
+        findings=findings,
+        resources=snapshot_resources(snapshot.totals),
+        changes=_request_changes(trend) if trend else {},
+        rankings=overview.snapshot_rankings(snapshot),
+        trend=trend,
+        runs=recent.runs if recent else (),
+        most_runs=MAX_RECENT_RUNS,
+        periods=recent.periods if recent else (),
+        last_day=trend and charts.Axis(max(trend.start, trend.end - _DAY), trend.end, trend.time_zone),
+    )
 
 
-def page(template: str, **context: object) -> str:
-    for rows in _TABLE_ROWS:
-        text = _environment(rows).get_template(template).render(context)
+def period_page(report: PeriodReport) -> str:
+    """Render the page of a day, a week, a month or a range."""
+    rankings = overview.period_rankings(report)
+    return page("period.html", usage=report, resources=period_resources(report), rankings=rankings)
+
+
+def page(name: str, **context: object) -> str:
+    """Render a template. If long names or messages make the result too large, retry with shorter tables."""
+    for max_table_rows in _MAX_TABLE_ROWS:
+        text = _build_environment(max_table_rows).get_template(name).render(context)
         if len(text.encode()) < MAX_PAGE_BYTES:
             break
     return text
 
 
 def compile_latest_page() -> None:
-    """Optional. It takes as long as rendering does, and can be done while the job waits for the cluster."""
-    environment = _environment(_TABLE_ROWS[0])
+    """Compile the templates of `latest_page` ahead of time, as when the job waits for the API server."""
+    environment = _build_environment(_MAX_TABLE_ROWS[0])
     for name in environment.list_templates(["html"]):
         if not name.startswith(("period", "mail", "fleet")):
             environment.get_template(name)
 
 
-def _largest(rows: Iterable[Any], *columns: str) -> list[Any]:
-    """By the first column, then the next; unknown comes last."""
-    ordered = list(rows)
-    for get in map(attrgetter, reversed(columns)):
-        ordered.sort(key=lambda row: math.inf if (value := get(row)) is None else -value)
-    return ordered
-
-
-class _Context(Context):
-    def call(self, function: Any, /, *arguments: Any, **options: Any) -> Any:
-        """Finding out whether a function wants the context takes longer than most cells do."""
-        if type(function) is cells.Remembered and options.keys() <= _SCOPES:
-            return function(*arguments)
-        return super().call(function, *arguments, **options)
-
-
-def _inline(path: Path) -> dict[str, str]:
-    text = path.read_text(encoding="utf-8")
-    return {"text": Markup(text), "hash": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
-
-
 @cache
-def _environment(max_table_rows: int) -> jinja2.Environment:
+def _build_environment(max_table_rows: int) -> jinja2.Environment:
     package = Path(__file__).parents[1]
-    # A wheel has the templates inside the package; a checkout has them beside it.
+    # A wheel has the templates inside the package, and a checkout has them beside it.
     folder = package / "templates" if (package / "templates").is_dir() else package.parent / "templates"
+    pycache = Path(cache_from_source(__file__)).parent
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(folder),
         undefined=jinja2.StrictUndefined,
-        bytecode_cache=CompiledTemplates(repr(_COMPILER_OPTIONS)),
+        bytecode_cache=TemplateCache(pycache, _COMPILER_OPTIONS),
         **_COMPILER_OPTIONS,
     )
-    environment.context_class = _Context
+    environment.filters |= {cell.__name__: cell for cell in cells.FILTERS}
     environment.filters |= {
-        "number": units.number_text,
-        "fixed": units.fixed_text,
-        "bytes": units.bytes_text,
-        "percent": units.percent_text,
-        "duration": units.duration_text,
-        "time": units.time_text,
-        "count": units.count_text,
-        "observed": units.hours_observed_text,
-        "change": units.change_text,
-        "local": units.local_time_text,
-        "largest": _largest,
+        "number": formatting.number_text,
+        "fixed": formatting.fixed_text,
+        "bytes": formatting.bytes_text,
+        "percent": formatting.percent_text,
+        "duration": formatting.duration_text,
+        "time": formatting.time_text,
+        "count": formatting.count_text,
+        "observed": formatting.hours_observed_text,
+        "change": formatting.change_text,
+        "local": formatting.local_time_text,
+        "largest": _sort_largest_first,
         "width": charts.width,
         "sparkline": charts.sparkline,
         "trend_charts": charts.trend_charts,
-        "timeline": timeline.timeline_of,
+        "timeline": charts.timeline_of,
         "heat": heat_map.heat,
         "fullness": heat_map.fullness,
         "by_concern": heat_map.by_concern,
@@ -146,77 +152,60 @@ def _environment(max_table_rows: int) -> jinja2.Environment:
     environment.tests["sick"] = heat_map.is_sick
     environment.globals |= {
         "max_table_rows": max_table_rows,
-        "style": _inline(folder / "report.css"),
-        "script": _inline(folder / "report.js"),
-        "cells": cells,
+        "style": _read_asset(folder / "report.css"),
+        "script": _read_asset(folder / "report.js"),
         "Axis": charts.Axis,
     }
     return environment
 
 
-_DAY = timedelta(days=1)
-_ABOUT_THEN = timedelta(hours=1)
+def _read_asset(path: Path) -> dict[str, str]:
+    """Return a file's text to inline, and its hash for the content security policy."""
+    text = path.read_text(encoding="utf-8")
+    return {"text": Markup(text), "hash": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
 
 
-def latest_page(
-    present: SnapshotReport,
-    notices: Sequence[Notice],
-    findings: Sequence[Finding],
-    recent: Recent | None,
-    *,
-    in_fleet: bool = False,
-) -> str:
-    trend = recent.trend if recent else None
-    # The hour that is under way has no roll-up yet, so the snapshot itself ends the lines.
-    if trend and present.complete and all(end < trend.end for _, end in trend.gaps):
-        trend = replace(trend, rows=[*trend.rows, _as_trend_row(present)])
-    return page(
-        "latest.html",
-        present=present,
-        in_fleet=in_fleet,
-        notices=notices_not_in_findings(notices, findings),
-        findings=findings,
-        resources=snapshot_resources(present.totals),
-        changes=_changes(trend) if trend else {},
-        rankings=snapshot_rankings(present),
-        trend=trend,
-        runs=recent.runs if recent else (),
-        most_runs=MAX_RECENT_RUNS,
-        periods=recent.periods if recent else (),
-        last_day=trend and Axis(max(trend.start, trend.end - _DAY), trend.end, trend.time_zone),
-    )
+def _sort_largest_first(rows: Iterable[Any], *columns: str) -> list[Any]:
+    """Sort rows by the first column, and ties by the next. Unknown values come last."""
+    ordered = list(rows)
+    for get_cell in map(attrgetter, reversed(columns)):
+        ordered.sort(key=lambda row: math.inf if (cell := get_cell(row)) is None else -cell)
+    return ordered
 
 
-def period_page(usage: PeriodReport) -> str:
-    return page(
-        "period.html", usage=usage, resources=period_resources(usage), rankings=period_rankings(usage)
-    )
-
-
-def _as_trend_row(present: SnapshotReport) -> TrendRow:
-    totals = present.totals
-    used_bytes = sum_of_known(node.memory_usage_bytes for node in present.nodes)
-    return TrendRow(
-        cluster=present.cluster,
-        at=present.taken_at,
+def _extend_trend(trend: Trend, snapshot: SnapshotReport) -> Trend:
+    """End a trend with the snapshot's own figures, because the current hour has no roll-up yet."""
+    ends_in_gap = any(gap_end >= trend.end for _, gap_end in trend.gaps)
+    if ends_in_gap or not snapshot.complete:
+        return trend
+    totals = snapshot.totals
+    used_bytes = sum_of_known(node.memory_usage_bytes for node in snapshot.nodes)
+    last_row = TrendRow(
+        cluster=snapshot.cluster,
+        at=snapshot.taken_at,
         cpu_request_cores=totals.size.cpu_request_cores,
         memory_request_bytes=totals.size.memory_request_bytes,
         gpu_request=totals.size.gpu_request,
         cpu_allocatable_cores=totals.cpu_allocatable_cores,
         memory_allocatable_bytes=totals.memory_allocatable_bytes,
         gpu_allocatable=totals.gpu_allocatable,
-        cpu_used_cores=sum_of_known(node.cpu_usage_cores for node in present.nodes),
+        cpu_used_cores=sum_of_known(node.cpu_usage_cores for node in snapshot.nodes),
         memory_used_bytes=None if used_bytes is None else round(used_bytes),
     )
+    return replace(trend, rows=[*trend.rows, last_row])
 
 
-def _changes(trend: Trend) -> dict[str, float]:
-    """Of each resource's requests now, against the hour nearest to a day ago."""
+def _request_changes(trend: Trend) -> dict[str, float]:
+    """Return by what fraction each resource's requests changed since the hour that is nearest to a day ago."""
     if not trend.rows or trend.rows[-1].at < trend.end:
         return {}
-    now, then = trend.rows[-1], min(trend.rows, key=lambda row: abs(trend.end - _DAY - row.at))
-    if abs(trend.end - _DAY - then.at) > _ABOUT_THEN:
+    day_ago = trend.end - _DAY
+    now, before = trend.rows[-1], min(trend.rows, key=lambda row: abs(row.at - day_ago))
+    if abs(before.at - day_ago) > _DAY_AGO_TOLERANCE:
         return {}
-    columns = {"cpu": "cpu_request_cores", "memory": "memory_request_bytes", "gpu": "gpu_request"}
-    pairs = {name: (getattr(now, column), getattr(then, column)) for name, column in columns.items()}
-    return {name: new / old - 1 for name, (new, old) in pairs.items() if old and new is not None}
+    requests = {
+        "cpu": (now.cpu_request_cores, before.cpu_request_cores),
+        "memory": (now.memory_request_bytes, before.memory_request_bytes),
+        "gpu": (now.gpu_request, before.gpu_request),
+    }
+    return {resource: new / old - 1 for resource, (new, old) in requests.items() if old and new is not None}

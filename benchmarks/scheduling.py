@@ -11,7 +11,7 @@ import msgspec
 from report.census import CensusOptions, take_census
 from report.cluster.inventory import NAMESPACES, NODES, PODS, QUOTAS, Inventory, Listing
 from report.cluster.objects import Namespace, Node, Pod
-from report.scheduling.manifests import NamedShape
+from report.scheduling.pod_shape import NamedShape
 from report.tables.snapshot.headroom import scheduling_tables
 
 BUDGET_SECONDS = 10

@@ -5,29 +5,24 @@ Mistakes in a pod that was written by hand.
 A pod shape that the settings name, for the report to count.
 """
 
-import dataclasses
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any
 
 from msgspec import field
 from msgspec.structs import replace
 
 from report.accounting.pod_size import pod_size
 from report.accounting.quantity import parse_amount
-from report.accounting.size import STANDARD_RESOURCES, Size
+from report.accounting.size import Size
 from report.cluster.objects import (
     ApiObject,
     ApiStruct,
-    Container,
     Marker,
     Metadata,
     PodSpec,
-    Resources,
-    Toleration,
     Volume,
 )
-from report.scheduling.pod_shape import PodShape, Spread, template_shape
+from report.scheduling.pod_shape import PodShape, Spread, is_resource, template_shape
 from report.scheduling.selectors import Term
 from report.workloads.spark.objects import GROUP, ScheduledSparkApplication, SparkApplication
 
@@ -155,10 +150,6 @@ MANIFEST_TYPES: Mapping[str, tuple[str, type[Any]]] = {
 }
 
 
-def is_resource(name: str) -> bool:
-    return name in STANDARD_RESOURCES or "/" in name or name.startswith("hugepages-")
-
-
 def validate_pod_spec(spec: PodSpec) -> Iterator[str]:
     """What the API server would refuse, and we would otherwise misread. Raises QuantityError."""
     pod_size(spec)
@@ -201,46 +192,3 @@ def _resource_faults(spec: PodSpec) -> Iterator[str]:
                 name, limits[name]
             ):
                 yield f"container {container.name} requests more {name} than its limit"
-
-
-_FORBID_UNKNOWN_KEYS = {"extra": "forbid", "coerce_numbers_to_str": True}
-
-
-@dataclass(frozen=True, kw_only=True)
-class NamedToleration:
-    __pydantic_config__: ClassVar = _FORBID_UNKNOWN_KEYS
-
-    key: str = ""
-    operator: Literal["Equal", "Exists"] = "Equal"
-    value: str = ""
-    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
-
-
-@dataclass(frozen=True, kw_only=True)
-class NamedShape:
-    """Raises QuantityError, which is a ValueError, for an amount that Kubernetes would refuse."""
-
-    __pydantic_config__: ClassVar = _FORBID_UNKNOWN_KEYS
-
-    requests: dict[str, str]  # By Kubernetes resource name.
-    node_selector: dict[str, str] = dataclasses.field(default_factory=dict)
-    tolerations: tuple[NamedToleration, ...] = ()
-    namespace: str | None = None  # Brings in that namespace's quotas.
-
-    def __post_init__(self) -> None:
-        for name in self.requests:
-            if not is_resource(name):
-                raise ValueError(
-                    f"{name!r} is no resource: use cpu, memory, ephemeral-storage "
-                    "or a full name such as nvidia.com/gpu"
-                )
-        pod_size(self.spec)
-
-    @property
-    def spec(self) -> PodSpec:
-        """Limits equal requests, so that a quota on either applies."""
-        return PodSpec(
-            containers=(Container(resources=Resources(limits=dict(self.requests))),),
-            node_selector=self.node_selector,
-            tolerations=tuple(Toleration(**vars(toleration)) for toleration in self.tolerations),
-        )

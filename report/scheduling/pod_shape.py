@@ -6,9 +6,9 @@ Amounts, sizes and places as the explanations name them.
 """
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -16,9 +16,10 @@ from msgspec.structs import replace
 from report.accounting.nodes import NodeAllocation
 from report.accounting.pod_size import pod_size
 from report.accounting.pods import SizedPod
-from report.accounting.size import Size
+from report.accounting.size import STANDARD_RESOURCES, Size
 from report.cluster.objects import (
     Affinity,
+    Container,
     LabelSelector,
     Marker,
     NodeSelector,
@@ -26,6 +27,7 @@ from report.cluster.objects import (
     PodAffinityTerm,
     PodSpec,
     Requirement,
+    Resources,
     Toleration,
 )
 from report.formatting import bytes_text, count_text, number_text
@@ -110,7 +112,7 @@ class PodShape:
     def unevaluated(self) -> tuple[str, ...]:
         """What the scheduler checks and we do not."""
         # A volume's source is decoded only if it is of a kind that the volume filters look at.
-        sources = (field for volume in self.spec.volumes for field in msgspec.structs.astuple(volume))
+        sources = (source for volume in self.spec.volumes for source in msgspec.structs.astuple(volume))
         volumes = any(isinstance(source, Marker) for source in sources)
         used = (("volumes", volumes), ("device claims", self.spec.resource_claims))
         return tuple(dict.fromkeys([*(name for name, found in used if found), *self.unseen]))
@@ -245,3 +247,50 @@ def place_text(node: NodeAllocation) -> str:
 
 def _is_bytes(resource: str) -> bool:
     return resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+
+
+def is_resource(name: str) -> bool:
+    return name in STANDARD_RESOURCES or "/" in name or name.startswith("hugepages-")
+
+
+_FORBID_UNKNOWN_KEYS = {"extra": "forbid", "coerce_numbers_to_str": True}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NamedToleration:
+    __pydantic_config__: ClassVar = _FORBID_UNKNOWN_KEYS
+
+    key: str = ""
+    operator: Literal["Equal", "Exists"] = "Equal"
+    value: str = ""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NamedShape:
+    """Raises QuantityError, which is a ValueError, for an amount that Kubernetes would refuse."""
+
+    __pydantic_config__: ClassVar = _FORBID_UNKNOWN_KEYS
+
+    requests: dict[str, str]  # By Kubernetes resource name.
+    node_selector: dict[str, str] = field(default_factory=dict)
+    tolerations: tuple[NamedToleration, ...] = ()
+    namespace: str | None = None  # Brings in that namespace's quotas.
+
+    def __post_init__(self) -> None:
+        for name in self.requests:
+            if not is_resource(name):
+                raise ValueError(
+                    f"{name!r} is no resource: use cpu, memory, ephemeral-storage "
+                    "or a full name such as nvidia.com/gpu"
+                )
+        pod_size(self.spec)
+
+    @property
+    def spec(self) -> PodSpec:
+        """Limits equal requests, so that a quota on either applies."""
+        return PodSpec(
+            containers=(Container(resources=Resources(limits=dict(self.requests))),),
+            node_selector=self.node_selector,
+            tolerations=tuple(Toleration(**vars(toleration)) for toleration in self.tolerations),
+        )

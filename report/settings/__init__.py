@@ -16,7 +16,7 @@ from report.accounting.team_rules import date_team_rules
 from report.census import CensusOptions
 from report.errors import ConfigError
 from report.formatting import join_names
-from report.scheduling.manifests import NamedShape
+from report.scheduling.pod_shape import NamedShape
 from report.settings.billing import BillingSettings
 from report.settings.clusters import MAX_CLUSTERS, ClusterEntry, ClusterName
 from report.settings.mail import DeliverySettings

@@ -1,7 +1,7 @@
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from report.scheduling.manifests import NamedShape
+from report.scheduling.pod_shape import NamedShape
 
 validate = TypeAdapter(NamedShape).validate_python
 

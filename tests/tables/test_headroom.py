@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from report.render.html import page
-from report.scheduling.manifests import NamedShape, NamedToleration
+from report.scheduling.pod_shape import NamedShape, NamedToleration
 from report.tables.snapshot import headroom
 from tests.scheduling.scenes import CLAIM, GIB, NO_SCHEDULE, VIRTUAL, bound, host, nominated
 from tests.support.builders import quota

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from report.census import Census
 from report.cluster.objects import NodeCondition
 from report.notices import Notice
-from report.scheduling.manifests import NamedShape
+from report.scheduling.pod_shape import NamedShape
 from report.tables.snapshot.admiralty import (
     AdmiraltyTransfers,
     OffloadedRow,

@@ -11,9 +11,8 @@ from report.census import Census
 from report.formatting import count_text, join_names
 from report.notices import Notice
 from report.scheduling.fit import Fit, NodeRoom, blind_spots, node_room, quota_in
-from report.scheduling.manifests import NamedShape
 from report.scheduling.pending import MAX_SHAPES, diagnose
-from report.scheduling.pod_shape import requests_text, template_shape
+from report.scheduling.pod_shape import NamedShape, requests_text, template_shape
 from report.scheduling.pools import PoolRoom, pool_rooms
 from report.scheduling.quota import QuotaRoom
 from report.scheduling.selectors import taint_text

@@ -1,156 +1,126 @@
-"""What is wrong with the demo's cluster. Each fault begins some time before the end and lasts to it.
+"""The problems that the demo's cluster has, so that its report has findings to show.
 
-A node for the demo whose CPU is all taken while its memory is both stranded and overcommitted.
-
-Work that Admiralty has sent to another cluster. It holds nothing here, so the true hours are the same.
+`inject_faults` adds them to a simulation. `lopsided_node` and `offloaded` return fixed manifests, which stand
+outside the simulation and do not count towards its true hours.
 """
 
 import json
 from dataclasses import replace
+from typing import Any
 
 from report.simulator.clock import DAY, HOUR, MINUTE, Process
-from report.simulator.objects import Manifest
-from report.simulator.pods import Pod, Template, container
-from report.simulator.scenario import Namespace, Service, SparkJob
-from report.simulator.spark_operator import Application
-from report.simulator.true_hours import Holding
+from report.simulator.objects import JsonObject, drop_empty
+from report.simulator.pods import Pod, PodTemplate, build_container
+from report.simulator.scenario import Service, SparkJob, TeamNamespace
+from report.simulator.spark_operator import SparkApplication
+from report.simulator.true_hours import Footprint
 from report.simulator.workloads import Deployment
 from report.simulator.world import World
 
-_NAMESPACES = (Namespace("partner-api", "storefront", quota=(4, 8)), Namespace("experiments", "data-science"))
-_SERVICES = (
-    Service("partner-api", "partner-gateway", 4, 950, 1792, rollout_every=None, busy=0.06),
-    Service("experiments", "label-studio", 3, 0, 0),
-)
+_ADMIRALTY = "multicluster.admiralty.io"
+_PROVIDER_LABEL = "virtual-kubelet.io/provider"
+_READY = {"conditions": [{"type": "Ready", "status": "True"}]}
+_FILLS_QUOTA = Service("partner-api", "partner-gateway", 4, 950, 1792, rollout_every=None, utilization=0.06)
+_HAS_NO_REQUESTS = Service("experiments", "label-studio", 3, 0, 0)
 _JOB = SparkJob("experiments", "", "apply", DAY, 0, (10 * MINUTE, 20 * MINUTE), 3, failure_rate=0)
 
 
 def inject_faults(world: World, end: int) -> None:
-    for namespace in _NAMESPACES:
-        world.add_namespace(namespace)
-    for service in _SERVICES:
+    """Schedule each fault to begin some time before `end`, and to last until then."""
+    world.add_namespace(TeamNamespace("partner-api", "storefront", quota=(4, 8)))
+    world.add_namespace(TeamNamespace("experiments", "data-science"))
+    for service in (_FILLS_QUOTA, _HAS_NO_REQUESTS):
         world.clock.spawn(Deployment(world, service).run())
-    faults = (
-        (3 * DAY, _driver_kept_by_sidecar(world)),
-        (2 * DAY, _cordon(world)),
-        (20 * HOUR, _pod_that_fits_nowhere(world)),
-        (6 * HOUR, _fractional_memory(world)),
-        (3 * HOUR, _lost_node(world)),
-    )
-    for before_end, fault in faults:
-        world.clock.spawn(_delayed(max(MINUTE, end - before_end - world.clock.now), fault))
+    for seconds_before_end, fault in (
+        (3 * DAY, _keep_driver_alive_with_sidecar),
+        (2 * DAY, _cordon_node),
+        (20 * HOUR, _create_oversized_pod),
+        (6 * HOUR, _submit_fractional_memory),
+        (3 * HOUR, _lose_node),
+    ):
+        world.clock.spawn(fault(world), delay=max(MINUTE, end - seconds_before_end - world.clock.now))
 
 
-def _delayed(seconds: int, process: Process) -> Process:
-    yield seconds
-    yield from process
+def lopsided_node(*, pool: str, namespace: str, name: str) -> list[JsonObject]:
+    """Return a node and a pod that takes all its CPU, strands its memory and overcommits it with a limit."""
+    node = f"{pool}-0"
+    labels = {"karpenter.sh/nodepool": pool, "node.kubernetes.io/instance-type": "m6i.2xlarge"}
+    status = {"allocatable": {"cpu": "8", "memory": "30Gi", "pods": "58"}, **_READY}
+    resources = {"requests": {"cpu": "8", "memory": "4Gi"}, "limits": {"memory": "96Gi"}}
+    spec = {"nodeName": node, "containers": [{"name": "main", "resources": resources}]}
+    return [
+        _build_object("Node", node, {}, status, labels=labels),
+        _build_object("Pod", name, spec, {"phase": "Running"}, namespace=namespace),
+    ]
 
 
-def _cordon(world: World) -> Process:
+def offloaded(*, target: str, namespace: str, job: str, pods: int) -> list[JsonObject]:
+    """Return Admiralty's virtual node for the cluster `target`, and the proxy pods of one Job on it."""
+    node = f"admiralty-{target}"
+    labels = {_PROVIDER_LABEL: "admiralty", f"{_ADMIRALTY}/cluster-target-name": target}
+    taints = [{"key": _PROVIDER_LABEL, "value": "admiralty", "effect": "NoSchedule"}]
+    containers = [{"name": "main", "resources": {"requests": {"cpu": "4", "memory": "16Gi"}}}]
+    source_pod = json.dumps({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": containers}})
+    metadata = {
+        "namespace": namespace,
+        "annotations": {f"{_ADMIRALTY}/sourcepod-manifest": source_pod},
+        "ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": job, "controller": True}],
+    }
+    spec = {"schedulerName": "admiralty-proxy", "nodeName": node, "containers": containers}
+    return [
+        _build_object("Node", node, {"taints": taints}, _READY, labels=labels),
+        *(_build_object("Pod", f"{job}-{n}", spec, {"phase": "Running"}, **metadata) for n in range(pods)),
+    ]
+
+
+def _build_object(kind: str, name: str, spec: JsonObject, status: JsonObject, **metadata: Any) -> JsonObject:
+    head = {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "uid": name, **metadata}}
+    return head | drop_empty(spec=spec, status=status)
+
+
+def _cordon_node(world: World) -> Process:
     yield 0
     world.pools["services"].nodes[0].cordon()
 
 
-def _lost_node(world: World) -> Process:
+def _lose_node(world: World) -> Process:
     node = world.pools["services"].nodes[1]
     node.set_ready("Unknown", world.clock.now)
-    pods = [pod for pod in world.listed.values() if isinstance(pod, Pod) and pod.node is node]
+    pods = [pod for pod in world.objects.values() if isinstance(pod, Pod) and pod.node is node]
     for pod in pods:
-        pod.changed()
-    yield 5 * MINUTE  # The default toleration of an unreachable node.
+        pod.mark_changed()
+    yield 5 * MINUTE  # By default, pods tolerate an unreachable node this long.
     for pod in pods:
         if pod.on_evicted:
             pod.on_evicted()
 
 
-def _pod_that_fits_nowhere(world: World) -> Process:
-    holding = Holding("experiments", "graph-embedding", 6000, 480 * 1024, 0)
-    containers = [container("train", holding.name, holding.millis, holding.mib)]
-    pod = world.create(Template(holding, "spark", containers, "Never"), holding.name, {}, [])
+def _create_oversized_pod(world: World) -> Process:
+    size = Footprint("experiments", "graph-embedding", 6000, 480 * 1024)
+    template = PodTemplate(size, "spark", [build_container(size, "train")], "Never")
+    pod = world.create_pod(template, size.name, {}, [])
     while True:
-        yield 5 * MINUTE  # The scheduler tries again at least this often.
-        world.pools["spark"].explain(pod)
+        yield 5 * MINUTE  # The scheduler retries at least this often.
+        world.pools["spark"].mark_unschedulable(pod)
 
 
-def _driver_kept_by_sidecar(world: World) -> Process:
+def _keep_driver_alive_with_sidecar(world: World) -> Process:
     job = replace(_JOB, name="cohort-backfill", driver_memory="8g")
-    application = Application(world, world.dice_for(job.namespace, job.name), job, job.name)
-    millis, mib = 100, 128
-    sidecar = container("log-shipper", "log-shipper", millis, mib)
-    application.declared["driver"]["sidecars"] = [sidecar]
-    plain = application.driver_template
-    holding = plain.holding._replace(millis=plain.holding.millis + millis, mib=plain.holding.mib + mib)
-    containers = [sidecar, *plain.containers]
-    application.driver_template = replace(plain, holding=holding, containers=containers, busy=0.01)
+    application = SparkApplication(world, world.workload_rng(job.namespace, job.name), job, job.name)
+    extra = Footprint(job.namespace, "log-shipper", 100, 128)
+    sidecar, driver = build_container(extra), application.driver_template
+    application.spec()["driver"]["sidecars"] = [sidecar]
+    millicores, mib = driver.footprint.millicores + extra.millicores, driver.footprint.mib + extra.mib
+    application.driver_template = driver._replace(
+        footprint=Footprint(job.namespace, job.name, millicores, mib),
+        containers=[sidecar, *driver.containers],
+        utilization=0.01,
+    )
     yield from application.run()
 
 
-def _fractional_memory(world: World) -> Process:
+def _submit_fractional_memory(world: World) -> Process:
     job = replace(_JOB, name="price-elasticity", driver_memory="1g", memory="1.5g")
-    application = Application(world, world.dice_for(job.namespace, job.name), job, job.name)
+    application = SparkApplication(world, world.workload_rng(job.namespace, job.name), job, job.name)
     yield 4
-    application.refuse("failed to run spark-submit: Fractional values are not supported. Input was: 1.5")
-
-
-def lopsided_node(*, pool: str, namespace: str, name: str) -> list[Manifest]:
-    """The node and its one pod. They stand outside the simulation, and so outside its true hours."""
-    node = f"{pool}-0"
-    labels = {"karpenter.sh/nodepool": pool, "node.kubernetes.io/instance-type": "m6i.2xlarge"}
-    resources = {"requests": {"cpu": "8", "memory": "4Gi"}, "limits": {"memory": "96Gi"}}
-    return [
-        {
-            "apiVersion": "v1",
-            "kind": "Node",
-            "metadata": {"name": node, "uid": node, "labels": labels},
-            "status": {
-                "allocatable": {"cpu": "8", "memory": "30Gi", "pods": "58"},
-                "conditions": [{"type": "Ready", "status": "True"}],
-            },
-        },
-        {
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "metadata": {"name": name, "namespace": namespace, "uid": name},
-            "spec": {"nodeName": node, "containers": [{"name": "main", "resources": resources}]},
-            "status": {"phase": "Running"},
-        },
-    ]
-
-
-_PREFIX = "multicluster.admiralty.io"
-
-
-def offloaded(*, target: str, namespace: str, job: str, pods: int) -> list[Manifest]:
-    """The target's virtual node, and the proxies of one Job on it."""
-    node = f"admiralty-{target}"
-    marks = {"virtual-kubelet.io/provider": "admiralty", f"{_PREFIX}/cluster-target-name": target}
-    containers = [{"name": "main", "resources": {"requests": {"cpu": "4", "memory": "16Gi"}}}]
-    source = json.dumps({"apiVersion": "v1", "kind": "Pod", "spec": {"containers": containers}})
-    virtual_node: Manifest = {
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": node, "uid": node, "labels": marks},
-        "spec": {
-            "taints": [{"key": "virtual-kubelet.io/provider", "value": "admiralty", "effect": "NoSchedule"}]
-        },
-        "status": {"conditions": [{"type": "Ready", "status": "True"}]},
-    }
-    proxies: list[Manifest] = [
-        {
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "metadata": {
-                "name": f"{job}-{number}",
-                "namespace": namespace,
-                "uid": f"{job}-{number}",
-                "annotations": {f"{_PREFIX}/sourcepod-manifest": source},
-                "ownerReferences": [
-                    {"apiVersion": "batch/v1", "kind": "Job", "name": job, "controller": True}
-                ],
-            },
-            "spec": {"schedulerName": "admiralty-proxy", "nodeName": node, "containers": containers},
-            "status": {"phase": "Running"},
-        }
-        for number in range(pods)
-    ]
-    return [virtual_node, *proxies]
+    application.fail_submission("Fractional values are not supported. Input was: 1.5")

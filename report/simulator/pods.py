@@ -1,122 +1,123 @@
 """A pod, and how the API shows each stage of its life."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from report.simulator.clock import Action, timestamp
-from report.simulator.nodes import GPU, POOL_LABEL, Node, pool_taint
-from report.simulator.objects import Listed, Manifest, condition, cpu, memory
-from report.simulator.true_hours import Holding
+from report.simulator.clock import Action, format_timestamp
+from report.simulator.nodes import GPU, Node
+from report.simulator.objects import (
+    JsonObject,
+    SimulatedObject,
+    build_condition,
+    drop_empty,
+    format_cpu,
+    format_memory,
+)
+from report.simulator.true_hours import Footprint
 
 GRACE_SECONDS = 30
 
 
-@dataclass(frozen=True)
-class Template:
-    """What replicas share. A DaemonSet's has no pool."""
+class PodTemplate(NamedTuple):
+    """What the replicas of a workload have in common."""
 
-    holding: Holding
-    pool: str | None
-    containers: list[Manifest]
+    footprint: Footprint
+    pool: str | None  # None for a DaemonSet, which runs on every node.
+    containers: list[JsonObject]  # The main container comes last.
     restart_policy: str = "Always"
     scheduler: str = "default-scheduler"
-    busy: float = 0.55
+    utilization: float = 0.55
 
 
-def container(name: str, image: str, millis: int, mib: int, gpus: int = 0) -> Manifest:
-    """With a memory limit and no CPU limit, as Spark and most charts have it."""
-    limits = ({"memory": memory(mib)} if mib else {}) | ({GPU: str(gpus)} if gpus else {})
-    requests = ({"cpu": cpu(millis)} if millis else {}) | limits
-    resources = {key: value for key, value in (("requests", requests), ("limits", limits)) if value}
-    return {"name": name, "image": f"registry.example.com/{image}", "resources": resources}
-
-
-def placement(pool: str, *, tainted: bool) -> Manifest:
-    tolerations = {"tolerations": [pool_taint(pool) | {"operator": "Equal"}]} if tainted else {}
-    return {"nodeSelector": {POOL_LABEL: pool}} | tolerations
-
-
-class Pod(Listed):
+class Pod(SimulatedObject):
     kind = "Pod"
 
-    def __init__(self, template: Template, name: str, uid: str, created: int, where: Manifest) -> None:
-        super().__init__(template.holding.group, name, uid, created)
-        self.template = template
-        self.holding = template.holding
+    def __init__(self, template: PodTemplate, name: str, uid: str, now: int, placement: JsonObject) -> None:
+        super().__init__(template.footprint.group, name, uid, now)
+        self.template, self.footprint = template, template.footprint
         self.node: Node | None = None
-        self.bound = self.started = self.exited = self.deleted = 0  # 0 until it happens.
+        self.bound_at = self.started_at = self.exited_at = self.deleted_at = 0  # Each is 0 until it happens.
         self.exit_code = 0
-        self.released = False  # It holds nothing any more.
-        self.refusal: Manifest | None = None
+        self.released = False  # The pod has finished or is gone, so it holds nothing any more.
+        self.unschedulable_condition: JsonObject | None = None
         self.on_evicted: Action | None = None
-        self._where = where
-        self._waiting: list[Action] = []
+        self._placement = placement
+        self._on_running: list[Action] = []
 
     def when_running(self, action: Action) -> None:
-        if self.started:
+        """Call `action` when the pod starts, or at once if it has started."""
+        if self.started_at:
             action()
         else:
-            self._waiting.append(action)
+            self._on_running.append(action)
 
     def start(self, now: int) -> None:
-        if self.released or self.deleted:
+        if self.released or self.deleted_at:
             return
-        self.started = now
-        self.changed()
-        while self._waiting:
-            self._waiting.pop(0)()
+        self.started_at = now
+        self.mark_changed()
+        while self._on_running:
+            self._on_running.pop(0)()
 
-    def metadata(self) -> Manifest:
+    def metadata(self) -> JsonObject:
         metadata = super().metadata()
         if self.owners and self.owners[0]["kind"] in ("ReplicaSet", "DaemonSet", "Job"):
             metadata["generateName"] = self.owners[0]["name"] + "-"
-        if self.deleted:
-            metadata["deletionTimestamp"] = timestamp(self.deleted + GRACE_SECONDS)
+        if self.deleted_at:
+            metadata["deletionTimestamp"] = format_timestamp(self.deleted_at + GRACE_SECONDS)
             metadata["deletionGracePeriodSeconds"] = GRACE_SECONDS
         return metadata
 
-    def spec(self) -> Manifest:
+    def spec(self) -> JsonObject:
         return {
             "containers": self.template.containers,
             "restartPolicy": self.template.restart_policy,
             "schedulerName": self.template.scheduler,
-            **self._where,
+            **self._placement,
             **({"nodeName": self.node.name} if self.node else {}),
         }
 
-    def status(self) -> Manifest:
+    def status(self) -> JsonObject:
         if self.node is None:
-            return {"phase": "Pending"} | ({"conditions": [self.refusal]} if self.refusal else {})
-        last = len(self.template.containers) - 1
+            condition = self.unschedulable_condition
+            return {"phase": "Pending"} | ({"conditions": [condition]} if condition else {})
+        scheduled = build_condition("PodScheduled", "True", self.bound_at)
         return {
             "phase": self._phase(),
-            "startTime": timestamp(self.bound),
-            "conditions": [self._readiness(self.node), condition("PodScheduled", "True", self.bound)],
-            "containerStatuses": [
-                self._container_status(spec, is_main=index == last)
-                for index, spec in enumerate(self.template.containers)
-            ],
+            "startTime": format_timestamp(self.bound_at),
+            "conditions": [self._readiness(self.node), scheduled],
+            "containerStatuses": list(map(self._container_status, self.template.containers)),
         }
 
     def _phase(self) -> str:
         if self.released:
             return "Failed" if self.exit_code else "Succeeded"
-        return "Running" if self.started else "Pending"
+        return "Running" if self.started_at else "Pending"
 
-    def _readiness(self, node: Node) -> Manifest:
+    def _readiness(self, node: Node) -> JsonObject:
         if self.released:
-            return condition("Ready", "False", self.exited, "PodFailed" if self.exit_code else "PodCompleted")
+            reason = "PodFailed" if self.exit_code else "PodCompleted"
+            return build_condition("Ready", "False", self.exited_at, reason)
         if node.ready == "Unknown":
-            return condition("Ready", "False", node.ready_since)
-        if self.exited or not self.started:
-            return condition("Ready", "False", self.exited or self.bound, "ContainersNotReady")
-        return condition("Ready", "True", self.started)
+            return build_condition("Ready", "False", node.ready_since)
+        if self.exited_at or not self.started_at:
+            return build_condition("Ready", "False", self.exited_at or self.bound_at, "ContainersNotReady")
+        return build_condition("Ready", "True", self.started_at)
 
-    def _container_status(self, spec: Manifest, *, is_main: bool) -> Manifest:
-        state: Manifest = {"waiting": {"reason": "ContainerCreating"}}
-        if self.exited and is_main:
-            times = {"startedAt": timestamp(self.started), "finishedAt": timestamp(self.exited)}
-            reason = "Error" if self.exit_code else "Completed"
-            state = {"terminated": {"exitCode": self.exit_code, "reason": reason, **times}}
-        elif self.started:
-            state = {"running": {"startedAt": timestamp(self.started)}}
-        return {"name": spec["name"], "ready": "running" in state, "restartCount": 0, "state": state}
+    def _container_status(self, container: JsonObject) -> JsonObject:
+        state: JsonObject = {"waiting": {"reason": "ContainerCreating"}}
+        started = {"startedAt": format_timestamp(self.started_at)}
+        if self.exited_at and container is self.template.containers[-1]:
+            outcome = {"exitCode": self.exit_code, "reason": "Error" if self.exit_code else "Completed"}
+            state = {"terminated": outcome | started | {"finishedAt": format_timestamp(self.exited_at)}}
+        elif self.started_at:
+            state = {"running": started}
+        return {"name": container["name"], "ready": "running" in state, "restartCount": 0, "state": state}
+
+
+def build_container(footprint: Footprint, name: str = "", image: str = "") -> JsonObject:
+    """Return a container with a memory limit and no CPU limit, as Spark and most charts have it."""
+    _, workload, millicores, mib, gpus = footprint
+    limits = ({"memory": format_memory(mib)} if mib else {}) | ({GPU: str(gpus)} if gpus else {})
+    requests = ({"cpu": format_cpu(millicores)} if millicores else {}) | limits
+    container = {"name": name or workload, "image": f"registry.example.com/{image or workload}"}
+    return container | {"resources": drop_empty(requests=requests, limits=limits)}

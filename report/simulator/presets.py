@@ -1,56 +1,54 @@
-"""A bursty Spark platform of some 30 nodes, for the demo and for measuring accuracy.
+"""Ready-made scenarios: a bursty Spark platform of some 30 nodes, and a cluster of any size for benchmarks."""
 
-A scenario of a given size, for benchmarks.
-"""
-
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 
 from report.simulator.clock import DAY, HOUR, MINUTE
 from report.simulator.scenario import (
     CronJob,
     DaemonSet,
     Machine,
-    Namespace,
+    NodeGroup,
     Notebook,
-    Pool,
     Scenario,
     Service,
     SparkJob,
+    TeamNamespace,
 )
 
 _POOLS = (
-    Pool("system", Machine("m6i.xlarge", 4, 16), 3),
-    Pool("services", Machine("m6i.2xlarge", 8, 32), 9),
-    Pool("batch", Machine("m6i.2xlarge", 8, 32), 2, max_nodes=6),
-    Pool("spark", Machine("r6i.2xlarge", 8, 64), 2, max_nodes=40, spot=True, tainted=True),
-    Pool("gpu", Machine("g5.2xlarge", 8, 32, gpus=1), 2, max_nodes=5, tainted=True),
+    NodeGroup("system", Machine("m6i.xlarge", 4, 16), 3),
+    NodeGroup("services", Machine("m6i.2xlarge", 8, 32), 9),
+    NodeGroup("batch", Machine("m6i.2xlarge", 8, 32), 2, max_nodes=6),
+    NodeGroup("spark", Machine("r6i.2xlarge", 8, 64), 2, max_nodes=40, spot=True, tainted=True),
+    NodeGroup("gpu", Machine("g5.2xlarge", 8, 32, gpus=1), 2, max_nodes=5, tainted=True),
 )
 
 _NAMESPACES = (
-    Namespace("kube-system", "platform"),
-    Namespace("monitoring", "platform"),
-    Namespace("spark-operator", "platform"),
-    Namespace("airflow", "platform"),
-    Namespace("storefront", "storefront", quota=(40, 80)),
-    Namespace("search", "storefront"),
-    Namespace("ingest", "data-engineering", quota=(80, 400)),
-    Namespace("warehouse", "data-engineering", quota=(200, 1200)),
-    Namespace("analytics", "analytics", quota=(120, 700)),
-    Namespace("finance", "finance"),
-    Namespace("fraud", "risk"),
-    Namespace("ml-training", "data-science"),
-    Namespace("notebooks", "data-science"),
-    Namespace("legacy-reports", None),
+    TeamNamespace("kube-system", "platform"),
+    TeamNamespace("monitoring", "platform"),
+    TeamNamespace("spark-operator", "platform"),
+    TeamNamespace("airflow", "platform"),
+    TeamNamespace("storefront", "storefront", quota=(40, 80)),
+    TeamNamespace("search", "storefront"),
+    TeamNamespace("ingest", "data-engineering", quota=(80, 400)),
+    TeamNamespace("warehouse", "data-engineering", quota=(200, 1200)),
+    TeamNamespace("analytics", "analytics", quota=(120, 700)),
+    TeamNamespace("finance", "finance"),
+    TeamNamespace("fraud", "risk"),
+    TeamNamespace("ml-training", "data-science"),
+    TeamNamespace("notebooks", "data-science"),
+    TeamNamespace("legacy-reports", None),
 )
 
-_DAEMON_SETS = (
-    DaemonSet("kube-system", "aws-node", 50, 64),
-    DaemonSet("kube-system", "kube-proxy", 100, 64),
-    DaemonSet("monitoring", "fluent-bit", 100, 192),
-)
+_AWS_NODE = DaemonSet("kube-system", "aws-node", 50, 64)
+_KUBE_PROXY = DaemonSet("kube-system", "kube-proxy", 100, 64)
+_DAEMON_SETS = (_AWS_NODE, _KUBE_PROXY, DaemonSet("monitoring", "fluent-bit", 100, 192))
 
-_system = partial(Service, pool="system", rollout_every=20 * DAY, busy=0.35)
+_system = partial(Service, pool="system", rollout_every=20 * DAY, utilization=0.35)
+# Each service gives its namespace, name, replicas, millicores and MiB.
 _SERVICES = (
     _system("kube-system", "coredns", 3, 100, 170),
     _system("kube-system", "cluster-autoscaler", 1, 100, 600),
@@ -63,16 +61,16 @@ _SERVICES = (
     Service("airflow", "airflow-scheduler", 2, 1000, 2048, rollout_every=7 * DAY),
     Service("airflow", "airflow-webserver", 2, 500, 2048, rollout_every=7 * DAY),
     Service("airflow", "airflow-worker", 3, 500, 2048, max_replicas=5, rollout_every=7 * DAY),
-    Service("storefront", "web", 6, 500, 1024, max_replicas=16, rollout_every=DAY // 2, busy=0.7),
-    Service("storefront", "checkout", 4, 500, 1024, max_replicas=8, rollout_every=DAY, busy=0.65),
+    Service("storefront", "web", 6, 500, 1024, max_replicas=16, rollout_every=DAY // 2, utilization=0.7),
+    Service("storefront", "checkout", 4, 500, 1024, max_replicas=8, rollout_every=DAY, utilization=0.65),
     Service("storefront", "catalog", 6, 250, 768, rollout_every=2 * DAY),
     Service("storefront", "sessions", 3, 250, 2048),
     Service("search", "query-api", 4, 750, 3072, max_replicas=7),
     Service("search", "suggest", 3, 250, 512),
-    Service("ingest", "event-collector", 4, 500, 1024, max_replicas=8, busy=0.7),
+    Service("ingest", "event-collector", 4, 500, 1024, max_replicas=8, utilization=0.7),
     Service("analytics", "dashboards", 3, 500, 2048),
     Service("fraud", "scoring-api", 4, 500, 1536, rollout_every=2 * DAY),
-    Service("legacy-reports", "report-server", 2, 2000, 8192, rollout_every=None, busy=0.04),
+    Service("legacy-reports", "report-server", 2, 2000, 8192, rollout_every=None, utilization=0.04),
     Service("ml-training", "embedding-server", 1, 2000, 8192, rollout_every=None, pool="gpu", gpus=1),
 )
 
@@ -89,10 +87,12 @@ def _minutes(shortest: int, longest: int) -> tuple[int, int]:
     return shortest * MINUTE, longest * MINUTE
 
 
+# Each job gives its namespace, name, launcher, period, offset, range of run lengths and executors.
 _job = SparkJob
-_large = partial(SparkJob, cores=4, request_millis=3500, memory="24g", driver_memory="4g")
+_large = partial(SparkJob, cores=4, request_millicores=3500, memory="24g", driver_memory="4g")
 _python = partial(SparkJob, python=True)
 _nightly = partial(_large, failure_rate=0.15, retries=2)
+_WAREHOUSE = "root.warehouse"  # A YuniKorn queue.
 
 _SHORT_SCHEDULES = (
     _job("ingest", "compact-events", "schedule", 10 * MINUTE, MINUTE, (50, 150), 8, queue="root.ingest"),
@@ -103,25 +103,13 @@ _SHORT_SCHEDULES = (
 )
 _STATIC_JOBS = (
     _job("ingest", "clickstream", "apply", MINUTE, 0, (2 * DAY, 5 * DAY), 6, queue="root.streaming"),
-    _nightly(
-        "warehouse", "nightly-facts", "apply", DAY, HOUR, _minutes(150, 260), 20, queue="root.warehouse"
-    ),
+    _nightly("warehouse", "nightly-facts", "apply", DAY, HOUR, _minutes(150, 260), 20, queue=_WAREHOUSE),
     _nightly("finance", "close-books", "apply", DAY, 4 * HOUR, _minutes(50, 110), 8),
     _large("search", "rebuild-index", "schedule", 6 * HOUR, 30 * MINUTE, _minutes(35, 80), 8),
     _python("ml-training", "train-ranker", "apply", DAY, 13 * HOUR, _minutes(120, 300), 3, cores=6, gpus=1),
 )
 _DYNAMIC_JOBS = (
-    _job(
-        "warehouse",
-        "merge-changes",
-        "schedule",
-        2 * HOUR,
-        600,
-        _minutes(25, 70),
-        24,
-        2,
-        queue="root.warehouse",
-    ),
+    _job("warehouse", "merge-changes", "schedule", 2 * HOUR, 600, _minutes(25, 70), 24, 2, queue=_WAREHOUSE),
     _python("ml-training", "build-features", "schedule", 4 * HOUR, 50 * MINUTE, _minutes(40, 110), 18, 1),
 )
 _AIRFLOW_TASKS = (
@@ -143,29 +131,27 @@ PLATFORM = Scenario(
     notebooks=(Notebook("notebooks", "churn-study", 6), Notebook("notebooks", "pricing-lab", 4)),
 )
 
-# The same pods at the same times; only the traces that they leave differ.
+# This runs the same pods at the same times as PLATFORM, but deletes what finished Spark runs leave behind.
 AIRFLOW_DELETES = replace(PLATFORM, airflow_deletes=True, schedule_ttl=MINUTE)
 
-DEMO = replace(PLATFORM, blemishes=True)
+DEMO = replace(PLATFORM, has_faults=True)
 
 
+# The parts of `sized`.
 _MACHINE = Machine("m6i.4xlarge", 16, 64)
-_SIZED_DAEMON_SETS = (
-    DaemonSet("kube-system", "kube-proxy", 100, 64),
-    DaemonSet("kube-system", "aws-node", 50, 64),
-)
-# Shares of the new pods. The few that remain are DaemonSet pods on new nodes, and retries.
-_FROM_ROLLOUTS, _FROM_CRON_JOBS, _FROM_SPARK = 0.20, 0.33, 0.44
+_SIZED_DAEMON_SETS = (_KUBE_PROXY, _AWS_NODE)
+# The shares of new pods. The few that remain are retries, and DaemonSet pods on new nodes.
+_ROLLOUT_SHARE, _CRON_SHARE, _SPARK_SHARE = 0.20, 0.33, 0.44
 _EXECUTORS = 4
 _CRON_SECONDS, _SPARK_SECONDS = (30, 270), (2 * MINUTE, 20 * MINUTE)
 _MAX_PODS_PER_NODE = 80
 
 
 def sized(*, nodes: int, workloads: int, pods: int, new_pods_per_day: int) -> Scenario:
-    """`workloads` is exact; the others are met on average. `pods` leaves out finished ones."""
+    """Return a scenario with exactly so many workloads, and on average so many nodes and unfinished pods."""
     cron_count, spark_count = max(1, workloads * 15 // 100), max(1, workloads // 10)
     service_count = workloads - cron_count - spark_count - len(_SIZED_DAEMON_SETS)
-    cron_rate, spark_rate = new_pods_per_day * _FROM_CRON_JOBS / DAY, new_pods_per_day * _FROM_SPARK / DAY
+    cron_rate, spark_rate = new_pods_per_day * _CRON_SHARE / DAY, new_pods_per_day * _SPARK_SHARE / DAY
     cron_pods, spark_pods = cron_rate * sum(_CRON_SECONDS) / 2, spark_rate * sum(_SPARK_SECONDS) / 2
     batch_nodes, spark_nodes = 1 + int((cron_pods + spark_pods / 5) / 10), 1 + int(spark_pods / 7)
     service_nodes = nodes - batch_nodes - spark_nodes
@@ -177,63 +163,43 @@ def sized(*, nodes: int, workloads: int, pods: int, new_pods_per_day: int) -> Sc
     if cron_every < 6 * MINUTE or spark_every < 25 * MINUTE:
         raise ValueError(f"{workloads} workloads are too few to make {new_pods_per_day} pods a day")
 
-    names = [f"product-{number:03d}" for number in range(max(1, workloads // 10))]
-    teams = [Namespace(name, f"team-{number // 3:02d}") for number, name in enumerate(names)]
-    millis = min(2000, service_nodes * _MACHINE.cores * 600 // replicas)
-    rollout_every = round(replicas * DAY / (new_pods_per_day * _FROM_ROLLOUTS))
+    namespaces = [f"product-{number:03d}" for number in range(max(1, workloads // 10))]
+    teams = [TeamNamespace(name, f"team-{number // 3:02d}") for number, name in enumerate(namespaces)]
+    millicores = min(2000, service_nodes * _MACHINE.cores * 600 // replicas)
+    rollout_every = round(replicas * DAY / (new_pods_per_day * _ROLLOUT_SHARE))
     return Scenario(
         pools=(
-            Pool("services", _MACHINE, service_nodes),
-            Pool("batch", _MACHINE, batch_nodes, max_nodes=2 * batch_nodes + 1),
-            Pool("spark", _MACHINE, spark_nodes // 2, max_nodes=4 * spark_nodes, spot=True, tainted=True),
+            NodeGroup("services", _MACHINE, service_nodes),
+            NodeGroup("batch", _MACHINE, batch_nodes, 2 * batch_nodes + 1),
+            NodeGroup("spark", _MACHINE, spark_nodes // 2, 4 * spark_nodes, spot=True, tainted=True),
         ),
-        namespaces=(Namespace("kube-system", "platform"), *teams),
+        namespaces=(TeamNamespace("kube-system", "platform"), *teams),
         daemon_sets=_SIZED_DAEMON_SETS,
-        services=_services(names, service_count, replicas, millis, rollout_every),
-        cron_jobs=_cron_jobs(names, cron_count, cron_every),
-        spark_jobs=_spark_jobs(names, spark_count, spark_every),
+        services=tuple(_build_services(namespaces, service_count, replicas, millicores, rollout_every)),
+        cron_jobs=tuple(_build_cron_jobs(namespaces, cron_count, cron_every)),
+        spark_jobs=tuple(_build_spark_jobs(namespaces, spark_count, spark_every)),
         keep_finished=2 * HOUR,
         schedule_ttl=2 * HOUR,
     )
 
 
-def _services(names: list[str], count: int, replicas: int, millis: int, every: int) -> tuple[Service, ...]:
-    return tuple(
-        Service(
-            names[number % len(names)],
-            f"service-{number:04d}",
-            replicas=(replicas + number) // count,
-            millis=millis * (2 + number % 5) // 4,
-            mib=millis * (2 + number % 3),
-            rollout_every=every,
-        )
-        for number in range(count)
-    )
+def _build_services(
+    namespaces: list[str], count: int, replicas: int, mean_millicores: int, rollout_every: int
+) -> Iterator[Service]:
+    for number, namespace in zip(range(count), cycle(namespaces)):
+        name, share = f"service-{number:04d}", (replicas + number) // count
+        millicores, mib = mean_millicores * (2 + number % 5) // 4, mean_millicores * (2 + number % 3)
+        yield Service(namespace, name, share, millicores, mib, rollout_every=rollout_every)
 
 
-def _cron_jobs(names: list[str], count: int, every: int) -> tuple[CronJob, ...]:
-    return tuple(
-        CronJob(names[number % len(names)], f"cron-{number:04d}", every, offset, _CRON_SECONDS, 500, 1024)
-        for number, offset in enumerate(_offsets(count, every))
-    )
+def _build_cron_jobs(namespaces: list[str], count: int, every: int) -> Iterator[CronJob]:
+    for number, namespace in zip(range(count), cycle(namespaces)):
+        offset = number * every // count // MINUTE * MINUTE
+        yield CronJob(namespace, f"cron-{number:04d}", every, offset, _CRON_SECONDS, 500, 1024)
 
 
-def _spark_jobs(names: list[str], count: int, every: int) -> tuple[SparkJob, ...]:
-    return tuple(
-        SparkJob(
-            names[number % len(names)],
-            f"etl{number:04d}-load",
-            "airflow" if number % 2 else "schedule",
-            every,
-            offset,
-            _SPARK_SECONDS,
-            _EXECUTORS,
-            memory="4g",
-            dag=f"etl{number:04d}",
-        )
-        for number, offset in enumerate(_offsets(count, every))
-    )
-
-
-def _offsets(count: int, every: int) -> list[int]:
-    return [number * every // count // MINUTE * MINUTE for number in range(count)]
+def _build_spark_jobs(namespaces: list[str], count: int, every: int) -> Iterator[SparkJob]:
+    job = partial(SparkJob, seconds=_SPARK_SECONDS, executors=_EXECUTORS, memory="4g")
+    for number, namespace in zip(range(count), cycle(namespaces)):
+        offset, dag = number * every // count // MINUTE * MINUTE, f"etl{number:04d}"
+        yield job(namespace, f"{dag}-load", "airflow" if number % 2 else "schedule", every, offset, dag=dag)

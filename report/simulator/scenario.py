@@ -1,13 +1,12 @@
-"""What a simulated cluster is made of. Times are seconds, CPU is millicores and memory is MiB."""
+"""The description of a cluster to simulate. Durations are in seconds."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from report.simulator.clock import DAY, HOUR
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(NamedTuple):
     instance_type: str
     cores: int
     gib: int
@@ -15,104 +14,99 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Pool:
+class NodeGroup:
     name: str
     machine: Machine
     nodes: int
-    max_nodes: int = 0  # Above `nodes`, the pool is autoscaled.
+    max_nodes: int = 0  # If this is above `nodes`, the pool is autoscaled.
     spot: bool = False
     tainted: bool = False
 
 
-@dataclass(frozen=True)
-class Namespace:
+class TeamNamespace(NamedTuple):
     name: str
     team: str | None
-    # Cores and GiB. Admission is not simulated, so a quota must cover all that its namespace can ask for.
+    # Cores and GiB. Admission is not simulated, so a quota must cover all that its namespace can request.
     quota: tuple[int, int] | None = None
 
 
-@dataclass(frozen=True)
-class DaemonSet:
+class DaemonSet(NamedTuple):
     namespace: str
     name: str
-    millis: int
+    millicores: int
     mib: int
 
 
-@dataclass(frozen=True)
-class Service:
+class Service(NamedTuple):
+    """A long-running service, which is simulated as a Deployment."""
+
     namespace: str
     name: str
     replicas: int
-    millis: int
+    millicores: int
     mib: int
-    max_replicas: int = 0  # Above `replicas`, it follows the daily rhythm.
+    max_replicas: int = 0  # If this is above `replicas`, the count follows the daily load.
     rollout_every: int | None = 3 * DAY  # On average.
     pool: str = "services"
     gpus: int = 0
-    busy: float = 0.55  # The share of its CPU request that it uses at the day's peak.
+    utilization: float = 0.55  # The share of its CPU request that it uses at the day's peak.
 
 
-@dataclass(frozen=True)
-class CronJob:
+class CronJob(NamedTuple):
     namespace: str
     name: str
     every: int
     offset: int
-    seconds: tuple[int, int]
-    millis: int
+    seconds: tuple[int, int]  # The shortest and the longest run.
+    millicores: int
     mib: int
 
 
 @dataclass(frozen=True)
 class SparkJob:
-    """One run at a time: a slot that comes while the last run is still going is skipped."""
+    """A recurring Spark job. A slot that comes while the previous run is still going is skipped."""
 
     namespace: str
     name: str
-    # A ScheduledSparkApplication, an Airflow task, or a manifest applied again under one name.
+    # A ScheduledSparkApplication, an Airflow task, or a manifest that is applied again under one name.
     launcher: Literal["schedule", "airflow", "apply"]
     every: int
     offset: int
-    seconds: tuple[int, int]  # Of work, with all its executors.
-    executors: int  # The most, if dynamic.
-    min_executors: int | None = None  # Set for dynamic allocation.
+    seconds: tuple[int, int]  # The shortest and the longest run, if all its executors are working.
+    executors: int  # With dynamic allocation, this is the maximum.
+    min_executors: int | None = None  # Setting this turns on dynamic allocation.
     cores: int = 2
-    request_millis: int | None = None
+    request_millicores: int | None = None
     memory: str = "8g"
     driver_memory: str = "2g"
     python: bool = False
     gpus: int = 0
-    queue: str | None = None  # YuniKorn's.
+    queue: str | None = None  # A YuniKorn queue.
     dag: str = ""
     failure_rate: float = 0.02
-    retries: int = 0  # By the operator, under the same name.
+    retries: int = 0  # The operator retries a failed run under the same name.
 
 
-@dataclass(frozen=True)
-class Notebook:
-    """A notebook server that runs spark-submit in client mode in office hours: executors, but no CR."""
+class Notebook(NamedTuple):
+    """A notebook server that runs Spark in client mode in office hours, so it has executors but no CR."""
 
     namespace: str
     name: str
     executors: int
-    cores: int = 2
-    memory: str = "8g"
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """Jobs and drivers run in the pool `batch`, executors in `spark`, or in `gpu` if they need one."""
+    """A cluster. Jobs and drivers run in the pool `batch`, and executors in `spark` or `gpu`."""
 
-    pools: tuple[Pool, ...]
-    namespaces: tuple[Namespace, ...]
+    pools: tuple[NodeGroup, ...]
+    namespaces: tuple[TeamNamespace, ...]
     daemon_sets: tuple[DaemonSet, ...] = ()
     services: tuple[Service, ...] = ()
     cron_jobs: tuple[CronJob, ...] = ()
     spark_jobs: tuple[SparkJob, ...] = ()
     notebooks: tuple[Notebook, ...] = ()
-    keep_finished: int = 4 * HOUR  # The least time that finished Job pods and Airflow's CRs stay.
-    schedule_ttl: int = 4 * HOUR  # `timeToLiveSeconds` of scheduled Spark runs.
-    airflow_deletes: bool = False
-    blemishes: bool = False
+    keep_finished: int = 4 * HOUR  # Finished Job pods and Airflow's CRs stay at least this long.
+    schedule_ttl: int = 4 * HOUR  # The `timeToLiveSeconds` of scheduled Spark runs.
+    airflow_deletes: bool = False  # Airflow deletes each CR as soon as its run ends.
+    has_faults: bool = False  # See injected_faults.py.

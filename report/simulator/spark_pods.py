@@ -1,191 +1,140 @@
-"""The pods that Spark makes for a job, and the spec that asks for them.
+"""What Spark itself does: it sizes pods, and its driver starts and stops executors."""
 
-What a Spark driver does: ask for executors, work until its stages are done, and delete them.
-"""
-
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 from report.simulator.clock import HOUR, Process
-from report.simulator.nodes import GPU
-from report.simulator.objects import Manifest, cpu
-from report.simulator.pods import Pod, Template, container
+from report.simulator.objects import JsonObject
+from report.simulator.pods import Pod, PodTemplate, build_container
 from report.simulator.rng import Rng
 from report.simulator.scenario import SparkJob
-from report.simulator.true_hours import Holding
+from report.simulator.true_hours import Footprint
 from report.simulator.world import World
 
 SPARK_VERSION = "3.5.3"
-IMAGE = f"spark:{SPARK_VERSION}"
+SPARK_IMAGE = f"spark:{SPARK_VERSION}"
 _MIN_OVERHEAD_MIB = 384
-
-
-def pod_mib(heap: str, *, python: bool) -> int:
-    """Heap plus overhead, for a heap such as `512m` or `8g`. Spark cuts the product of two doubles."""
-    mib = int(heap[:-1]) * {"m": 1, "g": 1024}[heap[-1]]
-    return mib + max(int((0.4 if python else 0.1) * mib), _MIN_OVERHEAD_MIB)
-
-
-def driver_template(job: SparkJob) -> Template:
-    mib = pod_mib(job.driver_memory, python=job.python)
-    return _template(job, "driver", "batch", (1000, mib, 0), busy=0.3)
-
-
-def executor_template(job: SparkJob) -> Template:
-    size = (job.request_millis or job.cores * 1000, pod_mib(job.memory, python=job.python), job.gpus)
-    return _template(job, "executor", _executor_pool(job), size, busy=0.75)
-
-
-def application_spec(world: World, job: SparkJob, ttl: int | None) -> Manifest:
-    shared: Manifest = {"serviceAccount": "spark"}
-    if job.queue:
-        shared |= {"schedulerName": "yunikorn", "labels": {"queue": job.queue}}
-    driver = {"cores": 1, "memory": job.driver_memory} | shared | world.placement("batch")
-    executor = {"cores": job.cores, "memory": job.memory} | shared | world.placement(_executor_pool(job))
-    main_file = f"local:///opt/jobs/{job.name}.{'py' if job.python else 'jar'}"
-    spec: Manifest = {
-        "type": "Python" if job.python else "Scala",
-        "mode": "cluster",
-        "sparkVersion": SPARK_VERSION,
-        "image": f"registry.example.com/{IMAGE}",
-        "mainApplicationFile": main_file,
-        "restartPolicy": {"type": "Never"},
-        "driver": driver,
-        "executor": executor,
-    }
-    if job.request_millis:
-        executor["coreRequest"] = cpu(job.request_millis)
-    if job.gpus:
-        executor["gpu"] = {"name": GPU, "quantity": job.gpus}
-    if job.min_executors is None:
-        executor["instances"] = job.executors
-    else:
-        bounds = {"minExecutors": job.min_executors, "maxExecutors": job.executors}
-        spec["dynamicAllocation"] = {"enabled": True, "initialExecutors": job.min_executors, **bounds}
-    if job.retries:
-        retry = {"onFailureRetries": job.retries, "onFailureRetryInterval": 10}
-        spec["restartPolicy"] = {"type": "OnFailure", **retry}
-    if ttl is not None:
-        spec["timeToLiveSeconds"] = ttl
-    return spec
-
-
-def _executor_pool(job: SparkJob) -> str:
-    return "gpu" if job.gpus else "spark"
-
-
-def _template(job: SparkJob, role: str, pool: str, size: tuple[int, int, int], *, busy: float) -> Template:
-    return Template(
-        Holding(job.namespace, job.name, *size),
-        pool,
-        [container(f"spark-kubernetes-{role}", IMAGE, *size)],
-        restart_policy="Never",
-        scheduler="yunikorn" if job.queue else "default-scheduler",
-        busy=busy,
-    )
-
-
 _ALLOCATION_BATCH = 5  # Pods a second.
 _IDLE_TIMEOUT = 60
-_MEAN_SECONDS_TO_LOSS = 40 * HOUR  # For one executor: out of memory, a full disk, an eviction.
+_JVM_START_SECONDS = 4
+_MEAN_SECONDS_TO_LOSS = 40 * HOUR  # An executor is lost to an OOM kill, a full disk or an eviction.
 
 
+@dataclass
 class Executors:
-    """One run's. `observe` is told each pod's state as the operator would come to see it."""
+    """The executors of one run. `on_state` is called with each pod's state as the operator would see it."""
 
-    def __init__(
-        self,
-        world: World,
-        dice: Rng,
-        template: Template,
-        *,
-        labels: dict[str, str],
-        owners: list[Manifest],
-        observe: Callable[[int, str, str], None] = lambda *_: None,
-    ) -> None:
-        self._world, self._dice, self._template = world, dice, template
-        self._labels = labels | {"spark-role": "executor", "spark-exec-resourceprofile-id": "0"}
-        self._owners, self._observe = owners, observe
-        self._prefix = f"{labels['spark-app-name']}-{dice.hex(16)}"
-        self._live: list[Pod] = []
+    world: World
+    rng: Rng
+    template: PodTemplate
+    labels: dict[str, str]
+    owners: list[JsonObject]
+    on_state: Callable[[Pod, str], None] = lambda pod, state: None
+
+    def __post_init__(self) -> None:
+        self._name_prefix = f"{self.labels['spark-app-name']}-{self.rng.hex(16)}"
+        self._pods: list[Pod] = []
         self._last_id = 0
 
     def run_static(self, count: int, seconds: int) -> Process:
+        """Do the work that takes `count` executors `seconds`, and then delete them."""
         yield from self._grow(count, _ALLOCATION_BATCH)
         yield from self._work(count * seconds)
+        self._shrink(0)
 
-    def run_dynamic(self, least: int, most: int, seconds: int) -> Process:
-        """Stages of differing width: a backlog ramps executors up, and idle ones go after a minute."""
-        dice = self._dice
-        yield from self._grow(least, _ALLOCATION_BATCH)
-        yield dice.between(5, 25)
+    def run_dynamic(self, minimum: int, maximum: int, seconds: int) -> Process:
+        """Run stages of differing width. A backlog adds executors, and idle ones go after a minute."""
+        yield from self._grow(minimum, _ALLOCATION_BATCH)
+        yield self.rng.between(5, 25)
+        narrow_stage, wide_stage = (1, max(1, maximum // 4)), (math.ceil(maximum / 2), maximum)
         while seconds > 0:
-            stage = min(seconds, dice.skewed(40, 900))
-            seconds -= stage
-            narrow = dice.chance(0.4)
-            width = dice.between(1, max(1, most // 4)) if narrow else dice.between(-(-most // 2), most)
-            keep = max(width, least)
-            if keep < len(self._live):
-                if stage <= _IDLE_TIMEOUT:
-                    yield stage
+            stage_seconds = min(seconds, self.rng.skewed(40, 900))
+            seconds -= stage_seconds
+            count = max(minimum, self.rng.between(*(narrow_stage if self.rng.chance(0.4) else wide_stage)))
+            if count < len(self._pods):
+                yield min(stage_seconds, _IDLE_TIMEOUT)
+                stage_seconds -= _IDLE_TIMEOUT
+                if stage_seconds <= 0:
                     continue
-                yield _IDLE_TIMEOUT
-                stage -= _IDLE_TIMEOUT
-                self._shrink(keep)
-            yield from self._grow(keep, 1)
-            yield from self._work(keep * stage)
-
-    def stop(self) -> None:
+                self._shrink(count)
+            yield from self._grow(count, 1)
+            yield from self._work(count * stage_seconds)
         self._shrink(0)
 
     def _grow(self, count: int, batch: int) -> Process:
-        while len(self._live) < count:
-            for _ in range(min(batch, count - len(self._live))):
-                self._request()
+        while len(self._pods) < count:
+            for _ in range(min(batch, count - len(self._pods))):
+                self._add_executor()
             batch = min(2 * batch, _ALLOCATION_BATCH)
             yield 1
 
     def _shrink(self, count: int) -> None:
-        while len(self._live) > count:
-            pod = self._live.pop()
-            stops_in = self._dice.between(1, 3) if pod.node else 0
-            # The operator learns of a clean exit only if it looks before the pod is gone.
-            state = "COMPLETED" if pod.started and self._dice.chance(0.7) else "UNKNOWN"
-            self._world.delete(pod, stops_in)
-            self._tell_after(stops_in, pod, state)
+        while len(self._pods) > count:
+            pod = self._pods.pop()
+            shutdown_seconds = self.rng.between(1, 3) if pod.node else 0
+            # The operator learns of a clean exit only if it checks before the pod is gone.
+            state = "COMPLETED" if pod.started_at and self.rng.chance(0.7) else "UNKNOWN"
+            self.world.delete_pod(pod, shutdown_seconds)
+            self.world.clock.call_later(shutdown_seconds, partial(self.on_state, pod, state))
 
     def _work(self, executor_seconds: int) -> Process:
         """Only executors that have started do work, so a wait for nodes makes the run longer."""
-        clock = self._world.clock
         while executor_seconds > 0:
-            working = sum(0 < pod.started <= clock.now - 4 for pod in self._live)  # The JVM takes a moment.
-            if working < len(self._live):
+            latest_start = self.world.clock.now - _JVM_START_SECONDS
+            working = sum(0 < pod.started_at <= latest_start for pod in self._pods)
+            if working < len(self._pods):
                 yield 5
                 executor_seconds -= 5 * working
                 continue
-            step = min(-(-executor_seconds // working), self._dice.between(300, 900))
+            step = min(math.ceil(executor_seconds / working), self.rng.between(300, 900))
             yield step
             executor_seconds -= step * working
-            if executor_seconds > 0 and self._dice.chance(step * working / _MEAN_SECONDS_TO_LOSS):
-                yield from self._lose_one()
+            if executor_seconds > 0 and self.rng.chance(step * working / _MEAN_SECONDS_TO_LOSS):
+                yield from self._lose_executor()
 
-    def _lose_one(self) -> Process:
-        pod = self._live.pop(self._dice.between(0, len(self._live) - 1))
-        self._world.finish(pod, 137)
-        self._tell(pod, "FAILED")
-        yield self._dice.between(1, 3)
-        self._world.delete(pod)
-        self._request()
+    def _lose_executor(self) -> Process:
+        pod = self._pods.pop(self.rng.between(0, len(self._pods) - 1))
+        self.world.finish_pod(pod, exit_code=137)
+        self.on_state(pod, "FAILED")
+        yield self.rng.between(1, 3)
+        self.world.delete_pod(pod)
+        self._add_executor()
 
-    def _request(self) -> None:
+    def _add_executor(self) -> None:
         self._last_id += 1
-        labels = self._labels | {"spark-exec-id": str(self._last_id)}
-        pod = self._world.create(self._template, f"{self._prefix}-exec-{self._last_id}", labels, self._owners)
-        self._live.append(pod)
-        self._tell(pod, "PENDING")
-        pod.when_running(lambda: self._tell(pod, "RUNNING"))
+        labels = self.labels | {"spark-role": "executor", "spark-exec-resourceprofile-id": "0"}
+        labels["spark-exec-id"] = str(self._last_id)
+        name = f"{self._name_prefix}-exec-{self._last_id}"
+        pod = self.world.create_pod(self.template, name, labels, self.owners)
+        self._pods.append(pod)
+        self.on_state(pod, "PENDING")
+        pod.when_running(partial(self.on_state, pod, "RUNNING"))
 
-    def _tell(self, pod: Pod, state: str) -> None:
-        self._observe(int(pod.labels["spark-exec-id"]), pod.name, state)
 
-    def _tell_after(self, seconds: int, pod: Pod, state: str) -> None:
-        self._world.clock.after(seconds, lambda: self._tell(pod, state))
+def build_driver_template(job: SparkJob) -> PodTemplate:
+    footprint = Footprint(job.namespace, job.name, 1000, _pod_mib(job.driver_memory, python=job.python))
+    return _build_template(job, "driver", footprint, "batch", utilization=0.3)
+
+
+def build_executor_template(job: SparkJob, utilization: float = 0.75) -> PodTemplate:
+    millicores, mib = job.request_millicores or job.cores * 1000, _pod_mib(job.memory, python=job.python)
+    footprint = Footprint(job.namespace, job.name, millicores, mib, job.gpus)
+    return _build_template(job, "executor", footprint, executor_pool(job), utilization)
+
+
+def executor_pool(job: SparkJob) -> str:
+    return "gpu" if job.gpus else "spark"
+
+
+def _build_template(job: SparkJob, role: str, size: Footprint, pool: str, utilization: float) -> PodTemplate:
+    containers = [build_container(size, f"spark-kubernetes-{role}", SPARK_IMAGE)]
+    scheduler = "yunikorn" if job.queue else "default-scheduler"
+    return PodTemplate(size, pool, containers, "Never", scheduler, utilization)
+
+
+def _pod_mib(heap: str, *, python: bool) -> int:
+    """Return a heap such as `512m` or `8g` plus its overhead, which Spark truncates from a double."""
+    mib = int(heap[:-1]) * {"m": 1, "g": 1024}[heap[-1]]
+    return mib + max(int((0.4 if python else 0.1) * mib), _MIN_OVERHEAD_MIB)

@@ -1,261 +1,267 @@
-"""The control plane and the kubelets: what is listed, what runs where, and the record of it.
-
-The scheduler and the autoscaler, for one pool. Every pod but a DaemonSet's selects one pool.
-"""
+"""The cluster's machinery: the API server and kubelets (`World`), the scheduler and autoscaler (`NodePool`)."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
 from report.simulator.clock import DAY, MINUTE, Clock, Process
-from report.simulator.nodes import Node, Room, allocatable, empty_room
-from report.simulator.objects import Listed, ListedNamespace, Manifest, Quota, condition, owner
-from report.simulator.pods import Pod, Template, container, placement
+from report.simulator.nodes import (
+    POOL_LABEL,
+    FreeCapacity,
+    Node,
+    allocatable,
+    build_pool_taint,
+    empty_capacity,
+)
+from report.simulator.objects import (
+    JsonObject,
+    Namespace,
+    ResourceQuota,
+    SimulatedObject,
+    build_condition,
+    build_owner,
+    drop_empty,
+)
+from report.simulator.pods import Pod, PodTemplate, build_container
 from report.simulator.rng import Rng
-from report.simulator.scenario import DaemonSet, Namespace, Pool, Scenario
-from report.simulator.true_hours import Holding, Ledger
+from report.simulator.scenario import DaemonSet, NodeGroup, Scenario, TeamNamespace
+from report.simulator.true_hours import Footprint, HoursRecorder
 
-_EVERYWHERE: Manifest = {"tolerations": [{"operator": "Exists"}]}
-
-
-class Daemon(NamedTuple):
-    template: Template
-    labels: dict[str, str]
-    owner: Manifest
+_ANY_NODE: JsonObject = {"tolerations": [{"operator": "Exists"}]}
+_AUTOSCALER_SCAN_SECONDS = 10
+_SCALE_DOWN_IDLE_SECONDS = 10 * MINUTE
 
 
 class World:
+    """The objects that exist now, the operations that change them, and the record of true hours."""
+
     def __init__(self, scenario: Scenario, seed: int, now: int) -> None:
-        self.scenario = scenario
-        self.seed = seed
-        self.clock = Clock(now)
-        self.dice = Rng(seed, "cluster")
-        self.listed: dict[str, Listed] = {}
-        self.pod_ledger, self.node_ledger = Ledger(), Ledger()
-        self._quotas: dict[str | None, Quota] = {}
-        self._daemon_pods: dict[str, list[Pod]] = {}
-        self._nodes_made = 0
-        self._placements = {pool.name: placement(pool.name, tainted=pool.tainted) for pool in scenario.pools}
+        self.scenario, self._seed = scenario, seed
+        self.clock, self.rng = Clock(now), Rng(seed, "cluster")
+        self.objects: dict[str, SimulatedObject] = {}  # By UID.
+        self.pod_hours, self.node_hours = HoursRecorder(), HoursRecorder()
+        self._quotas: dict[str | None, ResourceQuota] = {}
+        self._daemon_pods: dict[Node, list[Pod]] = {}
+        self._nodes_added = 0
         for namespace in scenario.namespaces:
             self.add_namespace(namespace)
-        self.daemons = [self._daemon(spec) for spec in scenario.daemon_sets]
-        self.pools = {pool.name: NodePool(self, pool) for pool in scenario.pools}
+        self._daemon_sets = [self._build_daemon_set(spec) for spec in scenario.daemon_sets]
+        self.pools = {group.name: NodePool(self, group) for group in scenario.pools}
 
-    def dice_for(self, namespace: str, name: str) -> Rng:
-        return Rng(self.seed, f"{namespace}/{name}")
+    def workload_rng(self, namespace: str, name: str) -> Rng:
+        return Rng(self._seed, f"{namespace}/{name}")
 
-    def add(self, listed: Listed) -> None:
-        self.listed[listed.uid] = listed
+    def add(self, api_object: SimulatedObject) -> None:
+        self.objects[api_object.uid] = api_object
 
-    def remove(self, listed: Listed) -> None:
-        self.listed.pop(listed.uid, None)
+    def remove(self, api_object: SimulatedObject) -> None:
+        self.objects.pop(api_object.uid, None)
 
-    def add_namespace(self, spec: Namespace) -> None:
-        dice, created = self.dice_for(spec.name, ""), self.clock.now - 200 * DAY
-        self.add(ListedNamespace(spec.name, dice.uid(), created, spec.team))
+    def add_namespace(self, spec: TeamNamespace) -> None:
+        rng, created_at = self.workload_rng(spec.name, ""), self.clock.now - 200 * DAY
+        namespace = Namespace(None, spec.name, rng.uid(), created_at)
+        namespace.labels = {"kubernetes.io/metadata.name": spec.name} | drop_empty(team=spec.team)
+        self.add(namespace)
         if spec.quota:
-            self._quotas[spec.name] = Quota(spec.name, dice.uid(), created, spec.quota)
+            self._quotas[spec.name] = ResourceQuota(spec.name, rng.uid(), created_at, *spec.quota)
             self.add(self._quotas[spec.name])
 
-    def add_node(self, pool: Pool) -> Node:
-        self._nodes_made += 1
-        # A stride scatters the addresses without repeating one.
-        node = Node(pool, self._nodes_made * 7919 % 250**3, self.dice.uid(), self.clock.now)
+    def add_node(self, group: NodeGroup) -> Node:
+        """Register a node, which is not ready yet, and bind a pod of each DaemonSet to it."""
+        self._nodes_added += 1
+        # A prime stride scatters the addresses without repeating one.
+        node = Node(group, self._nodes_added * 7919 % 250**3, self.rng.uid(), self.clock.now)
         self.add(node)
-        self.node_ledger.open(node.uid, allocatable(pool), self.clock.now)
-        self._daemon_pods[node.uid] = []
-        for template, labels, reference in self.daemons:
-            pod = self.create(template, f"{reference['name']}-{self.dice.suffix()}", labels, [reference])
-            self.bind(pod, node)
-            self._daemon_pods[node.uid].append(pod)
+        self.node_hours.start(node.uid, allocatable(group), self.clock.now)
+        self._daemon_pods[node] = []
+        for template, labels, owner in self._daemon_sets:
+            pod = self.create_pod(template, f"{owner['name']}-{self.rng.name_suffix()}", labels, [owner])
+            self.bind_pod(pod, node)
+            self._daemon_pods[node].append(pod)
         return node
 
     def remove_node(self, node: Node) -> None:
         self.remove(node)
-        self.node_ledger.close(node.uid, self.clock.now)
-        for pod in self._daemon_pods.pop(node.uid):
-            self.delete(pod)
+        self.node_hours.end(node.uid, self.clock.now)
+        for pod in self._daemon_pods.pop(node):
+            self.delete_pod(pod)
 
-    def placement(self, pool: str | None) -> Manifest:
-        return self._placements[pool] if pool else _EVERYWHERE
-
-    def create(self, template: Template, name: str, labels: dict[str, str], owners: list[Manifest]) -> Pod:
-        pod = Pod(template, name, self.dice.uid(), self.clock.now, self.placement(template.pool))
+    def create_pod(
+        self, template: PodTemplate, name: str, labels: dict[str, str], owners: list[JsonObject]
+    ) -> Pod:
+        """Add a pod and, unless it is a DaemonSet's, pass it to the scheduler."""
+        pool = self.pools[template.pool] if template.pool else None
+        pod = Pod(template, name, self.rng.uid(), self.clock.now, pool.placement if pool else _ANY_NODE)
         pod.labels, pod.owners = labels, owners
         self.add(pod)
-        if pod.namespace in self._quotas:
-            self._quotas[pod.namespace].charge(pod.holding, 1)
-        if template.pool:
-            pool = self.pools[template.pool]
-            latency = self.dice.skewed(0, 1) + (template.scheduler == "yunikorn")
-            self.clock.after(latency, lambda: pool.schedule(pod))
+        if quota := self._quotas.get(pod.namespace):
+            quota.charge(pod.footprint, 1)
+        if pool:
+            latency = self.rng.skewed(0, 1) + (template.scheduler == "yunikorn")
+            self.clock.call_later(latency, lambda: pool.schedule(pod))
         return pod
 
-    def bind(self, pod: Pod, node: Node) -> None:
-        pod.node, pod.bound = node, self.clock.now
-        pod.changed()
-        node.room.take(pod.holding)
-        node.work += pod.template.pool is not None
-        self.pod_ledger.open(pod.uid, pod.holding, pod.bound)
+    def bind_pod(self, pod: Pod, node: Node) -> None:
+        """Put the pod on the node, where it starts once its image is pulled."""
+        pod.node, pod.bound_at = node, self.clock.now
+        pod.mark_changed()
+        node.free.take(pod.footprint)
+        node.workload_pods += pod.template.pool is not None
+        self.pod_hours.start(pod.uid, pod.footprint, pod.bound_at)
         image = pod.template.containers[-1]["image"]
-        delay = self.dice.between(1, 4) if image in node.images else self.dice.between(8, 40)
-        self.clock.after(delay, lambda: self._start(pod, node, image))
 
-    def finish(self, pod: Pod, exit_code: int = 0) -> None:
-        """The main container exits. With a sidecar beside it, the pod runs on and holds all it asked for."""
-        pod.exited, pod.exit_code = self.clock.now, exit_code
-        pod.changed()
+        def start() -> None:
+            node.pulled_images.add(image)
+            pod.start(self.clock.now)
+
+        delay = self.rng.between(1, 4) if image in node.pulled_images else self.rng.between(8, 40)
+        self.clock.call_later(delay, start)
+
+    def finish_pod(self, pod: Pod, exit_code: int) -> None:
+        """End the main container. A pod with a sidecar keeps running, and holds all that it requested."""
+        pod.exited_at, pod.exit_code = self.clock.now, exit_code
+        pod.mark_changed()
         if len(pod.template.containers) == 1:
-            self._release(pod)
+            self._release_pod(pod)
 
-    def delete(self, pod: Pod, stops_in: int = 0) -> None:
-        """A pod on a lost node stays Terminating, since no kubelet confirms its end."""
-        lost = pod.node is not None and pod.node.ready == "Unknown"
-        if pod.node and not pod.released and (stops_in or lost):
-            pod.deleted = self.clock.now
-            pod.changed()
-            if not lost:
-                self.clock.after(stops_in, lambda: self.delete(pod))
+    def delete_pod(self, pod: Pod, shutdown_seconds: int = 0) -> None:
+        """Delete the pod. On a lost node it stays Terminating, because no kubelet confirms its end."""
+        is_lost = pod.node is not None and pod.node.ready == "Unknown"
+        if pod.node and not pod.released and (shutdown_seconds or is_lost):
+            pod.deleted_at = self.clock.now
+            pod.mark_changed()
+            if not is_lost:
+                self.clock.call_later(shutdown_seconds, lambda: self.delete_pod(pod))
         else:
-            self._release(pod)
+            self._release_pod(pod)
             self.remove(pod)
 
-    def _start(self, pod: Pod, node: Node, image: str) -> None:
-        node.images.add(image)
-        pod.start(self.clock.now)
-
-    def _release(self, pod: Pod) -> None:
+    def _release_pod(self, pod: Pod) -> None:
         if pod.released:
             return
         pod.released, pod.on_evicted = True, None
-        if pod.namespace in self._quotas:
-            self._quotas[pod.namespace].charge(pod.holding, -1)
+        if quota := self._quotas.get(pod.namespace):
+            quota.charge(pod.footprint, -1)
         if pod.node:
-            pod.node.room.take(pod.holding, -1)
-            pod.node.work -= pod.template.pool is not None
-            self.pod_ledger.close(pod.uid, self.clock.now)
+            pod.node.free.take(pod.footprint, -1)
+            pod.node.workload_pods -= pod.template.pool is not None
+            self.pod_hours.end(pod.uid, self.clock.now)
         if pod.template.pool:
             self.pools[pod.template.pool].release(pod)
 
-    def _daemon(self, spec: DaemonSet) -> Daemon:
-        holding = Holding(spec.namespace, spec.name, spec.millis, spec.mib, 0)
-        template = Template(holding, None, [container(spec.name, spec.name, spec.millis, spec.mib)], busy=0.3)
+    def _build_daemon_set(self, spec: DaemonSet) -> tuple[PodTemplate, dict[str, str], JsonObject]:
+        """Return the template, labels and owner reference of a DaemonSet's pods."""
+        footprint = Footprint(*spec)
         labels = {
             "app.kubernetes.io/name": spec.name,
-            "controller-revision-hash": self.dice.suffix(10),
+            "controller-revision-hash": self.rng.name_suffix(10),
             "pod-template-generation": "1",
         }
-        return Daemon(template, labels, owner("apps/v1", "DaemonSet", spec.name, self.dice.uid()))
-
-
-_SCAN_SECONDS = 10
-_UNNEEDED_SECONDS = 10 * MINUTE
+        template = PodTemplate(footprint, None, [build_container(footprint)], utilization=0.3)
+        return template, labels, build_owner("apps/v1", "DaemonSet", spec.name, self.rng.uid())
 
 
 class NodePool:
-    def __init__(self, world: "World", spec: Pool) -> None:
-        self.spec = spec
-        self.nodes: list[Node] = []
-        self._world = world
-        self._autoscaled = spec.max_nodes > spec.nodes
+    """The scheduler and the autoscaler of one pool. Every pod but a DaemonSet's selects exactly one pool."""
+
+    def __init__(self, world: World, group: NodeGroup) -> None:
+        self._world, self._clock, self._group = world, world.clock, group
+        tolerations = [build_pool_taint(group) | {"operator": "Equal"}] if group.tainted else []
+        self.placement = {"nodeSelector": {POOL_LABEL: group.name}} | drop_empty(tolerations=tolerations)
+        self._is_autoscaled = group.max_nodes > group.nodes
         self._pending: dict[str, Pod] = {}
-        self._booting = 0
-        self._scan_due = False
-        self._turn = 0
-        self._fresh_room = empty_room(spec)
-        for daemon in world.daemons:
-            self._fresh_room.take(daemon.template.holding)
-        for _ in range(spec.nodes):
-            self._register().set_ready("True", world.clock.now)
+        self._booting_nodes = self._first_candidate = 0
+        self._is_scan_due = False
+        self._new_node_capacity = empty_capacity(group)
+        for daemon_set in world.scenario.daemon_sets:
+            self._new_node_capacity.take(Footprint(*daemon_set))
+        self.nodes = [world.add_node(group) for _ in range(group.nodes)]
+        for node in self.nodes:
+            node.set_ready("True", world.clock.now)
 
     def schedule(self, pod: Pod) -> None:
+        """Bind the pod, or leave it pending and wake the autoscaler."""
         if pod.released:
             return
-        node = self._find_node(pod)
-        if node:
-            self._world.bind(pod, node)
+        if node := self._find_node(pod):
+            self._world.bind_pod(pod, node)
             return
         self._pending[pod.uid] = pod
-        self.explain(pod)
-        if self._autoscaled and not self._scan_due:
-            self._scan_due = True
-            self._world.clock.after(self._world.dice.between(1, _SCAN_SECONDS), self._scale_up)
+        self.mark_unschedulable(pod)
+        if self._is_autoscaled and not self._is_scan_due:
+            self._is_scan_due = True
+            self._clock.call_later(self._world.rng.between(1, _AUTOSCALER_SCAN_SECONDS), self._scale_up)
 
     def release(self, pod: Pod) -> None:
+        """Forget a pod that has ended, and offer the capacity that it held to the pending pods."""
         if pod.node:
-            self._offer(pod.node)
+            self._fill_node(pod.node)
         else:
             self._pending.pop(pod.uid, None)
 
-    def explain(self, pod: Pod) -> None:
-        """Give a pending pod the scheduler's count of reasons."""
-        reasons: Counter[str] = Counter()
+    def mark_unschedulable(self, pod: Pod) -> None:
+        """Give a pending pod the scheduler's message, which counts the nodes that fail for each reason."""
         nodes = [node for pool in self._world.pools.values() for node in pool.nodes]
-        for node in nodes:
-            reasons.update(self._objections(pod, node))
+        reasons = Counter(reason for node in nodes for reason in self._rejection_reasons(pod, node))
         counts = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items()))
         message = f"0/{len(nodes)} nodes are available: {counts}."
-        pod.refusal = condition("PodScheduled", "False", pod.created, "Unschedulable", message)
-        pod.changed()
+        pod.unschedulable_condition = build_condition(
+            "PodScheduled", "False", pod.created_at, "Unschedulable", message
+        )
+        pod.mark_changed()
 
-    def _objections(self, pod: Pod, node: Node) -> Iterable[str]:
-        foreign = node.pool is not self.spec
+    def _rejection_reasons(self, pod: Pod, node: Node) -> list[str]:
+        in_other_pool = node.group is not self._group
         if node.cordoned:
             return ["node(s) were unschedulable"]
-        if node.ready != "True" or (foreign and node.pool.tainted):
+        if node.ready != "True" or (in_other_pool and node.group.tainted):
             return ["node(s) had untolerated taint(s)"]
-        if foreign:
+        if in_other_pool:
             return ["node(s) didn't match Pod's node affinity/selector"]
-        return node.room.shortfalls(pod.holding)
+        return node.free.shortfalls(pod.footprint)
 
     def _find_node(self, pod: Pod) -> Node | None:
-        """A fixed pool spreads its pods; an autoscaled one fills its oldest nodes, so new ones can empty."""
+        """A fixed pool spreads its pods. An autoscaled one fills its oldest nodes, so new ones can empty."""
         nodes = self.nodes
-        if nodes and not self._autoscaled:
-            self._turn = (self._turn + 1) % len(nodes)
-            nodes = nodes[self._turn :] + nodes[: self._turn]
-        return next((node for node in nodes if node.schedulable and node.room.fits(pod.holding)), None)
+        if nodes and not self._is_autoscaled:
+            self._first_candidate = (self._first_candidate + 1) % len(nodes)
+            nodes = nodes[self._first_candidate :] + nodes[: self._first_candidate]
+        return next((node for node in nodes if node.schedulable and node.free.fits(pod.footprint)), None)
 
-    def _offer(self, node: Node) -> None:
+    def _fill_node(self, node: Node) -> None:
         for pod in list(self._pending.values()):
-            if node.schedulable and node.room.fits(pod.holding):
+            if node.schedulable and node.free.fits(pod.footprint):
                 del self._pending[pod.uid]
-                self._world.bind(pod, node)
-        if self._autoscaled and node.work == 0:
-            node.idle_since = self._world.clock.now
-            self._world.clock.after(_UNNEEDED_SECONDS, lambda: self._scale_down(node))
+                self._world.bind_pod(pod, node)
+        if self._is_autoscaled and node.workload_pods == 0:
+            node.idle_since = self._clock.now
+            self._clock.call_later(_SCALE_DOWN_IDLE_SECONDS, lambda: self._scale_down(node))
 
     def _scale_up(self) -> None:
-        self._scan_due = False
-        rooms: list[Room] = []
+        """Pack the pending pods onto imagined nodes, and boot as many as that takes."""
+        self._is_scan_due = False
+        planned: list[FreeCapacity] = []
         for pod in self._pending.values():
-            if self._fresh_room.fits(pod.holding):
-                room = next((room for room in rooms if room.fits(pod.holding)), None)
-                if room is None:
-                    rooms.append(room := replace(self._fresh_room))
-                room.take(pod.holding)
-        ready = sum(node.ready != "False" for node in self.nodes)
-        for _ in range(min(len(rooms), self.spec.max_nodes - ready) - self._booting):
-            self._booting += 1
-            self._world.clock.spawn(self._boot())
+            if self._new_node_capacity.fits(pod.footprint):
+                if not any(free.fits(pod.footprint) for free in planned):
+                    planned.append(replace(self._new_node_capacity))
+                next(free for free in planned if free.fits(pod.footprint)).take(pod.footprint)
+        booted = sum(node.ready != "False" for node in self.nodes)
+        for _ in range(min(len(planned), self._group.max_nodes - booted) - self._booting_nodes):
+            self._booting_nodes += 1
+            self._clock.spawn(self._boot_node())
 
-    def _boot(self) -> Process:
-        yield self._world.dice.between(30, 55)
-        node = self._register()
-        yield self._world.dice.between(12, 30)
-        node.set_ready("True", self._world.clock.now)
-        self._booting -= 1
-        self._offer(node)
+    def _boot_node(self) -> Process:
+        yield self._world.rng.between(30, 55)
+        node = self._world.add_node(self._group)
+        self.nodes.append(node)
+        yield self._world.rng.between(12, 30)
+        node.set_ready("True", self._clock.now)
+        self._booting_nodes -= 1
+        self._fill_node(node)
         self._scale_up()
 
-    def _register(self) -> Node:
-        node = self._world.add_node(self.spec)
-        self.nodes.append(node)
-        return node
-
     def _scale_down(self, node: Node) -> None:
-        unneeded = node.work == 0 and self._world.clock.now - node.idle_since >= _UNNEEDED_SECONDS
-        if unneeded and node.schedulable and len(self.nodes) > self.spec.nodes and node in self.nodes:
+        is_idle = node.workload_pods == 0 and self._clock.now - node.idle_since >= _SCALE_DOWN_IDLE_SECONDS
+        if is_idle and node.schedulable and len(self.nodes) > self._group.nodes and node in self.nodes:
             self.nodes.remove(node)
             self._world.remove_node(node)

@@ -1,4 +1,4 @@
-"""Reading the simulator's output as any client would."""
+"""Helpers that read the simulator's manifests as any client would, with none of its code."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -13,7 +13,7 @@ def simulate(scenario, *, hours, seed=1, start=START):
 
 
 def watch(simulation, *, seconds):
-    """The objects at each step, from the start up to but not including the end."""
+    """Yield the time and the objects at each step, from the start up to but not including the end."""
     moment = simulation.start
     while moment < simulation.end:
         yield moment, simulation.objects_at(moment)
@@ -21,6 +21,7 @@ def watch(simulation, *, seconds):
 
 
 def last_versions(simulation, *, seconds):
+    """Return each object that was ever listed, as it was last seen."""
     return list(
         {uid(item): item for _, items in watch(simulation, seconds=seconds) for item in items}.values()
     )
@@ -51,11 +52,11 @@ def held(objects):
 
 
 def amounts(resources):
-    """Millicores, MiB and GPUs."""
+    """Return millicores, MiB and GPUs."""
     cpu, memory = resources.get("cpu", "0"), resources.get("memory", "0")
-    millis = int(cpu[:-1]) if cpu.endswith("m") else int(cpu) * 1000
+    millicores = int(cpu[:-1]) if cpu.endswith("m") else int(cpu) * 1000
     mib = 0 if memory == "0" else int(memory[:-2]) * _MIB[memory[-2:]]
-    return millis, mib, int(resources.get("nvidia.com/gpu", 0))
+    return millicores, mib, int(resources.get("nvidia.com/gpu", 0))
 
 
 def total(sizes):

@@ -24,11 +24,11 @@ from tests.simulator.manifests import (
 JOB = SparkJob("ingest", "etl", "apply", HOUR, 0, (300, 300), 3, failure_rate=0)
 
 
-def only(**changes):
+def one_job(**changes):
     return replace(PLATFORM, services=(), cron_jobs=(), notebooks=(), spark_jobs=(replace(JOB, **changes),))
 
 
-def in_role(objects, role):
+def pods_in_role(objects, role):
     return [pod for pod in of_kind(objects, "Pod") if label(pod, "spark-role") == role]
 
 
@@ -44,27 +44,27 @@ def in_role(objects, role):
     ],
 )
 def test_pods_are_the_size_that_spark_makes_of_the_spec(heap, python, mib):
-    scenario = only(memory=heap, driver_memory=heap, python=python, cores=4, request_millis=3500)
+    scenario = one_job(memory=heap, driver_memory=heap, python=python, cores=4, request_millis=3500)
     objects = simulate(scenario, hours=1).objects_at(START + timedelta(minutes=5))
     (spec,) = [item["spec"] for item in of_kind(objects, "SparkApplication")]
     assert (spec["driver"]["memory"], spec["executor"]["memory"]) == (heap, heap)
     assert (spec["executor"]["coreRequest"], spec["executor"]["instances"]) == ("3500m", 3)
     assert spec["mainApplicationFile"].endswith(".py") == python
-    assert [requests(pod) for pod in in_role(objects, "driver")] == [(1000, mib, 0)]
-    assert [requests(pod) for pod in in_role(objects, "executor")] == [(3500, mib, 0)] * 3
+    assert [requests(pod) for pod in pods_in_role(objects, "driver")] == [(1000, mib, 0)]
+    assert [requests(pod) for pod in pods_in_role(objects, "executor")] == [(3500, mib, 0)] * 3
 
 
 def test_run_goes_through_the_operators_states_and_leaves_only_its_driver():
-    simulation = simulate(only(launcher="schedule", every=DAY, offset=60), hours=0.25)
+    simulation = simulate(one_job(launcher="schedule", every=DAY, offset=60), hours=0.25)
     states, executors = [], {}
     for _, objects in watch(simulation, seconds=1):
         states += [state(item) for item in of_kind(objects, "SparkApplication")]
-        executors |= {pod["metadata"]["name"]: pod for pod in in_role(objects, "executor")}
+        executors |= {pod["metadata"]["name"]: pod for pod in pods_in_role(objects, "executor")}
     assert list(dict.fromkeys(states)) == ["", "SUBMITTED", "RUNNING", "SUCCEEDING", "COMPLETED"]
 
-    (application,), (driver,) = of_kind(objects, "SparkApplication"), in_role(objects, "driver")
+    (application,), (driver,) = of_kind(objects, "SparkApplication"), pods_in_role(objects, "driver")
     status = application["status"]
-    assert not in_role(objects, "executor")
+    assert not pods_in_role(objects, "executor")
     assert status["executorState"].keys() == executors.keys()
     assert set(status["executorState"].values()) <= {"COMPLETED", "FAILED"}
     for pod in (driver, *executors.values()):
@@ -79,10 +79,10 @@ def test_run_goes_through_the_operators_states_and_leaves_only_its_driver():
 
 
 def test_failed_run_is_rerun_under_the_same_name():
-    simulation = simulate(only(failure_rate=1, retries=2, offset=60), hours=0.9)
+    simulation = simulate(one_job(failure_rate=1, retries=2, offset=60), hours=0.9)
     objects = last_versions(simulation, seconds=10)
     application = of_kind(objects, "SparkApplication")[-1]
-    drivers = [pod for pod in in_role(objects, "driver") if uid(application) in str(pod["metadata"])]
+    drivers = [pod for pod in pods_in_role(objects, "driver") if uid(application) in str(pod["metadata"])]
     assert (state(application), application["status"]["executionAttempts"]) == ("FAILED", 3)
     assert [pod["metadata"]["name"] for pod in drivers] == ["etl-driver"] * 3
     assert len({label(pod, "spark-app-selector") for pod in drivers}) == 3
@@ -90,17 +90,17 @@ def test_failed_run_is_rerun_under_the_same_name():
 
 
 def test_lost_executor_is_replaced_under_a_new_id():
-    objects = simulate(only(executors=10, seconds=(9 * DAY, 9 * DAY)), hours=1).objects_at(START)
+    objects = simulate(one_job(executors=10, seconds=(9 * DAY, 9 * DAY)), hours=1).objects_at(START)
     (application,) = of_kind(objects, "SparkApplication")
     states = list(application["status"]["executorState"].values())
-    assert states.count("RUNNING") == len(in_role(objects, "executor")) == 10
+    assert states.count("RUNNING") == len(pods_in_role(objects, "executor")) == 10
     assert states.count("FAILED") == len(states) - 10 > 0
 
 
 def test_dynamic_executors_come_and_go_within_their_bounds():
-    simulation = simulate(only(executors=16, min_executors=2, seconds=(9 * DAY, 9 * DAY)), hours=4)
+    simulation = simulate(one_job(executors=16, min_executors=2, seconds=(9 * DAY, 9 * DAY)), hours=4)
     counts = [
-        sum("deletionTimestamp" not in pod["metadata"] for pod in in_role(objects, "executor"))
+        sum("deletionTimestamp" not in pod["metadata"] for pod in pods_in_role(objects, "executor"))
         for _, objects in watch(simulation, seconds=60)
     ]
     assert 2 <= min(counts) <= 4
@@ -109,7 +109,7 @@ def test_dynamic_executors_come_and_go_within_their_bounds():
 
 def test_platform_has_each_kind_of_spark_work():
     objects = last_versions(simulate(PLATFORM, hours=18), seconds=600)
-    executors, lengths = in_role(objects, "executor"), defaultdict(list)
+    executors, lengths = pods_in_role(objects, "executor"), defaultdict(list)
     for item in of_kind(objects, "SparkApplication"):
         if state(item) == "COMPLETED":
             began, ended = (item["status"][key] for key in ("lastSubmissionAttemptTime", "terminationTime"))
@@ -133,7 +133,7 @@ def test_schedule_names_the_time_of_its_next_run():
         assert datetime.fromisoformat(item["status"]["nextRun"]) == expected
 
 
-def test_deleting_runs_changes_the_traces_but_not_the_work():
+def test_deleting_runs_changes_the_listed_objects_but_not_the_true_hours():
     keeps, deletes = simulate(PLATFORM, hours=3), simulate(AIRFLOW_DELETES, hours=3)
     kept, left = keeps.objects_at(keeps.end), deletes.objects_at(keeps.end)
     assert keeps.true_workload_hours(START, keeps.end) == deletes.true_workload_hours(START, keeps.end)
@@ -141,7 +141,7 @@ def test_deleting_runs_changes_the_traces_but_not_the_work():
 
     def finished_tasks(objects):
         applications = [item for item in of_kind(objects, "SparkApplication") if state(item) == "COMPLETED"]
-        drivers = [pod for pod in in_role(objects, "driver") if pod["status"]["phase"] == "Succeeded"]
+        drivers = [pod for pod in pods_in_role(objects, "driver") if pod["status"]["phase"] == "Succeeded"]
         return sum(bool(label(item, "dag_id")) for item in applications + drivers)
 
     assert finished_tasks(kept) > 30

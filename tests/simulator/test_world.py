@@ -56,7 +56,7 @@ def test_pods_never_overfill_their_node_or_leave_their_pool(scenario):
     assert waiting > 0
 
 
-def test_platform_is_some_thirty_nodes_and_bursty(day):
+def test_platform_has_about_thirty_nodes_and_is_bursty(day):
     nodes, pods = [len(of_kind(objects, "Node")) for objects in day], [len(held(objects)) for objects in day]
     assert 27 <= mean(nodes) <= 38
     assert 200 <= mean(pods) <= 300
@@ -72,7 +72,7 @@ def test_every_node_has_one_pod_of_each_daemon_set(day):
         assert daemons == dict.fromkeys(by_name(objects, "Node"), 3)
 
 
-def test_quota_counts_unfinished_pods_and_is_never_passed(day):
+def test_quota_counts_unfinished_pods_and_is_never_exceeded(day):
     for objects in day[::4]:
         for quota in of_kind(objects, "ResourceQuota"):
             used, hard = (
@@ -102,11 +102,11 @@ def test_objects_are_valid_and_the_product_decodes_them(day, versions):
         assert {namespace for _, namespace, _ in names} - {None} <= by_name(objects, "Namespace").keys()
 
 
-def test_finished_pods_tell_their_true_hours():
+def test_finished_pods_timestamps_agree_with_the_true_hours():
     simulation = simulate(PLATFORM, hours=3)
     seconds = 0
-    for found in of_kind(simulation.objects_at(simulation.end), "Pod"):
-        pod = msgspec.convert(found, api.Pod)
+    for manifest in of_kind(simulation.objects_at(simulation.end), "Pod"):
+        pod = msgspec.convert(manifest, api.Pod)
         if pod.metadata.name.startswith("refresh-index"):
             bound = max(simulation.start, pod.status.condition("PodScheduled").last_transition_time)
             ended = pod.status.container_statuses[0].state.terminated
@@ -124,20 +124,20 @@ def test_services_roll_out_and_follow_the_day(day, versions):
     assert len(web(day[len(day) // 2])) > 13
 
 
-def test_one_namespace_is_unowned(day):
+def test_one_namespace_has_no_team(day):
     namespaces = by_name(day[0], "Namespace")
     assert [name for name, item in namespaces.items() if not label(item, "team")] == ["legacy-reports"]
 
 
 @pytest.mark.parametrize("hours", [1, 96])
 @pytest.mark.parametrize(("scenario", "count"), [(DEMO, 1), (PLATFORM, 0)], ids=["demo", "platform"])
-def test_blemishes_are_all_there_at_the_end_if_asked_for(scenario, count, hours):
+def test_injected_faults_are_all_present_at_the_end_only_if_the_scenario_has_them(scenario, count, hours):
     simulation = simulate(scenario, hours=hours)
     objects = simulation.objects_at(simulation.end)
     nodes, applications = of_kind(objects, "Node"), of_kind(objects, "SparkApplication")
     running = {pod["metadata"]["name"] for pod in held(objects)}
     completed = [item for item in applications if state(item) == "COMPLETED"]
-    found = {
+    faults = {
         "lost": [node for node in nodes if node["status"]["conditions"][-1]["status"] == "Unknown"],
         "cordoned": [node for node in nodes if node["spec"].get("unschedulable")],
         "too big": [pod for pod in unfinished(objects) if requests(pod)[1] > 64 * 1024],
@@ -151,10 +151,10 @@ def test_blemishes_are_all_there_at_the_end_if_asked_for(scenario, count, hours)
             == ("3800m", "4")
         ],
     }
-    assert {name: len(items) for name, items in found.items()} == dict.fromkeys(found, count)
-    for pod in found["too big"]:
+    assert {name: len(items) for name, items in faults.items()} == dict.fromkeys(faults, count)
+    for pod in faults["too big"]:
         assert "Insufficient memory" in pod["status"]["conditions"][0]["message"]
-    for node in found["lost"]:
+    for node in faults["lost"]:
         stranded = [pod for pod in held(objects) if pod["spec"]["nodeName"] == node["metadata"]["name"]]
         assert sum("deletionTimestamp" not in pod["metadata"] for pod in stranded) == 3 < len(stranded)
 

@@ -10,11 +10,11 @@ from tests.simulator.manifests import of_kind, simulate, uid, unfinished, watch
     ("nodes", "workloads", "pods", "new_pods", "hours"),
     [(50, 300, 1500, 2000, 24), (500, 3000, 15000, 20000, 4.5)],
 )
-def test_sized_meets_its_figures(nodes, workloads, pods, new_pods, hours):
+def test_sized_scenario_has_the_requested_size_and_churn(nodes, workloads, pods, new_pods, hours):
     scenario = sized(nodes=nodes, workloads=workloads, pods=pods, new_pods_per_day=new_pods)
     simulation = simulate(scenario, hours=hours)
     node_counts, pod_counts, seen, first = [], [], set(), None
-    # Executors, which alone vanish, live longer than this step.
+    # Only executors vanish when they end, and they live longer than this step.
     for _, objects in watch(simulation, seconds=240):
         node_counts.append(len(of_kind(objects, "Node")))
         pod_counts.append(len(unfinished(objects)))
@@ -32,6 +32,6 @@ def test_sized_meets_its_figures(nodes, workloads, pods, new_pods, hours):
     [(3, 300, 1500, 2000), (50, 300, 200, 2000), (50, 300, 1500, 0), (50, 10, 1500, 2000)],
     ids=["too few nodes", "too few pods", "no churn", "too few workloads"],
 )
-def test_impossible_size_is_refused(nodes, workloads, pods, new_pods):
+def test_impossible_size_is_rejected(nodes, workloads, pods, new_pods):
     with pytest.raises(ValueError, match="workloads"):
         sized(nodes=nodes, workloads=workloads, pods=pods, new_pods_per_day=new_pods)

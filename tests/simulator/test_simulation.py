@@ -21,7 +21,7 @@ HOUR = timedelta(hours=1)
 FIVE_MINUTES = timedelta(minutes=5)
 DIGEST = """
 import hashlib, json
-from report.simulator.cluster import DEMO
+from report.simulator.presets import DEMO
 from tests.simulator.manifests import simulate
 run = simulate(DEMO, hours=2)
 print(hashlib.sha256(json.dumps([run.objects_at(run.end), run.metrics_at(run.end)]).encode()).hexdigest())
@@ -37,9 +37,9 @@ def test_same_seed_gives_the_same_objects_in_another_process():
     assert digest("1") == digest("2")
 
 
-def test_dice_fall_the_same_on_every_python():
-    dice = Rng(1, "cluster")
-    assert (dice.uid(), dice.suffix(), dice.between(0, 10**6)) == (
+def test_random_numbers_are_the_same_on_every_python():
+    rng = Rng(1, "cluster")
+    assert (rng.uid(), rng.suffix(), rng.between(0, 10**6)) == (
         "da175584-c496-4f87-ade6-b7bb07b147a7",
         "hspkp",
         109252,
@@ -47,11 +47,13 @@ def test_dice_fall_the_same_on_every_python():
 
 
 def test_another_seed_gives_other_hours():
-    one, other = (simulate(PLATFORM, hours=1, seed=seed).true_hours(START, START + HOUR) for seed in (1, 2))
-    assert one != other
+    first, second = (
+        simulate(PLATFORM, hours=1, seed=seed).true_hours(START, START + HOUR) for seed in (1, 2)
+    )
+    assert first != second
 
 
-def test_objects_do_not_depend_on_what_was_asked_before():
+def test_objects_do_not_depend_on_earlier_calls():
     watched = simulate(DEMO, hours=3)
     seen = dict(watch(watched, seconds=600))
     watched.true_hours(START, watched.end)
@@ -69,7 +71,7 @@ def test_unchanged_objects_are_reused_and_none_is_edited():
     assert sum(after.get(uid(item)) is item for item in before) > 0.75 * len(before)
 
 
-def test_truth_equals_sampling_every_second():
+def test_true_hours_equal_sampling_every_second():
     simulation = simulate(DEMO, hours=0.5, start=START + 0.9 * HOUR)
     by_namespace, by_pool, samples, manifests = defaultdict(Counter), defaultdict(Counter), Counter(), {}
     for _, objects in watch(simulation, seconds=1):
@@ -104,8 +106,8 @@ def test_hours_add_up_over_periods_and_workloads():
     for period in ((START, middle), (middle, simulation.end)):
         for (namespace, _), hours in simulation.true_workload_hours(*period).items():
             parts[namespace] += hours.cpu_core_hours
-    whole = simulation.true_hours(START, simulation.end)
-    assert parts == pytest.approx({name: hours.cpu_core_hours for name, hours in whole.items()})
+    totals = simulation.true_hours(START, simulation.end)
+    assert parts == pytest.approx({name: hours.cpu_core_hours for name, hours in totals.items()})
     assert simulation.true_hours(middle, middle) == {}
 
 
@@ -129,7 +131,7 @@ def test_schedule_misses_single_slots_and_has_outages(minutes):
 
 
 @pytest.mark.parametrize(
-    ("ask", "message"),
+    ("call", "message"),
     [
         (lambda run: run.objects_at(START - HOUR), "before the simulation's start"),
         (lambda run: run.objects_at(datetime.fromisoformat("2026-03-03T01:00")), "no time zone"),
@@ -138,12 +140,12 @@ def test_schedule_misses_single_slots_and_has_outages(minutes):
         (lambda run: Simulation(PLATFORM, seed=1, start=START, end=START), "must end after it starts"),
     ],
 )
-def test_impossible_question_is_refused(ask, message):
+def test_impossible_request_is_rejected(call, message):
     with pytest.raises(ValueError, match=message):
-        ask(simulate(PLATFORM, hours=1))
+        call(simulate(PLATFORM, hours=1))
 
 
-def test_truth_shares_no_code_with_the_product():
+def test_simulator_shares_no_code_with_the_product():
     imported = set()
     for path in Path(report.simulator.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):

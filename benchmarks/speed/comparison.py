@@ -2,7 +2,7 @@
 
 import csv
 import gzip
-import re
+import json
 import subprocess
 import sys
 import tempfile
@@ -18,8 +18,9 @@ from benchmarks.speed.cluster import PODS_PER_NODE
 from benchmarks.speed.manifests import SPARK_API
 from benchmarks.speed.measuring import census_run, machine, measure, require, typical
 from benchmarks.speed.real_server import filled_server
-from report.cluster.api.client import JSON
-from report.cluster.api.paging import PAGE_SIZE, PageDecoder, likely_token
+from report.cluster.api.client import JSON, PAGE_SIZE
+from report.cluster.api.paging import accept_header
+from report.cluster.api.protobuf import PROTOBUF_PREFIX, split_pod_list
 from report.cluster.inventory import PODS
 
 RIVAL = "kube-resource-report==21.2.1"
@@ -31,7 +32,7 @@ TIMES_FASTER, MAX_MEGABYTES = 8, 200
 PODS_PATH = "/api/v1/pods"
 _LISTS = {
     **{f"/api/v1/{plural}": JSON for plural in ("namespaces", "nodes", "resourcequotas")},
-    PODS_PATH: PageDecoder(PODS).accepted,
+    PODS_PATH: accept_header(PODS),
     f"/apis/{SPARK_API}/sparkapplications": JSON,
 }
 
@@ -94,8 +95,11 @@ def page_through(server, path, accept):
             require(answer.status, 200, f"as the status of {path}")
             body = gzip.decompress(answer.data) if "Content-Encoding" in answer.headers else answer.data
             size += len(body)
-            late = re.search(rb'"continue":"([^"]+)"', body[-1000:])  # Custom resources end with it.
-            if not (token := likely_token(body) or (late and late[1].decode())):
+            if body.startswith(PROTOBUF_PREFIX):
+                _, token = split_pod_list(body)
+            else:
+                token = json.loads(body)["metadata"].get("continue")
+            if not token:
                 return seconds, size
             query["continue"] = token
 

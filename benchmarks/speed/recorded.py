@@ -13,7 +13,7 @@ from urllib.parse import parse_qs, urlsplit
 import msgspec
 
 from benchmarks.speed.manifests import SPARK_API
-from report.cluster.api.paging import PAGE_SIZE
+from report.cluster.api.client import PAGE_SIZE
 
 METRICS_API = "metrics.k8s.io/v1beta1"
 _SERVED = {

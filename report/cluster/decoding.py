@@ -57,7 +57,7 @@ def decode_object(raw: msgspec.Raw, kind: Kind[T]) -> T | Unreadable:
         if are_valid((found,)):
             return found
     try:
-        data = json.loads(bytes(raw).decode(errors="replace"), parse_int=whole_number)
+        data = json.loads(bytes(raw).decode(errors="replace"), parse_int=parse_int)
     except RecursionError:
         return unreadable(None, kind, cause=_TOO_DEEP)
     return convert_object(data, kind)
@@ -68,7 +68,7 @@ def are_valid(objects: Sequence[ApiObject]) -> bool:
     return _is_clean(objects) and not any(map(validation_error, objects))
 
 
-def whole_number(digits: str) -> int | str:
+def parse_int(digits: str) -> int | str:
     """An absurdly long number stays text, so that it fails its own object and not the whole document."""
     return int(digits) if len(digits) <= 64 else digits
 
@@ -114,7 +114,6 @@ MIB = 2**20
 MAX_DUMP_SIZE = 8192 * MIB  # One file, unpacked. 150,000 pods take about 2 GiB in kubectl's JSON.
 MAX_GZIP_GROWTH = 500  # Times its packed size, past two objects' worth. gzip itself stops at about 1,030.
 MAX_OBJECT_SIZE = 8 * MIB  # As text. etcd stores at most 1.5 MiB.
-MAX_PAGE_SIZE = 256 * MIB  # One answer of the API server, unpacked.
 MAX_OBJECTS = 1_000_000  # Of one kind. Kubernetes supports 150,000 pods.
 MAX_ANNOTATIONS_SIZE = 1 * MIB  # Of one object. The API server allows 256 KiB.
 MAX_YAML_DEPTH = 200

@@ -1,82 +1,92 @@
-"""Equal parts of pods, kept once. Replicas are nearly the same, so this saves most of a cluster's memory.
+"""Keep equal parts of pods only once. Replicas are nearly identical, so this saves most of a cluster's memory.
 
-It is safe because nothing changes an object after it has been read.
+Sharing is safe because nothing changes an object after it has been read.
 """
 
-from sys import intern
+import sys
 from typing import Any, TypeVar
 
 import msgspec
 
 from report.cluster.objects import Metadata, Pod, PodMetrics, PodSpec, PodStatus
 
-P = TypeVar("P")
+T = TypeVar("T")
 
-_MAX_KEPT = 20_000  # Without a bound, parts that never repeat would be held twice.
+_MAX_CACHED_PARTS = 20_000  # Without a bound, parts that never repeat would be held twice.
 _encode = msgspec.json.Encoder().encode
 
 
 class Interner:
-    """Replicas are listed one after the other, so a look at the last pod spares most lookups."""
+    """Replaces the parts of each pod with equal ones that it has seen before.
+
+    Replicas are listed one after the other, so a comparison with the previous pod saves most cache lookups.
+    """
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[str, bytes], Any] = {}
-        self._words: dict[str, str] = {}
-        self._last = Pod()
+        self._parts: dict[tuple[str, bytes], Any] = {}  # By the sort of part, and its JSON.
+        self._strings: dict[str, str] = {}
+        self._previous = Pod()
 
-    def share(self, item: object) -> None:
-        if len(self._kept) > _MAX_KEPT:
-            self._kept.clear()
-            self._words.clear()
+    def intern(self, item: T) -> T:
+        """Intern the parts of a pod or of its metrics in place, and return it. Leave other objects as they are."""
+        if len(self._parts) > _MAX_CACHED_PARTS:
+            self._parts.clear()
+            self._strings.clear()
         if isinstance(item, Pod):
-            self._share_metadata(item.metadata)
-            self._share_spec(item.spec)
-            self._share_status(item.status)
-            self._last = item
+            self._intern_metadata(item.metadata)
+            self._intern_spec(item.spec)
+            self._intern_status(item.status)
+            self._previous = item
         elif isinstance(item, PodMetrics):
-            self._share_metadata(item.metadata)
+            self._intern_metadata(item.metadata)
+        return item
 
-    def _share_metadata(self, new: Metadata) -> None:
-        last, text = self._last.metadata, self._one_text
-        new.namespace, new.generate_name = intern(new.namespace), intern(new.generate_name)
-        new.labels = last.labels if new.labels == last.labels else text(new.labels)
-        new.annotations = last.annotations if new.annotations == last.annotations else text(new.annotations)
-        new.owner_references = self._one("owners", new.owner_references, last.owner_references)
-
-    def _share_spec(self, new: PodSpec) -> None:
-        last, one = self._last.spec, self._one
-        new.node_name, new.scheduler_name = intern(new.node_name), intern(new.scheduler_name)
-        new.containers = one("containers", new.containers, last.containers)
-        new.init_containers = one("containers", new.init_containers, last.init_containers)
-        new.overhead = one("overhead", new.overhead, last.overhead)
-        new.node_selector = one("selector", new.node_selector, last.node_selector)
-        new.affinity = one("affinity", new.affinity, last.affinity)
-        new.tolerations = one("tolerations", new.tolerations, last.tolerations)
-        new.topology_spread_constraints = one(
-            "spread", new.topology_spread_constraints, last.topology_spread_constraints
+    def _intern_metadata(self, metadata: Metadata) -> None:
+        previous = self._previous.metadata
+        metadata.namespace = sys.intern(metadata.namespace)
+        metadata.generate_name = sys.intern(metadata.generate_name)
+        metadata.labels = self._share_map(metadata.labels, previous.labels)
+        metadata.annotations = self._share_map(metadata.annotations, previous.annotations)
+        metadata.owner_references = self._share(
+            "owners", metadata.owner_references, previous.owner_references
         )
 
-    def _share_status(self, new: PodStatus) -> None:
-        last, one = self._last.status, self._one
-        new.phase = intern(new.phase)
-        new.container_statuses = one("statuses", new.container_statuses, last.container_statuses)
-        new.init_container_statuses = one(
-            "statuses", new.init_container_statuses, last.init_container_statuses
+    def _intern_spec(self, spec: PodSpec) -> None:
+        previous, share = self._previous.spec, self._share
+        spec.node_name, spec.scheduler_name = sys.intern(spec.node_name), sys.intern(spec.scheduler_name)
+        spec.containers = share("containers", spec.containers, previous.containers)
+        spec.init_containers = share("containers", spec.init_containers, previous.init_containers)
+        spec.overhead = share("overhead", spec.overhead, previous.overhead)
+        spec.node_selector = share("selector", spec.node_selector, previous.node_selector)
+        spec.affinity = share("affinity", spec.affinity, previous.affinity)
+        spec.tolerations = share("tolerations", spec.tolerations, previous.tolerations)
+        spec.topology_spread_constraints = share(
+            "spread", spec.topology_spread_constraints, previous.topology_spread_constraints
         )
-        for condition in new.conditions:
-            condition.type, condition.status = intern(condition.type), intern(condition.status)
 
-    def _one_text(self, texts: dict[str, str]) -> dict[str, str]:
-        """Executors differ in one label only, so those that are new still share their words."""
-        key = ("text", _encode(texts))
-        if key not in self._kept:
-            word = self._words.setdefault  # Not `intern`, which in Python 3.12 never lets a text go.
-            self._kept[key] = {word(name, name): word(value, value) for name, value in texts.items()}
-        kept: dict[str, str] = self._kept[key]
-        return kept
+    def _intern_status(self, status: PodStatus) -> None:
+        previous, share = self._previous.status, self._share
+        status.phase = sys.intern(status.phase)
+        status.container_statuses = share("statuses", status.container_statuses, previous.container_statuses)
+        status.init_container_statuses = share(
+            "statuses", status.init_container_statuses, previous.init_container_statuses
+        )
+        for condition in status.conditions:
+            condition.type, condition.status = sys.intern(condition.type), sys.intern(condition.status)
 
-    def _one(self, shape: str, part: P, last: P) -> P:
-        if part == last:
-            return last
-        kept: P = self._kept.setdefault((shape, _encode(part)), part)
-        return kept
+    def _share(self, sort: str, part: T, previous: T) -> T:
+        if part == previous:
+            return previous
+        shared: T = self._parts.setdefault((sort, _encode(part)), part)
+        return shared
+
+    def _share_map(self, mapping: dict[str, str], previous: dict[str, str]) -> dict[str, str]:
+        """Share labels or annotations. A new map still shares its strings, as executors differ in one label."""
+        if mapping == previous:
+            return previous
+        key = ("map", _encode(mapping))
+        if key not in self._parts:
+            share = self._strings.setdefault  # Unlike `sys.intern` in Python 3.12, a dict frees its strings.
+            self._parts[key] = {share(name, name): share(value, value) for name, value in mapping.items()}
+        shared: dict[str, str] = self._parts[key]
+        return shared

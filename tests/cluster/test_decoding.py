@@ -100,7 +100,7 @@ def test_sharing_parts_changes_no_pod():
     )
     parts = Interner()
     for item in shared:
-        parts.share(item)
+        parts.intern(item)
     assert shared == plain
     assert len({id(item.spec.tolerations) for item in shared}) < len(shared) / 4
 

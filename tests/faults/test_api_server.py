@@ -2,14 +2,11 @@
 
 import itertools
 from datetime import UTC, datetime, timedelta
-from email.utils import format_datetime
 from pathlib import Path
 
 import pytest
 
-from report.cluster.api import client as connection
-from report.cluster.api import paging
-from tests.servers.faulty_proxy import Exchange, cut_off, faulty_proxy, reset, rewritten, silent, status
+from tests.servers.faulty_proxy import cut_off, faulty_proxy, reset, rewritten, silent, status
 from tests.support.builders import node, pod, quota
 from tests.support.command import csv_file, files_under, json_file
 from tests.support.fleets import query
@@ -17,17 +14,16 @@ from tests.support.mail import configure
 from tests.workloads.objects import application
 
 PODS = [pod(f"pod-{number}", requests={"cpu": "1"}) for number in range(3)]
-LATER_PAGE = "/pods?limit=2&continue="
+LATER_PAGE = "/pods?limit=500&continue="
 FAULTS = {
     "429 with Retry-After": status(429, {"Retry-After": "1"}),
     "503": status(503),
     "reset": reset,
     "cut off": cut_off,
-    "half of the JSON": rewritten(lambda body: body[: len(body) // 2]),
+    "410": status(410),  # The list restarts here, with all its retries for the faults below.
+    "half of the body": rewritten(lambda body: body[: len(body) // 2]),
     "silent": silent,
-    "410": status(410),
 }
-WAITING = ("429 with Retry-After", "silent")
 SPARK = {
     "sparkapplications": "SparkApplication",
     "scheduledsparkapplications": "ScheduledSparkApplication",
@@ -38,19 +34,15 @@ OPEN = "SELECT pod FROM pod_lifetimes WHERE ended_at IS NULL ORDER BY pod"
 
 @pytest.fixture
 def proxy(apiserver, command, monkeypatch):
-    """One whole run has been made. The server's clock gains a second with each answer, so no run waits."""
-    monkeypatch.setattr(paging, "PAGE_SIZE", 2)
-    monkeypatch.setattr(connection, "RETRY_PAUSES", (0, 0))
-    answer, seconds = Exchange.answer, itertools.count()
+    """A proxy through which one run has succeeded. Its clock gains a second per response, so no run waits."""
+    seconds = itertools.count()
 
-    def dated(exchange, code, body, headers=()):
-        now = datetime.now(UTC) + timedelta(seconds=next(seconds))
-        answer(exchange, code, body, dict(headers) | {"Date": format_datetime(now, usegmt=True)})
+    def clock():
+        return datetime.now(UTC) + timedelta(seconds=next(seconds))
 
-    monkeypatch.setattr(Exchange, "answer", dated)
     for item in (node(), quota("all", hard={"pods": "9"}), *PODS):
         apiserver.create(item)
-    with faulty_proxy(apiserver) as running:
+    with faulty_proxy(apiserver, page_size=2, clock=clock) as running:
         configure(monkeypatch, kubeconfig=running.kubeconfig, periods="none")
         assert command("run").status == 0
         yield running
@@ -64,18 +56,19 @@ def is_complete(command):
     return agreed
 
 
-def test_half_a_list_ends_no_lifetime_and_passing_faults_cost_nothing(command, proxy, apiserver, monkeypatch):
+def test_half_a_list_ends_no_lifetime_and_transient_failures_cost_nothing(
+    command, proxy, apiserver, monkeypatch
+):
     apiserver.create(pod("pod-3", requests={"cpu": "1"}))
     apiserver.delete(PODS[0])
+    configure(monkeypatch, timeout="1s")  # Retrying ends after twice this time.
     for name, fault in FAULTS.items():
         proxy.spoil(LATER_PAGE, fault)
-        configure(monkeypatch, timeout="1s" if name in WAITING else None)
         assert (command("run").status, is_complete(command)) == (3, False), name
         assert json_file("reports/latest/report.json")["totals"]["cpu_request_cores"] is None
         assert query(command, OPEN) == [("pod-0",), ("pod-1",), ("pod-2",)], name
         proxy.rules.clear()
 
-    monkeypatch.setattr(connection, "RETRY_PAUSES", (0,) * len(FAULTS))
     configure(monkeypatch, timeout="4s")
     for fault in FAULTS.values():
         proxy.spoil(LATER_PAGE, fault, times=1)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from report.cluster.api import client as connection
 from report.demo import run_demo
 from report.settings import Settings
 from tests.servers.faulty_proxy import faulty_proxy, status
@@ -106,8 +105,7 @@ def test_a_dump_may_hold_metrics(command):
 
 
 @pytest.fixture
-def proxy(apiserver, monkeypatch):
-    monkeypatch.setattr(connection, "RETRY_PAUSES", (0,))
+def proxy(apiserver):
     apiserver.create(machine())
     apiserver.create(team_pod("p"))
     with faulty_proxy(apiserver) as running:
@@ -147,7 +145,7 @@ LIVE = {
 @pytest.mark.parametrize(("fault", "exit_status", "cores", "said"), LIVE.values(), ids=LIVE)
 def test_live_metrics_never_cost_the_requests(command, proxy, fault, exit_status, cores, said):
     if fault:
-        proxy.spoil(fault[0], status(fault[1]))
+        proxy.spoil(fault[0], status(fault[1], {"Retry-After": "3600"}))  # Too long to wait for a retry.
     serve_metrics(proxy)
     result = command(
         "namespaces", "--kubeconfig", proxy.kubeconfig, "--format", "json", "--filter", "default"

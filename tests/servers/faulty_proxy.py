@@ -1,11 +1,13 @@
-"""A proxy in front of the real API server that spoils chosen answers."""
+"""A proxy in front of the real API server that makes chosen requests fail."""
 
 import json
+import re
 import socket
 import struct
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from email.utils import format_datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -14,28 +16,37 @@ import urllib3
 
 @dataclass
 class Rule:
+    """A fault that handles the next `times` requests that contain `part`."""
+
     part: str
     fault: Any
     times: float
 
 
 class FaultyProxy(ThreadingHTTPServer):
-    """Speaks plain HTTP, and passes each request on with the token that it came with."""
+    """A plain HTTP proxy that passes each request on with its token, and records it.
 
-    def __init__(self, apiserver):
+    `page_size` replaces the limit of every list, so that a few objects fill several pages. `clock` is a function
+    that returns the time for each response's Date header.
+    """
+
+    def __init__(self, apiserver, *, page_size=None, clock=None):
         super().__init__(("127.0.0.1", 0), Exchange)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.kubeconfig = apiserver.write_kubeconfig({"token": apiserver.token}, server=self.url)
         self.upstream = urllib3.connection_from_url(apiserver.url, ca_certs=str(apiserver.ca_file))
         self.rules, self.paths, self.accepted, self.encodings = [], [], [], []
+        self.page_size, self.clock = page_size, clock
         self.closing = threading.Event()
 
     def spoil(self, part, fault, *, times=float("inf")):
-        """`fault` answers the next `times` requests that have `part` in their path or query."""
+        """Let `fault` handle the next `times` requests that have `part` in their path or query."""
         self.rules.append(Rule(part, fault, times))
 
 
 class Exchange(BaseHTTPRequestHandler):
+    """One request to the proxy. A fault is a function that takes an exchange and responds to it."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -49,30 +60,36 @@ class Exchange(BaseHTTPRequestHandler):
             (rule.fault if rule else Exchange.pass_on)(self)
 
     def pass_on(self):
-        answer = self.ask_upstream(self.headers["Accept-Encoding"])
-        self.server.encodings.append(answer.headers.get("Content-Encoding"))
-        kept = {name: answer.headers[name] for name in ("Content-Encoding", "Date") if name in answer.headers}
-        self.answer(answer.status, answer.data, kept)
+        response = self.request_upstream(self.headers["Accept-Encoding"])
+        self.server.encodings.append(response.headers.get("Content-Encoding"))
+        names = [name for name in ("Content-Encoding", "Date") if name in response.headers]
+        self.answer(response.status, response.data, {name: response.headers[name] for name in names})
 
-    def ask_upstream(self, encoding="identity", accept=None):
+    def request_upstream(self, encoding="identity", accept=None):
         headers = {
             "Authorization": self.headers.get("Authorization", ""),
             "Accept": accept or self.headers.get("Accept", "*/*"),
             "Accept-Encoding": encoding,
         }
-        return self.server.upstream.request("GET", self.path, headers=headers, decode_content=False)
+        page_size = self.server.page_size
+        path = re.sub(r"limit=\d+", f"limit={page_size}", self.path) if page_size else self.path
+        return self.server.upstream.request("GET", path, headers=headers, decode_content=False)
 
     def answer(self, code, body, headers=()):
+        headers = {"Content-Length": len(body), **dict(headers)}
+        if self.server.clock:
+            headers["Date"] = format_datetime(self.server.clock(), usegmt=True)
         self.send_response_only(code)
-        for name, value in {"Content-Length": len(body), **dict(headers)}.items():
+        for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
 
 
 @contextmanager
-def faulty_proxy(apiserver):
-    with FaultyProxy(apiserver) as proxy:
+def faulty_proxy(apiserver, **options):
+    """Run a `FaultyProxy` for the duration of the block."""
+    with FaultyProxy(apiserver, **options) as proxy:
         threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield proxy
@@ -82,40 +99,45 @@ def faulty_proxy(apiserver):
 
 
 def status(code, headers=(), **fields):
+    """Return a fault that responds with an HTTP error and a Status object."""
     body = json.dumps({"kind": "Status", "status": "Failure", "code": code, **fields}).encode()
     return lambda exchange: exchange.answer(code, body, headers)
 
 
 def rewritten(change, headers=()):
-    """The real answer's bytes, passed through `change`."""
-    return lambda exchange: exchange.answer(200, change(exchange.ask_upstream().data), headers)
+    """Return a fault that passes the real response's body through `change`."""
+    return lambda exchange: exchange.answer(200, change(exchange.request_upstream().data), headers)
 
 
 def in_json(change=lambda body: body):
-    """As from a server that knows no protobuf."""
+    """Return a fault that responds like a server without protobuf, and passes the body through `change`."""
     return lambda exchange: exchange.answer(
-        200, change(exchange.ask_upstream(accept="application/json").data)
+        200, change(exchange.request_upstream(accept="application/json").data)
     )
 
 
 def cut_off(exchange):
-    body = exchange.ask_upstream().data
+    """Close the connection halfway through the body."""
+    body = exchange.request_upstream().data
     exchange.answer(200, body[: len(body) // 2], {"Content-Length": len(body)})
     exchange.close_connection = True
 
 
 def reset(exchange):
+    """Reset the TCP connection."""
     exchange.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     exchange.connection.close()
     exchange.close_connection = True
 
 
 def silent(exchange):
+    """Never respond."""
     exchange.server.closing.wait()
     exchange.close_connection = True
 
 
 def trickling(exchange):
+    """Send the body one byte at a time, without ever finishing it."""
     exchange.answer(200, b"", {"Content-Length": 10**6})
     while not exchange.server.closing.wait(0.05):
         exchange.wfile.write(b" ")

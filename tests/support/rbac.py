@@ -1,4 +1,4 @@
-"""The ClusterRole that is shipped."""
+"""The ClusterRole in deploy/clusterrole.yaml, and helpers that apply it to the test server."""
 
 from pathlib import Path
 
@@ -10,14 +10,16 @@ ROLE, BINDING = yaml.safe_load_all((Path(__file__).parents[2] / "deploy/clusterr
 
 
 def wait_until_allowed(apiserver, *, user="census", groups=()):
-    question = {"user": user, "groups": groups, "resourceAttributes": {"resource": "nodes", "verb": "list"}}
+    """Wait until the user may list nodes, because a new binding takes a moment to apply."""
+    review = {"user": user, "groups": groups, "resourceAttributes": {"resource": "nodes", "verb": "list"}}
     reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
     wait_until(
-        lambda: apiserver.request("POST", reviews, {"spec": question})["status"]["allowed"], "the role"
+        lambda: apiserver.request("POST", reviews, {"spec": review})["status"]["allowed"], "the role"
     )
 
 
 def apply_shipped_role(apiserver):
+    """Create the role and its binding, and wait until they apply."""
     apiserver.create(ROLE)
     apiserver.create(BINDING)
     wait_until_allowed(apiserver, groups=["kube-census"])

@@ -1,4 +1,4 @@
-"""Custom kinds of no real operator, for tests of the readers."""
+"""Invented custom kinds, for tests of listing a cluster and reading dumps."""
 
 from datetime import datetime
 

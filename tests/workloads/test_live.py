@@ -3,7 +3,8 @@
 import pytest
 
 from report.census import CensusOptions, kinds_to_read, take_census
-from report.cluster.api import read_cluster
+from report.cluster.api import list_cluster
+from report.cluster.auth.kubeconfig import find_credentials
 from report.tables.snapshot.namespaces import namespace_rows
 from report.tables.snapshot.spark import spark_rows
 from report.workloads.model import WorkloadOptions
@@ -22,7 +23,7 @@ def install(apiserver, kind, version):
 
 def read(kubeconfig, **options):
     options = CensusOptions(workloads=WorkloadOptions(**options))
-    inventory = read_cluster(kinds_to_read(options), kubeconfig=kubeconfig, context=None)
+    inventory = list_cluster(find_credentials(kubeconfig, None), kinds_to_read(options))
     return take_census(inventory, cluster="test", options=options)
 
 

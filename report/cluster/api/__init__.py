@@ -1,38 +1,40 @@
-"""A reading of a live cluster: one paged list for each kind.
+"""Collect the inventory of a live cluster, with one paged list for each kind.
 
-Which kinds a cluster serves, and under which path.
+`client` sends the requests, `paging` follows a list's pages, and `protobuf` decodes pods. Another way to read from
+the server, such as a watch, belongs beside `paging` and uses the same client.
 """
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, json
 
-from report.cluster.api.client import ApiClient, RequestError
+from report.cluster.api.client import DEFAULT_API_LIMITS, ApiClient, ApiLimits, RequestError
 from report.cluster.api.paging import ListResult, PagedList
-from report.cluster.auth.kubeconfig import Credentials, find_credentials
+from report.cluster.auth.kubeconfig import Credentials
 from report.cluster.inventory import NODES, PODS, Inventory, Kind, Listing
 from report.errors import ClusterError
 from report.notices import Notice
 
-Progress = Callable[[str, int], None]  # The resource, and its objects so far.
+
+class _GroupVersion(Struct):
+    version: str
 
 
-def read_cluster(
-    kinds: Sequence[Kind[Any]],
-    *,
-    kubeconfig: Path | None,
-    context: str | None,
-    timeout: float = 30,
-    deadline: float | None = None,
-    progress: Progress | None = None,
-) -> Inventory:
-    """`timeout` is for one request. Kinds not read by `deadline`, a `time.monotonic()`, are missing."""
-    credentials = find_credentials(kubeconfig, context)
-    return list_cluster(credentials, kinds, timeout=timeout, deadline=deadline, progress=progress)
+class _ApiGroup(Struct):
+    versions: list[_GroupVersion]
+
+
+class _ApiResource(Struct):
+    name: str
+    kind: str
+
+
+class _ApiResourceList(Struct):
+    resources: list[_ApiResource] | None
 
 
 def list_cluster(
@@ -41,79 +43,149 @@ def list_cluster(
     *,
     timeout: float = 30,
     deadline: float | None = None,
-    progress: Progress | None = None,
+    progress: Callable[[str, int], None] | None = None,
+    limits: ApiLimits = DEFAULT_API_LIMITS,
 ) -> Inventory:
-    """As `read_cluster`, with credentials from any source."""
-    lists: dict[Kind[Any], ListResult] = {}
-    failures: dict[Kind[Any], RequestError] = {}
-    unserved: list[str] = []
-    with (
-        closing(ApiClient(credentials, timeout=timeout, deadline=deadline)) as connection,
-        ExitStack() as cleanup,
-    ):
-        cluster = f"the cluster {credentials.name} at {connection.server}"
-        discovery = Discovery(connection)
-        begun: dict[Kind[Any], PagedList] = {}
+    """List each kind, and raise ClusterError if too little can be read to be of use.
 
-        def begin(kind: Kind[Any]) -> PagedList | None:
-            if kind not in begun and (path := discovery.path_of(kind)):
-                begun[kind] = cleanup.enter_context(closing(PagedList(connection, path, kind)))
-            return begun.get(kind)
+    `timeout` applies to one request. Kinds that are not read by `deadline`, on the monotonic clock, are reported
+    as missing. `progress` receives a resource's name and the count of its objects so far.
+    """
+    results: dict[Kind[Any], ListResult] = {}
+    failures: dict[Kind[Any], RequestError] = {}
+    unserved_groups: list[str] = []
+    with ExitStack() as stack:
+        client = ApiClient(credentials, timeout=timeout, deadline=deadline, limits=limits)
+        stack.enter_context(closing(client))
+        cluster = f"the cluster {credentials.name} at {client.server}"
+        discovery = Discovery(client)
+        started: dict[Kind[Any], PagedList] = {}
+
+        def start_list(kind: Kind[Any]) -> PagedList | None:
+            if kind not in started and (path := discovery.path_of(kind)):
+                started[kind] = stack.enter_context(closing(PagedList(client, path, kind)))
+            return started.get(kind)
 
         for kind in dict.fromkeys(kinds):
             try:
-                if paged := begin(kind):
-                    # Together they show nearly one moment, and the long list need not wait.
-                    if kind is NODES and PODS in kinds and connection.has_answered:
-                        begin(PODS)
-                    lists[kind] = paged.read(partial(progress or _quiet, kind.resource))
+                if paged_list := start_list(kind):
+                    # Nodes and pods then show nearly the same point in time, and the longest list starts early.
+                    if kind is NODES and PODS in kinds and client.has_responded:
+                        start_list(PODS)
+                    results[kind] = paged_list.read(partial(progress or _ignore_progress, kind.resource))
             except RequestError as error:
-                if kind.without and error.status == 404:  # Registered, but nothing serves it.
-                    unserved.append(kind.group)
+                if kind.without and error.status == 404:  # The group is registered, but nothing serves it.
+                    unserved_groups.append(kind.group)
                     continue
-                failures[kind] = error
-                _stop_if_hopeless(kind, failures, cluster=cluster, has_answered=connection.has_answered)
-    if not lists:
+                failures[kind] = replace(error)  # A copy has no traceback to keep half a list in memory.
+                _raise_if_fatal(kind, failures, cluster=cluster, has_responded=client.has_responded)
+    if not results:
         cause = "; ".join(dict.fromkeys(error.cause for error in failures.values())) or "none is installed"
         raise ClusterError(f"No kind could be read from {cluster}: {cause}. Run `kube-census check`.")
 
-    listings = {kind: lists[kind].items if kind in lists else [] for kind in kinds if kind not in failures}
+    absent_groups = dict.fromkeys(discovery.absent_groups + unserved_groups)
     return Inventory(
-        taken_at=lists[PODS].date if PODS in lists else max(listed.date for listed in lists.values()),
-        listings={kind: Listing(items, whole=True) for kind, items in listings.items()},
+        taken_at=results[PODS].date if PODS in results else max(result.date for result in results.values()),
+        listings={
+            kind: Listing(results[kind].items if kind in results else [], whole=True)
+            for kind in kinds
+            if kind not in failures
+        },
         default_name=credentials.name,
-        unreadable=[found for listed in lists.values() for found in listed.unreadable],
+        unreadable=[item for result in results.values() for item in result.unreadable],
         notices=[
-            *(_unread_notice(kind, error) for kind, error in failures.items()),
-            *(_absent_notice(group, kinds) for group in dict.fromkeys(discovery.absent_groups + unserved)),
+            *(_unread_kind_notice(kind, error) for kind, error in failures.items()),
+            *(_absent_group_notice(group, kinds) for group in absent_groups),
         ],
     )
 
 
-def _quiet(resource: str, count: int) -> None:
-    """Progress that nobody watches."""
+class Discovery:
+    """Finds out which kinds a cluster serves, and where. Each API group is requested only once."""
+
+    def __init__(self, client: ApiClient) -> None:
+        self._client = client
+        self._groups: dict[str, dict[str, list[_ApiResource]]] = {}  # The resources of each version.
+        self._failures: dict[str, RequestError] = {}
+
+    @property
+    def absent_groups(self) -> list[str]:
+        """The API groups that were looked up and are not installed."""
+        return [group for group, versions in self._groups.items() if not versions]
+
+    def path_of(self, kind: Kind[Any]) -> str | None:
+        """Return the path at which a kind is listed, or None if it is not installed."""
+        if not kind.group:
+            return f"/api/v1/{kind.plural}"
+        resource = _ApiResource(name=kind.plural, kind=kind.name)
+        served = [
+            version for version, resources in self._look_up(kind.group).items() if resource in resources
+        ]
+        if not served:
+            return None
+        for version in kind.versions:
+            if version in served:
+                return f"/apis/{kind.group}/{version}/{kind.plural}"
+        raise RequestError(
+            f"they are served as {', '.join(served)}, and only {', '.join(kind.versions)} can be read",
+            "Upgrade kube-census or their operator, whichever is older",
+        )
+
+    def _look_up(self, group: str) -> dict[str, list[_ApiResource]]:
+        if group not in self._groups and group not in self._failures:
+            try:
+                self._groups[group] = self._fetch_group(group)
+            except RequestError as error:
+                self._failures[group] = replace(error)
+        if group in self._failures:
+            raise replace(self._failures[group])  # The stored error stays free of any traceback.
+        return self._groups[group]
+
+    def _fetch_group(self, group: str) -> dict[str, list[_ApiResource]]:
+        try:
+            versions = self._client.get(f"/apis/{group}", json.Decoder(_ApiGroup).decode).body.versions
+        except RequestError as error:
+            if error.status == 404:
+                return {}
+            if error.status == 403:
+                cause = f"these credentials may not get /apis/{group}"
+                raise RequestError(cause, "Bind them to the ClusterRole system:discovery") from None
+            raise
+        decode = json.Decoder(_ApiResourceList).decode
+        return {
+            entry.version: self._client.get(f"/apis/{group}/{entry.version}", decode).body.resources or []
+            for entry in versions
+        }
 
 
-def _stop_if_hopeless(
-    kind: Kind[Any], failures: dict[Kind[Any], RequestError], *, cluster: str, has_answered: bool
+def _ignore_progress(resource: str, count: int) -> None:
+    pass
+
+
+def _raise_if_fatal(
+    kind: Kind[Any], failures: dict[Kind[Any], RequestError], *, cluster: str, has_responded: bool
 ) -> None:
+    """Raise ClusterError if the failure of `kind` makes it pointless to list the remaining kinds."""
     error = failures[kind]
-    if not has_answered:
+    if not has_responded:
         raise ClusterError(f"Cannot reach {cluster}: {error.cause}. {error.hint}.") from None
-    # An extension server can refuse credentials that the cluster accepts; that loses only its own kinds.
+    # An extension server can refuse credentials that the cluster accepts, which costs only its own kinds.
     if error.status == 401 and not kind.group:
         raise ClusterError(
             f"The credentials for {cluster} were refused (401 Unauthorized). {error.hint}."
         ) from None
     if NODES in failures and PODS in failures:
-        explained = [_explain(each, failures[each], "nodes and pods") for each in (NODES, PODS)]
-        causes, hints = ("; ".join(dict.fromkeys(parts)) for parts in zip(*explained, strict=True))
+        node_cause, node_hint = _explain(NODES, failures[NODES], "nodes and pods")
+        pod_cause, pod_hint = _explain(PODS, failures[PODS], "nodes and pods")
+        causes = "; ".join(dict.fromkeys([node_cause, pod_cause]))
+        hints = "; ".join(dict.fromkeys([node_hint, pod_hint]))
         raise ClusterError(
             f"Neither nodes nor pods could be read from {cluster}: {causes}. {hints}."
         ) from None
 
 
 def _explain(kind: Kind[Any], error: RequestError, resources: str) -> tuple[str, str]:
+    """Return the cause and the hint for a failed list. After a 403, the hint is to grant `resources`."""
     if error.status != 403:
         return error.cause, kind.hint if kind.hint and error.status else error.hint
     return (
@@ -122,83 +194,14 @@ def _explain(kind: Kind[Any], error: RequestError, resources: str) -> tuple[str,
     )
 
 
-def _unread_notice(kind: Kind[Any], error: RequestError) -> Notice:
+def _unread_kind_notice(kind: Kind[Any], error: RequestError) -> Notice:
     cause, hint = _explain(kind, error, kind.resource)
     code = "forbidden" if error.status == 403 else "unread_kind"
-    lost = f", so {kind.without}" if kind.without else ""
-    return Notice("missing", code, f"Could not read {kind.resource}{lost}: {cause}. {hint}.")
+    consequence = f", so {kind.without}" if kind.without else ""
+    return Notice("missing", code, f"Could not read {kind.resource}{consequence}: {cause}. {hint}.")
 
 
-def _absent_notice(group: str, kinds: Sequence[Kind[Any]]) -> Notice:
+def _absent_group_notice(group: str, kinds: Sequence[Kind[Any]]) -> Notice:
     absent = [kind for kind in kinds if kind.group == group]
-    outcome = absent[0].without or f"there are no {' or '.join(kind.plural for kind in absent)}"
-    return Notice("note", "not_installed", f"The API group {group} is not installed: {outcome}.")
-
-
-class _Version(Struct):
-    version: str
-
-
-class _Group(Struct):
-    versions: list[_Version]
-
-
-class _Resource(Struct):
-    name: str
-    kind: str
-
-
-class _Resources(Struct):
-    resources: list[_Resource] | None
-
-
-class Discovery:
-    """Asks once for each API group."""
-
-    def __init__(self, connection: ApiClient) -> None:
-        self._connection = connection
-        self._served: dict[str, dict[str, list[_Resource]]] = {}
-        self._failed: dict[str, RequestError] = {}
-
-    @property
-    def absent_groups(self) -> list[str]:
-        """Of those that were asked for."""
-        return [group for group, versions in self._served.items() if not versions]
-
-    def path_of(self, kind: Kind[Any]) -> str | None:
-        """None if the kind is not installed."""
-        if not kind.group:
-            return f"/api/v1/{kind.plural}"
-        if kind.group in self._failed:
-            raise self._failed[kind.group]
-        if kind.group not in self._served:
-            try:
-                self._served[kind.group] = self._ask(kind.group)
-            except RequestError as error:
-                self._failed[kind.group] = error
-                raise
-        wanted = _Resource(name=kind.plural, kind=kind.name)
-        served = [version for version, resources in self._served[kind.group].items() if wanted in resources]
-        if not served:
-            return None
-        if version := next((version for version in kind.versions if version in served), None):
-            return f"/apis/{kind.group}/{version}/{kind.plural}"
-        raise RequestError(
-            f"they are served as {', '.join(served)}, and only {', '.join(kind.versions)} can be read",
-            "Upgrade the older of kube-census and their operator",
-        )
-
-    def _ask(self, group: str) -> dict[str, list[_Resource]]:
-        get = self._connection.get
-        try:
-            versions = get(f"/apis/{group}", json.Decoder(_Group).decode).body.versions
-        except RequestError as error:
-            if error.status == 404:
-                return {}
-            if error.status == 403:
-                cause = f"these credentials may not get /apis/{group}"
-                raise RequestError(cause, "Bind them to the ClusterRole system:discovery") from None
-            raise
-        decode = json.Decoder(_Resources).decode
-        names = (each.version for each in versions)
-        return {name: get(f"/apis/{group}/{name}", decode).body.resources or [] for name in names}
+    consequence = absent[0].without or f"there are no {' or '.join(kind.plural for kind in absent)}"
+    return Notice("note", "not_installed", f"The API group {group} is not installed: {consequence}.")

@@ -1,7 +1,4 @@
-"""The body of an answer as it came, and unpacked.
-
-GET requests to an API server, each tried again within a bounded time.
-"""
+"""Send GET requests to an API server, with authentication, retries, and limits on time and size."""
 
 import io
 import math
@@ -10,293 +7,283 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 from http.client import responses
-from itertools import chain
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import urllib3
+from isal import igzip, igzip_lib
+from kubernetes.client import Configuration
+from kubernetes.client.rest import RESTClientObject
 from urllib3 import exceptions
 
-from report import zipping
 from report.cluster.auth.kubeconfig import Credentials
-from report.cluster.decoding import MAX_PAGE_SIZE, MIB
-from report.cluster.library import RESTClientObject
+from report.cluster.decoding import MIB
 from report.errors import ClusterError, ConfigError
 
-_GZIP = 16 + zipping.MAX_WBITS
-_PIECE = 8 * MIB
-_MAX_MEMBERS = 100  # Servers send one. Each costs a copy of all that follows it.
+T = TypeVar("T")
 
-
-@dataclass(frozen=True)
-class CompressedBody:
-    content: bytes
-    is_gzip: bool
-
-    def start(self, length: int) -> bytes:
-        """As much of the unpacked start as can be made out; the content may be a part."""
-        try:
-            return (
-                zipping.decompressobj(_GZIP).decompress(self.content, length)
-                if self.is_gzip
-                else self.content[:length]
-            )
-        except zipping.ZipError:
-            return b""
-
-    def unpacked(self, most: int) -> bytes:
-        """Stops soon after `most` bytes. Raises ValueError for content that is broken or cut off."""
-        if not self.is_gzip:
-            return self.content
-        pieces = self._pieces()
-        first = next(pieces)
-        if (second := next(pieces, None)) is None:
-            return first
-        body = io.BytesIO()  # Joining a list would hold a large answer twice.
-        for piece in chain((first, second), pieces):
-            if body.write(piece) and body.tell() > most:
-                break
-        return body.getvalue()
-
-    def _pieces(self) -> Iterator[bytes]:
-        unpacker, rest = zipping.decompressobj(_GZIP), self.content
-        members = 1
-        while rest or not unpacker.eof:
-            if unpacker.eof:  # A further gzip member follows.
-                if (members := members + 1) > _MAX_MEMBERS:
-                    raise ValueError("too many members")
-                unpacker = zipping.decompressobj(_GZIP)
-            try:
-                piece = unpacker.decompress(rest, _PIECE)
-            except zipping.ZipError:
-                raise ValueError("not gzip") from None
-            if not (piece or unpacker.eof):
-                raise ValueError("cut off")
-            yield piece
-            rest = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
-
-
-B = TypeVar("B")
-Peek = Callable[[bytes], None]  # Gets the first bytes of an answer, which may yet fail.
-
-_PEEK_LENGTH = 1024
-RETRY_PAUSES = (0.25, 0.5, 1.0, 2.0)
 JSON = "application/json"
-_HEADERS = {"Accept-Encoding": "gzip", "User-Agent": "kube-census"}
+PAGE_SIZE = 500
 _CHECK_NETWORK = "Check the server's address, and the network, VPN or proxy on the way to it"
 _CHECK_SERVER = "Check the API server's health, and run again"
 
 
-class RequestError(Exception):
-    """`cause` and `hint` are parts of a sentence. A `passing` fault may be gone at the next try."""
+@dataclass(frozen=True, kw_only=True)
+class ApiLimits:
+    """How much is requested and accepted from an API server. Sizes are measured after decompression."""
 
-    def __init__(
-        self,
-        cause: str,
-        hint: str = _CHECK_SERVER,
-        *,
-        status: int = 0,
-        passing: bool = False,
-        wait: float = 0,
-    ) -> None:
-        super().__init__(cause)
-        self.cause, self.hint, self.status, self.passing, self.wait = cause, hint, status, passing, wait
+    page_size: int = PAGE_SIZE
+    max_response_bytes: int = 256 * MIB
+    max_prefetched_bytes: int = 16 * MIB  # Fetching pauses while a list has more than this to decode.
+    retry_pauses: tuple[float, ...] = (0.25, 0.5, 1.0, 2.0)  # The seconds before each retry.
+
+
+DEFAULT_API_LIMITS = ApiLimits()
+
+
+@dataclass(eq=False)
+class RequestError(Exception):
+    """A request failed. The caller builds its message from `cause` and `hint`, which are clauses."""
+
+    cause: str
+    hint: str = _CHECK_SERVER
+    _: KW_ONLY
+    status: int = 0  # The HTTP status, if that is what failed.
+    retryable: bool = False
+    retry_after: float = 0  # The pause that the server demands, in seconds.
 
 
 @dataclass(frozen=True)
-class Response(Generic[B]):
-    body: B
-    date: datetime  # By the server's clock.
+class ApiResponse(Generic[T]):
+    """A decoded response body, and the time of the response by the server's clock."""
+
+    body: T
+    date: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Session:
+    """The connections and request headers that result from loading the credentials once."""
+
+    base_url: str
+    pool: urllib3.PoolManager
+    headers: dict[str, str]
+    renew_at: float  # On the monotonic clock.
 
 
 class ApiClient:
-    """A request may take `timeout` seconds, and is tried again for twice as long, but not past `deadline`."""
+    """A client for one API server, which several threads may share.
 
-    def __init__(self, credentials: Credentials, *, timeout: float, deadline: float | None) -> None:
-        self._credentials, self._timeout = credentials, timeout
+    A request may take `timeout` seconds, and is retried for up to twice as long. No request runs past
+    `deadline`, which is on the monotonic clock.
+    """
+
+    def __init__(
+        self,
+        credentials: Credentials,
+        *,
+        timeout: float,
+        deadline: float | None,
+        limits: ApiLimits = DEFAULT_API_LIMITS,
+    ) -> None:
+        self.limits = limits
+        self.has_responded = False
+        self._credentials = credentials
+        self._timeout = timeout
         self._deadline = math.inf if deadline is None else deadline
-        self.has_answered = False
-        self._sign_in()
+        self._session_lock = threading.Lock()
+        self._session = self._authenticate()
+
+    @property
+    def server(self) -> str:
+        """The server's address without any user or password, for use in messages."""
+        url = urllib3.util.parse_url(self._session.base_url)
+        return f"{url.scheme}://{url.netloc}"
 
     def close(self) -> None:
+        """Close the connections, and make any further request fail at once."""
         self._deadline = -math.inf
-        self._pool.clear()
+        self._session.pool.clear()
 
-    def get(
-        self,
-        path: str,
-        decode: Callable[[bytes], B],
-        *,
-        first_try: Callable[[], Response[CompressedBody]] | None = None,
-    ) -> Response[B]:
-        """`decode` raises ValueError for a body that is cut off or is something else.
+    def get(self, path: str, decode: Callable[[bytes], T], *, accept: str = JSON) -> ApiResponse[T]:
+        """Request `path` and decode the body, or raise RequestError once retrying is of no use.
 
-        `first_try` gives the outcome of a `try_once` that was started earlier. Further tries ask for JSON.
+        `decode` must raise ValueError for an invalid body. `accept` applies to the first attempt only: retries
+        request JSON, which every server and proxy can handle.
         """
-        if time.monotonic() >= self._renew_at:
-            self._pool.clear()
-            self._sign_in()
-        give_up = min(time.monotonic() + 2 * self._timeout, self._deadline)
-        pauses, signed_in_again = iter(RETRY_PAUSES), False
+        if time.monotonic() >= (session := self._session).renew_at:
+            self._renew(session)
+        give_up_at = min(time.monotonic() + 2 * self._timeout, self._deadline)
+        pauses = iter(self.limits.retry_pauses)
+        may_renew = True
         while True:
+            session = self._session
             try:
-                return _decoded(first_try() if first_try else self.try_once(path), decode)
+                return self._get_once(session, path, decode, accept)
             except RequestError as error:
-                first_try = None
-                if error.status == 401 and not signed_in_again:
-                    self._pool.clear()
-                    self._sign_in()
-                    signed_in_again = True
+                accept = JSON
+                if error.status == 401 and may_renew:
+                    self._renew(session)
+                    may_renew = False
                     continue
-                pause = error.wait or next(pauses, math.inf)
-                if not error.passing or time.monotonic() + pause >= give_up:
+                pause = error.retry_after or next(pauses, math.inf)
+                if not error.retryable or time.monotonic() + pause >= give_up_at:
                     raise
                 time.sleep(pause)
 
-    def _sign_in(self) -> None:
-        self._renew_at = time.monotonic() + self._credentials.renew_after
-        self._configuration = configuration = self._credentials.load(max(self._seconds_left(), 1))
-        try:
-            url = urllib3.util.parse_url(configuration.host)
-            if not url.host or url.scheme not in ("https", "http"):
-                raise ValueError
-            self._pool = RESTClientObject(configuration).pool_manager
-        except (ValueError, ImportError):  # The second is for a SOCKS proxy.
-            raise ConfigError(
-                f"The server or proxy of the cluster {self._credentials.name} is not an HTTP address. "
-                "Correct it in the kubeconfig, as in https://HOST:6443."
-            ) from None
-        self.server = f"{url.scheme}://{url.netloc}"  # Without a user and password.
-        self._pool.connection_pool_kw["ssl_context"] = _tls_context(configuration)
-
-    def _seconds_left(self) -> float:
-        return min(self._timeout, self._deadline - time.monotonic())
-
-    def _headers(self) -> dict[str, str]:
-        token = self._configuration.api_key.get("BearerToken", "").strip()
-        if not (token.isascii() and token.isprintable()):  # The HTTP library's own error would quote it.
-            raise ClusterError(
-                f"The token for the cluster {self._credentials.name} has a line break or another character "
-                "that no token has. Copy it again."
-            )
-        return _HEADERS | {"Authorization": token} if token else _HEADERS
-
-    def try_once(
-        self, path: str, *, accept: str = JSON, peek: Peek | None = None
-    ) -> Response[CompressedBody]:
-        """Any thread may call this."""
+    def _get_once(
+        self, session: _Session, path: str, decode: Callable[[bytes], T], accept: str
+    ) -> ApiResponse[T]:
         if (seconds := self._seconds_left()) <= 0:
             raise RequestError("the time for reading ran out", "Give the job more time")
         end = time.monotonic() + seconds
+        max_bytes = self.limits.max_response_bytes
         try:
-            response = self._pool.request(
+            response = session.pool.request(
                 "GET",
-                self._configuration.host + path,
-                headers=self._headers() | {"Accept": accept},
+                session.base_url + path,
+                headers=session.headers | {"Accept": accept},
                 timeout=urllib3.Timeout(total=seconds),
                 retries=False,
                 preload_content=False,
             )
-            self.has_answered = True
-            body = _read_body(response, end, peek if response.status == 200 else None)
+            self.has_responded = True
+            with _read_before(end, response):
+                body = _read_all(partial(response.read, decode_content=False), max_bytes)
         except (exceptions.HTTPError, OSError) as error:
             raise _transport_error(error, seconds) from None
-        if response.status == 401:
-            raise RequestError(
-                "the server answered 401 Unauthorized", self._credentials.if_refused, status=401
-            )
         if response.status != 200:
-            raise _status_error(response.status, response.headers.get("Retry-After", ""))
-        return Response(body, _date(response.headers.get("Date", "")))
+            raise _status_error(response, self._credentials)
+        try:
+            if response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip"):
+                body = _decompress(body, max_bytes)
+            return ApiResponse(decode(body), _parse_date(response.headers.get("Date", "")))
+        except (ValueError, RecursionError):
+            cause = "the response is cut off, or is not from a Kubernetes API"
+            raise RequestError(cause, _CHECK_NETWORK, retryable=True) from None
+
+    def _authenticate(self) -> _Session:
+        renew_at = time.monotonic() + self._credentials.renew_after
+        configuration = self._credentials.load(max(self._seconds_left(), 1))
+        return _Session(
+            base_url=configuration.host,
+            pool=_build_pool(configuration, self._credentials.name),
+            headers=_build_headers(configuration, self._credentials.name),
+            renew_at=renew_at,
+        )
+
+    def _renew(self, stale: _Session) -> None:
+        """Load the credentials again, unless another thread has replaced the stale session already."""
+        with self._session_lock:
+            if self._session is stale:
+                stale.pool.clear()
+                self._session = self._authenticate()
+
+    def _seconds_left(self) -> float:
+        return min(self._timeout, self._deadline - time.monotonic())
 
 
-def _decoded(answer: Response[CompressedBody], decode: Callable[[bytes], B]) -> Response[B]:
+def _build_pool(configuration: Configuration, cluster: str) -> urllib3.PoolManager:
+    """Return a connection pool with the configuration's proxy and TLS settings."""
     try:
-        body = answer.body.unpacked(MAX_PAGE_SIZE)
-        _refuse_if_too_large(len(body))
-        return Response(decode(body), answer.date)
-    except (ValueError, RecursionError):
-        cause = "the answer is cut off, or is not from a Kubernetes API"
-        raise RequestError(cause, _CHECK_NETWORK, passing=True) from None
+        url = urllib3.util.parse_url(configuration.host)
+        if not url.host or url.scheme not in ("https", "http"):
+            raise ValueError
+        pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+    except (ValueError, ImportError):  # A SOCKS proxy needs a package that is not installed.
+        raise ConfigError(
+            f"The server or proxy of the cluster {cluster} is not an HTTP address. "
+            "Correct it in the kubeconfig, as in https://HOST:6443."
+        ) from None
+    pool.connection_pool_kw["ssl_context"] = _build_tls_context(configuration)
+    return pool
 
 
-def _refuse_if_too_large(size: int) -> None:
-    if size > MAX_PAGE_SIZE:
-        raise RequestError(f"one page is larger than {MAX_PAGE_SIZE // MIB} MiB", _CHECK_NETWORK)
-
-
-def _tls_context(configuration: Any) -> ssl.SSLContext:
+def _build_tls_context(configuration: Configuration) -> ssl.SSLContext:
     verify = ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE
     context = urllib3.util.create_urllib3_context(cert_reqs=verify)
-    # Python 3.13 turns this on, and then refuses the CAs of older clusters, which kubectl accepts.
+    # Python 3.13 turns this on, and then rejects the CAs of older clusters, which kubectl accepts.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if not configuration.verify_ssl:
-        urllib3.disable_warnings(exceptions.InsecureRequestWarning)  # The kubeconfig asks for it.
+        urllib3.disable_warnings(exceptions.InsecureRequestWarning)  # The kubeconfig turns the check off.
     elif not (configuration.ssl_ca_cert or configuration.ca_cert_data):
         context.load_default_certs()
     return context
 
 
-def _read_body(response: Any, end: float, peek: Peek | None) -> CompressedBody:
-    body = io.BytesIO()  # Joining a list would hold a large answer twice.
-    is_gzip = response.headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip")
-    try:
-        with _cut_off_at(end, response):
-            # Small pieces only until the start is seen: each takes the interpreter from the job for a moment.
-            while piece := (response.read1 if peek else response.read)(MIB, decode_content=False):
-                body.write(piece)
-                _refuse_if_too_large(body.tell())
-                if peek and (
-                    (start := CompressedBody(body.getvalue(), is_gzip).start(_PEEK_LENGTH))
-                    or body.tell() > MIB
-                ):
-                    peek(start)
-                    peek = None
-    except BaseException:
-        body.close()  # The error's traceback would keep it.
-        response.close()
-        raise
-    finally:
-        response.release_conn()
-    return CompressedBody(body.getvalue(), is_gzip)
+def _build_headers(configuration: Configuration, cluster: str) -> dict[str, str]:
+    """Return the headers that every request carries, including those that say who is calling."""
+    headers = {"Accept-Encoding": "gzip", "User-Agent": "kube-census"}
+    token = configuration.api_key.get("BearerToken", "").strip()
+    if not (token.isascii() and token.isprintable()):  # The HTTP library's own error would quote the token.
+        raise ClusterError(
+            f"The token for the cluster {cluster} has a line break or another invalid character. Copy it again."
+        )
+    if token:
+        headers["Authorization"] = token
+    return headers
 
 
 @contextmanager
-def _cut_off_at(end: float, response: Any) -> Iterator[None]:
-    """A socket's timeout alone never stops an answer that trickles or has no end."""
-    is_late = threading.Event()
+def _read_before(end: float, response: urllib3.BaseHTTPResponse) -> Iterator[None]:
+    """Raise TimeoutError if the response is still being read at `end`, and release its connection.
 
-    def cut_off() -> None:
-        is_late.set()
-        with suppress(OSError, RuntimeError, ValueError):  # It has just ended by itself.
+    The socket's timeout is not enough, because it never stops a response that trickles or has no end.
+    """
+    timed_out = threading.Event()
+
+    def interrupt() -> None:
+        timed_out.set()
+        with suppress(OSError, RuntimeError, ValueError):  # The response has just ended by itself.
             response.shutdown()
 
-    timer = threading.Timer(end - time.monotonic(), cut_off)
+    timer = threading.Timer(end - time.monotonic(), interrupt)
     timer.daemon = True
     timer.start()
     try:
         yield
     except (exceptions.HTTPError, OSError):
-        if not is_late.is_set():
+        if not timed_out.is_set():
             raise
     finally:
         timer.cancel()
-    if is_late.is_set():
+        response.close()  # If it was read to the end, its connection is back in the pool and stays open.
+        response.release_conn()
+    if timed_out.is_set():
         raise TimeoutError
 
 
+def _read_all(read: Callable[[int], bytes], max_bytes: int) -> bytes:
+    with io.BytesIO() as body:  # Joining a list of chunks would hold a large body twice.
+        while chunk := read(MIB):
+            body.write(chunk)
+            if body.tell() > max_bytes:
+                raise RequestError(f"one page is larger than {max_bytes // MIB} MiB", _CHECK_NETWORK)
+        return body.getvalue()
+
+
+def _decompress(body: bytes, max_bytes: int) -> bytes:
+    try:
+        # ISA-L takes a quarter of zlib's CPU time, which saves two seconds at 150,000 pods.
+        with igzip.IGzipFile(fileobj=io.BytesIO(body)) as file:
+            return _read_all(file.read, max_bytes)
+    except (EOFError, OSError, igzip_lib.IsalError):  # type: ignore[misc]  # The stub is not a class.
+        raise ValueError("the gzip data is cut off or damaged") from None
+
+
 def _transport_error(error: Exception, seconds: float) -> RequestError:
-    inner = error.args[0] if error.args else None
-    if isinstance(inner, ssl.SSLCertVerificationError):
+    ssl_error = error.args[0] if error.args else None
+    if isinstance(ssl_error, ssl.SSLCertVerificationError):
         hint = "Correct the cluster's certificate-authority in the kubeconfig"
-        return RequestError(f"its certificate is not trusted ({inner.verify_message})", hint)
+        return RequestError(f"its certificate is not trusted ({ssl_error.verify_message})", hint)
     if isinstance(error, exceptions.SSLError):
+        cause = f"TLS failed ({getattr(ssl_error, 'reason', None) or 'unreadable certificate'})"
         hint = "Check the server's address, and the certificates and key in the kubeconfig"
-        cause = f"TLS failed ({getattr(inner, 'reason', None) or 'unreadable certificate'})"
-        return RequestError(cause, hint, passing=True)
+        return RequestError(cause, hint, retryable=True)
     if isinstance(error, exceptions.ProxyError):
         cause = "the proxy does not connect to it"
     elif isinstance(error, exceptions.NameResolutionError):
@@ -304,22 +291,27 @@ def _transport_error(error: Exception, seconds: float) -> RequestError:
     elif isinstance(error, exceptions.NewConnectionError):
         cause = f"no connection ({getattr(error.__cause__, 'strerror', None) or 'unknown cause'})"
     elif isinstance(error, exceptions.TimeoutError | TimeoutError):
-        cause = f"no whole answer came in {seconds:.3g} s"
+        cause = f"no complete response came in {seconds:.3g} s"
     else:
-        cause = "the connection broke before the answer was whole"
-    return RequestError(cause, _CHECK_NETWORK, passing=True)
+        cause = "the connection broke before the response was complete"
+    return RequestError(cause, _CHECK_NETWORK, retryable=True)
 
 
-def _status_error(status: int, retry_after: str) -> RequestError:
-    """The body is left out: a proxy's error page may echo the request's token."""
-    cause = f"the server answered {status} {responses.get(status, '')}".strip()
-    passing = status in (408, 429) or status >= 500
-    wait = float(retry_after) if retry_after.isdecimal() else 0
-    hint = _CHECK_SERVER if passing else _CHECK_NETWORK
-    return RequestError(cause, hint, status=status, passing=passing, wait=wait)
+def _status_error(response: urllib3.BaseHTTPResponse, credentials: Credentials) -> RequestError:
+    """Describe an HTTP error without its body, because a proxy's error page may echo the token."""
+    status = response.status
+    cause = f"the server responded with {status} {responses.get(status, '')}".strip()
+    if status == 401:
+        return RequestError(cause, credentials.unauthorized_hint, status=status)
+    if status in (408, 429) or status >= 500:
+        header = response.headers.get("Retry-After", "")
+        retry_after = float(header) if header.isdecimal() else 0
+        return RequestError(cause, status=status, retryable=True, retry_after=retry_after)
+    return RequestError(cause, _CHECK_NETWORK, status=status)
 
 
-def _date(header: str) -> datetime:
+def _parse_date(header: str) -> datetime:
+    """Return the time in a Date header, or the current time if the header is missing or invalid."""
     with suppress(ValueError):
         return parsedate_to_datetime(header).replace(tzinfo=UTC)  # HTTP dates are always in GMT.
     return datetime.now(UTC).replace(microsecond=0)

@@ -1,6 +1,7 @@
-"""The typed subset of a pod as protobuf messages. Types come from the structs; only the numbers are here.
+"""Build protobuf message classes for the typed subset of a pod.
 
-They are those of k8s.io/api's core/v1 and apimachinery's meta/v1, which never change or reuse one.
+Field types come from the structs in `objects`, so only the field numbers are listed here. They are those of
+k8s.io/api (core/v1) and k8s.io/apimachinery (meta/v1), which never change or reuse a number.
 """
 
 from typing import Any
@@ -13,30 +14,34 @@ from report.cluster import objects as api
 _Field = descriptor_pb2.FieldDescriptorProto
 
 
-class PodList(Struct):
-    metadata: "ListMetadata"
-    items: tuple[api.Pod, ...]
+class TypeMetadata(Struct):
+    kind: str
 
 
 class ListMetadata(Struct):
     token: str
 
 
-class TypeMetadata(Struct):
-    kind: str
+class PodList(Struct):
+    """A page of pods. They stay serialized, so that the token can be read without parsing them."""
+
+    metadata: ListMetadata
+    items: tuple[bytes, ...]
 
 
 class Envelope(Struct):
+    """The wrapper around every protobuf response, which Kubernetes calls `runtime.Unknown`."""
+
     type_metadata: TypeMetadata
     content: PodList
 
 
-# Messages that stand for a plainer value in JSON.
+# The following messages stand for values that are plain strings or maps in JSON.
 class Time(Struct):
     seconds: int
 
 
-class Amount(Struct):
+class QuantityText(Struct):
     text: str
 
 
@@ -45,26 +50,26 @@ class TextEntry(Struct):
     value: str
 
 
-class AmountEntry(Struct):
+class QuantityEntry(Struct):
     key: str
-    value: Amount
+    value: QuantityText
 
 
 class VolumeEntry(Struct):
-    """The sources are one level down. The name is left out, as `Pod` does."""
+    """A volume, whose source is nested one level deeper than in JSON. Its name is dropped, as in `Pod`."""
 
     source: api.Volume
 
 
-NUMBERS: dict[type, dict[str, int]] = {
+FIELD_NUMBERS: dict[type, dict[str, int]] = {
     Envelope: {"type_metadata": 1, "content": 2},
     TypeMetadata: {"kind": 2},
     PodList: {"metadata": 1, "items": 2},
     ListMetadata: {"token": 3},
     Time: {"seconds": 1},
-    Amount: {"text": 1},
+    QuantityText: {"text": 1},
     TextEntry: {"key": 1, "value": 2},
-    AmountEntry: {"key": 1, "value": 2},
+    QuantityEntry: {"key": 1, "value": 2},
     VolumeEntry: {"source": 2},
     api.Pod: {"metadata": 1, "spec": 2, "status": 3},
     api.Metadata: {
@@ -114,50 +119,41 @@ NUMBERS: dict[type, dict[str, int]] = {
     api.Terminated: {"started_at": 5, "finished_at": 6},
 }  # fmt: skip
 
-_SCALARS = {
+_SCALAR_TYPES = {
     inspect.StrType: _Field.TYPE_STRING,
-    inspect.IntType: _Field.TYPE_INT64,  # On the wire, an int32 is the same.
+    inspect.BytesType: _Field.TYPE_BYTES,
+    inspect.IntType: _Field.TYPE_INT64,  # An int32 has the same encoding.
     inspect.BoolType: _Field.TYPE_BOOL,
 }
+_STRUCT_INFO: dict[type, Any] = dict(zip(FIELD_NUMBERS, inspect.multi_type_info(FIELD_NUMBERS), strict=True))
 
 
-def fields_of(struct: type) -> dict[str, inspect.Type]:
-    """The type of each field that has a number, with None left out of it."""
+def field_types(struct: type) -> dict[str, inspect.Type]:
+    """Return the type of each field that has a number. An optional field's type is returned without None."""
     return {
-        field.name: _without_none(field.type)
-        for field in _STRUCTS[struct].fields
-        if field.name in NUMBERS[struct]
+        field.name: field.type.types[0] if isinstance(field.type, inspect.UnionType) else field.type
+        for field in _STRUCT_INFO[struct].fields
+        if field.name in FIELD_NUMBERS[struct]
     }
 
 
-def _without_none(shape: inspect.Type) -> inspect.Type:
-    return shape.types[0] if isinstance(shape, inspect.UnionType) else shape
-
-
-def _message_for(shape: inspect.Type) -> type:
-    if isinstance(shape, inspect.StructType):
-        return VolumeEntry if shape.cls is api.Volume else shape.cls
-    if isinstance(shape, inspect.DictType):
-        return AmountEntry
-    assert isinstance(shape, inspect.DateTimeType)
-    return Time
-
-
-def _message_types(*structs: type) -> list[Any]:
+def _build_message_classes(*structs: type) -> list[Any]:
     file = descriptor_pb2.FileDescriptorProto(name="pods.proto", syntax="proto2")
-    for struct, numbers in NUMBERS.items():
+    for struct, numbers in FIELD_NUMBERS.items():
         message = file.message_type.add(name=struct.__name__)
-        for name, shape in fields_of(struct).items():
-            many = isinstance(shape, inspect.VarTupleType | inspect.DictType)
-            label = _Field.LABEL_REPEATED if many else _Field.LABEL_OPTIONAL
+        for name, field_type in field_types(struct).items():
+            is_repeated = isinstance(field_type, inspect.VarTupleType | inspect.DictType)
+            label = _Field.LABEL_REPEATED if is_repeated else _Field.LABEL_OPTIONAL
             field = message.field.add(name=name, number=numbers[name], label=label)
-            item = shape.item_type if isinstance(shape, inspect.VarTupleType) else shape
-            if type(item) in _SCALARS:
-                field.type = _SCALARS[type(item)]
-            elif isinstance(item, inspect.DictType) and isinstance(item.value_type, inspect.StrType):
-                field.type = _Field.TYPE_BYTES  # Each a TextEntry. Most repeat, and are parsed only once.
+            item_type = field_type.item_type if isinstance(field_type, inspect.VarTupleType) else field_type
+            if type(item_type) in _SCALAR_TYPES:
+                field.type = _SCALAR_TYPES[type(item_type)]
+            elif isinstance(item_type, inspect.DictType) and isinstance(
+                item_type.value_type, inspect.StrType
+            ):
+                field.type = _Field.TYPE_BYTES  # Each is a TextEntry. Most repeat, and are parsed only once.
             else:
-                field.type_name = "." + (api.Volume if struct is VolumeEntry else _message_for(item)).__name__
+                field.type_name = f".{_message_struct(item_type, parent=struct).__name__}"
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return [
@@ -165,5 +161,14 @@ def _message_types(*structs: type) -> list[Any]:
     ]
 
 
-_STRUCTS: dict[type, Any] = dict(zip(NUMBERS, inspect.multi_type_info(NUMBERS), strict=True))
-EnvelopeMessage, TextEntryMessage = _message_types(Envelope, TextEntry)
+def _message_struct(field_type: inspect.Type, *, parent: type) -> type:
+    """Return the struct that describes the message in a field of `parent`."""
+    if isinstance(field_type, inspect.StructType):
+        return VolumeEntry if field_type.cls is api.Volume and parent is not VolumeEntry else field_type.cls
+    if isinstance(field_type, inspect.DictType):
+        return QuantityEntry
+    assert isinstance(field_type, inspect.DateTimeType)
+    return Time
+
+
+EnvelopeMessage, PodMessage, TextEntryMessage = _build_message_classes(Envelope, api.Pod, TextEntry)

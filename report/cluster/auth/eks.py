@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import boto3
+from kubernetes.client import Configuration
 
 from report.aws import aws_client, aws_errors
 from report.cluster.auth.kubeconfig import Credentials
-from report.cluster.library import Configuration
 from report.errors import ClusterError
 
 GROUP = "kube-census"  # The one that deploy/clusterrole.yaml binds.
@@ -27,7 +27,7 @@ class EksCluster:
             name=self.name,
             load=lambda _seconds: self._configuration(),
             renew_after=_RENEW_AFTER_SECONDS,
-            if_refused=(
+            unauthorized_hint=(
                 f"Give the IAM role an access entry: aws eks create-access-entry --cluster-name {self.name} "
                 f"--principal-arn {self.role or 'ROLE_ARN'} --kubernetes-groups {GROUP}"
             ),

@@ -14,16 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from kubernetes.client import Configuration
+from kubernetes.config import ConfigException, load_incluster_config
+from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from report.aws import read_secret
 from report.cluster.auth.exec_plugin import run_plugin
-from report.cluster.library import (
-    ConfigException,
-    Configuration,
-    KubeConfigLoader,
-    KubeConfigMerger,
-    load_incluster_config,
-)
 from report.errors import CensusError, ClusterError, ConfigError, first_line
 from report.formatting import join_names
 
@@ -35,7 +31,7 @@ class Credentials:
     name: str
     load: Callable[[float], Any]
     renew_after: float = math.inf  # Seconds. Any are loaded again after a refusal.
-    if_refused: str = "Sign in again, or renew the token or certificate"
+    unauthorized_hint: str = "Sign in again, or renew the token or certificate"
 
 
 def find_credentials(kubeconfig: Path | None, context: str | None) -> Credentials:
@@ -173,7 +169,7 @@ class SecretKubeconfig:
             with self._opened(unused.pop() if unused else read_secret(self.secret, ClusterError)) as found:
                 return found.load(seconds)
 
-        return Credentials(name=name, load=load, if_refused=f"Renew them in the secret {self.secret}")
+        return Credentials(name=name, load=load, unauthorized_hint=f"Renew them in the secret {self.secret}")
 
     @contextmanager
     def _opened(self, text: str) -> Iterator[Credentials]:

@@ -91,7 +91,7 @@ class _Found:
             item = unreadable(entry.data, kind, cause=cause)
         else:
             item = convert_object(entry.data, kind)
-        self._parts.share(item)
+        self._parts.intern(item)
 
         kept, named = self.objects[kind], item if isinstance(item, Unreadable) else item.metadata
         identity: _Identity = (named.namespace if kind.namespaced else "", named.name)

@@ -17,7 +17,7 @@ from typing import Any
 import yaml
 from yaml import MappingEndEvent, ScalarEvent
 
-from report.cluster.decoding import MAX_ALIAS_GROWTH, MAX_OBJECT_SIZE, MAX_YAML_DEPTH, whole_number
+from report.cluster.decoding import MAX_ALIAS_GROWTH, MAX_OBJECT_SIZE, MAX_YAML_DEPTH, parse_int
 from report.cluster.dumps.files import DumpText
 from report.errors import DumpError
 
@@ -59,7 +59,7 @@ class _Parser:
         self._buffer, self._position = "", 0
         self._line, self._counted = 1, 0
         # Numbers keep their spelling, which matters for a label such as 1.10.
-        self._decode = json.JSONDecoder(parse_int=whole_number, parse_float=_number).raw_decode
+        self._decode = json.JSONDecoder(parse_int=parse_int, parse_float=_number).raw_decode
 
     def parts(self) -> Iterator[Part]:
         while first := self._next(_BETWEEN_DOCUMENTS):

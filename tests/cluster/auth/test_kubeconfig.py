@@ -1,4 +1,4 @@
-"""Signing in to a real API server."""
+"""Authenticating to a real API server with a kubeconfig, an exec plugin or a service account."""
 
 import base64
 import json
@@ -14,7 +14,7 @@ import pytest
 import trustme
 from kubernetes.config import incluster_config
 
-from report.cluster.api import read_cluster
+from report.cluster.api import list_cluster
 from report.cluster.auth.kubeconfig import find_credentials
 from report.cluster.inventory import NODES, PODS
 from report.errors import ClusterError, ConfigError
@@ -24,12 +24,12 @@ SECRET = "hunter2"
 
 
 def read(kubeconfig=None, context=None, **options):
-    inventory = read_cluster([NODES, PODS], kubeconfig=kubeconfig, context=context, **options)
+    inventory = list_cluster(find_credentials(kubeconfig, context), [NODES, PODS], **options)
     assert inventory.is_whole(PODS)
     return inventory
 
 
-def refusal(error_type, kubeconfig=None, context=None, **options):
+def error_message(error_type, kubeconfig=None, context=None, **options):
     with pytest.raises(error_type) as caught:
         read(kubeconfig, context, **options)
     assert SECRET not in str(caught.value)
@@ -53,12 +53,16 @@ def edited(kubeconfig, **cluster):
     return kubeconfig
 
 
-def test_a_wrong_token_is_refused_clearly(control_plane):
-    assert "401 Unauthorized" in refusal(ClusterError, control_plane.write_kubeconfig({"token": SECRET}))
+def test_an_invalid_token_is_reported_as_401(control_plane):
+    assert "401 Unauthorized" in error_message(
+        ClusterError, control_plane.write_kubeconfig({"token": SECRET})
+    )
 
 
 def test_a_token_with_a_line_break_is_not_quoted(control_plane):
-    assert "line break" in refusal(ClusterError, control_plane.write_kubeconfig({"token": f"{SECRET}\nx"}))
+    assert "line break" in error_message(
+        ClusterError, control_plane.write_kubeconfig({"token": f"{SECRET}\nx"})
+    )
 
 
 def test_the_servers_certificate_is_checked_unless_the_kubeconfig_says_not_to(control_plane):
@@ -66,9 +70,9 @@ def test_the_servers_certificate_is_checked_unless_the_kubeconfig_says_not_to(co
     authority = {"certificate-authority-data": base64.b64encode(control_plane.ca_file.read_bytes()).decode()}
     read(edited(kubeconfig, server=url, **authority))
     read(edited(kubeconfig, server=url, **{"insecure-skip-tls-verify": True}))
-    assert "certificate is not trusted" in refusal(ClusterError, edited(kubeconfig, server=url))
+    assert "certificate is not trusted" in error_message(ClusterError, edited(kubeconfig, server=url))
     misnamed = edited(kubeconfig, server=url, **authority, **{"tls-server-name": "other.example"})
-    assert "certificate is not trusted" in refusal(ClusterError, misnamed)
+    assert "certificate is not trusted" in error_message(ClusterError, misnamed)
 
 
 def test_kubeconfig_files_are_merged_and_the_first_current_context_wins(control_plane, monkeypatch, tmp_path):
@@ -79,13 +83,13 @@ def test_kubeconfig_files_are_merged_and_the_first_current_context_wins(control_
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, paths)))
     assert read().default_name == "first"
     assert read(context="second").default_name == "second"
-    assert "one of: first, second" in refusal(ConfigError, context="third")
+    assert "one of: first, second" in error_message(ConfigError, context="third")
 
 
 def test_with_nothing_set_the_home_folders_kubeconfig_is_read(control_plane, monkeypatch, tmp_path):
     monkeypatch.delenv("KUBECONFIG")
     monkeypatch.setenv("HOME", str(tmp_path))
-    assert "No cluster to read" in refusal(ConfigError)
+    assert "No cluster to read" in error_message(ConfigError)
     (tmp_path / ".kube").mkdir()
     (tmp_path / ".kube/config").write_text(control_plane.kubeconfig.read_text())
     assert read().default_name == "test"
@@ -96,11 +100,11 @@ def test_in_a_pod_the_service_account_is_used(control_plane, monkeypatch, tmp_pa
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(urlsplit(control_plane.url).port))
     monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
     monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(control_plane.ca_file))
-    assert "automountServiceAccountToken" in refusal(ClusterError)
+    assert "automountServiceAccountToken" in error_message(ClusterError)
     (tmp_path / "token").write_text(control_plane.token)
     assert read().default_name == "default"
-    assert "No cluster to read" in refusal(ConfigError, context="another-cluster")
-    assert "does not exist" in refusal(ConfigError, tmp_path / "absent")
+    assert "No cluster to read" in error_message(ConfigError, context="another-cluster")
+    assert "does not exist" in error_message(ConfigError, tmp_path / "absent")
 
 
 CONTEXT = "current-context: a\ncontexts: [{name: a, context: {cluster: a, user: a}}]\n"
@@ -108,7 +112,7 @@ CLUSTER = "clusters: [{name: a, cluster: {server: 'https://127.0.0.1:1'}}]\n"
 
 
 @pytest.mark.parametrize(
-    ("content", "said"),
+    ("content", "expected"),
     [
         ("", "missing or empty"),
         (f"users:\n- token: {SECRET}: [", "line 2 is not valid YAML"),
@@ -125,12 +129,12 @@ CLUSTER = "clusters: [{name: a, cluster: {server: 'https://127.0.0.1:1'}}]\n"
         (CONTEXT + CLUSTER + "users: [{name: a, user: {tokenFile: absent}}]", "absent: No such file"),
     ],
 )
-def test_a_broken_kubeconfig_is_a_usage_error_that_quotes_none_of_it(tmp_path, content, said):
+def test_a_broken_kubeconfig_is_a_usage_error_that_quotes_none_of_it(tmp_path, content, expected):
     (tmp_path / "config").write_text(content)
-    assert said in refusal(ConfigError, tmp_path / "config")
+    assert expected in error_message(ConfigError, tmp_path / "config")
 
 
-def test_a_plugin_runs_for_each_reading_and_once_more_after_a_401(control_plane):
+def test_a_plugin_runs_for_each_inventory_and_once_more_after_a_401(control_plane):
     calls, script = control_plane.folder / "calls", control_plane.folder / "plugin.sh"
     script.write_text(
         "#!/bin/sh\n"
@@ -152,33 +156,20 @@ def test_a_plugin_runs_for_each_reading_and_once_more_after_a_401(control_plane)
 
 def test_a_plugin_may_give_a_client_certificate(control_plane, tmp_path):
     key, certificate = tmp_path / "key", tmp_path / "certificate"
-    request = [
-        "req",
-        "-new",
-        "-newkey",
-        "rsa:2048",
-        "-nodes",
-        "-keyout",
-        key,
-        "-subj",
-        "/O=system:masters/CN=me",
-    ]
-    signing = [
-        "-x509",
-        "-CA",
-        control_plane.folder / "clients.crt",
-        "-CAkey",
-        control_plane.folder / "clients.key",
-    ]
+    authority = control_plane.folder / "clients"
+    request = ["req", "-new", "-newkey", "rsa:2048", "-nodes", "-subj", "/O=system:masters/CN=me"]
+    signing = ["-x509", "-CA", f"{authority}.crt", "-CAkey", f"{authority}.key"]
     subprocess.run(
-        [program("openssl"), *request, *signing, "-out", certificate], check=True, capture_output=True
+        [program("openssl"), *request, *signing, "-keyout", key, "-out", certificate],
+        check=True,
+        capture_output=True,
     )
     status = {"clientCertificateData": certificate.read_text(), "clientKeyData": key.read_text()}
     read(control_plane.write_kubeconfig(plugin(printing(status))))
 
 
 @pytest.mark.parametrize(
-    ("user", "said"),
+    ("user", "expected"),
     [
         (plugin("raise SystemExit('the SSO session has expired')"), "status 1 (the SSO session has expired)"),
         (plugin(f"raise SystemExit('refused token={SECRET}')"), "(refused ***)"),
@@ -191,13 +182,13 @@ def test_a_plugin_may_give_a_client_certificate(control_plane, tmp_path):
         (plugin("", command="./not-installed"), "not-installed cannot be run"),
     ],
 )
-def test_a_failing_plugin_is_an_error_not_an_anonymous_request(control_plane, user, said):
-    assert said in refusal(ClusterError, control_plane.write_kubeconfig(user))
+def test_a_failing_plugin_is_an_error_not_an_anonymous_request(control_plane, user, expected):
+    assert expected in error_message(ClusterError, control_plane.write_kubeconfig(user))
 
 
 def test_a_plugin_that_hangs_is_stopped(control_plane):
     kubeconfig = control_plane.write_kubeconfig(plugin("import time; time.sleep(600)"))
-    assert "no answer in 1 s" in refusal(ClusterError, kubeconfig, timeout=1)
+    assert "no answer in 1 s" in error_message(ClusterError, kubeconfig, timeout=1)
 
 
 def test_a_kubeconfig_in_utf16_says_so(tmp_path):
@@ -211,7 +202,7 @@ def id_token(expiry):
     return f"e30.{claims}.e30"
 
 
-def test_an_expired_oidc_token_is_renewed_though_its_libraries_load_late(control_plane):
+def test_an_expired_oidc_token_is_renewed_and_saved(control_plane):
     class Provider(BaseHTTPRequestHandler):
         def do_GET(self):
             tokens = {"access_token": "a", "id_token": id_token(2**32), "refresh_token": "next"}
@@ -241,7 +232,7 @@ def test_an_expired_oidc_token_is_renewed_though_its_libraries_load_late(control
         kubeconfig = control_plane.write_kubeconfig({"auth-provider": {"name": "oidc", "config": config}})
         script = (
             "import sys, pathlib\n"
-            "from report.cluster.credentials import find_credentials\n"
+            "from report.cluster.auth.kubeconfig import find_credentials\n"
             "print(find_credentials(pathlib.Path(sys.argv[1]), None).load(5).api_key['BearerToken'])"
         )
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

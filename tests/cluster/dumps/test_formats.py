@@ -8,7 +8,8 @@ import sys
 import pytest
 import yaml
 
-from report.cluster.api import read_cluster
+from report.cluster.api import list_cluster
+from report.cluster.auth.kubeconfig import find_credentials
 from report.cluster.dumps import files as dump_text
 from report.cluster.dumps import read_dumps
 from report.cluster.inventory import CORE_KINDS, NODES, PODS
@@ -145,7 +146,7 @@ def test_what_the_real_kubectl_saves_equals_the_live_reading(apiserver, tmp_path
         apiserver.create(
             item | {"spec": {key: value for key, value in item["spec"].items() if key != "nodeName"}}
         )
-    live = nodes_and_pods(read_cluster(CORE_KINDS, kubeconfig=apiserver.kubeconfig, context=None))
+    live = nodes_and_pods(list_cluster(find_credentials(apiserver.kubeconfig, None), CORE_KINDS))
     assert list(map(len, live)) == [1, 2]
 
     for output in ("json", "yaml"):

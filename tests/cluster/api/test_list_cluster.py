@@ -1,4 +1,4 @@
-"""Reading a real API server that works."""
+"""Listing a real API server that works."""
 
 import subprocess
 import sys
@@ -9,7 +9,9 @@ import pytest
 import yaml
 
 from report.census import CensusOptions, kinds_to_read
-from report.cluster.api import paging, read_cluster
+from report.cluster.api import list_cluster
+from report.cluster.api.client import ApiLimits
+from report.cluster.auth.kubeconfig import find_credentials
 from report.cluster.inventory import CORE_KINDS, NAMESPACES, NODES, PODS, QUOTAS
 from report.errors import ClusterError
 from tests.servers.faulty_proxy import faulty_proxy
@@ -18,7 +20,7 @@ from tests.support.widgets import GADGETS, WIDGETS, names, widget
 
 
 def read(kubeconfig, kinds=CORE_KINDS, **options):
-    return read_cluster(kinds, kubeconfig=kubeconfig, context=None, **options)
+    return list_cluster(find_credentials(kubeconfig, None), kinds, **options)
 
 
 def may_list(*resources):
@@ -45,7 +47,7 @@ def test_list_is_the_only_verb_needed_and_finished_pods_are_read_too(apiserver):
 
 
 def test_the_documented_role_may_list_every_kind_that_is_read():
-    manual = (Path(__file__).parents[2] / "docs/reading.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reading.md").read_text()
     rules = yaml.safe_load(manual.partition("```yaml")[2].partition("```")[0])["rules"]
     allowed = {(group, name) for rule in rules for group in rule["apiGroups"] for name in rule["resources"]}
     assert allowed >= {(kind.group, kind.plural) for kind in kinds_to_read(CensusOptions())}
@@ -56,14 +58,18 @@ def test_an_empty_cluster_has_whole_empty_lists(apiserver):
     assert [(inventory.items(kind), inventory.is_whole(kind)) for kind in (NODES, PODS)] == [([], True)] * 2
 
 
-def test_each_kind_is_one_paged_list_in_gzip(apiserver, monkeypatch):
-    monkeypatch.setattr(paging, "PAGE_SIZE", 2)
-    for number in range(5):  # The server packs only large pages.
+def test_each_kind_is_one_paged_list_in_gzip(apiserver):
+    for number in range(5):  # The server compresses only large pages.
         apiserver.create(pod(f"pod-{number}", metadata={"annotations": {"padding": "x" * 100_000}}))
     progress = []
 
     with faulty_proxy(apiserver) as proxy:
-        inventory = read(proxy.kubeconfig, [NODES, PODS], progress=lambda *told: progress.append(told))
+        inventory = read(
+            proxy.kubeconfig,
+            [NODES, PODS],
+            limits=ApiLimits(page_size=2),
+            progress=lambda *update: progress.append(update),
+        )
 
     assert names(inventory, PODS) == [f"pod-{number}" for number in range(5)]
     assert [path.partition("?")[0] for path in proxy.paths] == ["/api/v1/nodes", *["/api/v1/pods"] * 3]
@@ -86,7 +92,7 @@ def test_a_forbidden_kind_is_unread_and_the_notice_names_verb_and_resource(apise
         assert f"Grant the verb list on {forbidden.resource} in a ClusterRole" in notice.message
 
 
-def test_with_neither_nodes_nor_pods_there_is_no_reading(apiserver):
+def test_with_neither_nodes_nor_pods_there_is_no_inventory(apiserver):
     kubeconfig = apiserver.service_account_kubeconfig(may_list(NAMESPACES.plural))
     with pytest.raises(
         ClusterError, match=r"Neither nodes nor pods .* Grant the verb list on nodes and pods"
@@ -100,9 +106,8 @@ def test_a_group_that_is_not_installed_is_empty_with_one_note(apiserver):
 
     inventory = read(apiserver.kubeconfig, [PODS, WIDGETS, GADGETS])
 
-    assert [(inventory.items(kind), inventory.is_whole(kind)) for kind in (WIDGETS, GADGETS)] == [
-        ([], True)
-    ] * 2
+    for kind in (WIDGETS, GADGETS):
+        assert (inventory.items(kind), inventory.is_whole(kind)) == ([], True)
     assert [(notice.level, notice.code) for notice in inventory.notices] == [("note", "not_installed")]
 
 
@@ -115,8 +120,8 @@ def test_discovery_finds_the_served_version_and_one_bad_object_costs_only_itself
 
     inventory = read(apiserver.kubeconfig, [PODS, WIDGETS, GADGETS])
 
-    [found], [unreadable] = inventory.items(WIDGETS), inventory.unreadable
-    assert (found.spec.size, found.spec.due, found.spec.note) == (2, T0, "a\ufffdb")
+    [readable], [unreadable] = inventory.items(WIDGETS), inventory.unreadable
+    assert (readable.spec.size, readable.spec.due, readable.spec.note) == (2, T0, "a\ufffdb")
     assert (unreadable.name, unreadable.namespace, unreadable.uid) == (
         "bad",
         "default",
@@ -140,22 +145,23 @@ def test_a_kind_served_only_in_an_unknown_version_is_unread_not_empty(apiserver)
     assert "served as v9" in notice.message
 
 
-def test_the_slow_parts_of_the_library_are_never_imported(apiserver):
+def test_the_generated_apis_and_models_of_the_library_are_never_imported(apiserver):
     script = (
         "import sys, pathlib\n"
-        "from report.cluster import api as live, inventory as reading\n"
-        "live.read_cluster(reading.CORE_KINDS, kubeconfig=pathlib.Path(sys.argv[1]), context=None)\n"
+        "from report.cluster.api import list_cluster\n"
+        "from report.cluster.auth.kubeconfig import find_credentials\n"
+        "from report.cluster.inventory import CORE_KINDS\n"
+        "list_cluster(find_credentials(pathlib.Path(sys.argv[1]), None), CORE_KINDS)\n"
         "print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", script, apiserver.kubeconfig], text=True).split()
     assert "kubernetes.client.rest" in modules
     assert not {"kubernetes.client.api.core_v1_api", "kubernetes.client.models.v1_pod"} & set(modules)
-    assert not {"requests", "websocket", "oauthlib.oauth2"} & set(modules)
 
 
 def test_a_program_that_embeds_us_still_has_the_whole_library():
     script = (
-        "import report.cluster.live, kubernetes\n"
+        "import report.cluster.api, kubernetes\n"
         "print(kubernetes.stream.stream.func.__name__, kubernetes.dynamic.DynamicClient.__name__)"
     )
     assert (

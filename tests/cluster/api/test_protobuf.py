@@ -1,4 +1,4 @@
-"""Pods from protobuf are the pods from JSON, by a real API server's own two answers."""
+"""A real API server's pods are the same whether they are decoded from protobuf or from JSON."""
 
 import json
 import tracemalloc
@@ -11,12 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from report.cluster import objects
-from report.cluster.api.paging import PageDecoder, likely_token
-from report.cluster.api.protobuf_schema import NUMBERS
+from report.cluster.api.client import JSON
+from report.cluster.api.paging import accept_header, parse_page
+from report.cluster.api.protobuf import PodDecoder, split_pod_list
+from report.cluster.api.protobuf_schema import FIELD_NUMBERS
 from report.cluster.inventory import PODS
 from tests.support.builders import pod
 from tests.support.readings import case
 
+ACCEPT = accept_header(PODS)
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 RULE = {"key": "tier", "operator": "In", "values": ["web", "batch"]}
 SELECTOR = {"matchLabels": {"app": "a"}, "matchExpressions": [RULE]}
@@ -121,28 +124,33 @@ GATED = pod(
 )
 
 
-def answer(apiserver, accept, **query):
+def get_pods(apiserver, accept=ACCEPT, **query):
     headers = {"Authorization": f"Bearer {apiserver.token}", "Accept": accept}
     with urllib3.connection_from_url(apiserver.url, ca_certs=str(apiserver.ca_file)) as pool:
         return pool.request("GET", "/api/v1/pods", fields=query, headers=headers).data
 
 
+def decode_protobuf(body):
+    serialized_pods, _ = split_pod_list(body)
+    return PodDecoder().decode(serialized_pods)
+
+
 def in_both_formats(apiserver):
-    bodies = [answer(apiserver, accept) for accept in (PageDecoder(PODS).accepted, "application/json")]
-    assert [body[:1] for body in bodies] == [b"k", b"{"]
-    return [list(PageDecoder(PODS).decode(body).objects) for body in bodies]
+    protobuf_body, json_body = get_pods(apiserver), get_pods(apiserver, JSON)
+    assert (protobuf_body[:1], json_body[:1]) == (b"k", b"{")
+    return decode_protobuf(protobuf_body), list(parse_page(json_body, PODS, accept=JSON).items)
 
 
-def note_set_fields(value, found):
+def collect_set_fields(value, set_fields):
     if isinstance(value, tuple | list):
         for item in value:
-            note_set_fields(item, found)
+            collect_set_fields(item, set_fields)
     elif isinstance(value, msgspec.Struct):
         blank = type(value)()
         for name in value.__struct_fields__:
             if getattr(value, name) != getattr(blank, name):
-                found[type(value)].add(name)
-                note_set_fields(getattr(value, name), found)
+                set_fields[type(value)].add(name)
+                collect_set_fields(getattr(value, name), set_fields)
 
 
 def test_every_field_of_a_pod_is_the_same(apiserver):
@@ -154,12 +162,15 @@ def test_every_field_of_a_pod_is_the_same(apiserver):
     assert from_protobuf == from_json
 
     # A field that is added to the structs must get a number, and a value above.
-    note_set_fields(from_protobuf, found := defaultdict(set))
-    found[objects.Volume].add("name")
+    set_fields = defaultdict(set)
+    collect_set_fields(from_protobuf, set_fields)
+    set_fields[objects.Volume].add("name")
     structs = [
-        struct for struct in NUMBERS if struct.__module__ == objects.__name__ and struct.__struct_fields__
+        struct
+        for struct in FIELD_NUMBERS
+        if struct.__module__ == objects.__name__ and struct.__struct_fields__
     ]
-    assert found == {struct: set(struct.__struct_fields__) for struct in structs}
+    assert set_fields == {struct: set(struct.__struct_fields__) for struct in structs}
 
 
 def test_the_pods_of_the_cases_are_the_same_and_share_their_parts(apiserver):
@@ -176,41 +187,39 @@ def test_a_manifest_in_an_annotation_is_not_kept_even_for_the_next_page(apiserve
     for number in range(5):
         annotations = {objects.LAST_APPLIED: str(number) * 200_000}
         apiserver.create(pod(f"pod-{number}", metadata={"annotations": annotations}))
-    decoder = PageDecoder(PODS)
-    body = answer(apiserver, decoder.accepted)
-    PageDecoder(PODS).decode(body)  # Its imports are not counted.
+    decoder, body = PodDecoder(), get_pods(apiserver)
     tracemalloc.start()
     try:
-        page = decoder.decode(body)
-        held, _ = tracemalloc.get_traced_memory()
+        pods = decoder.decode(split_pod_list(body)[0])
+        allocated, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert [item.metadata.annotations for item in page.objects] == [{}] * 5
-    assert held < 200_000
+    assert [item.metadata.annotations for item in pods] == [{}] * 5
+    assert allocated < 200_000
 
 
-def test_the_next_pages_token_is_seen_in_the_first_bytes(apiserver):
-    for name in ("a" * 200, "b"):  # Its length takes two bytes.
+def test_the_next_token_is_read_without_decoding_the_pods(apiserver):
+    for name in ("a" * 200, "b"):  # The token's length takes two bytes.
         apiserver.create(pod(name))
-    body = answer(apiserver, PageDecoder(PODS).accepted, limit=1)
-    token = json.loads(answer(apiserver, "application/json", limit=1))["metadata"]["continue"]
-    assert likely_token(body[:1024]) == PageDecoder(PODS).decode(body).token
-    assert likely_token(body[:1024])[-200:] == token[-200:]
+    page = parse_page(get_pods(apiserver, limit=1), PODS, accept=ACCEPT)
+    json_token = json.loads(get_pods(apiserver, JSON, limit=1))["metadata"]["continue"]
+    assert page.next_token[-200:] == json_token[-200:]
+    assert [type(item) for item in page.items] == [bytes]
 
 
-def test_a_damaged_page_is_refused_or_gives_storable_pods(apiserver):
+def test_a_damaged_page_is_rejected_or_yields_storable_pods(apiserver):
     apiserver.create(EVERYTHING)
-    body = answer(apiserver, PageDecoder(PODS).accepted)
+    body = get_pods(apiserver)
     for length in range(4, len(body) - 4, 97):  # The envelope ends with two empty fields.
         with pytest.raises(ValueError, match="not "):
-            PageDecoder(PODS).decode(body[:length])
+            decode_protobuf(body[:length])
 
     @given(st.integers(4, len(body) - 1), st.sampled_from([b"\0", b"\xff", b"\x7f", b"\x01"]))
-    def check(place, byte):
+    def check(position, byte):
         try:
-            page = PageDecoder(PODS).decode(body[:place] + byte + body[place + 1 :])
+            pods = decode_protobuf(body[:position] + byte + body[position + 1 :])
         except ValueError:
             return
-        assert b"\\u0000" not in msgspec.json.encode(list(page.objects))
+        assert b"\\u0000" not in msgspec.json.encode(pods)
 
     check()

@@ -1,16 +1,17 @@
-"""Reading a real API server through a proxy that fails. A list comes whole, or not at all."""
+"""Listing a real API server through a proxy that fails. A kind is read completely or not at all."""
 
 import gc
 import gzip
 import sys
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
-from report.cluster.api import client as connection
-from report.cluster.api import paging, read_cluster
-from report.cluster.api import paging as prefetching
+from report.cluster.api import list_cluster
+from report.cluster.api.client import ApiLimits
+from report.cluster.auth.kubeconfig import find_credentials
 from report.cluster.inventory import NAMESPACES, NODES, PODS, QUOTAS
 from report.errors import ClusterError
 from tests.servers.faulty_proxy import (
@@ -30,7 +31,9 @@ from tests.support.widgets import WIDGETS, names
 ALL_PODS = ["pod-0", "pod-1", "pod-2"]
 LATER_PAGE = "continue="
 GZIP = {"Content-Encoding": "gzip"}
+LIMITS = ApiLimits(page_size=2, retry_pauses=(0, 0, 0))
 
+FORMATS = {"protobuf": rewritten(lambda body: body), "JSON": in_json()}
 FAULTS = {
     "429": status(429),
     "500": status(500),
@@ -42,7 +45,7 @@ FAULTS = {
     "not gzip": rewritten(lambda body: body, GZIP),
     "protobuf with nothing in it": rewritten(lambda _: b"k8s\0"),
     "gzip without its end": rewritten(lambda body: gzip.compress(body)[:-4], GZIP),
-    "gzip in countless members": rewritten(lambda body: gzip.compress(body) + gzip.compress(b"") * 200, GZIP),
+    "damaged gzip": rewritten(lambda body: gzip.compress(body)[:10] + b"\xff" * 100, GZIP),
     "a login page": rewritten(lambda _: b"<html>Sign in</html>"),
     "other JSON": rewritten(lambda _: b'{"message": "ok"}'),
     "nested without end": rewritten(lambda _: b'{"items": ' + b"[" * 200_000),
@@ -50,17 +53,15 @@ FAULTS = {
 
 
 @pytest.fixture
-def proxy(apiserver, monkeypatch):
-    monkeypatch.setattr(paging, "PAGE_SIZE", 2)
-    monkeypatch.setattr(connection, "RETRY_PAUSES", (0, 0, 0))
+def proxy(apiserver):
     for item in (node(), *map(pod, ALL_PODS)):
         apiserver.create(item)
     with faulty_proxy(apiserver) as running:
         yield running
 
 
-def read(proxy, kinds=(NODES, PODS, QUOTAS), **options):
-    return read_cluster(kinds, kubeconfig=proxy.kubeconfig, context=None, **options)
+def read(proxy, kinds=(NODES, PODS, QUOTAS), limits=LIMITS, **options):
+    return list_cluster(find_credentials(proxy.kubeconfig, None), kinds, limits=limits, **options)
 
 
 def why_pods_are_unread(inventory):
@@ -72,7 +73,7 @@ def why_pods_are_unread(inventory):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_passing_fault_loses_nothing_and_a_lasting_one_leaves_no_half_list(proxy, fault):
+def test_a_transient_failure_loses_nothing_and_a_lasting_one_leaves_no_partial_list(proxy, fault):
     proxy.spoil(LATER_PAGE, FAULTS[fault], times=2)
     inventory = read(proxy)
     assert (names(inventory, PODS), inventory.notices) == (ALL_PODS, [])
@@ -81,27 +82,29 @@ def test_a_passing_fault_loses_nothing_and_a_lasting_one_leaves_no_half_list(pro
     why_pods_are_unread(read(proxy))
 
 
-def test_retry_after_is_waited_for(proxy):
+def test_a_retry_waits_for_retry_after(proxy):
     proxy.spoil("/pods", status(429, {"Retry-After": "1"}), times=1)
     start = time.monotonic()
     assert names(read(proxy), PODS) == ALL_PODS
     assert time.monotonic() - start >= 1
 
 
-def test_a_retry_after_beyond_the_time_allowed_is_not(proxy):
+def test_a_retry_after_beyond_the_time_allowed_fails_at_once(proxy):
     proxy.spoil("/pods", status(429, {"Retry-After": "86400"}))
     assert "429 Too Many Requests" in why_pods_are_unread(read(proxy))
 
 
 @pytest.mark.parametrize("fault", [silent, trickling])
-def test_an_answer_that_never_ends_is_given_up(proxy, fault):
+def test_a_response_that_never_ends_times_out(proxy, fault):
     proxy.spoil(LATER_PAGE, fault)
-    assert "no whole answer came in 1 s" in why_pods_are_unread(read(proxy, timeout=1))
+    assert "no complete response came in 1 s" in why_pods_are_unread(read(proxy, timeout=1))
 
 
-def test_a_server_that_never_answers_is_not_asked_for_each_kind(proxy):
+def test_a_server_that_never_responds_fails_at_the_first_kind(proxy):
     proxy.spoil("/", silent)
-    with pytest.raises(ClusterError, match=r"Cannot reach the cluster test at http://127.* no whole answer"):
+    with pytest.raises(
+        ClusterError, match=r"Cannot reach the cluster test at http://127.* no complete response"
+    ):
         read(proxy, timeout=0.3)
     assert {path.partition("?")[0] for path in proxy.paths} == {"/api/v1/nodes"}
 
@@ -113,7 +116,7 @@ def test_kinds_not_read_by_the_deadline_are_missing(proxy):
     assert "the time for reading ran out" in inventory.notices[-1].message
 
 
-def test_an_expired_list_starts_again_and_never_mixes_two_moments(proxy, apiserver):
+def test_an_expired_list_restarts_and_never_mixes_two_points_in_time(proxy, apiserver):
     def expire(exchange):
         apiserver.delete(pod("pod-0"))
         status(410, reason="Expired", metadata={"continue": "from-a-later-moment"})(exchange)
@@ -128,15 +131,15 @@ def test_a_list_that_always_expires_is_unread(proxy):
     assert "expired 3 times" in why_pods_are_unread(read(proxy))
 
 
-def test_pages_that_repeat_are_given_up(proxy):
+def test_a_list_whose_pages_repeat_is_unread(proxy):
     proxy.spoil("/pods", rewritten(lambda _: b'{"items": [], "metadata": {"continue": "again"}}'))
     assert "never end" in why_pods_are_unread(read(proxy))
 
 
-def test_a_page_that_unpacks_beyond_the_limit_is_refused(proxy, monkeypatch):
-    monkeypatch.setattr(connection, "MAX_PAGE_SIZE", 2**21)
+def test_a_page_that_decompresses_beyond_the_limit_is_rejected(proxy):
     proxy.spoil("/pods", rewritten(lambda body: gzip.compress(body + b" " * 2**22), GZIP))
-    assert "larger than 2 MiB" in why_pods_are_unread(read(proxy))
+    inventory = read(proxy, limits=replace(LIMITS, max_response_bytes=2**21))
+    assert "larger than 2 MiB" in why_pods_are_unread(inventory)
 
 
 def test_a_redirect_is_not_followed_and_an_error_body_is_not_quoted(proxy):
@@ -156,9 +159,9 @@ def test_null_items_are_an_empty_list(proxy):
     assert (inventory.items(PODS), inventory.is_whole(PODS)) == ([], True)
 
 
-@pytest.mark.parametrize("spoilt", [rb"\ud800", rb"\u0000", b"\xff"])
-def test_text_that_cannot_be_stored_costs_no_pod(proxy, spoilt):
-    proxy.spoil("/pods", in_json(lambda body: body.replace(b'"pod-0"', b'"pod-' + spoilt + b'"')))
+@pytest.mark.parametrize("invalid_text", [rb"\ud800", rb"\u0000", b"\xff"])
+def test_text_that_cannot_be_stored_costs_no_pod(proxy, invalid_text):
+    proxy.spoil("/pods", in_json(lambda body: body.replace(b'"pod-0"', b'"pod-' + invalid_text + b'"')))
     assert names(read(proxy), PODS) == ["pod-\ufffd", "pod-1", "pod-2"]
 
 
@@ -191,26 +194,23 @@ def test_a_token_rotated_in_mid_list_is_read_again(proxy, apiserver, tmp_path):
     assert sent == [f"Bearer {successor}"]
 
 
-def test_a_closed_port_is_one_clear_line_without_the_addresss_password(proxy, apiserver):
+def test_a_closed_port_is_reported_without_the_password_in_the_address(proxy, apiserver):
     [port] = free_ports(1)
     proxy.kubeconfig = apiserver.write_kubeconfig({}, server=f"https://me:hunter2@127.0.0.1:{port}")
     with pytest.raises(ClusterError, match=rf"at https://127.0.0.1:{port}: no connection .*refused.* Check"):
         read(proxy)
 
 
-def test_the_next_page_is_asked_for_once_and_before_this_one_is_whole(proxy):
-    def wait_in_the_middle(exchange):
-        body = exchange.ask_upstream().data
-        exchange.answer(200, body[:-10], {"Content-Length": len(body)})
-        wait_until(lambda: LATER_PAGE in proxy.paths[-1], "the next request", seconds=10)
-        exchange.wfile.write(body[-10:])
+def test_the_next_page_is_requested_once_and_while_the_caller_is_busy_with_this_one(proxy):
+    def wait_for_next_request(_resource, count):
+        if count == 2:
+            wait_until(lambda: LATER_PAGE in proxy.paths[-1], "the next request", seconds=10)
 
-    proxy.spoil("/pods", wait_in_the_middle, times=1)
-    assert names(read(proxy, [PODS]), PODS) == ALL_PODS
+    assert names(read(proxy, [PODS], progress=wait_for_next_request), PODS) == ALL_PODS
     assert [LATER_PAGE in path for path in proxy.paths] == [False, True]
 
 
-def test_a_first_page_that_is_fetched_again_is_not_joined_to_the_pages_of_its_first_try(proxy, apiserver):
+def test_a_retried_first_page_is_not_joined_to_the_pages_of_the_first_attempt(proxy, apiserver):
     def change_and_cut_off(exchange):
         cut_off(exchange)
         apiserver.delete(pod("pod-0"))
@@ -220,37 +220,57 @@ def test_a_first_page_that_is_fetched_again_is_not_joined_to_the_pages_of_its_fi
     assert names(read(proxy, [PODS]), PODS) == ["pod-1", "pod-2", "pod-3"]
 
 
-@pytest.mark.parametrize("spoilt", [b"\0", b"\xff"])
-def test_after_odd_protobuf_the_list_goes_on_in_json(proxy, spoilt, monkeypatch):
-    monkeypatch.setattr(prefetching, "MAX_WAITING", 0)
-    proxy.spoil("/pods", rewritten(lambda body: body.replace(b"pod-0", b"pod-" + spoilt)), times=1)
-    assert names(read(proxy, [PODS]), PODS) == ALL_PODS
+@pytest.mark.parametrize("invalid_text", [b"\0", b"\xff"])
+def test_after_odd_protobuf_the_list_goes_on_in_json(proxy, invalid_text):
+    proxy.spoil("/pods", rewritten(lambda body: body.replace(b"pod-0", b"pod-" + invalid_text)), times=1)
+    assert names(read(proxy, [PODS], replace(LIMITS, max_prefetched_bytes=0)), PODS) == ALL_PODS
     assert ["protobuf" in accepted for accepted in proxy.accepted] == [True, False, False]
 
 
-def test_gzip_in_several_members_is_one_page(proxy):
-    proxy.spoil("/pods", rewritten(lambda body: gzip.compress(body[:99]) + gzip.compress(body[99:]), GZIP))
+def test_after_odd_protobuf_on_a_later_page_only_that_page_is_requested_again(proxy):
+    proxy.spoil(LATER_PAGE, rewritten(lambda body: body.replace(b"pod-2", b"pod-\0")), times=1)
+    assert names(read(proxy, [PODS]), PODS) == ALL_PODS
+    assert [LATER_PAGE in path for path in proxy.paths] == [False, True, True]
+
+
+def test_odd_protobuf_from_a_server_that_ignores_accept_is_not_requested_forever(proxy):
+    def always_protobuf(exchange):
+        body = exchange.request_upstream(accept="application/vnd.kubernetes.protobuf").data
+        exchange.answer(200, body.replace(b"pod-0", b"pod-\0"))
+
+    proxy.spoil("/pods", always_protobuf)
+    assert "not from a Kubernetes API" in why_pods_are_unread(read(proxy))
+
+
+@pytest.mark.parametrize("empty_members", [0, 200])
+def test_gzip_in_several_members_is_one_page(proxy, empty_members):
+    def compress(body):
+        return gzip.compress(body[:99]) + gzip.compress(body[99:]) + gzip.compress(b"") * empty_members
+
+    proxy.spoil("/pods", rewritten(compress, GZIP))
     assert names(read(proxy, [PODS]), PODS) == ALL_PODS
 
 
-@pytest.mark.parametrize("answer", [rewritten(lambda body: body), in_json()], ids=["protobuf", "JSON"])
-def test_pages_are_fetched_ahead_of_a_busy_reader_but_only_so_far(proxy, monkeypatch, answer):
-    monkeypatch.setattr(paging, "PAGE_SIZE", 1)
-    monkeypatch.setattr(prefetching, "MAX_WAITING", 2)
-    proxy.spoil("/pods", answer)
-    asked_meanwhile = []
+@pytest.mark.parametrize("respond", FORMATS.values(), ids=FORMATS)
+def test_pages_are_prefetched_only_up_to_the_limit(proxy, apiserver, respond):
+    for name in ALL_PODS:
+        apiserver.delete(pod(name))
+        apiserver.create(pod(name, metadata={"annotations": {"padding": "x" * 100_000}}))
+    proxy.spoil("/pods", respond)
+    requests_while_busy = []
 
     def busy(_resource, count):
         if not count:
             wait_until(lambda: len(proxy.paths) >= 2, "the second page", seconds=10)
             time.sleep(0.2)
-            asked_meanwhile.append(len(proxy.paths))
+            requests_while_busy.append(len(proxy.paths))
 
-    assert names(read(proxy, [PODS], progress=busy), PODS) == ALL_PODS
-    assert (asked_meanwhile, len(proxy.paths)) == ([2], 3)
+    limits = replace(LIMITS, page_size=1, max_prefetched_bytes=150_000)
+    assert names(read(proxy, [PODS], limits, progress=busy), PODS) == ALL_PODS
+    assert (requests_while_busy, len(proxy.paths)) == ([2], 3)
 
 
-def test_pods_are_asked_for_while_the_nodes_come(proxy):
+def test_pods_are_requested_while_the_nodes_are_read(proxy):
     def wait_for_pods(exchange):
         wait_until(lambda: any("/pods" in path for path in proxy.paths), "the request for pods", seconds=10)
         exchange.pass_on()
@@ -261,14 +281,17 @@ def test_pods_are_asked_for_while_the_nodes_come(proxy):
     assert sum("/pods" in path for path in proxy.paths) == 2
 
 
-@pytest.mark.parametrize("answer", [rewritten(lambda body: body), in_json()], ids=["protobuf", "JSON"])
-def test_once_a_list_is_read_only_its_pods_hold_their_parts(proxy, answer):
-    proxy.spoil("/pods", answer)
+@pytest.mark.parametrize("respond", FORMATS.values(), ids=FORMATS)
+def test_no_reference_cycle_keeps_the_pods_in_memory(proxy, respond):
+    proxy.spoil("/pods", respond)
+    proxy.spoil("/resourcequotas", status(403))
+    proxy.spoil(f"/apis/{WIDGETS.group}", status(503))
     gc.disable()
     try:
-        pods = read(proxy, [PODS]).items(PODS)
+        pods = read(proxy, [PODS, QUOTAS, WIDGETS]).items(PODS)
         containers = pods[0].spec.containers
         del pods
-        assert sys.getrefcount(containers) == 2  # The variable, and the argument.
+        # The last references are the variable and the argument, once the fetching thread has ended.
+        wait_until(lambda: sys.getrefcount(containers) == 2, "the release of the pods", seconds=10)
     finally:
         gc.enable()

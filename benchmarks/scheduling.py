@@ -12,7 +12,7 @@ from report.census import CensusOptions, take_census
 from report.cluster.inventory import NAMESPACES, NODES, PODS, QUOTAS, Inventory, Listing
 from report.cluster.objects import Namespace, Node, Pod
 from report.scheduling.pod_shape import NamedShape
-from report.tables.snapshot.headroom import scheduling_tables
+from report.tables.snapshot.headroom import build_scheduling_tables
 
 BUDGET_SECONDS = 10
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -34,16 +34,16 @@ def node(number):
 
 
 def rules(kind, labels):
-    """Of every eight shapes, seven have a rule besides their size."""
-    own = {"labelSelector": {"matchLabels": labels}}
-    spread = own | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    """Return a shape's scheduling rules. Seven of every eight shapes have one."""
+    selector = {"labelSelector": {"matchLabels": labels}}
+    spread = selector | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
     everywhere = {"labelSelector": {"matchLabels": {"tier": "cache"}}, "namespaceSelector": {}}
     return [
         {},
         {"nodeSelector": {"pool": "pool-9"}, "tolerations": [{"key": "dedicated", "operator": "Exists"}]},
         {"topologySpreadConstraints": [spread | {"topologyKey": ZONE}]},
         {"topologySpreadConstraints": [spread | {"topologyKey": ZONE}, spread | {"topologyKey": HOST}]},
-        {"affinity": {"podAntiAffinity": {REQUIRED: [own | {"topologyKey": HOST}]}}},
+        {"affinity": {"podAntiAffinity": {REQUIRED: [selector | {"topologyKey": HOST}]}}},
         {"affinity": {"podAffinity": {REQUIRED: [everywhere | {"topologyKey": ZONE}]}}},
         {"topologySpreadConstraints": [spread | {"topologyKey": HOST}]},
         {"hostNetwork": True},
@@ -51,8 +51,8 @@ def rules(kind, labels):
 
 
 def pod(number, application, *, millis, node_name="", spark=False, nominated=""):
-    own = {"app": f"app-{application}"}
-    labels = own | {"tier": "cache" if application % 20 == 0 else "web", "replica": str(number)}
+    app_label = {"app": f"app-{application}"}
+    labels = app_label | {"tier": "cache" if application % 20 == 0 else "web", "replica": str(number)}
     if spark:
         labels |= {"spark-role": "executor", "spark-app-selector": f"spark-{application}"}
     requests = {"cpu": f"{millis}m", "memory": f"{millis * 4}Mi"}
@@ -64,23 +64,23 @@ def pod(number, application, *, millis, node_name="", spark=False, nominated="")
             "uid": str(number),
             "labels": labels,
         },
-        "spec": {"nodeName": node_name, "containers": [container], **rules(application, own)},
+        "spec": {"nodeName": node_name, "containers": [container], **rules(application, app_label)},
         "status": {"phase": "Running" if node_name else "Pending", "nominatedNodeName": nominated},
     }
 
 
 def pods(size):
-    """Nodes end up nearly full. Each pending shape is a Spark application, so its copies are counted."""
-    dice = random.Random(1)
+    """Yield pods that nearly fill the nodes, then pending Spark executors, whose copies are counted too."""
+    rng = random.Random(1)
     for number in range(size.pods):
-        application = dice.randrange(APPLICATION_COUNT)
+        application = rng.randrange(APPLICATION_COUNT)
         yield pod(
             number, application, millis=500 + application % 10 * 100, node_name=f"node-{number % size.nodes}"
         )
     for number in range(size.pods, size.pods + size.pending):
         shape = number % size.shapes
-        # One pod of each shape is nominated, which makes it a shape of its own and a rival to all others.
-        nominated = f"node-{dice.randrange(size.nodes)}" if number < size.pods + size.shapes else ""
+        # One pod of each shape is nominated, which makes it a shape of its own that all others leave room for.
+        nominated = f"node-{rng.randrange(size.nodes)}" if number < size.pods + size.shapes else ""
         yield pod(number, shape, millis=1000 + shape % 100 * 120, spark=True, nominated=nominated)
 
 
@@ -100,7 +100,7 @@ def main():
     census = take_census(inventory, cluster="benchmark", options=CensusOptions())
 
     started = time.process_time()
-    tables = scheduling_tables(census, shapes={"small": NamedShape(requests={"cpu": "100m"})})
+    tables = build_scheduling_tables(census, shapes={"small": NamedShape(requests={"cpu": "100m"})})
     seconds = time.process_time() - started
 
     causes = {row.pod: row.cause for row in tables.pending}

@@ -1,4 +1,4 @@
-"""The scheduler's filters in its order. Only the first filter that a node fails speaks for it."""
+"""kube-scheduler's filters, in its order. A node is rejected by the first filter that it fails."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,129 +6,133 @@ from dataclasses import dataclass
 
 from report.cluster.objects import Taint
 from report.scheduling import reasons
-from report.scheduling.pod_affinity import PodAffinities
+from report.scheduling.pod_affinity import InterPodAffinity
 from report.scheduling.pod_shape import HostPort, PodShape
-from report.scheduling.selectors import untolerated
-from report.scheduling.state import Names, SchedulerState
-from report.scheduling.topology_spread import skews_of, spread_rejections
+from report.scheduling.selectors import find_untolerated_taint
+from report.scheduling.state import NodeNames, SchedulerState
+from report.scheduling.topology_spread import count_spreads, spread_rejections
 
-Rejections = Iterator[tuple[str, Names]]
-CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+CORDON_TAINT = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+_Rejections = Iterator[tuple[str, NodeNames]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Verdict:
-    feasible: Names
-    rejected: Mapping[str, Names]  # By reason. A node can be short of several resources at once.
+class FilterResult:
+    """The nodes that pass every filter, and the others by reason. A node can lack several resources."""
+
+    feasible: NodeNames
+    rejected: Mapping[str, NodeNames]
 
     @property
     def counts(self) -> dict[str, int]:
         return {reason: len(nodes) for reason, nodes in sorted(self.rejected.items())}
 
 
-class Filters:
-    """One shape against one snapshot. Raises NamespaceLabelsUnreadError."""
+class NodeFilters:
+    """The filters for one pod in one state. Building or running them can raise NamespaceLabelsUnreadError."""
 
-    def __init__(self, snapshot: SchedulerState, shape: PodShape) -> None:
-        self.snapshot, self.shape = snapshot, shape
+    def __init__(self, state: SchedulerState, shape: PodShape) -> None:
+        self.state, self.shape = state, shape
         self.pinned = pinned_nodes(shape)
-        self.rivals = snapshot.rivals(priority=shape.spec.priority, but=shape.pod, on=self.pinned)
-        self.skews = skews_of(snapshot, shape)
-        self.affinities = PodAffinities(snapshot, shape)
-        self._port_holders = {port: self._holders(port) for port in shape.ports}
-        self._room: dict[str, Mapping[str, int]] = {}
-        self._refused: dict[str, Names] = {}
-        # The nodes that would be open to it if they were empty and large enough.
-        self.admitted = self._admit()
+        self.nominated_pods = state.nominated_pods(
+            min_priority=shape.spec.priority, excluding=shape.pod, among=self.pinned
+        )
+        self.spreads = count_spreads(state, shape)
+        self.pod_affinity = InterPodAffinity(state, shape)
+        self._nodes_by_port = {port: self._nodes_using(port) for port in shape.ports}
+        self._free: dict[str, Mapping[str, int]] = {}
+        self._ineligible: dict[str, NodeNames] = {}
+        # A node is eligible if the pod selects it and tolerates its taints, whatever runs on it.
+        self.eligible = self._find_eligible()
 
-    def verdict(self, *, spread: bool = True) -> Verdict:
-        """`spread=False` is for placing copies, where the skew changes with each one."""
+    def run(self, *, spread: bool = True) -> FilterResult:
+        """Filter the nodes. Pass `spread=False` when placing copies, since each copy changes the skew."""
         rejected: dict[str, set[str]] = defaultdict(set)
         # A node must pass with its nominated pods, and then without them: they may never arrive.
-        promised = [
+        reserved = [
             node
-            for node in self.rivals.keys() & self.admitted
-            if not self._passing(frozenset([node]), self.rivals[node], rejected, spread=spread)
+            for node in self.nominated_pods.keys() & self.eligible
+            if not self._find_feasible(frozenset([node]), self.nominated_pods[node], rejected, spread=spread)
         ]
-        feasible = self._passing(self.admitted.difference(promised), (), rejected, spread=spread)
-        found = self._refused | {reason: frozenset(nodes) for reason, nodes in rejected.items()}
-        return Verdict(
-            feasible=feasible, rejected={reason: nodes for reason, nodes in found.items() if nodes}
+        feasible = self._find_feasible(self.eligible.difference(reserved), (), rejected, spread=spread)
+        by_reason = self._ineligible | {reason: frozenset(nodes) for reason, nodes in rejected.items()}
+        return FilterResult(
+            feasible=feasible, rejected={reason: nodes for reason, nodes in by_reason.items() if nodes}
         )
 
-    def room(self, resource: str) -> Mapping[str, int]:
-        """What is free for this pod on each node, after the nominated pods that come first."""
-        if resource not in self._room:
-            self._room[resource] = self.snapshot.free_after(self.rivals, resource)
-        return self._room[resource]
+    def free(self, resource: str) -> Mapping[str, int]:
+        """Return what is free for this pod on each node, after the nominated pods that come before it."""
+        if resource not in self._free:
+            self._free[resource] = self.state.free_after(self.nominated_pods, resource)
+        return self._free[resource]
 
-    def taken_ports(self, node: str) -> list[HostPort]:
-        rivals = self.rivals.get(node, ())
-        return [port for port, nodes in self._port_holders.items() if node in nodes or _wanted(port, rivals)]
+    def conflicting_ports(self, node: str) -> list[HostPort]:
+        """Return the pod's host ports that another pod uses on this node."""
+        nominated = self.nominated_pods.get(node, ())
+        ports = self._nodes_by_port.items()
+        return [port for port, nodes in ports if node in nodes or _uses_port(nominated, port)]
 
-    def _admit(self) -> Names:
-        index, spec = self.snapshot.nodes, self.shape.spec
+    def _find_eligible(self) -> NodeNames:
+        index, spec = self.state.nodes, self.shape.spec
         nodes = index.names
         if self.pinned is not None:
-            if not self.pinned:  # Its terms contradict themselves, and no node is looked at.
-                return Names()
+            if not self.pinned:  # The pod's terms contradict themselves, so the scheduler tests no node.
+                return NodeNames()
             nodes = self._keep(nodes, nodes & self.pinned, reasons.NOT_PINNED)
-        if spec.node_name:  # Such a pod goes straight to the kubelet, which minds only NoExecute taints.
+        if spec.node_name:
             nodes = self._keep(nodes, nodes & {spec.node_name}, reasons.NODE_NAME)
-        if untolerated([CORDON], spec.tolerations):
+        if find_untolerated_taint([CORDON_TAINT], spec.tolerations):
             nodes = self._keep(nodes, nodes - index.cordoned, reasons.UNSCHEDULABLE)
-        nodes = self._keep(nodes, nodes - index.repelling(spec.tolerations), reasons.TAINT)
+        nodes = self._keep(nodes, nodes - index.untolerated_nodes(spec.tolerations), reasons.TAINT)
         return self._keep(nodes, index.selected_by(self.shape, nodes), reasons.NODE_AFFINITY)
 
-    def _keep(self, nodes: Names, kept: Names, reason: str) -> Names:
-        self._refused[reason] = nodes - kept
+    def _keep(self, nodes: NodeNames, kept: NodeNames, reason: str) -> NodeNames:
+        self._ineligible[reason] = nodes - kept
         return kept
 
-    def _passing(
-        self, nodes: Names, rivals: Sequence[PodShape], rejected: dict[str, set[str]], *, spread: bool
-    ) -> Names:
-        spreads = [self._spread] if spread else []
-        for check in (self._ports, self._resources, *spreads, self.affinities.rejections):
-            for reason, failed in list(check(nodes, rivals)):
+    def _find_feasible(
+        self, nodes: NodeNames, nominated: Sequence[PodShape], rejected: dict[str, set[str]], *, spread: bool
+    ) -> NodeNames:
+        """Run the filters that depend on other pods, and add the nodes that fail to `rejected`."""
+        spread_checks = [self._check_spread] if spread else []
+        for check in (self._check_ports, self._check_resources, *spread_checks, self.pod_affinity.rejections):
+            for reason, failed in list(check(nodes, nominated)):
                 if failed:
                     rejected[reason] |= failed
                     nodes -= failed
         return nodes
 
-    def _ports(self, nodes: Names, rivals: Sequence[PodShape]) -> Rejections:
-        for port, holders in self._port_holders.items():
-            yield reasons.PORTS, nodes if _wanted(port, rivals) else nodes & holders
+    def _check_ports(self, nodes: NodeNames, nominated: Sequence[PodShape]) -> _Rejections:
+        for port, in_use in self._nodes_by_port.items():
+            yield reasons.PORTS, nodes if _uses_port(nominated, port) else nodes & in_use
 
-    def _resources(self, nodes: Names, rivals: Sequence[PodShape]) -> Rejections:
+    def _check_resources(self, nodes: NodeNames, nominated: Sequence[PodShape]) -> _Rejections:
         for resource, amount in self.shape.needs.items():
-            needed = amount + sum(one.needs.get(resource, 0) for one in rivals)
-            free = self.snapshot.free(resource)
-            yield reasons.shortage(resource), frozenset([node for node in nodes if free[node] < needed])
+            needed = amount + sum(pod.needs.get(resource, 0) for pod in nominated)
+            free = self.state.free(resource)
+            yield reasons.insufficient(resource), frozenset([node for node in nodes if free[node] < needed])
 
-    def _spread(self, nodes: Names, rivals: Sequence[PodShape]) -> Rejections:
-        return spread_rejections(self.skews, self.shape, nodes, rivals)
+    def _check_spread(self, nodes: NodeNames, nominated: Sequence[PodShape]) -> _Rejections:
+        return spread_rejections(self.spreads, self.shape, nodes, nominated)
 
-    def _holders(self, port: HostPort) -> Names:
-        placed = ((taken, hosts) for other, hosts in self.snapshot.placed for taken in other.ports)
-        in_use = (*self.snapshot.residents.ports.items(), *placed)
-        return Names().union(*(hosts for taken, hosts in in_use if port.clashes_with(taken)))
+    def _nodes_using(self, port: HostPort) -> NodeNames:
+        assumed = ((used, nodes) for other, nodes in self.state.assumed for used in other.ports)
+        in_use = (*self.state.bound_pods.ports.items(), *assumed)
+        return NodeNames().union(*(nodes for used, nodes in in_use if port.conflicts_with(used)))
 
 
-def pinned_nodes(shape: PodShape) -> Names | None:
-    """The nodes that it names in every affinity term, as a DaemonSet's pod does; else None."""
+def pinned_nodes(shape: PodShape) -> NodeNames | None:
+    """Return the nodes that a pod names, if every node affinity term names some, as a DaemonSet's do."""
     terms = shape.node_affinity.node_selector_terms if shape.node_affinity else ()
-    named = [
-        [
-            Names(rule.values)
-            for rule in term.match_fields
-            if (rule.key, rule.operator) == ("metadata.name", "In")
-        ]
-        for term in terms
-    ]
-    if not named or not all(named):
-        return None
-    return Names().union(*(Names.intersection(*sets) for sets in named))
+    pinned = NodeNames()
+    for term in terms:
+        rules = [rule for rule in term.match_fields if (rule.key, rule.operator) == ("metadata.name", "In")]
+        if not rules:
+            return None
+        pinned |= NodeNames.intersection(*(NodeNames(rule.values) for rule in rules))
+    return pinned if terms else None
 
 
-def _wanted(port: HostPort, rivals: Sequence[PodShape]) -> bool:
-    return any(port.clashes_with(other) for one in rivals for other in one.ports)
+def _uses_port(pods: Sequence[PodShape], port: HostPort) -> bool:
+    return any(port.conflicts_with(other) for pod in pods for other in pod.ports)

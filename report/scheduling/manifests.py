@@ -1,9 +1,4 @@
-"""The manifests that `fit` takes, and the pod that each would make.
-
-Mistakes in a pod that was written by hand.
-
-A pod shape that the settings name, for the report to count.
-"""
+"""The manifests that `fit` accepts, and what the API server does to their pods: defaults and validation."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,60 +8,70 @@ from msgspec.structs import replace
 
 from report.accounting.pod_size import pod_size
 from report.accounting.quantity import parse_amount
-from report.accounting.size import Size
 from report.cluster.objects import (
     ApiObject,
     ApiStruct,
     Marker,
     Metadata,
+    PodAffinity,
+    PodAffinityTerm,
     PodSpec,
+    Requirement,
+    Toleration,
     Volume,
 )
-from report.scheduling.pod_shape import PodShape, Spread, is_resource, template_shape
-from report.scheduling.selectors import Term
+from report.scheduling.pod_shape import PodShape, TopologySpread, is_resource_name
+from report.scheduling.selectors import AffinityTerm
 from report.workloads.spark.objects import GROUP, ScheduledSparkApplication, SparkApplication
 
+_DEFAULT_TOLERATED_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_SELECTOR_OPERATORS = {"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"}
 
-class WrittenPodSpec(PodSpec):
+
+class ManifestPodSpec(PodSpec):
+    """A pod spec before admission, which has yet to apply its RuntimeClass."""
+
     runtime_class_name: str = ""
 
 
-class Template(ApiStruct):
+class PodTemplateSpec(ApiStruct):
     metadata: Metadata = field(default_factory=Metadata)
-    spec: WrittenPodSpec = field(default_factory=WrittenPodSpec)
+    spec: ManifestPodSpec = field(default_factory=ManifestPodSpec)
 
 
 class Manifest(ApiObject):
+    """An object that creates pods from a template. Each kind says where its template is."""
+
     @property
-    def template(self) -> Template:
-        """Each kind of manifest says where its pod is."""
+    def template(self) -> PodTemplateSpec:
         raise NotImplementedError
 
     @property
     def wanted(self) -> int:
-        """How many pods it runs at once."""
+        """Return the number of pods that it runs at once."""
         return 1
 
     @property
     def is_stored_pod(self) -> bool:
+        """Return whether this is a pod that was exported from a cluster, and so has passed admission."""
         return False
 
     def shape(self, *, namespace: str, priorities: Mapping[str, int]) -> PodShape:
-        template = self.template
-        # A saved pod names the node that it was given, which is no wish of its copies.
-        spec = replace(template.spec, node_name="") if self.is_stored_pod else template.spec
-        # A RuntimeClass can add overhead, a node selector and tolerations. A saved pod has them already.
-        unseen = ("RuntimeClass settings",) if spec.runtime_class_name and not self.is_stored_pod else ()
-        labels = template.metadata.labels
-        return template_shape(spec, namespace=namespace, labels=labels, priorities=priorities, unseen=unseen)
+        """Build the shape of the pods that this manifest would create."""
+        spec, labels = self.template.spec, self.template.metadata.labels
+        # A RuntimeClass can add overhead, a node selector and tolerations. A stored pod has them already.
+        unread = ("RuntimeClass settings",) if spec.runtime_class_name and not self.is_stored_pod else ()
+        if self.is_stored_pod:  # Its copies need not run on the node that it was bound to.
+            spec = replace(spec, node_name="")
+        return admit_pod(spec, namespace, labels=labels, priorities=priorities, unread_settings=unread)
 
 
 class PodManifest(Manifest):
-    spec: WrittenPodSpec = field(default_factory=WrittenPodSpec)
+    spec: ManifestPodSpec = field(default_factory=ManifestPodSpec)
 
     @property
-    def template(self) -> Template:
-        return Template(metadata=self.metadata, spec=self.spec)
+    def template(self) -> PodTemplateSpec:
+        return PodTemplateSpec(metadata=self.metadata, spec=self.spec)
 
     @property
     def is_stored_pod(self) -> bool:
@@ -74,7 +79,7 @@ class PodManifest(Manifest):
 
 
 class ReplicasSpec(ApiStruct):
-    template: Template = field(default_factory=Template)
+    template: PodTemplateSpec = field(default_factory=PodTemplateSpec)
     replicas: int = 1
     volume_claim_templates: tuple[Marker, ...] = ()
 
@@ -85,10 +90,10 @@ class ReplicasManifest(Manifest):
     spec: ReplicasSpec = field(default_factory=ReplicasSpec)
 
     @property
-    def template(self) -> Template:
-        written = self.spec.template
+    def template(self) -> PodTemplateSpec:
+        template = self.spec.template
         claims = tuple(Volume(persistent_volume_claim=claim) for claim in self.spec.volume_claim_templates)
-        return replace(written, spec=replace(written.spec, volumes=written.spec.volumes + claims))
+        return replace(template, spec=replace(template.spec, volumes=template.spec.volumes + claims))
 
     @property
     def wanted(self) -> int:
@@ -96,27 +101,24 @@ class ReplicasManifest(Manifest):
 
 
 class JobSpec(ApiStruct):
-    template: Template = field(default_factory=Template)
+    template: PodTemplateSpec = field(default_factory=PodTemplateSpec)
     parallelism: int = 1
     completions: int | None = None
-
-    @property
-    def at_once(self) -> int:
-        return self.parallelism if self.completions is None else min(self.parallelism, self.completions)
 
 
 class JobManifest(Manifest):
     spec: JobSpec = field(default_factory=JobSpec)
 
     @property
-    def template(self) -> Template:
-        added = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), self.metadata.name)
-        written = self.spec.template
-        return Template(metadata=Metadata(labels=added | written.metadata.labels), spec=written.spec)
+    def template(self) -> PodTemplateSpec:
+        template = self.spec.template
+        job_labels = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), self.metadata.name)
+        return replace(template, metadata=Metadata(labels=job_labels | template.metadata.labels))
 
     @property
     def wanted(self) -> int:
-        return self.spec.at_once
+        spec = self.spec
+        return spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
 
 
 class CronJobSpec(ApiStruct):
@@ -127,7 +129,7 @@ class CronJobManifest(Manifest):
     spec: CronJobSpec = field(default_factory=CronJobSpec)
 
     @property
-    def template(self) -> Template:
+    def template(self) -> PodTemplateSpec:
         return self.spec.job_template.template
 
     @property
@@ -137,7 +139,7 @@ class CronJobManifest(Manifest):
 
 SparkManifest = SparkApplication | ScheduledSparkApplication
 
-# By kind: the API group, and the type to decode.
+# Each kind maps to its API group and the type to decode it into.
 MANIFEST_TYPES: Mapping[str, tuple[str, type[Any]]] = {
     "Pod": ("", PodManifest),
     "Deployment": ("apps", ReplicasManifest),
@@ -150,12 +152,36 @@ MANIFEST_TYPES: Mapping[str, tuple[str, type[Any]]] = {
 }
 
 
+def admit_pod(
+    spec: PodSpec,
+    namespace: str,
+    *,
+    labels: Mapping[str, str],
+    priorities: Mapping[str, int],
+    unread_settings: tuple[str, ...] = (),
+) -> PodShape:
+    """Apply the API server's defaults to a pod spec, and return its shape. Raise QuantityError if invalid.
+
+    Two defaults are applied elsewhere: `pod_size` copies limits to requests, and `host_ports` knows hostNetwork.
+    """
+    affinity = spec.affinity and replace(
+        spec.affinity,
+        pod_affinity=_merge_label_keys(spec.affinity.pod_affinity, labels),
+        pod_anti_affinity=_merge_label_keys(spec.affinity.pod_anti_affinity, labels),
+    )
+    priority = spec.priority or priorities.get(spec.priority_class_name, 0)
+    tolerations = (*spec.tolerations, *_implied_tolerations(spec))
+    spec = replace(spec, tolerations=tolerations, affinity=affinity, priority=priority)
+    size = pod_size(spec)
+    return PodShape(namespace=namespace, labels=labels, spec=spec, size=size, unread_settings=unread_settings)
+
+
 def validate_pod_spec(spec: PodSpec) -> Iterator[str]:
-    """What the API server would refuse, and we would otherwise misread. Raises QuantityError."""
-    pod_size(spec)
+    """Yield the errors that the API server would reject and we would misread. This can raise QuantityError."""
+    shape = PodShape(namespace="", labels={}, spec=spec, size=pod_size(spec))
     if not spec.containers:
         yield "it has no containers"
-    yield from _resource_faults(spec)
+    yield from _validate_resources(spec)
     for toleration in spec.tolerations:
         if toleration.operator not in ("", "Equal", "Exists"):
             yield f"a toleration's operator is {toleration.operator!r}, not Equal or Exists"
@@ -168,27 +194,52 @@ def validate_pod_spec(spec: PodSpec) -> Iterator[str]:
             yield "a topology spread constraint needs whenUnsatisfiable: DoNotSchedule or ScheduleAnyway"
         if spread.max_skew < 1:
             yield "a topology spread constraint needs a maxSkew of at least 1"
-    yield from _selector_faults(PodShape(namespace="", labels={}, spec=spec, size=Size()))
+    yield from _validate_selectors(shape)
 
 
-def _selector_faults(shape: PodShape) -> Iterator[str]:
-    pod_rules: list[Term | Spread] = [*shape.affinity, *shape.anti_affinity, *shape.spreads]
-    if not all(rule.topology_key for rule in pod_rules):
+def _implied_tolerations(spec: PodSpec) -> Iterator[Toleration]:
+    tolerated = {toleration.key for toleration in spec.tolerations if toleration.effect in ("", "NoExecute")}
+    for key in _DEFAULT_TOLERATED_TAINTS:
+        if tolerated.isdisjoint(("", key)):
+            yield Toleration(key=key, operator="Exists", effect="NoExecute")
+    if spec.node_name:  # The pod bypasses the scheduler, and the kubelet ignores NoSchedule taints.
+        yield Toleration(operator="Exists", effect="NoSchedule")
+
+
+def _merge_label_keys(affinity: PodAffinity | None, labels: Mapping[str, str]) -> PodAffinity | None:
+    """Turn each term's `matchLabelKeys` and `mismatchLabelKeys` into requirements of its selector."""
+
+    def merge(term: PodAffinityTerm) -> PodAffinityTerm:
+        if term.label_selector is None:
+            return term
+        expressions = term.label_selector.match_expressions + tuple(
+            Requirement(key=key, operator=operator, values=(labels[key],))
+            for operator, keys in (("In", term.match_label_keys), ("NotIn", term.mismatch_label_keys))
+            for key in keys
+            if key in labels
+        )
+        return replace(term, label_selector=replace(term.label_selector, match_expressions=expressions))
+
+    return affinity and PodAffinity(required=tuple(map(merge, affinity.required)))
+
+
+def _validate_selectors(shape: PodShape) -> Iterator[str]:
+    pod_terms: list[AffinityTerm | TopologySpread] = [*shape.affinity, *shape.anti_affinity, *shape.spreads]
+    if not all(term.topology_key for term in pod_terms):
         yield "an affinity term or spread constraint has no topologyKey"
-    terms = shape.node_affinity.node_selector_terms if shape.node_affinity else ()
-    operators = {rule.operator for term in terms for rule in (*term.match_expressions, *term.match_fields)}
-    operators |= {rule.operator for found in pod_rules for rule in found.selector or ()}
-    for operator in sorted(operators - {"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"}):
-        yield f"{operator!r} is no selector operator, as In and NotIn are"
+    operators = {rule.operator for term in pod_terms for rule in term.selector or ()}
+    for node_term in shape.node_affinity.node_selector_terms if shape.node_affinity else ():
+        operators.update(rule.operator for rule in (*node_term.match_expressions, *node_term.match_fields))
+    for operator in sorted(operators - _SELECTOR_OPERATORS):
+        yield f"a selector's operator is {operator!r}, not In, NotIn, Exists, DoesNotExist, Gt or Lt"
 
 
-def _resource_faults(spec: PodSpec) -> Iterator[str]:
+def _validate_resources(spec: PodSpec) -> Iterator[str]:
     for container in (*spec.init_containers, *spec.containers):
         requests, limits = container.resources.requests, container.resources.limits
         for name in (*requests, *limits):
-            if not is_resource(name):
-                yield f"{name!r} is no resource that a container can ask for"
-            elif name in limits and parse_amount(name, requests.get(name, 0)) > parse_amount(
-                name, limits[name]
-            ):
+            request = requests.get(name, 0)
+            if not is_resource_name(name):
+                yield f"{name!r} is no resource that a container can request"
+            elif name in limits and parse_amount(name, request) > parse_amount(name, limits[name]):
                 yield f"container {container.name} requests more {name} than its limit"

@@ -1,90 +1,104 @@
-"""InterPodAffinity (kubernetes, pkg/scheduler/framework/plugins/interpodaffinity/filtering.go)."""
+"""The InterPodAffinity filter (kubernetes, pkg/scheduler/framework/plugins/interpodaffinity/filtering.go)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from report.scheduling import reasons
 from report.scheduling.pod_shape import PodShape
-from report.scheduling.selectors import Selector, Term, matches
-from report.scheduling.state import Names, SchedulerState
+from report.scheduling.selectors import AffinityTerm, Selector, matches
+from report.scheduling.state import NodeNames, SchedulerState
 
 
-class PodAffinities:
-    """Where the pods that are on nodes draw this one, and where they keep it off."""
+class InterPodAffinity:
+    """The nodes that a pod's affinity allows, and those that its own or others' anti-affinity rules out."""
 
-    def __init__(self, snapshot: SchedulerState, shape: PodShape) -> None:
-        self._snapshot, self._shape = snapshot, shape
-        self.affinity = tuple(map(_as_incoming, shape.affinity))
-        self.anti_affinity = tuple(map(_as_incoming, shape.anti_affinity))
-        nodes = snapshot.nodes
-        keys = [term.topology_key for term in self.affinity]
-        partners = self._hosts(self.affinity) if keys else set()
-        near_partners = [nodes.near(key, partners) for key in keys]
-        self._labelled = nodes.names.intersection(*map(nodes.values, keys)) if keys else nodes.names
-        # The first pod of a group that wants to be together may go anywhere.
-        self.founds_group = bool(keys) and not any(near_partners) and self._is_partner(shape)
-        self._drawn = self._labelled
-        if keys and not self.founds_group:
-            self._drawn = self._labelled.intersection(*near_partners)
+    def __init__(self, state: SchedulerState, shape: PodShape) -> None:
+        self._state, self._shape = state, shape
+        self.affinity = tuple(map(_as_incoming_term, shape.affinity))
+        self.anti_affinity = tuple(map(_as_incoming_term, shape.anti_affinity))
+        nodes = state.nodes
 
-        self.avoided = {
-            term: nodes.near(term.topology_key, self._hosts([term])) for term in self.anti_affinity
+        self.is_first_in_group = False
+        self._labelled = self._allowed = nodes.names
+        if keys := [term.topology_key for term in self.affinity]:
+            matching_hosts = self._find_hosts(self.affinity)
+            domains = [nodes.sharing_domain(key, matching_hosts) for key in keys]
+            self._labelled = nodes.names.intersection(*map(nodes.label_values, keys))
+            # The first of a group of pods with affinity to each other may go to any node that has the labels.
+            self.is_first_in_group = not any(domains) and self._matches_affinity(shape)
+            self._allowed = (
+                self._labelled if self.is_first_in_group else self._labelled.intersection(*domains)
+            )
+
+        self.excluded_by_own_terms = {
+            term: nodes.sharing_domain(term.topology_key, self._find_hosts([term]))
+            for term in self.anti_affinity
         }
-        self.barred: dict[Term, Names] = {}
-        placed = ((term, hosts) for other, hosts in snapshot.placed for term in other.anti_affinity)
-        owners = snapshot.residents.anti_affinity
-        bound = ((term, owners[term]) for term in snapshot.terms_against(shape) if term in owners)
-        for term, hosts in (*bound, *placed):
-            if snapshot.selects(term, shape):
-                self.barred[term] = self.barred.get(term, Names()) | nodes.near(term.topology_key, hosts)
+        self.excluded_by_existing_terms: dict[AffinityTerm, NodeNames] = {}
+        for term, hosts in self._existing_terms():
+            if state.term_selects(term, shape):
+                excluded = self.excluded_by_existing_terms.get(term, NodeNames())
+                self.excluded_by_existing_terms[term] = excluded | nodes.sharing_domain(
+                    term.topology_key, hosts
+                )
 
-    def rejections(self, nodes: Names, rivals: Sequence[PodShape]) -> Iterator[tuple[str, Names]]:
-        shape, snapshot = self._shape, self._snapshot
-        # The scheduler then skips the whole filter, and with it the rules of nominated pods.
-        if not (self.affinity or self.anti_affinity or any(self.barred.values())):
-            return
-        joins_rival = any(map(self._is_partner, rivals))
-        lonely = nodes - (self._labelled if joins_rival else self._drawn)
-        yield reasons.POD_AFFINITY, lonely
-        nodes -= lonely
+    def rejections(self, nodes: NodeNames, nominated: Sequence[PodShape]) -> Iterator[tuple[str, NodeNames]]:
+        """Yield each reason with the nodes that it rejects, as if the `nominated` pods ran on them."""
+        selects = self._state.term_selects
+        if not (self.affinity or self.anti_affinity or any(self.excluded_by_existing_terms.values())):
+            return  # The scheduler skips the whole filter, and with it the terms of nominated pods.
+        allowed = self._labelled if any(map(self._matches_affinity, nominated)) else self._allowed
+        yield reasons.POD_AFFINITY, nodes - allowed
+        nodes &= allowed
 
-        disliked = [term for term in self.anti_affinity if any(snapshot.selects(term, one) for one in rivals)]
-        avoided = self._within(nodes, list(self.avoided.values()), disliked)
-        yield reasons.POD_ANTI_AFFINITY, avoided
-        nodes -= avoided
+        terms = [term for term in self.anti_affinity if any(selects(term, pod) for pod in nominated)]
+        excluded = self._exclude(nodes, self.excluded_by_own_terms.values(), terms)
+        yield reasons.POD_ANTI_AFFINITY, excluded
+        nodes -= excluded
 
-        disliking = [term for one in rivals for term in one.anti_affinity if snapshot.selects(term, shape)]
-        yield reasons.EXISTING_ANTI_AFFINITY, self._within(nodes, list(self.barred.values()), disliking)
+        terms = [term for pod in nominated for term in pod.anti_affinity if selects(term, self._shape)]
+        excluded = self._exclude(nodes, self.excluded_by_existing_terms.values(), terms)
+        yield reasons.EXISTING_ANTI_AFFINITY, excluded
 
-    def _within(self, nodes: Names, areas: Sequence[Names], rival_terms: Sequence[Term]) -> Names:
-        """A rival is on the node itself, so its term applies wherever the node has the label."""
-        labelled = [self._snapshot.nodes.values(term.topology_key).keys() & nodes for term in rival_terms]
-        return Names().union(*(nodes & area for area in areas), *labelled)
+    def _exclude(
+        self, nodes: NodeNames, domains: Iterable[NodeNames], nominated_terms: Sequence[AffinityTerm]
+    ) -> NodeNames:
+        # A nominated pod is on the node itself, so its term applies if the node has the topology label at all.
+        index = self._state.nodes
+        labelled = [index.label_values(term.topology_key).keys() & nodes for term in nominated_terms]
+        return NodeNames().union(*(nodes & domain for domain in domains), *labelled)
 
-    def _is_partner(self, other: PodShape) -> bool:
-        return all(self._snapshot.selects(term, other) for term in self.affinity)
+    def _matches_affinity(self, other: PodShape) -> bool:
+        return all(self._state.term_selects(term, other) for term in self.affinity)
 
-    def _hosts(self, terms: Sequence[Term]) -> set[str]:
-        """The nodes of the pods that match all of these terms."""
+    def _existing_terms(self) -> Iterator[tuple[AffinityTerm, Iterable[str]]]:
+        """Yield the anti-affinity terms of bound and assumed pods, each with the nodes of those pods."""
+        hosts_by_term = self._state.bound_pods.anti_affinity
+        for term in self._state.existing_anti_affinity_terms(self._shape):
+            if term in hosts_by_term:
+                yield term, hosts_by_term[term]
+        for other, hosts in self._state.assumed:
+            yield from ((term, hosts) for term in other.anti_affinity)
+
+    def _find_hosts(self, terms: Sequence[AffinityTerm]) -> set[str]:
+        """Return the nodes of the pods that match all of these terms."""
         if any(term.selector is None for term in terms):
             return set()
-        snapshot = self._snapshot
+        state = self._state
         selector: Selector = tuple(rule for term in terms for rule in term.selector or ())
-        namespaces = {*snapshot.residents.namespaces, *(shape.namespace for shape, _ in snapshot.placed)}
-        namespaces.intersection_update(
-            *(term.namespaces for term in terms if term.namespace_selector is None)
-        )
+        namespaces = {*state.bound_pods.by_namespace, *(shape.namespace for shape, _ in state.assumed)}
+        listed = [term.namespaces for term in terms if term.namespace_selector is None]
         hosts: set[str] = set()
-        for namespace in sorted(namespaces):
-            # Pods first: a namespace's labels are needed only if it holds a match.
-            found = snapshot.count(namespace, selector, terminating=True)
-            if found and all(snapshot.covers(term, namespace) for term in terms):
-                hosts.update(found)
+        for namespace in sorted(namespaces.intersection(*listed)):
+            # Pods are matched first, so that a namespace's labels are needed only if it holds a match.
+            counts = state.count_matching(namespace, selector, terminating=True)
+            if counts and all(state.term_covers(term, namespace) for term in terms):
+                hosts.update(counts)
         return hosts
 
 
-def _as_incoming(term: Term) -> Term:
-    """For the pod being placed, kube-scheduler 1.34 lets a selector that needs no label cover all namespaces.
+def _as_incoming_term(term: AffinityTerm) -> AffinityTerm:
+    """Widen a namespace selector that requires no label to all namespaces, as kube-scheduler 1.34 does.
 
-    So NotIn and DoesNotExist exclude none. The terms of pods that are already bound work as documented.
+    For the pod being scheduled, NotIn and DoesNotExist thus exclude nothing. Bound pods are not affected.
     """
     return term._replace(namespace_selector=()) if matches(term.namespace_selector, {}) else term

@@ -1,4 +1,4 @@
-"""The free room of each node pool, and how much of it no pod can use."""
+"""The headroom of each node pool: what is free, and how much of that no pod can use."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from report.accounting.nodes import NodeAllocation
 from report.scheduling.state import SchedulerState
 
-# With less than this left, a node is full for any pod worth counting.
-FULL_BELOW = {"cpu": 100, "memory": 128 * 2**20, "pods": 1}
-# Taints that say a node is sick, starting or leaving, rather than whom it is for.
-_OUT_OF_SERVICE = (
+# A node with less than this free is too full for any pod worth counting.
+_MIN_USABLE = {"cpu": 100, "memory": 128 * 2**20, "pods": 1}
+# Taints with these prefixes mean that a node is unhealthy, starting or leaving, and not that it is dedicated.
+_OUT_OF_SERVICE_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "ToBeDeletedByClusterAutoscaler",
@@ -17,77 +17,83 @@ _OUT_OF_SERVICE = (
     "karpenter.sh/unregistered",
 )
 
-Amounts = Mapping[str, int]
+AmountByResource = Mapping[str, int]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PoolRoom:
+class PoolHeadroom:
+    """A pool's free resources. They cover its open nodes: those in service whose free room is known."""
+
     pool: str | None
     nodes: Sequence[NodeAllocation]
-    open_nodes: Sequence[NodeAllocation]  # In service, with known room. All figures are about these.
-    known: bool  # False where the only nodes in service are ones whose room is unknown.
-    free: Amounts
-    stranded: Amounts
-    most_cpu: Amounts  # All that is free on the node that can take the most CPU; empty if none takes a pod.
-    most_memory: Amounts
+    open_nodes: Sequence[NodeAllocation]
+    known: bool  # This is false if the pool has nodes in service, but the free room of none is known.
+    free: AmountByResource
+    stranded: AmountByResource  # This is free on nodes that have run out of another resource.
+    largest_cpu_pod: AmountByResource  # This and the next are empty if no node has a pod slot.
+    largest_memory_pod: AmountByResource
     limiting_resource: str | None
 
 
-def pool_rooms(snapshot: SchedulerState) -> list[PoolRoom]:
-    """Sorted by pool. Virtual nodes are in none."""
-    index = snapshot.nodes
-    pools = {pool: [index.usage[name] for name in sorted(names)] for pool, names in index.pools.items()}
-    # Room that is promised to a nominated pod is not there for an ordinary one.
-    rivals = snapshot.rivals(priority=0)
-    resources = sorted({*FULL_BELOW}.union(*(node.allocatable for node in snapshot.census.nodes)))
-    room = {resource: snapshot.free_after(rivals, resource) for resource in resources}
-    return [
-        _pool_room(snapshot, pool, pools[pool], room) for pool in sorted(pools, key=lambda pool: pool or "")
-    ]
+def measure_pools(state: SchedulerState) -> list[PoolHeadroom]:
+    """Return each pool's headroom, sorted by name. Virtual nodes are in no pool."""
+    # Room that is reserved for a nominated pod is not free for an ordinary one.
+    nominated = state.nominated_pods(min_priority=0)
+    resources = sorted(set(_MIN_USABLE).union(*(node.allocatable for node in state.census.nodes)))
+    free = {resource: state.free_after(nominated, resource) for resource in resources}
+    free_by_node = {
+        node: {resource: max(free[resource][node], 0) for resource in resources} for node in state.nodes.names
+    }
+    pools = sorted(state.nodes.pools, key=lambda pool: pool or "")
+    return [_measure_pool(state, pool, resources, free_by_node) for pool in pools]
 
 
-def _pool_room(
-    snapshot: SchedulerState, pool: str | None, nodes: Sequence[NodeAllocation], room: Mapping[str, Amounts]
-) -> PoolRoom:
-    serving = [node for node in nodes if _in_service(node)]
-    usable = [node for node in serving if node.allocatable and node.name not in snapshot.doubtful]
-    spare = [{resource: max(free[node.name], 0) for resource, free in room.items()} for node in usable]
-    free = {resource: sum(node[resource] for node in spare) for resource in room}
-    exhausted = [
-        {resource for resource, least in FULL_BELOW.items() if node[resource] < least} for node in spare
-    ]
-    with_slot = [node for node in spare if node["pods"]]
-    offered = {resource: sum(node.allocatable.get(resource, 0) for node in usable) for resource in room}
-    share_left = {resource: free[resource] / whole for resource, whole in offered.items() if whole}
-    return PoolRoom(
+def _measure_pool(
+    state: SchedulerState,
+    pool: str | None,
+    resources: list[str],
+    free_by_node: Mapping[str, AmountByResource],
+) -> PoolHeadroom:
+    nodes = [state.nodes.by_name[name] for name in sorted(state.nodes.pools[pool])]
+    in_service = [node for node in nodes if _is_in_service(node)]
+    unknown = state.nodes_with_unreadable_pods
+    open_nodes = [node for node in in_service if node.allocatable and node.name not in unknown]
+    free_on_nodes = [free_by_node[node.name] for node in open_nodes]
+    free, stranded, free_share = {}, {}, {}
+    for resource in resources:
+        free[resource] = sum(node[resource] for node in free_on_nodes)
+        stranded[resource] = sum(node[resource] for node in free_on_nodes if _is_stranded(node, resource))
+        allocatable = sum(node.allocatable.get(resource, 0) for node in open_nodes)
+        if allocatable and free[resource] / allocatable < 1:
+            free_share[resource] = free[resource] / allocatable
+    return PoolHeadroom(
         pool=pool,
         nodes=nodes,
-        open_nodes=usable,
-        known=not snapshot.unusable and (bool(usable) or not serving),
+        open_nodes=open_nodes,
+        known=not state.unusable_reason and (bool(open_nodes) or not in_service),
         free=free,
-        stranded={
-            resource: sum(
-                node[resource] for node, full in zip(spare, exhausted, strict=True) if full - {resource}
-            )
-            for resource in room
-        },
-        most_cpu=_largest(with_slot, "cpu", "memory"),
-        most_memory=_largest(with_slot, "memory", "cpu"),
-        limiting_resource=min(
-            (name for name in share_left if share_left[name] < 1), key=share_left.__getitem__, default=None
-        ),
+        stranded=stranded,
+        largest_cpu_pod=_largest_pod(free_on_nodes, "cpu", "memory"),
+        largest_memory_pod=_largest_pod(free_on_nodes, "memory", "cpu"),
+        limiting_resource=min(free_share, key=lambda resource: free_share[resource], default=None),
     )
 
 
-def _largest(nodes: Sequence[Amounts], resource: str, other: str) -> Amounts:
-    """A node that has run out of the other resource offers no pod worth the name, unless all have."""
-    useful = [node for node in nodes if min(node[name] - FULL_BELOW[name] for name in (resource, other)) >= 0]
-    return max(useful or nodes, key=lambda node: (node[resource], node[other]), default={})
+def _is_stranded(free: AmountByResource, resource: str) -> bool:
+    return any(free[other] < minimum for other, minimum in _MIN_USABLE.items() if other != resource)
 
 
-def _in_service(node: NodeAllocation) -> bool:
+def _largest_pod(free_on_nodes: Sequence[AmountByResource], resource: str, other: str) -> AmountByResource:
+    """Return all that is free on the node with the most of `resource`, preferring nodes that are not full."""
+    with_slot = [free for free in free_on_nodes if free["pods"]]
+    usable = [
+        free for free in with_slot if all(free[name] >= _MIN_USABLE[name] for name in (resource, other))
+    ]
+    return max(usable or with_slot, key=lambda free: (free[resource], free[other]), default={})
+
+
+def _is_in_service(node: NodeAllocation) -> bool:
     spec = node.node.spec
-    leaving = any(
-        taint.key.startswith(_OUT_OF_SERVICE) and taint.effect != "PreferNoSchedule" for taint in spec.taints
-    )
-    return not (spec.unschedulable or leaving or node.ready is False)
+    hard_taints = (taint for taint in spec.taints if taint.effect != "PreferNoSchedule")
+    tainted = any(taint.key.startswith(_OUT_OF_SERVICE_TAINTS) for taint in hard_taints)
+    return not (spec.unschedulable or tainted or node.ready is False)

@@ -1,28 +1,27 @@
-"""Label selectors, tolerations and affinity terms, in a form that can key a cache."""
+"""Label selectors and affinity terms in a hashable form that can key a cache, and taint matching."""
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from report.cluster.objects import LabelSelector, PodAffinity, Requirement, Taint, Toleration
 
-Labels = Mapping[str, str]
 _INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
 
 
 class SelectorRequirement(NamedTuple):
-    """One requirement on one label."""
+    """A requirement on one label, such as `zone In (a, b)`."""
 
     key: str
     operator: str
     values: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, requirement: Requirement) -> "SelectorRequirement":
+    def from_api(cls, requirement: Requirement) -> Self:
         return cls(requirement.key, requirement.operator, requirement.values)
 
     def allows(self, value: str | None) -> bool:
-        """`value` is None where the label is absent. A malformed rule allows nothing."""
+        """Test a label's value, which is None if the label is absent. An invalid requirement allows none."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -33,10 +32,10 @@ class SelectorRequirement(NamedTuple):
             case "DoesNotExist":
                 return value is None
             case "Gt" | "Lt" if value is not None and len(self.values) == 1:
-                found, bound = _int64(value), _int64(self.values[0])
-                if found is None or bound is None:
+                number, limit = _parse_int64(value), _parse_int64(self.values[0])
+                if number is None or limit is None:
                     return False
-                return found > bound if self.operator == "Gt" else found < bound
+                return number > limit if self.operator == "Gt" else number < limit
         return False
 
     def __str__(self) -> str:
@@ -48,26 +47,8 @@ class SelectorRequirement(NamedTuple):
 Selector = tuple[SelectorRequirement, ...] | None  # None matches nothing; the empty tuple matches everything.
 
 
-def selector_of(selector: LabelSelector | None) -> Selector:
-    if selector is None:
-        return None
-    return (*equalities(selector.match_labels), *map(SelectorRequirement.of, selector.match_expressions))
-
-
-def equalities(labels: Labels) -> tuple[SelectorRequirement, ...]:
-    return tuple(SelectorRequirement(key, "In", (value,)) for key, value in sorted(labels.items()))
-
-
-def matches(selector: Selector, labels: Labels) -> bool:
-    return selector is not None and all(rule.allows(labels.get(rule.key)) for rule in selector)
-
-
-def selector_text(selector: Selector) -> str:
-    return "no labels" if selector is None else ", ".join(map(str, selector)) or "any labels"
-
-
-class Term(NamedTuple):
-    """A required pod affinity or anti-affinity term, with its owner's namespace filled in."""
+class AffinityTerm(NamedTuple):
+    """A required pod affinity or anti-affinity term, with its pod's namespace filled in as the default."""
 
     selector: Selector
     topology_key: str
@@ -75,42 +56,63 @@ class Term(NamedTuple):
     namespace_selector: Selector
 
 
-def terms_of(affinity: PodAffinity | None, namespace: str) -> tuple[Term, ...]:
+def parse_selector(selector: LabelSelector | None) -> Selector:
+    """Flatten `matchLabels` and `matchExpressions` into one tuple of requirements."""
+    if selector is None:
+        return None
+    expressions = map(SelectorRequirement.from_api, selector.match_expressions)
+    return (*require_labels(selector.match_labels), *expressions)
+
+
+def require_labels(labels: Mapping[str, str]) -> tuple[SelectorRequirement, ...]:
+    """Return a selector that requires each of these labels to have its value."""
+    return tuple(SelectorRequirement(key, "In", (value,)) for key, value in sorted(labels.items()))
+
+
+def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
+    """Return whether the labels meet every requirement of the selector."""
+    return selector is not None and all(rule.allows(labels.get(rule.key)) for rule in selector)
+
+
+def parse_affinity_terms(affinity: PodAffinity | None, namespace: str) -> tuple[AffinityTerm, ...]:
+    """Return the required terms of a pod in `namespace`."""
     return tuple(
-        Term(
-            selector_of(term.label_selector),
+        AffinityTerm(
+            parse_selector(term.label_selector),
             term.topology_key,
             frozenset(term.namespaces or ([namespace] if term.namespace_selector is None else [])),
-            selector_of(term.namespace_selector),
+            parse_selector(term.namespace_selector),
         )
         for term in (affinity.required if affinity else ())
     )
 
 
-def untolerated(taints: Iterable[Taint], tolerations: Iterable[Toleration]) -> Taint | None:
-    """The first taint that keeps the pod off. PreferNoSchedule never does."""
+def find_untolerated_taint(taints: Iterable[Taint], tolerations: Iterable[Toleration]) -> Taint | None:
+    """Return the first taint that keeps the pod off the node. A PreferNoSchedule taint never does."""
     for taint in taints:
-        if taint.effect in ("NoSchedule", "NoExecute") and not any(
-            _tolerates(toleration, taint) for toleration in tolerations
-        ):
+        is_hard = taint.effect in ("NoSchedule", "NoExecute")
+        if is_hard and not any(_tolerates(toleration, taint) for toleration in tolerations):
             return taint
     return None
 
 
-def taint_text(taint: Taint) -> str:
+def format_selector(selector: Selector) -> str:
+    """Format a selector so that it can follow "pods that have"."""
+    return "no labels" if selector is None else ", ".join(map(str, selector)) or "any labels"
+
+
+def format_taint(taint: Taint) -> str:
+    """Format a taint as kubectl does: `key=value:effect`."""
     return f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"
 
 
 def _tolerates(toleration: Toleration, taint: Taint) -> bool:
-    return (
-        toleration.effect in ("", taint.effect)
-        and toleration.key in ("", taint.key)
-        and (
-            toleration.operator == "Exists"
-            or (toleration.operator in ("", "Equal") and toleration.value == taint.value)
-        )
-    )
+    if toleration.effect not in ("", taint.effect) or toleration.key not in ("", taint.key):
+        return False
+    if toleration.operator in ("", "Equal"):
+        return toleration.value == taint.value
+    return toleration.operator == "Exists"
 
 
-def _int64(text: str) -> int | None:
+def _parse_int64(text: str) -> int | None:
     return int(text) if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None

@@ -1,7 +1,4 @@
-"""The pods of Spark applications, as shapes.
-
-Whether a Spark driver and its initial executors fit together, and how many such applications do.
-"""
+"""The shapes of Spark pods, and how many applications fit with their driver and initial executors together."""
 
 import heapq
 from bisect import bisect_left
@@ -9,80 +6,214 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from msgspec import structs
-
 from report.accounting.pods import SizedPod
 from report.formatting import count_text
-from report.scheduling.filters import Filters
-from report.scheduling.fit import Fit, NodeRoom, node_room, quota_in
+from report.scheduling.filters import NodeFilters
+from report.scheduling.fit import Fit, NodeFit, fit_in_namespace, fit_on_nodes
+from report.scheduling.manifests import admit_pod
 from report.scheduling.placement import Placement, place_copies
-from report.scheduling.pod_shape import PodShape, template_shape
+from report.scheduling.pod_shape import PodShape
 from report.scheduling.state import NamespaceLabelsUnreadError, SchedulerState
 from report.workloads.model import RunKey
 from report.workloads.spark.declared import DeclaredPod, SparkObject, declare
 from report.workloads.spark.objects import APPLICATIONS, CONNECTS, SCHEDULES
 from report.workloads.spark.states import wants_pods
 
+# The filters run in full for a driver on this many of the best nodes, and on as many of the worst.
+_MAX_DRIVER_NODES_TRIED = 12
 
-@dataclass(frozen=True, kw_only=True)
-class Subject:
-    """Something whose copies the report counts. Without a shape, `unknown` says why there is none."""
+
+@dataclass(frozen=True)
+class FitTarget:
+    """A Spark application's executor, or a named shape, whose copies `fits.csv` counts."""
 
     kind: str
     namespace: str | None
     name: str
     shape: PodShape | None
-    unknown: str = ""
+    error: str = ""  # This says why there is no shape.
 
 
-def declared_shape(snapshot: SchedulerState, pod: DeclaredPod, *, namespace: str) -> PodShape:
-    unseen = ("podTemplateFile settings",) if pod.unseen_template else ()
-    return template_shape(
-        pod.spec, namespace=namespace, labels=pod.labels, priorities=snapshot.priorities, unseen=unseen
+@dataclass(frozen=True, kw_only=True)
+class SparkShapes:
+    """The pods that a Spark application starts with. In client mode it has no driver pod."""
+
+    driver: PodShape | None
+    executor: PodShape
+    initial_executors: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class SparkFit:
+    """The copies that fit of an entire application, of its driver alone, and of executors beside one driver."""
+
+    application: Fit
+    driver: Fit | None
+    executor: Fit
+
+
+def build_declared_shape(state: SchedulerState, pod: DeclaredPod, namespace: str) -> PodShape:
+    """Build the shape of a driver or executor as its CR declares it."""
+    unread = ("podTemplateFile settings",) if pod.unseen_template else ()
+    return admit_pod(
+        pod.spec, namespace, labels=pod.labels, priorities=state.priorities, unread_settings=unread
     )
 
 
-def spark_executors(snapshot: SchedulerState) -> list[Subject]:
-    """One for each running or scheduled application. A real executor beats the CR: webhooks have seen it."""
-    attribution = snapshot.census.attribution
+def find_executor_targets(state: SchedulerState) -> Iterator[FitTarget]:
+    """Yield an executor for each running or scheduled application.
+
+    A real executor is preferred to the one in the CR, because admission webhooks may have changed it.
+    """
     executors: dict[RunKey, list[SizedPod]] = defaultdict(list)
-    for pod, claim in attribution.by_pod.items():
-        if claim.run and claim.role == "executor" and pod.state != "finished" and not claim.placeholder:
-            executors[claim.run].append(pod)
+    for pod, attribution in state.census.attribution.by_pod.items():
+        run, role = attribution.run, attribution.role
+        if run and role == "executor" and pod.state != "finished" and not attribution.placeholder:
+            executors[run].append(pod)
 
-    subjects, seen = [], set()
-    for run in attribution.runs:
-        if run.finished or run.key not in executors:
-            continue
-        seen.add((run.key.namespace, run.name))
-        if here := [pod for pod in executors[run.key] if pod.state != "proxy"]:
-            subjects.append(
-                Subject(kind="spark", namespace=run.key.namespace, name=run.name, shape=_like(here))
-            )
-    for kind, resource in _active_resources(snapshot):
+    with_executors = set()
+    for spark_run in state.census.attribution.runs:
+        if spark_run.key in executors and not spark_run.finished:
+            namespace, name = spark_run.key.namespace, spark_run.name
+            with_executors.add((namespace, name))
+            if local := [pod for pod in executors[spark_run.key] if pod.state != "proxy"]:
+                yield FitTarget("spark", namespace, name, _typical_executor(local))
+    for kind, resource in _active_resources(state):
         namespace, name = resource.metadata.namespace, resource.metadata.name
-        if kind == "spark_schedule" or (namespace, name) not in seen:
+        if kind == "spark_schedule" or (namespace, name) not in with_executors:
             declared = declare(resource)
-            shape = (
-                declared_shape(snapshot, declared.executor, namespace=namespace)
-                if declared.executor
-                else None
+            shape = build_declared_shape(state, declared.executor, namespace) if declared.executor else None
+            yield FitTarget(kind, namespace, name, shape, error=declared.refusal or "")
+
+
+def fit_application(state: SchedulerState, shapes: SparkShapes) -> SparkFit:
+    """Count the copies of an application that fit. It must have a driver pod or initial executors."""
+    driver, executor, wanted = shapes.driver, shapes.executor, shapes.initial_executors
+    executors = fit_on_nodes(state, executor, subject="each executor")
+    if driver is None:
+        group, driver_fit = [(executor, wanted)], None
+        applications = _limit_by_executors(executors, (executors.copies or 0) // wanted, wanted, drivers={})
+    else:
+        group = [(driver, 1), (executor, wanted)]
+        applications = drivers = fit_on_nodes(state, driver, subject="the driver")
+        driver_fit = Fit(drivers, fit_in_namespace(state, [(driver, 1)]))
+        if drivers.copies and executors.copies is not None:
+            try:
+                packer = _DriverPacker(state, driver, executor, drivers)
+                executors = packer.fit_executors({packer.best_node: 1})
+                applications = packer.fit_applications(wanted) if wanted else drivers
+            except NamespaceLabelsUnreadError as error:  # An executor's affinity term selects the driver.
+                executors = NodeFit(copies=None, stopped_by=str(error))
+                applications = executors if wanted else drivers
+        elif drivers.copies and wanted:
+            applications = executors
+    return SparkFit(
+        application=Fit(applications, fit_in_namespace(state, group)),
+        driver=driver_fit,
+        executor=Fit(executors, fit_in_namespace(state, [(executor, 1)], after=driver)),
+    )
+
+
+class _DriverPacker:
+    """Places drivers on the nodes where they displace the fewest executors."""
+
+    def __init__(self, state: SchedulerState, driver: PodShape, executor: PodShape, drivers: NodeFit) -> None:
+        self._state, self._driver, self._executor, self._drivers = state, driver, executor, drivers
+        self._executor_filters = NodeFilters(state, executor)
+
+        feasible = NodeFilters(state, driver).run().feasible
+        candidates = feasible - state.nodes.virtual - state.nodes_with_unreadable_pods
+        ranked = sorted(candidates, key=lambda node: (self._displaced_executors(node, 0), node))
+        tried = dict.fromkeys([*ranked[:_MAX_DRIVER_NODES_TRIED], *ranked[-_MAX_DRIVER_NODES_TRIED:]])
+        self._placements = {node: self._place_executors({node: 1}) for node in tried}
+        self.best_node = max(tried, key=lambda node: self._placements[node].total)
+
+    def fit_executors(self, drivers: Mapping[str, int]) -> NodeFit:
+        """Count the executors that fit once these drivers are on their nodes."""
+        return fit_on_nodes(
+            self._state.assume(self._driver, drivers), self._executor, subject="each executor"
+        )
+
+    def fit_applications(self, wanted: int) -> NodeFit:
+        """Find the most drivers that still leave room for `wanted` executors each."""
+        order = list(self._driver_order())
+
+        def place_drivers(count: int) -> Counter[str]:
+            return Counter([self.best_node] if count == 1 else order[:count])
+
+        def is_too_many(count: int) -> bool:
+            return self._place_executors(place_drivers(count)).total < count * wanted
+
+        copies = bisect_left(range(1, len(order) + 1), True, key=is_too_many)
+        drivers = place_drivers(copies)
+        executors = self.fit_executors(drivers)
+        if copies == len(order):  # The room for drivers runs out first.
+            fit = replace(self._drivers, per_node=_take_first(executors.per_node, copies * wanted) + drivers)
+        else:
+            with_next_driver = self.fit_executors(place_drivers(copies + 1))
+            with_next_driver = replace(with_next_driver, per_node=executors.per_node)
+            fit = _limit_by_executors(with_next_driver, copies, wanted, drivers=drivers)
+        worst_case = min(
+            placement.total if placement.guaranteed is None else placement.guaranteed
+            for placement in self._placements.values()
+        )
+        order_caveat = self._order_caveat(copies, wanted)
+        return replace(
+            fit,
+            unevaluated=tuple(dict.fromkeys(self._driver.unevaluated + self._executor.unevaluated)),
+            guaranteed=0 if worst_case < wanted else None,
+            undercount_caveat=self._drivers.undercount_caveat or executors.undercount_caveat,
+            order_caveat=order_caveat or self._drivers.order_caveat or executors.order_caveat,
+        )
+
+    def _order_caveat(self, copies: int, wanted: int) -> str | None:
+        """Warn that the scheduler places a driver without regard to the executors that will follow."""
+        worst_node = min(self._placements, key=lambda node: self._placements[node].total)
+        executors_left = self._placements[worst_node].total
+        if copies and executors_left < wanted:
+            return (
+                f"it fits with the driver on {self.best_node}, but the scheduler may choose {worst_node}, "
+                f"which leaves room for {count_text(executors_left, 'executor')}"
             )
-            unknown = declared.refusal or ""
-            subjects.append(Subject(kind=kind, namespace=namespace, name=name, shape=shape, unknown=unknown))
-    return subjects
+        if copies > 1:
+            return "the count is for one good placing of the drivers; the scheduler's may differ"
+        return None
+
+    def _place_executors(self, drivers: Mapping[str, int]) -> Placement:
+        return place_copies(NodeFilters(self._state.assume(self._driver, drivers), self._executor))
+
+    def _driver_order(self) -> Iterator[str]:
+        """Yield a node for each driver that fits, always the one where it displaces the fewest executors."""
+        capacity = self._drivers.per_node
+        queue = sorted((self._displaced_executors(node, 0), node, 1) for node in capacity)
+        while queue:
+            _, node, drivers = heapq.heappop(queue)
+            yield node
+            if drivers < capacity[node]:
+                heapq.heappush(queue, (self._displaced_executors(node, drivers), node, drivers + 1))
+
+    def _displaced_executors(self, node: str, drivers: int) -> int:
+        """Count the executors that one more driver displaces from a node, by resources alone."""
+        if node not in self._executor_filters.eligible:
+            return 0
+        return self._executor_capacity(node, drivers) - self._executor_capacity(node, drivers + 1)
+
+    def _executor_capacity(self, node: str, drivers: int) -> int:
+        free, driver_needs = self._executor_filters.free, self._driver.needs
+        return min(
+            max(free(resource)[node] - drivers * driver_needs.get(resource, 0), 0) // amount
+            for resource, amount in self._executor.needs.items()
+        )
 
 
-def _like(executors: list[SizedPod]) -> PodShape:
-    """Resource profiles give one run executors of several sizes; the commonest stands for it."""
+def _typical_executor(executors: list[SizedPod]) -> PodShape:
+    """Pick an executor of the commonest size, since resource profiles can give a run several sizes."""
     [(size, _)] = Counter(pod.size for pod in executors).most_common(1)
-    model = next(pod for pod in executors if pod.size == size)
-    spec = structs.replace(model.pod.spec, node_name="")
-    return PodShape(namespace=model.namespace, labels=model.pod.metadata.labels, spec=spec, size=size)
+    return PodShape.from_pod(next(pod for pod in executors if pod.size == size)).new_replica()
 
 
-def _active_resources(snapshot: SchedulerState) -> Iterator[tuple[str, SparkObject]]:
-    inventory = snapshot.census.inventory
+def _active_resources(state: SchedulerState) -> Iterator[tuple[str, SparkObject]]:
+    inventory = state.census.inventory
     for application in inventory.items(APPLICATIONS):
         if wants_pods(application) is not False:
             yield "spark", application
@@ -90,173 +221,33 @@ def _active_resources(snapshot: SchedulerState) -> Iterator[tuple[str, SparkObje
         if not (connect.status and connect.status.state == "Failed"):
             yield "spark", connect
     for schedule in inventory.items(SCHEDULES):
-        if not schedule.spec.suspend and not (
-            schedule.status and schedule.status.schedule_state == "FailedValidation"
-        ):
+        is_invalid = schedule.status and schedule.status.schedule_state == "FailedValidation"
+        if not (schedule.spec.suspend or is_invalid):
             yield "spark_schedule", schedule
 
 
-# So many of the best nodes for one driver are tried in full, and as many of the worst.
-_NODES_TRIED = 12
-
-
-@dataclass(frozen=True, kw_only=True)
-class Application:
-    driver: PodShape | None  # None in client mode.
-    executor: PodShape
-    executors: int  # Those that it starts with.
-
-
-@dataclass(frozen=True, kw_only=True)
-class ApplicationFit:
-    whole: Fit
-    driver: Fit | None
-    executor: Fit  # Beside one driver, if one fits.
-
-
-def application_fit(snapshot: SchedulerState, application: Application) -> ApplicationFit:
-    """It must have a driver pod or start with executors."""
-    driver, executor, wanted = application.driver, application.executor, application.executors
-    quota = quota_in(snapshot, [*([(driver, 1)] if driver else []), (executor, wanted)])
-    executor_quota = quota_in(snapshot, [(executor, 1)], after=driver)
-    executors = node_room(snapshot, executor, who="each executor")
-    if driver is None:
-        copies = None if executors.copies is None else executors.copies // wanted
-        whole = _short_of_executors(executors, copies=copies, wanted=wanted, drivers={})
-        return ApplicationFit(whole=Fit(whole, quota), driver=None, executor=Fit(executors, executor_quota))
-
-    whole = drivers = node_room(snapshot, driver, who="the driver")
-    if drivers.copies and executors.copies is not None:
-        try:
-            packer = _Packer(snapshot, driver, executor, drivers)
-            executors = packer.executors_beside({packer.best_node: 1})
-            whole = packer.whole_applications(wanted) if wanted else drivers
-        except NamespaceLabelsUnreadError as error:  # An executor's rule selects the driver.
-            executors = NodeRoom(copies=None, stopped_by=str(error))
-            whole = executors if wanted else drivers
-    elif drivers.copies and wanted:
-        whole = executors
-    return ApplicationFit(
-        whole=Fit(whole, quota),
-        driver=Fit(drivers, quota_in(snapshot, [(driver, 1)])),
-        executor=Fit(executors, executor_quota),
-    )
-
-
-class _Packer:
-    """Puts drivers where they cost the fewest executors."""
-
-    def __init__(
-        self, snapshot: SchedulerState, driver: PodShape, executor: PodShape, drivers: NodeRoom
-    ) -> None:
-        self._snapshot, self._driver, self._executor, self._drivers = snapshot, driver, executor, drivers
-        filters = Filters(snapshot, executor)
-        self._free = {resource: filters.room(resource) for resource in executor.needs}
-        self._open = filters.admitted
-
-        driver_filters = Filters(snapshot, driver)
-        feasible = driver_filters.verdict().feasible - snapshot.nodes.virtual - snapshot.doubtful
-        ranked = sorted(feasible, key=lambda node: (self._cost(node, 0), node))
-        tried = dict.fromkeys([*ranked[:_NODES_TRIED], *ranked[-_NODES_TRIED:]])
-        beside = {node: self._executors({node: 1}) for node in tried}
-        self._left_by = {node: placed.total for node, placed in beside.items()}
-        self._assured = min(one.total if one.assured is None else one.assured for one in beside.values())
-        self.best_node = max(self._left_by, key=self._left_by.__getitem__)
-
-    def executors_beside(self, drivers: Mapping[str, int]) -> NodeRoom:
-        return node_room(
-            self._snapshot.with_placed(self._driver, drivers), self._executor, who="each executor"
-        )
-
-    def whole_applications(self, wanted: int) -> NodeRoom:
-        order = list(self._driver_order())
-
-        def drivers_of(count: int) -> Counter[str]:
-            return Counter([self.best_node] if count == 1 else order[:count])
-
-        def fails(count: int) -> bool:
-            return self._executors(drivers_of(count)).total < count * wanted
-
-        copies = bisect_left(range(1, len(order) + 1), True, key=fails)
-        placed = drivers_of(copies)
-        executors = self.executors_beside(placed)
-        if copies == len(order):
-            room = replace(self._drivers, per_node=_first(executors.per_node, copies * wanted) + placed)
-        else:
-            one_more = self.executors_beside(drivers_of(copies + 1))
-            shown = replace(one_more, per_node=executors.per_node)
-            room = _short_of_executors(shown, copies=copies, wanted=wanted, drivers=placed)
-        return replace(
-            room,
-            unevaluated=tuple(dict.fromkeys(self._driver.unevaluated + self._executor.unevaluated)),
-            assured=0 if self._assured < wanted else None,
-            maybe_more=self._drivers.maybe_more or executors.maybe_more,
-            imprecision=self._risk(copies, wanted) or self._drivers.imprecision or executors.imprecision,
-        )
-
-    def _risk(self, copies: int, wanted: int) -> str | None:
-        """The scheduler places a driver without a thought for its executors."""
-        worst = min(self._left_by, key=self._left_by.__getitem__)
-        if copies and self._left_by[worst] < wanted:
-            left = count_text(self._left_by[worst], "executor")
-            return (
-                f"it fits with the driver on {self.best_node}, but the scheduler may choose {worst}, "
-                f"which leaves room for {left}"
-            )
-        return (
-            "the count is for one good placing of the drivers; the scheduler's may differ"
-            if copies > 1
-            else None
-        )
-
-    def _executors(self, drivers: Mapping[str, int]) -> Placement:
-        return place_copies(Filters(self._snapshot.with_placed(self._driver, drivers), self._executor))
-
-    def _driver_order(self) -> Iterator[str]:
-        room = self._drivers.per_node
-        queue = sorted((self._cost(node, 0), node, 0) for node in room)
-        while queue:
-            _, node, present = heapq.heappop(queue)
-            yield node
-            if present + 1 < room[node]:
-                heapq.heappush(queue, (self._cost(node, present + 1), node, present + 1))
-
-    def _cost(self, node: str, drivers: int) -> int:
-        """The executors that one more driver displaces, by resources alone."""
-        return (
-            self._executors_on(node, drivers) - self._executors_on(node, drivers + 1)
-            if node in self._open
-            else 0
-        )
-
-    def _executors_on(self, node: str, drivers: int) -> int:
-        taken = self._driver.needs
-        return min(
-            max(self._free[resource][node] - drivers * taken.get(resource, 0), 0) // amount
-            for resource, amount in self._executor.needs.items()
-        )
-
-
-def _short_of_executors(
-    executors: NodeRoom, *, copies: int | None, wanted: int, drivers: Mapping[str, int]
-) -> NodeRoom:
-    if copies is None or executors.copies is None:
+def _limit_by_executors(
+    executors: NodeFit, copies: int, wanted: int, *, drivers: Mapping[str, int]
+) -> NodeFit:
+    """Turn a fit of executors into one of `copies` applications, where the next lacks room for executors."""
+    if executors.copies is None:
         return executors
     left = max(executors.copies - copies * wanted, 0)
     whose = "the next one's" if copies else "its"
     return replace(
         executors,
         copies=copies,
-        assured=executors.assured and executors.assured // wanted,
-        per_node=_first(executors.per_node, copies * wanted) + Counter(drivers),
+        guaranteed=executors.guaranteed and executors.guaranteed // wanted,
+        per_node=_take_first(executors.per_node, copies * wanted) + Counter(drivers),
         stopped_by=f"there is room for {left:,} of {whose} {count_text(wanted, 'executor')}, "
         f"and then {executors.stopped_by}",
     )
 
 
-def _first(per_node: Mapping[str, int], count: int) -> Counter[str]:
+def _take_first(per_node: Mapping[str, int], count: int) -> Counter[str]:
+    """Keep the first `count` pods of a placement."""
     taken: Counter[str] = Counter()
-    for node, room in per_node.items():
-        taken[node] = min(room, count)
+    for node, copies in per_node.items():
+        taken[node] = min(copies, count)
         count -= taken[node]
-    return +taken
+    return +taken  # The unary plus drops the nodes that have none.

@@ -1,78 +1,85 @@
-"""PodTopologySpread (kubernetes, pkg/scheduler/framework/plugins/podtopologyspread/filtering.go)."""
+"""The PodTopologySpread filter (kubernetes, pkg/scheduler/framework/plugins/podtopologyspread/filtering.go)."""
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 
 from report.scheduling import reasons
-from report.scheduling.pod_shape import PodShape, Spread
+from report.scheduling.pod_shape import PodShape, TopologySpread
 from report.scheduling.selectors import matches
-from report.scheduling.state import Names, SchedulerState
+from report.scheduling.state import NodeNames, SchedulerState
 
 
-@dataclass(frozen=True, kw_only=True)
-class Skew:
-    """One constraint, and how its pods lie now."""
+@dataclass(frozen=True)
+class SpreadCounts:
+    """A spread constraint, with the number of matching pods in each of its domains."""
 
-    rule: Spread
-    domain_of: Mapping[str, str]  # By node.
-    counted: Names  # The nodes that make up the domains.
-    counts: Mapping[str, int]  # By domain.
-    own: int  # 1 if the pod matches the selector itself.
+    constraint: TopologySpread
+    domain_by_node: Mapping[str, str]
+    counted_nodes: NodeNames  # Only the pods on these nodes count.
+    counts: Mapping[str, int]
+    matches_self: bool  # This says whether the pod being scheduled matches the constraint's selector.
 
     @property
     def has_enough_domains(self) -> bool:
-        """With fewer than `minDomains`, the emptiest domain is taken to hold nothing."""
-        return len(self.counts) >= self.rule.min_domains
+        """Return whether `minDomains` is met. If it is not, the global minimum is taken to be 0."""
+        return len(self.counts) >= self.constraint.min_domains
 
-    def too_full(self, domain: str, *, extra: int = 0) -> bool:
-        """`extra` pods are taken to be in that domain too, which can raise the minimum."""
-        count = self.counts.get(domain, 0) + extra
-        emptiest = (found + (extra if name == domain else 0) for name, found in self._two_emptiest)
-        floor = min(emptiest) if self.has_enough_domains else 0
-        return count + self.own - floor > self.rule.max_skew
+    def exceeds_max_skew(self, domain: str, *, extra: int = 0) -> bool:
+        """Test whether the pod would skew this domain, with `extra` more matching pods already in it."""
+        lowest = (count + (extra if name == domain else 0) for name, count in self._two_emptiest)
+        minimum = min(lowest) if self.has_enough_domains else 0
+        return self.counts.get(domain, 0) + extra + self.matches_self - minimum > self.constraint.max_skew
+
+    def count_matching(self, pods: Sequence[PodShape], namespace: str) -> int:
+        """Count those of the pods that the constraint of a pod in `namespace` selects."""
+        selector = self.constraint.selector
+        return sum(pod.namespace == namespace and matches(selector, pod.labels) for pod in pods)
 
     @cached_property
     def _two_emptiest(self) -> list[tuple[str, int]]:
-        return heapq.nsmallest(2, self.counts.items(), key=lambda item: item[1])
+        # Extra pods can lift the emptiest domain above the second, which then sets the minimum.
+        return heapq.nsmallest(2, self.counts.items(), key=itemgetter(1))
 
 
-def skews_of(snapshot: SchedulerState, shape: PodShape) -> list[Skew]:
+def count_spreads(state: SchedulerState, shape: PodShape) -> list[SpreadCounts]:
+    """Count the matching pods in each domain, for each of the pod's spread constraints."""
     if not shape.spreads:
         return []
-    nodes = snapshot.nodes
-    labelled = nodes.names.intersection(*(nodes.values(rule.topology_key) for rule in shape.spreads))
+    nodes = state.nodes
+    labelled = nodes.names.intersection(*(nodes.label_values(rule.topology_key) for rule in shape.spreads))
     selected = nodes.selected_by(shape, labelled)
-    skews = []
-    for rule in shape.spreads:
-        counted = selected if rule.honors_affinity else labelled
-        if rule.honors_taints:
-            counted -= nodes.repelling(shape.spec.tolerations)
-        domain_of = nodes.values(rule.topology_key)
-        counts = dict.fromkeys(map(domain_of.__getitem__, counted), 0)
+    spreads = []
+    for constraint in shape.spreads:
+        counted = selected if constraint.honors_affinity else labelled
+        if constraint.honors_taints:
+            counted -= nodes.untolerated_nodes(shape.spec.tolerations)
+        domain_by_node = nodes.label_values(constraint.topology_key)
+        counts = {domain_by_node[node]: 0 for node in counted}
         # An empty selector matches every pod, yet the scheduler counts none for it.
-        for node, count in snapshot.count(shape.namespace, rule.selector or None, terminating=False).items():
+        matching = state.count_matching(shape.namespace, constraint.selector or None, terminating=False)
+        for node, count in matching.items():
             if node in counted:
-                counts[domain_of[node]] += count
-        own = int(matches(rule.selector, shape.labels))
-        skews.append(Skew(rule=rule, domain_of=domain_of, counted=counted, counts=counts, own=own))
-    return skews
+                counts[domain_by_node[node]] += count
+        matches_self = matches(constraint.selector, shape.labels)
+        spreads.append(SpreadCounts(constraint, domain_by_node, counted, counts, matches_self))
+    return spreads
 
 
 def spread_rejections(
-    skews: Sequence[Skew], shape: PodShape, nodes: Names, rivals: Sequence[PodShape]
-) -> Iterator[tuple[str, Names]]:
-    for skew in skews:
-        unlabelled = frozenset(node for node in nodes if node not in skew.domain_of)
+    spreads: Sequence[SpreadCounts], shape: PodShape, nodes: NodeNames, nominated: Sequence[PodShape]
+) -> Iterator[tuple[str, NodeNames]]:
+    """Yield each reason with the nodes that it rejects, as if the `nominated` pods ran on them."""
+    for spread in spreads:
+        unlabelled = frozenset(node for node in nodes if node not in spread.domain_by_node)
         yield reasons.SPREAD_LABEL, unlabelled
         nodes -= unlabelled
-        extra = matching_rivals(skew, shape, rivals) if rivals and nodes <= skew.counted else 0
-        full = {domain for domain in {skew.domain_of[n] for n in nodes} if skew.too_full(domain, extra=extra)}
-        skewed = frozenset(node for node in nodes if skew.domain_of[node] in full)
+        counts_nominated = nominated and nodes <= spread.counted_nodes
+        extra = spread.count_matching(nominated, shape.namespace) if counts_nominated else 0
+        domains = {spread.domain_by_node[node] for node in nodes}
+        full_domains = {domain for domain in domains if spread.exceeds_max_skew(domain, extra=extra)}
+        skewed = frozenset(node for node in nodes if spread.domain_by_node[node] in full_domains)
         yield reasons.SPREAD, skewed
         nodes -= skewed
-
-
-def matching_rivals(skew: Skew, shape: PodShape, rivals: Sequence[PodShape]) -> int:
-    return sum(one.namespace == shape.namespace and matches(skew.rule.selector, one.labels) for one in rivals)

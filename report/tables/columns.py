@@ -1,12 +1,4 @@
-"""Rows are structs, and their fields are the columns. A field that is itself a struct is spread out.
-
-The columns of real usage. All are unknown without metrics.
-
-Efficiency is used / requested, over the pods that have both. `unused` is what those pods request
-beyond their use, and never below 0.
-
-Sorting and filtering a table by its columns' names.
-"""
+"""Rows and tables, the groups of columns that several tables share, and filtering and sorting by column."""
 
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,33 +20,23 @@ Cell = str | int | float | bool | datetime | date | None
 
 
 class Row(Struct, frozen=True, kw_only=True, gc=False):
-    """Base of all rows. None is unknown, or does not apply; it is never written as 0."""
+    """The base of all rows. Each field is a column, and a field that is itself a `Row` is flattened.
+
+    None means that a value is unknown or does not apply. It is never written as 0.
+    """
 
 
 @dataclass(frozen=True)
 class Table:
+    """Column names and rows of cells. The rows may be an iterator that can be read only once."""
+
     columns: tuple[str, ...]
     rows: Iterable[tuple[Cell, ...]]
 
 
-def build_table(row_type: type[Row], rows: Iterable[Row]) -> Table:
-    paths = _column_paths(row_type)
-    return Table(tuple(path.rpartition(".")[2] for path in paths), map(attrgetter(*paths), rows))
-
-
-@cache
-def _column_paths(row_type: type[Row]) -> tuple[str, ...]:
-    def walk(struct: type[Row], prefix: str) -> Iterator[str]:
-        for field in structs.fields(struct):
-            if isinstance(field.type, type) and issubclass(field.type, Row):
-                yield from walk(field.type, f"{prefix}{field.name}.")
-            else:
-                yield prefix + field.name
-
-    return tuple(walk(row_type, ""))
-
-
 class SizeColumns(Row, frozen=True, kw_only=True):
+    """The requests and limits of a pod, or of a group of pods."""
+
     cpu_request_cores: float | None = None
     cpu_limit_cores: float | None = None
     memory_request_bytes: int | None = None
@@ -62,11 +44,37 @@ class SizeColumns(Row, frozen=True, kw_only=True):
     ephemeral_request_bytes: int | None = None
     ephemeral_limit_bytes: int | None = None
     gpu_request: int | None = None
-    extended_requests: str | None = None  # `name=amount` pairs of all but GPUs, split by spaces.
+    extended_requests: str | None = None  # This has space-separated `name=amount` pairs, without GPUs.
+
+
+class UsageCells(TypedDict):
+    cpu_usage_cores: float | None
+    memory_usage_bytes: int | None
+    cpu_efficiency: float | None
+    memory_efficiency: float | None
+
+
+class UnusedCells(TypedDict):
+    measured_pod_count: int | None
+    cpu_unused_cores: float | None
+    memory_unused_bytes: int | None
+
+
+def build_table(row_type: type[Row], rows: Iterable[Row]) -> Table:
+    """Flatten rows into a table, with the columns in the order of the fields."""
+    paths = _column_paths(row_type)
+    return Table(tuple(path.rpartition(".")[2] for path in paths), map(attrgetter(*paths), rows))
+
+
+def row_to_dict(row: Row) -> dict[str, Cell]:
+    """Return a row's cells by column name."""
+    table = build_table(type(row), [row])
+    return dict(zip(table.columns, *table.rows, strict=True))
 
 
 @lru_cache(maxsize=4096)
 def size_columns(size: Size | None) -> SizeColumns:
+    """Convert a size to its columns, which are all empty for an unknown size."""
     if size is None:
         return SizeColumns()
     others = [f"{resource}={amount}" for resource, amount in size.extended_requests if not is_gpu(resource)]
@@ -83,28 +91,12 @@ def size_columns(size: Size | None) -> SizeColumns:
 
 
 def cores(millis: int | None) -> float | None:
+    """Convert millicores to cores."""
     return None if millis is None else millis / 1000
 
 
-def row_to_dict(row: Row) -> dict[str, Cell]:
-    table = build_table(type(row), [row])
-    return dict(zip(table.columns, *table.rows, strict=True))
-
-
-class UsageCells(TypedDict):
-    cpu_usage_cores: float | None
-    memory_usage_bytes: int | None
-    cpu_efficiency: float | None
-    memory_efficiency: float | None
-
-
-class UnusedCells(TypedDict):
-    measured_pod_count: int | None
-    cpu_unused_cores: float | None
-    memory_unused_bytes: int | None
-
-
 def usage_cells(measured: Measured | None) -> UsageCells:
+    """Return the real usage, and the efficiency: used over requested, for the pods that have both."""
     return UsageCells(
         cpu_usage_cores=measured.cpu.used / NANO if measured else None,
         memory_usage_bytes=measured.memory.used if measured else None,
@@ -114,6 +106,7 @@ def usage_cells(measured: Measured | None) -> UsageCells:
 
 
 def unused_cells(measured: Measured | None) -> UnusedCells:
+    """Return what the measured pods request beyond their real usage, which is never below 0."""
     return UnusedCells(
         measured_pod_count=measured.pod_count if measured else None,
         cpu_unused_cores=measured.cpu.unused / NANO if measured and measured.cpu.requested else None,
@@ -122,36 +115,44 @@ def unused_cells(measured: Measured | None) -> UnusedCells:
 
 
 def filter_table(table: Table, patterns: Sequence[str]) -> Table:
-    """Keep rows that meet every pattern: `column=glob`, or text that any text cell holds. Case is ignored."""
+    """Keep the rows that match every pattern: `column=glob`, or text in any text cell. Case is ignored."""
     rows = list(table.rows)
-    for pattern in patterns:
-        column, equals, glob = pattern.lower().partition("=")
+    searched = [index for index, name in enumerate(table.columns) if name != "cluster"]
+    for pattern in map(str.lower, patterns):
+        column, equals, glob = pattern.partition("=")
         if equals:
-            index = _index(table, column)
-            rows = [row for row in rows if fnmatchcase(_text(row[index]), glob)]
+            index = _column_index(table, column)
+            rows = [row for row in rows if fnmatchcase(_searchable_text(row[index]), glob)]
         else:
-            searched = [index for index, name in enumerate(table.columns) if name != "cluster"]
-            rows = [
-                row
-                for row in rows
-                if any(isinstance(row[index], str) and column in _text(row[index]) for index in searched)
-            ]
+            rows = [row for row in rows if any(_contains(row[index], pattern) for index in searched)]
     return Table(table.columns, rows)
 
 
 def sort_table(table: Table, column: str | None, *, reverse: bool) -> Table:
-    """Numbers from the largest, all else from the first. Unknown comes last either way."""
+    """Sort numbers in descending order and everything else in ascending order. Empty cells come last."""
     rows = list(table.rows)
     if column is None:
         return Table(table.columns, rows[::-1] if reverse else rows)
-    index = _index(table, column)
+    index = _column_index(table, column)
     known = [row for row in rows if row[index] is not None]
     numeric = any(type(row[index]) in (int, float) for row in known)
     known.sort(key=itemgetter(index), reverse=numeric != reverse)
     return Table(table.columns, known + [row for row in rows if row[index] is None])
 
 
-def _index(table: Table, column: str) -> int:
+@cache
+def _column_paths(row_type: type[Row]) -> tuple[str, ...]:
+    def walk(struct: type[Row], prefix: str) -> Iterator[str]:
+        for field in structs.fields(struct):
+            if isinstance(field.type, type) and issubclass(field.type, Row):
+                yield from walk(field.type, f"{prefix}{field.name}.")
+            else:
+                yield prefix + field.name
+
+    return tuple(walk(row_type, ""))
+
+
+def _column_index(table: Table, column: str) -> int:
     if column not in table.columns:
         related = [name for name in table.columns if column in name]
         choices = related or difflib.get_close_matches(column, table.columns) or table.columns
@@ -159,5 +160,9 @@ def _index(table: Table, column: str) -> int:
     return table.columns.index(column)
 
 
-def _text(cell: Cell) -> str:
+def _contains(cell: Cell, text: str) -> bool:
+    return isinstance(cell, str) and text in cell.lower()
+
+
+def _searchable_text(cell: Cell) -> str:
     return "" if cell is None else str(cell).lower().removesuffix(".0" if isinstance(cell, float) else "")

@@ -11,7 +11,9 @@ TAINTS = ("t1", "t2")
 EFFECTS = ("NoSchedule", "NoExecute", "PreferNoSchedule")
 
 
-class Dice:
+class RandomObjects:
+    """Draws the nodes and pods of one cluster from a seeded generator."""
+
     def __init__(self, random, *, prefix):
         self.random = random
         self.node_names = [f"{prefix}-n{number}" for number in range(random.randint(3, 9))]
@@ -23,42 +25,46 @@ class Dice:
             "memory": pick(("4Gi", "8Gi", "16Gi")),
             "pods": pick(("4", "8", "12")),
         }
-        allocatable |= self._some({"nvidia.com/gpu": "12", "ephemeral-storage": ("10Gi",)}, 0.4)
+        allocatable |= self._pick_some({"nvidia.com/gpu": "12", "ephemeral-storage": ("10Gi",)}, 0.4)
         taints = [
             {"key": key, "value": pick(("", "u")), "effect": pick(EFFECTS)}
             for key in TAINTS
             if self._chance(0.15)
         ]
         spec = {"taints": taints, "unschedulable": self._chance(0.1)}
-        labels = {HOST: name} | self._some(NODE_LABELS, 0.85)
+        labels = {HOST: name} | self._pick_some(NODE_LABELS, 0.85)
         return builders.node(name, allocatable=allocatable, labels=labels, spec=spec)
 
-    def resident(self, name):
-        """A pod that is on a node already, whatever its rules say."""
-        pod = self.pod(name, rules=0.5)
+    def bound_pod(self, name):
+        """Draw a pod that is already on a node, whatever its rules say."""
+        pod = self.pod(name, rule_odds=0.5)
         pod["spec"]["nodeName"] = self.random.choice(self.node_names)
         return pod
 
-    def pod(self, name, *, rules=1.0):
-        """Every pod is barred from preempting, so that the cluster changes only by binding."""
-        labels = self._some(POD_LABELS, 0.85)
+    def pod(self, name, *, rule_odds=1.0):
+        """Draw a pending pod. It may not preempt, so that the cluster changes only by binding."""
+        labels = self._pick_some(POD_LABELS, 0.85)
         options = (
-            (0.40, "tolerations", lambda: self._several(self._toleration)),
-            (0.15, "nodeSelector", lambda: self._some(NODE_LABELS, 0.4)),
+            (0.40, "tolerations", lambda: self._one_or_two(self._toleration)),
+            (0.15, "nodeSelector", lambda: self._pick_some(NODE_LABELS, 0.4)),
             (0.15, "initContainers", lambda: [self._init_container(f"init{number}") for number in range(2)]),
             (0.50, "topologySpreadConstraints", lambda: self._spreads(labels)),
         )
         affinities = (
-            (0.25, "nodeAffinity", lambda: {REQUIRED: {"nodeSelectorTerms": self._several(self._node_term)}}),
-            (0.20, "podAffinity", lambda: {REQUIRED: self._several(lambda: self._pod_term(labels))}),
-            (0.25, "podAntiAffinity", lambda: {REQUIRED: self._several(lambda: self._pod_term(labels))}),
+            (
+                0.25,
+                "nodeAffinity",
+                lambda: {REQUIRED: {"nodeSelectorTerms": self._one_or_two(self._node_term)}},
+            ),
+            (0.20, "podAffinity", lambda: {REQUIRED: self._one_or_two(lambda: self._pod_term(labels))}),
+            (0.25, "podAntiAffinity", lambda: {REQUIRED: self._one_or_two(lambda: self._pod_term(labels))}),
         )
         spec = {
             "containers": [self._container("app", 8080)],
             "priority": self.random.choice((0, 0, 10)),
             "preemptionPolicy": "Never",
-            "affinity": {key: make() for odds, key, make in affinities if self._chance(odds * rules)},
-        } | {key: make() for odds, key, make in options if self._chance(odds * rules)}
+            "affinity": {key: make() for odds, key, make in affinities if self._chance(odds * rule_odds)},
+        } | {key: make() for odds, key, make in options if self._chance(odds * rule_odds)}
         namespace = self.random.choice(("apps", "apps", *NAMESPACES))
         pod = builders.pod(name, namespace=namespace, node=None, metadata={"labels": labels}, spec=spec)
         del pod["status"]
@@ -66,13 +72,13 @@ class Dice:
 
     def _container(self, name, port):
         amounts = {"cpu": ("100m", "500m", "1", "1500m", "3"), "memory": ("256Mi", "1Gi", "1.1Gi", "5Gi")}
-        wanted = self._some(amounts, 0.8) | self._some({"ephemeral-storage": ("6Gi",)}, 0.05)
-        gpus = self._some({"nvidia.com/gpu": "12"}, 0.06)
+        wanted = self._pick_some(amounts, 0.8) | self._pick_some({"ephemeral-storage": ("6Gi",)}, 0.05)
+        gpus = self._pick_some({"nvidia.com/gpu": "12"}, 0.06)
         fields = {}
         if self._chance(0.15):
             choices = {"protocol": ("TCP", "UDP"), "hostIP": ("0.0.0.0", "10.0.0.1", "10.0.0.2")}
             number = port + self.random.randint(0, 1) * 100
-            fields["ports"] = [{"containerPort": number, "hostPort": number} | self._some(choices, 0.4)]
+            fields["ports"] = [{"containerPort": number, "hostPort": number} | self._pick_some(choices, 0.4)]
         if self._chance(0.2):
             return builders.container(name, limits=wanted | gpus, **fields)
         return builders.container(name, requests=wanted, limits=gpus, **fields)
@@ -82,15 +88,17 @@ class Dice:
 
     def _toleration(self):
         key = self.random.choice((*TAINTS, *TAINTS, "node.kubernetes.io/unschedulable", ""))
-        how = {"operator": "Exists"} if not key or self._chance(0.5) else self._some({"value": "uv"}, 0.7)
-        return {"key": key} | how | self._some({"effect": EFFECTS}, 0.4)
+        how = (
+            {"operator": "Exists"} if not key or self._chance(0.5) else self._pick_some({"value": "uv"}, 0.7)
+        )
+        return {"key": key} | how | self._pick_some({"effect": EFFECTS}, 0.4)
 
     def _node_term(self):
         if self._chance(0.25):
             names = (*self.node_names, "gone")
             operators = ("In", "In", "In", "NotIn")
             pick = self.random.choice
-            pins = self._several(
+            pins = self._one_or_two(
                 lambda: {"key": "metadata.name", "operator": pick(operators), "values": [pick(names)]}
             )
             return {"matchFields": pins}
@@ -98,16 +106,18 @@ class Dice:
             rule = {"key": "gen", "operator": self.random.choice(("Gt", "Lt")), "values": ["5"]}
             return {"matchExpressions": [rule]}
         return (
-            {} if self._chance(0.05) else {"matchExpressions": self._several(lambda: self._rule(NODE_LABELS))}
+            {}
+            if self._chance(0.05)
+            else {"matchExpressions": self._one_or_two(lambda: self._requirement(NODE_LABELS))}
         )
 
     def _pod_term(self, labels):
         term = {"topologyKey": self.random.choice((HOST, HOST, "zone", "rack"))}
-        term |= self._selecting(labels, self.random.choice(("matchLabelKeys", "mismatchLabelKeys")))
+        term |= self._label_selector(labels, self.random.choice(("matchLabelKeys", "mismatchLabelKeys")))
         if self._chance(0.2):
             term["namespaces"] = self.random.sample(list(NAMESPACES), self.random.randint(1, 2))
         if self._chance(0.2):
-            tiers = {"matchExpressions": [self._rule({"tier": ("gold", "silver")})]}
+            tiers = {"matchExpressions": [self._requirement({"tier": ("gold", "silver")})]}
             term["namespaceSelector"] = self.random.choice(({}, tiers))
         return term
 
@@ -115,33 +125,33 @@ class Dice:
         policies = dict.fromkeys(("nodeAffinityPolicy", "nodeTaintsPolicy"), ("Honor", "Ignore"))
         spreads = []
         for key in self.random.sample((HOST, "zone", "rack"), self.random.choice((1, 1, 2))):
-            hard = {"whenUnsatisfiable": "DoNotSchedule"} | self._some({"minDomains": (2, 3, 5)}, 0.35)
+            hard = {"whenUnsatisfiable": "DoNotSchedule"} | self._pick_some({"minDomains": (2, 3, 5)}, 0.35)
             spreads.append(
                 {"topologyKey": key, "maxSkew": self.random.choice((1, 1, 2))}
                 | (hard if self._chance(0.9) else {"whenUnsatisfiable": "ScheduleAnyway"})
-                | self._selecting(labels, "matchLabelKeys")
-                | self._some(policies, 0.4)
+                | self._label_selector(labels, "matchLabelKeys")
+                | self._pick_some(policies, 0.4)
             )
         return spreads
 
-    def _selecting(self, labels, narrowing):
+    def _label_selector(self, labels, label_keys_field):
         if self._chance(0.05):
             return {}
-        own = {"matchLabels": {"app": labels.get("app", "web")}}
-        other = {"matchExpressions": [self._rule({"app": POD_LABELS["app"]})]}
-        selector = {} if self._chance(0.08) else self.random.choice((own, own, other))
-        return {"labelSelector": selector} | ({narrowing: ["rev"]} if self._chance(0.2) else {})
+        same_app = {"matchLabels": {"app": labels.get("app", "web")}}
+        other = {"matchExpressions": [self._requirement({"app": POD_LABELS["app"]})]}
+        selector = {} if self._chance(0.08) else self.random.choice((same_app, same_app, other))
+        return {"labelSelector": selector} | ({label_keys_field: ["rev"]} if self._chance(0.2) else {})
 
-    def _rule(self, labels):
+    def _requirement(self, labels):
         key = self.random.choice(list(labels))
         operator = self.random.choice(("In", "In", "NotIn", "Exists", "DoesNotExist"))
         values = self.random.sample(list(labels[key]), self.random.randint(1, 2))
         return {"key": key, "operator": operator} | ({"values": values} if operator.endswith("In") else {})
 
-    def _some(self, choices, odds):
+    def _pick_some(self, choices, odds):
         return {key: self.random.choice(values) for key, values in choices.items() if self._chance(odds)}
 
-    def _several(self, make):
+    def _one_or_two(self, make):
         return [make() for _ in range(self.random.choice((1, 1, 2)))]
 
     def _chance(self, odds):

@@ -1,8 +1,8 @@
-"""Short ways to write a cluster and ask the filters about it."""
+"""Short ways to write nodes, pods and their rules, and to run the filters on them."""
 
 import msgspec
 
-from report.scheduling.fit import fit_of
+from report.scheduling.fit import fit_pod
 from report.scheduling.manifests import PodManifest
 from report.scheduling.pending import diagnose
 from report.scheduling.state import SchedulerState
@@ -17,16 +17,19 @@ VIRTUAL = {"type": "virtual-kubelet"}
 
 
 def host(name, cpu="4", memory="16Gi", pods="110", *, labels=None, **fields):
+    """Build a node that has a hostname label."""
     allocatable = {"cpu": cpu, "memory": memory, "pods": pods}
     return builders.node(name, allocatable=allocatable, labels={HOST: name, **(labels or {})}, **fields)
 
 
 def bound(name, node, cpu="1", memory="0", *, labels=None, metadata=None, **fields):
+    """Build a pod that is bound to a node."""
     metadata = {"labels": labels or {}, **(metadata or {})}
     return builders.pod(name, node=node, requests={"cpu": cpu, "memory": memory}, metadata=metadata, **fields)
 
 
 def waiting(name="new", cpu="1", memory="0", **fields):
+    """Build a pending pod."""
     return bound(name, None, cpu, memory, **fields)
 
 
@@ -40,10 +43,12 @@ def term(key, app="web", **fields):
 
 
 def near(*terms):
+    """Build a pod spec with these affinity terms."""
     return {"affinity": {"podAffinity": {REQUIRED: list(terms)}}}
 
 
 def apart(*terms):
+    """Build a pod spec with these anti-affinity terms."""
     return {"affinity": {"podAntiAffinity": {REQUIRED: list(terms)}}}
 
 
@@ -53,24 +58,26 @@ def spread(*keys, **fields):
 
 
 def pinned(*names):
+    """Build a pod spec that names its nodes, as a DaemonSet's pod does."""
     terms = [
         {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in names
     ]
     return {"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}}
 
 
-def shape_of(pod):
+def build_shape(pod):
+    """Read a pod as `fit` reads a manifest, with the API server's defaults applied."""
     manifest = msgspec.convert(pod | {"metadata": pod["metadata"] | {"uid": ""}}, PodManifest)
     return manifest.shape(namespace=manifest.metadata.namespace, priorities={})
 
 
-def snapshot_of(objects, **fields):
+def build_state(objects, **fields):
     return SchedulerState(census_of(objects, **fields))
 
 
 def fit(pod, objects, **fields):
-    return fit_of(snapshot_of(objects, **fields), shape_of(pod))
+    return fit_pod(build_state(objects, **fields), build_shape(pod))
 
 
 def diagnoses(objects, **fields):
-    return {pod.name: found for pod, found in diagnose(snapshot_of(objects, **fields)).items()}
+    return {pod.name: diagnosis for pod, diagnosis in diagnose(build_state(objects, **fields)).items()}

@@ -1,18 +1,20 @@
+"""The filters' rules that random clusters seldom reach, such as those for nominated pods."""
+
 import pytest
 
 from report.scheduling import reasons
-from report.scheduling.filters import Filters
+from report.scheduling.filters import NodeFilters
 from report.scheduling.selectors import SelectorRequirement
 from tests.scheduling.random_clusters import HOST
 from tests.scheduling.scenes import (
     VIRTUAL,
     apart,
     bound,
+    build_shape,
+    build_state,
     host,
     near,
     nominated,
-    shape_of,
-    snapshot_of,
     spread,
     term,
     waiting,
@@ -20,13 +22,13 @@ from tests.scheduling.scenes import (
 from tests.support.builders import container, namespace
 
 WEB = {"app": "web"}
-CPU = reasons.shortage("cpu")
+CPU = reasons.insufficient("cpu")
 PORT = {"containers": [container(ports=[{"containerPort": 80, "hostPort": 80}])]}
 ON_HOST_NETWORK = {"hostNetwork": True, "containers": [container(ports=[{"containerPort": 80}])]}
 NOT_GOLD = {"matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["gold"]}]}
 GOLD = namespace("default", labels={"tier": "gold"})
 
-# The pod, what else there is besides node `a`, and why `a` rejects it.
+# Each case has the pod, the objects besides node `a`, and the reason for which `a` rejects the pod.
 RULES = {
     "an exact fit passes": (waiting(cpu="3"), [bound("old", "a")], None),
     "a finished pod holds nothing": (waiting(cpu="4"), [bound("old", "a", phase="Succeeded")], None),
@@ -84,18 +86,17 @@ RULES = {
 
 
 @pytest.mark.parametrize(("pod", "others", "reason"), RULES.values(), ids=RULES)
-def test_rule(pod, others, reason):
-    verdict = Filters(snapshot_of([host("a"), *others]), shape_of(pod)).verdict()
-    assert [found for found, nodes in verdict.rejected.items() if "a" in nodes] == (
-        [reason] if reason else []
-    )
-    assert ("a" in verdict.feasible) == (reason is None)
+def test_a_node_is_rejected_for_the_schedulers_reason(pod, others, reason):
+    result = NodeFilters(build_state([host("a"), *others]), build_shape(pod)).run()
+    rejections = [rejection for rejection, nodes in result.rejected.items() if "a" in nodes]
+    assert rejections == ([reason] if reason else [])
+    assert ("a" in result.feasible) == (reason is None)
 
 
 def test_a_virtual_node_counts_in_the_reasons_with_its_proxies():
     proxy = bound("proxy", "far", "4", spec={"schedulerName": "admiralty-proxy"})
-    verdict = Filters(snapshot_of([host("far", labels=VIRTUAL), proxy]), shape_of(waiting())).verdict()
-    assert verdict.counts == {CPU: 1}
+    result = NodeFilters(build_state([host("far", labels=VIRTUAL), proxy]), build_shape(waiting())).run()
+    assert result.counts == {CPU: 1}
 
 
 @pytest.mark.parametrize(

@@ -1,23 +1,25 @@
+"""How many copies of a pod fit on the nodes and within quota, and when the count is uncertain."""
+
 import random
 
 import pytest
 
 from report.notices import Notice
-from report.scheduling.filters import Filters
-from report.scheduling.fit import fit_of
+from report.scheduling.filters import NodeFilters
+from report.scheduling.fit import fit_pod
 from report.scheduling.placement import place_copies
-from tests.scheduling.random_clusters import HOST, NAMESPACES, Dice
+from tests.scheduling.random_clusters import HOST, NAMESPACES, RandomObjects
 from tests.scheduling.scenes import (
     CLAIM,
     NO_SCHEDULE,
     VIRTUAL,
     apart,
     bound,
+    build_shape,
+    build_state,
     fit,
     host,
     near,
-    shape_of,
-    snapshot_of,
     spread,
     term,
     waiting,
@@ -32,7 +34,7 @@ ZONES = [
 ]
 NOT_READY = {"taints": [{"key": "node.kubernetes.io/not-ready", "effect": "NoExecute"}]}
 
-# The pod's spec, what else there is besides ZONES, the copies of one core, and whether that is exact.
+# Each case has the pod's spec, the objects besides ZONES, the copies of one core, and whether that is exact.
 COPIES = {
     "resources alone": ({}, [], 10, True),
     "a limit stands for a request": ({"containers": [container(limits={"cpu": "3"})]}, [], 2, True),
@@ -58,51 +60,51 @@ COPIES = {
 
 
 @pytest.mark.parametrize(("spec", "others", "copies", "exact"), COPIES.values(), ids=COPIES)
-def test_copies(spec, others, copies, exact):
-    found = fit(waiting(labels=WEB, spec=spec), [*ZONES, *others])
-    assert (found.copies, found.exact, bool(found.caveats)) == (copies, exact, not exact)
+def test_copies_are_limited_by_every_filter(spec, others, copies, exact):
+    result = fit(waiting(labels=WEB, spec=spec), [*ZONES, *others])
+    assert (result.copies, result.exact, bool(result.caveats)) == (copies, exact, not exact)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_count_is_what_binding_one_at_a_time_gives(seed):
     for number in range(100):
-        dice = Dice(random.Random(f"{seed}/{number}"), prefix="c")
+        generator = RandomObjects(random.Random(f"{seed}/{number}"), prefix="c")
         objects = [namespace(name, labels=labels) for name, labels in NAMESPACES.items()]
-        objects += [*map(dice.node, dice.node_names), *map(dice.resident, "xyz")]
-        snapshot, shape = snapshot_of(objects), shape_of(dice.pod("new"))
-        placement = place_copies(Filters(snapshot, shape))
-        assert not Filters(snapshot.with_placed(shape, placement.per_node), shape).verdict().feasible
-        assert fit_of(snapshot, shape).stopped_by
+        objects += [*map(generator.node, generator.node_names), *map(generator.bound_pod, "xyz")]
+        state, shape = build_state(objects), build_shape(generator.pod("new"))
+        placement = place_copies(NodeFilters(state, shape))
+        assert not NodeFilters(state.assume(shape, placement.per_node), shape).run().feasible
+        assert fit_pod(state, shape).stopped_by
         if placement.exact:
-            while feasible := Filters(snapshot, shape).verdict().feasible:
-                snapshot = snapshot.with_placed(shape, {dice.random.choice(sorted(feasible)): 1})
-            assert len(snapshot.placed) == placement.total
+            while feasible := NodeFilters(state, shape).run().feasible:
+                state = state.assume(shape, {generator.random.choice(sorted(feasible)): 1})
+            assert len(state.assumed) == placement.total
 
 
 @pytest.mark.parametrize(("wanted", "enough"), [(5, True), (6, None), (8, None), (9, False)])
-def test_a_new_group_is_sure_only_of_the_room_in_its_poorest_zone(wanted, enough):
+def test_a_new_affinity_group_is_guaranteed_only_the_room_in_its_smallest_zone(wanted, enough):
     nodes = [*ZONES[:2], host("b1", "5", labels={"zone": "b"})]
-    found = fit(waiting(labels=WEB, spec=near(term("zone"))), nodes)
-    assert (found.copies, found.has_room_for(wanted)) == (8, enough)
+    result = fit(waiting(labels=WEB, spec=near(term("zone"))), nodes)
+    assert (result.copies, result.has_room_for(wanted)) == (8, enough)
 
 
-def test_with_two_spreads_only_the_first_copy_is_sure():
-    found = fit(waiting(labels=WEB, spec=spread("zone", HOST)), ZONES)
-    assert [found.has_room_for(wanted) for wanted in (1, 5)] == [True, None]
+def test_with_two_spreads_only_the_first_copy_is_guaranteed():
+    result = fit(waiting(labels=WEB, spec=spread("zone", HOST)), ZONES)
+    assert [result.has_room_for(wanted) for wanted in (1, 5)] == [True, None]
 
 
 def test_the_next_copy_is_explained_with_the_others_in_place():
-    found = fit(waiting(cpu="1500m"), [host("a", labels={"pool": "spark"})])
-    assert found.stopped_by == "pool spark has 1 core free on its best node; each pod needs 1.5"
+    result = fit(waiting(cpu="1500m"), [host("a", labels={"pool": "spark"})])
+    assert result.stopped_by == "pool spark has 1 core free on its best node; each pod needs 1.5"
 
 
-def test_only_virtual_nodes_are_said_to_be_no_headroom():
-    found = fit(waiting(), [host("v", labels=VIRTUAL)])
-    assert (found.copies, found.stopped_by[:18]) == (0, "only virtual nodes")
+def test_virtual_nodes_are_not_headroom():
+    result = fit(waiting(), [host("v", labels=VIRTUAL)])
+    assert (result.copies, result.stopped_by[:18]) == (0, "only virtual nodes")
 
 
-# The pod, the cluster, then the count, the count by what we check, and whether one more surely fits.
-DOUBTS = {
+# Each case has the pod, the cluster, the count, the count by what we check, and whether one more fits.
+UNCERTAIN = {
     "a claim may refuse them": (waiting(spec=CLAIM), [host("a")], None, 4, None),
     "a claim cannot make room": (waiting(cpu="5", spec=CLAIM), [host("a")], 0, 0, False),
     "a RuntimeClass may tolerate a taint": (
@@ -112,7 +114,7 @@ DOUBTS = {
         0,
         None,
     ),
-    "but cannot make a node larger": (
+    "a RuntimeClass cannot make a node larger": (
         waiting(cpu="5", spec={"runtimeClassName": "gvisor"}),
         [host("a", spec=NO_SCHEDULE)],
         0,
@@ -126,7 +128,7 @@ DOUBTS = {
         4,
         True,
     ),
-    "and the only node": (waiting(), [host("b"), bound("x", "b", "1K")], None, 0, None),
+    "an unreadable pod hides the only node": (waiting(), [host("b"), bound("x", "b", "1K")], None, 0, None),
     "an unreadable node may have room": (waiting(), [host("a", "1K")], None, 0, None),
     "an unreadable quota may refuse": (waiting(), [host("a"), quota("q", hard={"cpu": "1K"})], None, 4, None),
     "a quota that demands a limit": (
@@ -139,23 +141,25 @@ DOUBTS = {
 }
 
 
-@pytest.mark.parametrize(("pod", "objects", "copies", "bound", "one_fits"), DOUBTS.values(), ids=DOUBTS)
-def test_doubt(pod, objects, copies, bound, one_fits):
-    found = fit(pod, objects)
-    assert (found.copies, found.bound, found.has_room_for(1)) == (copies, bound, one_fits)
-    assert found.caveats
+@pytest.mark.parametrize(
+    ("pod", "objects", "copies", "checked", "one_fits"), UNCERTAIN.values(), ids=UNCERTAIN
+)
+def test_what_cannot_be_checked_gives_a_caveat(pod, objects, copies, checked, one_fits):
+    result = fit(pod, objects)
+    assert (result.copies, result.checked_copies, result.has_room_for(1)) == (copies, checked, one_fits)
+    assert result.caveats
 
 
 @pytest.mark.parametrize("kind", ["nodes", "pods"])
-def test_nothing_is_counted_without(kind):
-    found = fit(waiting(), [host("a")], unread=[kind])
-    assert (found.copies, found.stopped_by) == (None, f"{kind} were not read")
+def test_nothing_is_counted_if_nodes_or_pods_were_not_read(kind):
+    result = fit(waiting(), [host("a")], unread=[kind])
+    assert (result.copies, result.stopped_by) == (None, f"{kind} were not read")
 
 
-def test_quotas_that_the_cluster_kept_back_may_refuse_them():
+def test_the_count_is_unknown_if_listing_quotas_was_forbidden():
     refused = Notice("missing", "forbidden", "Could not read resourcequotas.")
-    found = fit(waiting(), [host("a")], unread=["resourcequotas"], notices=[refused])
-    assert (found.copies, found.bound, found.has_room_for(1)) == (None, 4, None)
+    result = fit(waiting(), [host("a")], unread=["resourcequotas"], notices=[refused])
+    assert (result.copies, result.checked_copies, result.has_room_for(1)) == (None, 4, None)
 
 
 def by_class(operator, *values):
@@ -163,7 +167,7 @@ def by_class(operator, *values):
     return {"scopeSelector": {"matchExpressions": [rule]}}
 
 
-# The key, of which 3 are allowed and 1 is used; the quota's scope; the pod's spec; the copies.
+# Each case has the quota's key (3 are allowed and 1 is used), its scope, the pod's spec, and the copies.
 QUOTAS = {
     "requests": ("requests.cpu", {}, {}, 2),
     "limits": ("limits.cpu", {}, {"containers": [container(limits={"cpu": "2"})]}, 1),
@@ -187,12 +191,12 @@ QUOTAS = {
 
 
 @pytest.mark.parametrize(("key", "scope", "spec", "copies"), QUOTAS.values(), ids=QUOTAS)
-def test_quota(key, scope, spec, copies):
+def test_a_quota_limits_the_pods_in_its_scope(key, scope, spec, copies):
     elsewhere = quota("other", namespace="other", hard={"pods": "0"}, used={"pods": "0"})
-    found = fit(
+    result = fit(
         waiting(spec=spec), [host("a"), elsewhere, quota("q", hard={key: "3"}, used={key: "1"}, spec=scope)]
     )
-    assert (found.copies, found.stopped_by.startswith("quota q has")) == (copies, copies < 4)
+    assert (result.copies, result.stopped_by.startswith("quota q has")) == (copies, copies < 4)
 
 
 def test_a_quota_without_a_status_is_charged_for_the_listed_pods():

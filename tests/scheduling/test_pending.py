@@ -1,3 +1,5 @@
+"""The cause and the explanation that each pending pod gets."""
+
 import pytest
 
 from report.scheduling import pending
@@ -8,12 +10,12 @@ from tests.scheduling.scenes import (
     VIRTUAL,
     apart,
     bound,
+    build_state,
     diagnoses,
     host,
     near,
     nominated,
     pinned,
-    snapshot_of,
     spread,
     term,
     waiting,
@@ -24,7 +26,7 @@ from tests.workloads import objects as spark
 WEB = {"app": "web"}
 POOL = host("a", labels={"pool": "spark"})
 SIBLING = host("b", labels={"pool": "spark"})
-REFUSED = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+UNSCHEDULABLE = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
 DAEMON = {"ownerReferences": [{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "logs"}]}
 SKIPPED = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "SchedulingSkipped"}]}
 BY_TIER = apart(term(HOST, namespaceSelector={"matchLabels": {"tier": "gold"}}))
@@ -84,7 +86,7 @@ CAUSES = {
         "there is room for only 2 of the 3 pods like it",
     ),
     "room that the scheduler did not see": (
-        [POOL, waiting(status=REFUSED)],
+        [POOL, waiting(status=UNSCHEDULABLE)],
         "fits_now",
         "last try found no node",
     ),
@@ -113,10 +115,10 @@ CAUSES = {
 
 
 @pytest.mark.parametrize(("objects", "cause", "words"), CAUSES.values(), ids=CAUSES)
-def test_cause(objects, cause, words):
-    found = diagnoses(objects)["new"]
-    assert found.cause == cause
-    assert words in found.explanation
+def test_a_pending_pod_has_a_cause_and_an_explanation(objects, cause, words):
+    diagnosis = diagnoses(objects)["new"]
+    assert diagnosis.cause == cause
+    assert words in diagnosis.explanation
 
 
 DISKS = (
@@ -125,31 +127,35 @@ DISKS = (
 
 
 @pytest.mark.parametrize("source", [*DISKS.split(), "ephemeral", "emptyDir", "configMap"])
-def test_only_volumes_that_the_scheduler_checks_put_a_fit_in_doubt(source):
-    found = diagnoses([POOL, waiting(spec={"volumes": [{"name": "data", source: {}}]})])["new"]
-    assert found.cause == ("fits_now" if source in ("emptyDir", "configMap") else "not_evaluated")
+def test_only_volumes_that_the_scheduler_checks_give_not_evaluated(source):
+    diagnosis = diagnoses([POOL, waiting(spec={"volumes": [{"name": "data", source: {}}]})])["new"]
+    assert diagnosis.cause == ("fits_now" if source in ("emptyDir", "configMap") else "not_evaluated")
 
 
-def test_an_executor_is_called_one():
+def test_the_explanation_calls_an_executor_an_executor():
     executor = spark.executor(1, node=None, requests={"cpu": "4"})
-    found = diagnoses([POOL, bound("old", "a", "500m"), executor])[executor["metadata"]["name"]]
-    assert found.explanation == "pool spark has 3.5 cores free on its best node; each executor needs 4"
+    diagnosis = diagnoses([POOL, bound("old", "a", "500m"), executor])[executor["metadata"]["name"]]
+    assert diagnosis.explanation == "pool spark has 3.5 cores free on its best node; each executor needs 4"
 
 
 def test_without_nodes_the_cause_is_unknown():
-    found = diagnoses([waiting()], unread=["nodes"])["new"]
-    assert (found.cause, found.explanation, found.reasons) == ("unknown", "nodes were not read", {})
+    diagnosis = diagnoses([waiting()], unread=["nodes"])["new"]
+    assert (diagnosis.cause, diagnosis.explanation, diagnosis.reasons) == (
+        "unknown",
+        "nodes were not read",
+        {},
+    )
 
 
-def test_a_nominated_pod_does_not_compete_with_itself_but_its_twin_does():
-    found = diagnoses([POOL, nominated("a", "3"), waiting(cpu="3", spec={"priority": 10})])
-    assert (found["nominated"].cause, found["new"].cause) == ("fits_now", "no_room")
+def test_a_nominated_pod_competes_with_an_equal_pod_but_not_with_itself():
+    by_pod = diagnoses([POOL, nominated("a", "3"), waiting(cpu="3", spec={"priority": 10})])
+    assert (by_pod["nominated"].cause, by_pod["new"].cause) == ("fits_now", "no_room")
 
 
-def test_pods_that_other_pods_tell_apart_are_judged_apart():
+def test_pods_that_differ_to_another_pods_anti_affinity_get_their_own_diagnoses():
     pods = [waiting("web", labels=WEB), waiting("db"), waiting("far", labels=WEB, namespace="other")]
-    found = diagnoses([POOL, bound("old", "a", spec=apart(term(HOST))), *pods])
-    assert {name: one.cause for name, one in found.items()} == {
+    by_pod = diagnoses([POOL, bound("old", "a", spec=apart(term(HOST))), *pods])
+    assert {name: diagnosis.cause for name, diagnosis in by_pod.items()} == {
         "web": "placement_rules",
         "db": "fits_now",
         "far": "fits_now",
@@ -158,7 +164,7 @@ def test_pods_that_other_pods_tell_apart_are_judged_apart():
 
 def test_the_rarest_shapes_are_left_out_and_replicas_or_pinned_pods_cost_nothing():
     replicas = [waiting(f"replica-{number}", labels={"id": str(number)}) for number in range(3)]
-    snapshot = snapshot_of([POOL, waiting("a-rare", "2"), waiting("daemon", spec=pinned("a")), *replicas])
-    causes = {pod.name: found.cause for pod, found in pending.diagnose(snapshot, max_shapes=1).items()}
+    state = build_state([POOL, waiting("a-rare", "2"), waiting("daemon", spec=pinned("a")), *replicas])
+    causes = {pod.name: diagnosis.cause for pod, diagnosis in pending.diagnose(state, max_shapes=1).items()}
     assert causes.pop("a-rare") == "left_out"
     assert set(causes.values()) == {"fits_now"}

@@ -14,91 +14,93 @@ from collections import Counter
 import msgspec
 import pytest
 
-from report.scheduling.filters import Filters
-from report.scheduling.fit import fit_of
+from report.scheduling.filters import NodeFilters
+from report.scheduling.fit import fit_pod
 from report.scheduling.manifests import PodManifest
 from report.scheduling.pending import diagnose
 from report.scheduling.placement import place_copies
 from report.scheduling.state import SchedulerState
-from tests.scheduling.random_clusters import HOST, NAMESPACES, Dice
+from tests.scheduling.random_clusters import HOST, NAMESPACES, RandomObjects
 from tests.support import builders
 from tests.support.readings import census_of
 
 PODS = int(os.environ.get("SCHEDULER_PODS", "100"))
 SEED = int(os.environ.get("SCHEDULER_SEED", "1"))
 PODS_PER_CLUSTER = 25
-MOST_COPIES = 20
+MAX_COPIES = 20
 
 
 def test_the_real_scheduler_agrees_on_random_clusters(apiserver):
     for name, labels in NAMESPACES.items():
         apiserver.create(builders.namespace(name, labels=labels))
-    seen = Counter()
+    tally = Counter()
     with apiserver.scheduler():
         for number in range(-(-PODS // PODS_PER_CLUSTER)):
-            dice = Dice(random.Random(f"{SEED}/{number}"), prefix=f"c{number}")
-            cluster = RandomCluster(apiserver, dice)
+            generator = RandomObjects(random.Random(f"{SEED}/{number}"), prefix=f"c{number}")
+            cluster = RandomCluster(apiserver, generator)
             for index in range(PODS_PER_CLUSTER):
-                seen.update(cluster.compare_verdict(dice.pod(f"c{number}-p{index}")))
-            seen.update(cluster.compare_copies(dice.pod(f"c{number}-copy")))
-            seen["second hearings"] += cluster.second_hearings
+                tally.update(cluster.compare_filters(generator.pod(f"c{number}-p{index}")))
+            tally.update(cluster.compare_copies(generator.pod(f"c{number}-copy")))
+            tally["retries"] += cluster.retries
             cluster.remove()
 
     print(
         f"\nSeed {SEED}, no disagreement:",
-        *(f"{count:6} {what}" for what, count in seen.most_common()),
+        *(f"{count:6} {what}" for what, count in tally.most_common()),
         sep="\n",
     )
-    assert seen["pods bound"] + seen["pods rejected"] >= PODS
-    assert min(seen["pods bound"], seen["pods rejected"]) > PODS / 10
+    assert tally["pods bound"] + tally["pods rejected"] >= PODS
+    assert min(tally["pods bound"], tally["pods rejected"]) > PODS / 10
 
 
 class RandomCluster:
-    def __init__(self, server, dice):
-        self.server, self.dice = server, dice
-        self.second_hearings = 0
+    def __init__(self, server, generator):
+        self.server, self.generator = server, generator
+        self.retries = 0
         self.objects = [builders.namespace(name, labels=labels) for name, labels in NAMESPACES.items()]
-        self.objects += [server.create(dice.node(name)) for name in dice.node_names]
-        prefix = dice.node_names[0]
-        for number in range(dice.random.randint(0, 2 * len(dice.node_names))):
-            self._add_resident(dice.resident(f"{prefix}-r{number}"))
+        self.objects += [server.create(generator.node(name)) for name in generator.node_names]
+        prefix = generator.node_names[0]
+        for number in range(generator.random.randint(0, 2 * len(generator.node_names))):
+            self._add_bound_pod(generator.bound_pod(f"{prefix}-r{number}"))
         self._wait_for_nodes()
-        for number in range(dice.random.choice((0, 1, 3))):
-            self._add_nominated(dice.pod(f"{prefix}-nominated{number}"))
+        for number in range(generator.random.choice((0, 1, 3))):
+            self._add_nominated(generator.pod(f"{prefix}-nominated{number}"))
 
-    def compare_verdict(self, pod):
-        ours = Filters(self._snapshot(), self._shape(pod)).verdict()
+    def compare_filters(self, pod):
+        ours = NodeFilters(self._state(), self._shape(pod)).run()
 
         def agrees(stored):
             if node := stored["spec"].get("nodeName"):
                 return node in ours.feasible
             return (ours.feasible, ours.counts) == (set(), reason_counts(stored))
 
-        stored = self._agreed(pod, agrees, ours)
+        stored = self._offer_and_compare(pod, agrees, ours)
         if stored["spec"].get("nodeName"):
-            self._keep_or_delete(stored, keep=self.dice.random.random() < 0.5)
+            self._keep_or_delete(stored, keep=self.generator.random.random() < 0.5)
             return ["pods bound"]
 
         theirs = reason_counts(stored)
-        # The same again as the report gets it: stored, and among the cluster's other pending pods.
+        # Check the pod again as the report sees it: stored, and among the cluster's other pending pods.
         listed = diagnose(SchedulerState(census_of([*self.objects, stored])))
-        assert [found.reasons for one, found in listed.items() if one.name == pod["metadata"]["name"]] == [
-            theirs
-        ]
+        name = pod["metadata"]["name"]
+        reasons = [diagnosis.reasons for pending, diagnosis in listed.items() if pending.name == name]
+        assert reasons == [theirs]
         self.server.delete(stored)
         return ["pods rejected", *theirs]
 
     def compare_copies(self, pod):
-        snapshot, shape = self._snapshot(), self._shape(pod)
-        ours = place_copies(Filters(snapshot, shape))
-        assert fit_of(snapshot, shape).copies == ours.total
-        if not ours.exact or ours.total > MOST_COPIES:
+        state, shape = self._state(), self._shape(pod)
+        ours = place_copies(NodeFilters(state, shape))
+        assert fit_pod(state, shape).copies == ours.total
+        if not ours.exact or ours.total > MAX_COPIES:
             return ["shapes not counted"]
         for number in range(ours.total + 1):
             copy = pod | {"metadata": pod["metadata"] | {"name": f"{pod['metadata']['name']}{number}"}}
             fits = number < ours.total
             self.objects.append(
-                self._agreed(copy, lambda it, fits=fits: ("nodeName" in it["spec"]) == fits, ours)
+                self._offer_and_compare(
+                    copy, lambda stored, fits=fits: ("nodeName" in stored["spec"]) == fits, ours
+                )
             )
         return ["shapes counted", *["copies bound"] * ours.total]
 
@@ -107,12 +109,12 @@ class RandomCluster:
             if item["kind"] != "Namespace":
                 self.server.delete(item)
 
-    def _add_resident(self, pod):
+    def _add_bound_pod(self, pod):
         stored = self.server.create(pod)
-        path, fate = self.server.path_of(stored), self.dice.random.random()
-        if fate < 0.15:  # With no kubelet it stays terminating.
+        path, draw = self.server.path_of(stored), self.generator.random.random()
+        if draw < 0.15:  # With no kubelet it stays terminating.
             stored = self.server.request("DELETE", path, {"gracePeriodSeconds": 3600})
-        elif fate < 0.25:
+        elif draw < 0.25:
             stored = self.server.request("PATCH", f"{path}/status", {"status": {"phase": "Succeeded"}})
         self.objects.append(stored)
 
@@ -120,12 +122,14 @@ class RandomCluster:
         """A gate keeps the scheduler from binding the pod or withdrawing its nomination."""
         pod["spec"]["schedulingGates"] = [{"name": "tests.example/hold"}]
         path = self.server.path_of(self.server.create(pod))
-        status = {"nominatedNodeName": self.dice.random.choice(self.dice.node_names)}
+        status = {"nominatedNodeName": self.generator.random.choice(self.generator.node_names)}
         self.objects.append(self.server.request("PATCH", f"{path}/status", {"status": status}))
 
     def _wait_for_nodes(self):
         """Nodes reach the scheduler in order, so it has them all once a pod binds to a last, spare one."""
-        spare = self.server.create(builders.node(f"{self.dice.node_names[0]}-spare", labels={"spare": "yes"}))
+        spare = self.server.create(
+            builders.node(f"{self.generator.node_names[0]}-spare", labels={"spare": "yes"})
+        )
         spec = {"nodeSelector": {"spare": "yes"}, "preemptionPolicy": "Never"}
         probe = builders.pod(spare["metadata"]["name"], namespace="kube-system", node=None, spec=spec)
         self.server.delete(self._offer(probe, until_bound=True))
@@ -135,30 +139,30 @@ class RandomCluster:
             probe["metadata"]["name"] = f"{spare['metadata']['name']}{attempt}"
             stored = self._offer(probe)
             self.server.delete(stored)
-            if message_of(stored).startswith(f"0/{len(self.dice.node_names)} "):
+            if scheduler_message(stored).startswith(f"0/{len(self.generator.node_names)} "):
                 return
         raise TimeoutError("the scheduler never saw the spare node go")
 
-    def _agreed(self, pod, agrees, ours):
-        """The scheduler can see a new pod before the last one's deletion, so it gets a second hearing."""
+    def _offer_and_compare(self, pod, agrees, ours):
+        """The scheduler can see a new pod before the last one's deletion, so a disagreement is retried once."""
         stored = self._offer(pod)
         if not agrees(stored):
-            self.second_hearings += 1
+            self.retries += 1
             self.server.delete(stored)
             time.sleep(2)
             stored = self._offer(pod)
         if not agrees(stored):
             dump = self.server.folder / "disagreement.json"
             dump.write_text(json.dumps(builders.listing([*self.objects, stored])))
-            theirs = stored["spec"].get("nodeName") or message_of(stored)
+            theirs = stored["spec"].get("nodeName") or scheduler_message(stored)
             pytest.fail(f"We say {ours}; the scheduler says {theirs}. The pod is the last object in {dump}.")
         return stored
 
     def _offer(self, pod, *, until_bound=False):
-        """The pod as stored once the scheduler has bound or refused it."""
+        """Create the pod, and return it once the scheduler has bound or rejected it."""
         stored = self.server.create({key: value for key, value in pod.items() if key != "status"})
         deadline = time.monotonic() + 120
-        while not (stored["spec"].get("nodeName") or (message_of(stored) and not until_bound)):
+        while not (stored["spec"].get("nodeName") or (scheduler_message(stored) and not until_bound)):
             assert time.monotonic() < deadline, f"the scheduler never judged {pod}"
             time.sleep(0.01)
             stored = self.server.get(stored)
@@ -170,25 +174,25 @@ class RandomCluster:
         else:
             self.server.delete(stored)
 
-    def _snapshot(self):
+    def _state(self):
         return SchedulerState(census_of(self.objects))
 
     def _shape(self, pod):
         return msgspec.convert(pod, PodManifest).shape(namespace=pod["metadata"]["namespace"], priorities={})
 
 
-def message_of(pod):
+def scheduler_message(pod):
     return "".join(condition.get("message", "") for condition in pod["status"].get("conditions", ()))
 
 
 def reason_counts(pod):
-    """From the message's first sentence: the rest is about preemption, with counts of its own."""
-    message = message_of(pod)
-    found = re.match(r"0/\d+ nodes are available: (.*?)\.( |$)", message)
-    assert found, message
-    if found[1] == "pod affinity terms conflict":
+    """Parse the message's first sentence. The rest is about preemption, with counts of its own."""
+    message = scheduler_message(pod)
+    match = re.match(r"0/\d+ nodes are available: (.*?)\.( |$)", message)
+    assert match, message
+    if match[1] == "pod affinity terms conflict":
         return {}
-    items = (item.split(" ", 1) for item in found[1].split(", "))
+    items = (item.split(" ", 1) for item in match[1].split(", "))
     # Older schedulers name the taint.
     counts = Counter()
     for count, reason in items:

@@ -1,4 +1,8 @@
-"""Everything that the report of one cluster at one moment shows."""
+"""The tables of one cluster's snapshot, each in the module that is named after it.
+
+The history stores the latest `SnapshotReport` as JSON, and the next release must be able to decode it. So a new
+field of any struct inside it needs a default, and a renamed field keeps its stored name with `field(name=...)`.
+"""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -15,20 +19,22 @@ from report.tables.snapshot.admiralty import (
     build_admiralty_transfers,
     offloaded_rows,
 )
-from report.tables.snapshot.headroom import SchedulingTables, scheduling_tables
+from report.tables.snapshot.headroom import SchedulingTables, build_scheduling_tables
 from report.tables.snapshot.namespaces import NamespaceRow, QuotaRow, namespace_rows, quota_rows
 from report.tables.snapshot.nodes import NodeResourceRow, NodeRow, node_resource_rows, node_rows
 from report.tables.snapshot.pods import PodRow, TeamRow, WorkloadRow, pod_rows, team_rows, workload_rows
 from report.tables.snapshot.queues import QueueRow, queue_rows
 from report.tables.snapshot.spark import SparkRow, spark_rows
-from report.tables.snapshot.totals import Totals, totals_of
+from report.tables.snapshot.totals import Totals, build_totals
 
 
 class SnapshotReport(Struct, frozen=True, kw_only=True):
+    """Everything that the report of one snapshot shows."""
+
     cluster: str
     taken_at: datetime
     complete: bool
-    read: list[str]  # The kinds that were, as kubectl names them.
+    read: list[str]  # These are the kinds that were read, as kubectl names them.
     notices: list[Notice]
     totals: Totals
     nodes: list[NodeRow]
@@ -47,14 +53,15 @@ class SnapshotReport(Struct, frozen=True, kw_only=True):
 
 
 def build_snapshot_report(census: Census, *, shapes: Mapping[str, NamedShape]) -> SnapshotReport:
-    scheduling = scheduling_tables(census, shapes=shapes)
+    """Build all the tables of a census. `shapes` are the named pods whose copies `fits.csv` counts."""
+    scheduling = build_scheduling_tables(census, shapes=shapes)
     return SnapshotReport(
         cluster=census.cluster,
         taken_at=census.taken_at,
         complete=census.complete,
         read=sorted(kind.resource for kind in census.inventory.listings),
         notices=[*census.notices, *scheduling.notices],
-        totals=totals_of(census),
+        totals=build_totals(census),
         nodes=node_rows(census),
         node_conditions={node.name: node.node.status.conditions for node in census.nodes},
         node_resources=node_resource_rows(census),

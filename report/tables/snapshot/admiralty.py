@@ -1,7 +1,4 @@
-"""`offloaded.csv`: what Admiralty has sent to other clusters, or is about to. None of it is usage here.
-
-What one cluster knows of work that Admiralty moved, so that a fleet can count that work once.
-"""
+"""Work that Admiralty moved: `offloaded.csv`, and what a fleet needs in order to count that work once."""
 
 from collections import Counter, defaultdict
 
@@ -17,32 +14,16 @@ from report.workloads.model import RunKey
 
 class OffloadedRow(Row, frozen=True, kw_only=True):
     cluster: str
-    target: str | None  # None while no target has been chosen.
+    target: str | None  # This is None until a target is chosen.
     namespace: str
-    state: str  # `scheduled` or `waiting`.
+    state: str  # This is `scheduled` or `waiting`.
     pod_count: int
     size: SizeColumns
 
 
-def offloaded_rows(census: Census) -> list[OffloadedRow]:
-    sizes = defaultdict(list)
-    for pod in census.pods:
-        if pod.state == "proxy" and (offload := census.attribution.by_pod[pod].offload):
-            sizes[offload.target or "", pod.namespace].append(offload.size)
-    return [
-        OffloadedRow(
-            cluster=census.cluster,
-            target=target or None,
-            namespace=namespace,
-            state="scheduled" if target else "waiting",
-            pod_count=len(sent),
-            size=size_columns(total(sent)),
-        )
-        for (target, namespace), sent in sorted(sizes.items())
-    ]
-
-
 class Amount(Struct, frozen=True, gc=False):
+    """The CPU, memory and GPUs that some pods request."""
+
     cpu_millis: int = 0
     memory_bytes: int = 0
     gpus: int = 0
@@ -63,7 +44,7 @@ class Amount(Struct, frozen=True, gc=False):
 class Candidate(Struct, frozen=True, kw_only=True, gc=False):
     """A pod that counts as pending here. Other target clusters may have one for the same proxy."""
 
-    origin: str  # The proxy's UID.
+    origin: str  # This is the UID of the proxy pod.
     namespace: str
     pod: str
     team: str
@@ -73,7 +54,7 @@ class Candidate(Struct, frozen=True, kw_only=True, gc=False):
 
 
 class OffloadedRun(Struct, frozen=True, kw_only=True, gc=False):
-    """A Spark run whose driver was sent away, and which makes its executors wherever it landed."""
+    """A Spark run whose driver was sent to another cluster, where it creates its executors."""
 
     namespace: str
     run_id: str
@@ -83,7 +64,7 @@ class OffloadedRun(Struct, frozen=True, kw_only=True, gc=False):
 
 
 class HostedRun(Struct, frozen=True, kw_only=True, gc=False):
-    """The executors that a run without a CR has made here."""
+    """A Spark run whose driver was sent here without its CR, and the executors that it has created."""
 
     namespace: str
     run_id: str
@@ -91,14 +72,36 @@ class HostedRun(Struct, frozen=True, kw_only=True, gc=False):
 
 
 class AdmiraltyTransfers(Struct, frozen=True, kw_only=True):
+    """What one cluster knows of the pods that were sent from it or to it."""
+
     candidates: list[Candidate] = []
-    placed: list[str] = []  # The UIDs of proxies whose pod has found its place.
+    placed: list[str] = []  # These are the UIDs of the proxies whose pod has been scheduled.
     away_runs: list[OffloadedRun] = []
     guest_runs: list[HostedRun] = []
 
 
+def offloaded_rows(census: Census) -> list[OffloadedRow]:
+    """Sum what was sent to each target, or waits to be, by namespace. None of it is usage here."""
+    sizes = defaultdict(list)
+    for pod in census.pods:
+        if pod.state == "proxy" and (offload := census.attribution.by_pod[pod].offload):
+            sizes[offload.target or "", pod.namespace].append(offload.size)
+    return [
+        OffloadedRow(
+            cluster=census.cluster,
+            target=target or None,
+            namespace=namespace,
+            state="scheduled" if target else "waiting",
+            pod_count=len(sent),
+            size=size_columns(total(sent)),
+        )
+        for (target, namespace), sent in sorted(sizes.items())
+    ]
+
+
 def build_admiralty_transfers(census: Census) -> AdmiraltyTransfers:
-    claims = census.attribution.by_pod
+    """Collect the pending and unlaunched work that another cluster of a fleet may count as well."""
+    attributions = census.attribution.by_pod
     proxies = [pod for pod in census.pods if is_proxy(pod.pod)]
     sent_here = [pod for pod in census.pods if pod.pod.metadata.labels.get(PARENT_UID)]
     if not (proxies or sent_here):
@@ -107,18 +110,17 @@ def build_admiralty_transfers(census: Census) -> AdmiraltyTransfers:
         *(pod.pod.metadata.uid for pod in proxies if pod.pod.status.phase not in ("", "Pending")),
         *(pod.pod.metadata.labels[PARENT_UID] for pod in sent_here if pod.node),
     }
-    waiting = (pod for pod in sent_here if pod.state == "pending" and claims[pod].is_demand)
+    waiting = (pod for pod in sent_here if pod.state == "pending" and attributions[pod].is_demand)
+    hosted_drivers = (pod for pod in sent_here if attributions[pod].role == "driver")
     return AdmiraltyTransfers(
-        candidates=[_candidate(census, pod) for pod in waiting],
+        candidates=[_build_candidate(census, pod) for pod in waiting],
         placed=sorted(placed),
-        away_runs=_away_runs(census, {claims[pod].run for pod in proxies}),
-        guest_runs=_guest_runs(
-            census, {claims[pod].run for pod in sent_here if claims[pod].role == "driver"}
-        ),
+        away_runs=_find_offloaded_runs(census, {attributions[pod].run for pod in proxies}),
+        guest_runs=_find_hosted_runs(census, {attributions[pod].run for pod in hosted_drivers}),
     )
 
 
-def _candidate(census: Census, pod: SizedPod) -> Candidate:
+def _build_candidate(census: Census, pod: SizedPod) -> Candidate:
     workload = census.attribution.by_pod[pod].workload
     return Candidate(
         origin=pod.pod.metadata.labels[PARENT_UID],
@@ -131,7 +133,7 @@ def _candidate(census: Census, pod: SizedPod) -> Candidate:
     )
 
 
-def _away_runs(census: Census, with_proxies: set[RunKey | None]) -> list[OffloadedRun]:
+def _find_offloaded_runs(census: Census, runs_with_proxies: set[RunKey | None]) -> list[OffloadedRun]:
     return [
         OffloadedRun(
             namespace=entry.namespace,
@@ -141,21 +143,20 @@ def _away_runs(census: Census, with_proxies: set[RunKey | None]) -> list[Offload
             unlaunched=Amount.of(entry.unlaunched),
         )
         for entry in census.attribution.spark
-        if entry.run and entry.run.key in with_proxies
+        if entry.run and entry.run.key in runs_with_proxies
         if entry.unlaunched is not None and entry.declaration and entry.declaration.executor
     ]
 
 
-def _guest_runs(census: Census, with_sent_drivers: set[RunKey | None]) -> list[HostedRun]:
-    """Delegates are left out: each has a proxy, which counts as launched where it is."""
-    claims = census.attribution.by_pod
-    guests = with_sent_drivers - {run.key for run in census.attribution.runs if run.has_cr}
-    counts = Counter(
-        run
-        for pod in census.pods
-        if (run := claims[pod].run) and run in guests
-        if claims[pod].role in ("executor", "proxy") and pod.state != "finished" and not is_delegate(pod.pod)
-    )
+def _find_hosted_runs(census: Census, runs_with_drivers: set[RunKey | None]) -> list[HostedRun]:
+    """Count each run's executors, except delegates: their proxies count as launched in the source cluster."""
+    attributions = census.attribution.by_pod
+    hosted = runs_with_drivers - {run.key for run in census.attribution.runs if run.has_cr}
+    counts: Counter[RunKey] = Counter()
+    for pod in census.pods:
+        run, is_executor = attributions[pod].run, attributions[pod].role in ("executor", "proxy")
+        if run and run in hosted and is_executor and pod.state != "finished" and not is_delegate(pod.pod):
+            counts[run] += 1
     return [
         HostedRun(namespace=run.namespace, run_id=run.run_id, executor_count=count)
         for run, count in sorted(counts.items())

@@ -1,7 +1,8 @@
-"""Room for more, pool by pool; and the one entry to all that the scheduler's filters give the report."""
+"""`headroom.csv` and `fits.csv`, and the function that builds every table that needs the scheduler's filters."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,13 +11,15 @@ from report.accounting.size import is_gpu
 from report.census import Census
 from report.formatting import count_text, join_names
 from report.notices import Notice
-from report.scheduling.fit import Fit, NodeRoom, blind_spots, node_room, quota_in
-from report.scheduling.pending import MAX_SHAPES, diagnose
-from report.scheduling.pod_shape import NamedShape, requests_text, template_shape
-from report.scheduling.pools import PoolRoom, pool_rooms
-from report.scheduling.quota import QuotaRoom
-from report.scheduling.selectors import taint_text
-from report.scheduling.spark_fit import Subject, spark_executors
+from report.scheduling.fit import Fit, NodeFit, fit_in_namespace, fit_on_nodes, inventory_caveats
+from report.scheduling.manifests import admit_pod
+from report.scheduling.pending import MAX_PENDING_SHAPES, diagnose
+from report.scheduling.pod_shape import NamedShape
+from report.scheduling.pools import PoolHeadroom, measure_pools
+from report.scheduling.quota import QuotaFit
+from report.scheduling.reasons import format_requests
+from report.scheduling.selectors import format_taint
+from report.scheduling.spark_fit import FitTarget, find_executor_targets
 from report.scheduling.state import SchedulerState
 from report.tables.columns import Row, cores
 from report.tables.snapshot.pending import (
@@ -31,13 +34,13 @@ MAX_FIT_SHAPES = 200
 
 
 class PoolHeadroomRow(Row, frozen=True, kw_only=True):
-    """Figures are of the open nodes: those that are neither cordoned, sick nor leaving."""
+    """The free room on a pool's open nodes: those that are not cordoned, unhealthy or leaving."""
 
     cluster: str
     pool: str | None
     node_count: int
     open_node_count: int
-    taints: str | None  # Those on every open node: a pod must tolerate them to use this room.
+    taints: str | None  # These are on every open node, so a pod must tolerate them to use the pool.
     cpu_free_cores: float | None = None
     memory_free_bytes: int | None = None
     gpu_free: int | None = None
@@ -53,17 +56,17 @@ class PoolHeadroomRow(Row, frozen=True, kw_only=True):
 
 
 class PoolFitRow(Row, frozen=True, kw_only=True):
-    """A row for each pool that is open to the shape, or one without a pool if none is."""
+    """The copies of a shape that fit in one pool. If no pool is eligible, it has one row without a pool."""
 
     cluster: str
-    kind: str  # `shape`, `spark` or `spark_schedule`.
+    kind: str  # This is `shape`, `spark` or `spark_schedule`.
     namespace: str | None
     name: str
     pool: str | None
-    fits: int | None  # In this pool, quota aside. None if something that we cannot check may refuse them.
-    fits_on_nodes: int | None  # The same by the filters that we do check.
+    fits: int | None  # This ignores quota, and is None if something that we cannot check may reject them.
+    fits_on_nodes: int | None  # This is the count by the filters that we do check.
     limited_by: str | None
-    cluster_fits: int | None  # In all pools together, and within quota.
+    cluster_fits: int | None  # This is the count in all pools together, within quota.
     fits_in_quota: int | None
     exact: bool
     requests: str | None
@@ -71,146 +74,165 @@ class PoolFitRow(Row, frozen=True, kw_only=True):
 
 
 class SchedulingTables(Struct, frozen=True, kw_only=True):
+    """The tables that come from the scheduler's filters, and their notices."""
+
     pending: list[PendingRow]
     pending_groups: list[PendingGroupRow]
     pools: list[PoolHeadroomRow]
     fits: list[PoolFitRow]
     notices: list[Notice]
-    unread: list[str]  # `nodes` or `pods`: an empty table is then no proof that there is nothing.
+    unread: list[str]  # If this lists `nodes` or `pods`, an empty table does not mean that there is nothing.
 
 
-def scheduling_tables(census: Census, *, shapes: Mapping[str, NamedShape]) -> SchedulingTables:
-    snapshot = SchedulerState(census)
-    diagnoses = diagnose(snapshot, max_shapes=MAX_SHAPES)
+class _PoolFit(NamedTuple):
+    pool: str | None
+    copies: int | None
+    limited_by: str
+
+
+def build_scheduling_tables(
+    census: Census,
+    *,
+    shapes: Mapping[str, NamedShape],
+    max_pending_shapes: int = MAX_PENDING_SHAPES,
+    max_fit_shapes: int = MAX_FIT_SHAPES,
+) -> SchedulingTables:
+    """Diagnose the pending pods, measure the pools, and count copies of named shapes and Spark executors."""
+    state = SchedulerState(census)
+    diagnoses = diagnose(state, max_shapes=max_pending_shapes)
     groups = pending_group_rows(census, diagnoses)
-    fits, left_out = _fit_rows(snapshot, [*_named(shapes), *spark_executors(snapshot)])
+    targets = [*_named_targets(shapes), *find_executor_targets(state)]
+    fits, left_out = _fit_rows(state, targets, max_fit_shapes)
     return SchedulingTables(
         pending=pending_rows(census, diagnoses),
         pending_groups=groups,
-        pools=[_pool_row(census, room) for room in pool_rooms(snapshot)],
+        pools=[_pool_row(census, headroom) for headroom in measure_pools(state)],
         fits=fits,
-        notices=[*pending_notices(groups), *_headroom_notices(snapshot, left_out)],
-        unread=snapshot.unread,
+        notices=[
+            *pending_notices(groups, max_shapes=max_pending_shapes),
+            *_headroom_notices(state, left_out, max_fit_shapes),
+        ],
+        unread=state.unread,
     )
 
 
-def _pool_row(census: Census, room: PoolRoom) -> PoolHeadroomRow:
+def _pool_row(census: Census, headroom: PoolHeadroom) -> PoolHeadroomRow:
     taints = [
-        {taint_text(taint) for taint in node.node.spec.taints if taint.effect != "PreferNoSchedule"}
-        for node in room.open_nodes
+        {format_taint(taint) for taint in node.node.spec.taints if taint.effect != "PreferNoSchedule"}
+        for node in headroom.open_nodes
     ]
     row = PoolHeadroomRow(
         cluster=census.cluster,
-        pool=room.pool,
-        node_count=len(room.nodes),
-        open_node_count=len(room.open_nodes),
+        pool=headroom.pool,
+        node_count=len(headroom.nodes),
+        open_node_count=len(headroom.open_nodes),
         taints=" ".join(sorted(set.intersection(*taints) if taints else ())) or None,
     )
-    if not room.known:
+    if not headroom.known:
         return row
     return replace(
         row,
-        cpu_free_cores=cores(room.free["cpu"]),
-        memory_free_bytes=room.free["memory"],
-        gpu_free=_gpus(room.free),
-        pod_slots_free=room.free["pods"],
-        limiting_resource=room.limiting_resource,
-        largest_pod_cpu_cores=cores(room.most_cpu.get("cpu", 0)),
-        largest_pod_memory_bytes=room.most_cpu.get("memory", 0),
-        largest_memory_pod_cpu_cores=cores(room.most_memory.get("cpu", 0)),
-        largest_memory_pod_memory_bytes=room.most_memory.get("memory", 0),
-        cpu_stranded_cores=cores(room.stranded["cpu"]),
-        memory_stranded_bytes=room.stranded["memory"],
-        gpu_stranded=_gpus(room.stranded),
+        cpu_free_cores=cores(headroom.free["cpu"]),
+        memory_free_bytes=headroom.free["memory"],
+        gpu_free=_count_gpus(headroom.free),
+        pod_slots_free=headroom.free["pods"],
+        limiting_resource=headroom.limiting_resource,
+        largest_pod_cpu_cores=cores(headroom.largest_cpu_pod.get("cpu", 0)),
+        largest_pod_memory_bytes=headroom.largest_cpu_pod.get("memory", 0),
+        largest_memory_pod_cpu_cores=cores(headroom.largest_memory_pod.get("cpu", 0)),
+        largest_memory_pod_memory_bytes=headroom.largest_memory_pod.get("memory", 0),
+        cpu_stranded_cores=cores(headroom.stranded["cpu"]),
+        memory_stranded_bytes=headroom.stranded["memory"],
+        gpu_stranded=_count_gpus(headroom.stranded),
     )
 
 
-def _gpus(amounts: Mapping[str, int]) -> int:
+def _count_gpus(amounts: Mapping[str, int]) -> int:
     return sum(amount for resource, amount in amounts.items() if is_gpu(resource))
 
 
-def _named(shapes: Mapping[str, NamedShape]) -> Iterator[Subject]:
+def _named_targets(shapes: Mapping[str, NamedShape]) -> Iterator[FitTarget]:
     for name, named in sorted(shapes.items()):
-        shape = template_shape(named.spec, namespace=named.namespace or "default", labels={}, priorities={})
-        yield Subject(kind="shape", namespace=named.namespace, name=name, shape=shape)
+        shape = admit_pod(named.spec, named.namespace or "default", labels={}, priorities={})
+        yield FitTarget("shape", named.namespace, name, shape)
 
 
 def _fit_rows(
-    snapshot: SchedulerState, subjects: Sequence[Subject]
-) -> tuple[list[PoolFitRow], list[Subject]]:
-    """And the subjects that were left out. Named shapes come first, then the commonest."""
-    alike: dict[Hashable, list[Subject]] = defaultdict(list)
-    rows = []
-    for subject in subjects:
-        if subject.shape:
-            alike[snapshot.key_of(subject.shape)].append(subject)
+    state: SchedulerState, targets: Sequence[FitTarget], max_shapes: int
+) -> tuple[list[PoolFitRow], list[FitTarget]]:
+    """Return the rows, and the targets beyond `max_shapes`. Named shapes come first, then the commonest."""
+    equivalent: dict[Hashable, list[FitTarget]] = defaultdict(list)
+    rows: list[PoolFitRow] = []
+    for target in targets:
+        if target.shape:
+            equivalent[state.equivalence_key(target.shape)].append(target)
         else:
-            unknown = Fit(NodeRoom(copies=None, stopped_by=subject.unknown), QuotaRoom())
-            rows += _subject_rows(snapshot, subject, unknown, _by_pool(snapshot, unknown.nodes))
+            unknown = Fit(NodeFit(copies=None, stopped_by=target.error), QuotaFit())
+            rows += _target_rows(state, target, unknown, [_PoolFit(None, None, target.error)])
 
-    ranked = sorted(alike.values(), key=lambda group: (group[0].kind != "shape", -len(group)))
-    for group in ranked[:MAX_FIT_SHAPES]:
-        shapes = [subject.shape for subject in group if subject.shape]
-        room = node_room(snapshot, shapes[0], who="each pod")
-        pools = _by_pool(snapshot, room)
-        for subject, shape in zip(group, shapes, strict=True):
-            quota = quota_in(snapshot, [(shape, 1)]) if subject.namespace else QuotaRoom()
-            rows += _subject_rows(snapshot, subject, Fit(room, quota), pools)
+    groups = sorted(equivalent.values(), key=lambda group: (group[0].kind != "shape", -len(group)))
+    for group in groups[:max_shapes]:
+        shapes = [target.shape for target in group if target.shape]
+        node_fit = fit_on_nodes(state, shapes[0])
+        pools = _split_by_pool(state, node_fit)
+        for target, shape in zip(group, shapes, strict=True):
+            quota_fit = fit_in_namespace(state, [(shape, 1)]) if target.namespace else QuotaFit()
+            rows += _target_rows(state, target, Fit(node_fit, quota_fit), pools)
     rows.sort(key=lambda row: (row.kind, row.namespace or "", row.name, row.pool or ""))
-    return rows, [subject for group in ranked[MAX_FIT_SHAPES:] for subject in group]
+    return rows, [target for group in groups[max_shapes:] for target in group]
 
 
-def _by_pool(snapshot: SchedulerState, room: NodeRoom) -> dict[str | None, tuple[int | None, str]]:
-    """The copies in each pool, and what stops the next on most of its nodes."""
-    found: dict[str | None, tuple[int | None, str]] = {}
-    for pool, members in snapshot.nodes.pools.items():
-        if nodes := members & room.open_to_it:
-            copies = sum(room.per_node.get(node, 0) for node in nodes)
-            stops = Counter(
-                {reason: len(nodes & shut) for reason, shut in sorted(room.next_rejected.items())}
+def _split_by_pool(state: SchedulerState, fit: NodeFit) -> list[_PoolFit]:
+    """Return the copies in each eligible pool, with the reason that rejects the next on most of its nodes."""
+    pools = []
+    for pool, members in state.nodes.pools.items():
+        if nodes := members & fit.eligible_nodes:
+            copies = sum(fit.per_node.get(node, 0) for node in nodes)
+            may_take_some = fit.undercount_caveat and not nodes.isdisjoint(state.nodes_with_unreadable_pods)
+            counts = {reason: len(nodes & rejected) for reason, rejected in sorted(fit.next_rejected.items())}
+            reason = (
+                max(counts, key=lambda reason: counts[reason]) if any(counts.values()) else fit.stopped_by
             )
-            limit = next(iter((+stops).most_common(1)), (room.stopped_by,))[0]
-            unjudged = not copies and room.maybe_more and not nodes.isdisjoint(snapshot.doubtful)
-            found[pool] = (None if unjudged else copies, limit)
-    return found or {None: (None if room.maybe_more else room.copies, room.stopped_by)}
+            pools.append(_PoolFit(pool, None if may_take_some and not copies else copies, reason))
+    return pools or [_PoolFit(None, None if fit.undercount_caveat else fit.copies, fit.stopped_by)]
 
 
-def _subject_rows(
-    snapshot: SchedulerState, subject: Subject, fit: Fit, pools: Mapping[str | None, tuple[int | None, str]]
+def _target_rows(
+    state: SchedulerState, target: FitTarget, fit: Fit, pools: list[_PoolFit]
 ) -> list[PoolFitRow]:
-    requests = requests_text(subject.shape.size) if subject.shape else None
+    requests = format_requests(target.shape.size) if target.shape else None
     caveats = "; ".join(fit.caveats) or None
     return [
         PoolFitRow(
-            cluster=snapshot.census.cluster,
-            kind=subject.kind,
-            namespace=subject.namespace,
-            name=subject.name,
+            cluster=state.census.cluster,
+            kind=target.kind,
+            namespace=target.namespace,
+            name=target.name,
             pool=pool,
             fits=None if copies and fit.nodes.unevaluated else copies,
             fits_on_nodes=copies,
-            limited_by=limit,
+            limited_by=limited_by,
             cluster_fits=fit.copies,
             fits_in_quota=fit.quota.copies,
             exact=fit.exact,
             requests=requests,
             caveats=caveats,
         )
-        for pool, (copies, limit) in pools.items()
+        for pool, copies, limited_by in pools
     ]
 
 
-def _headroom_notices(snapshot: SchedulerState, left_out: Sequence[Subject]) -> Iterator[Notice]:
+def _headroom_notices(state: SchedulerState, left_out: list[FitTarget], max_shapes: int) -> Iterator[Notice]:
     if left_out:
-        names = join_names("/".join(filter(None, (subject.namespace, subject.name))) for subject in left_out)
+        names = join_names("/".join(filter(None, (target.namespace, target.name))) for target in left_out)
         yield Notice(
             "note",
             "headroom_left_out",
-            f"Copies are counted for {MAX_FIT_SHAPES} shapes, which leaves out "
-            f"{count_text(len(left_out), 'application')} ({names}). Ask for one with kube-census fit.",
+            f"Copies are counted for only {max_shapes} shapes, which leaves out "
+            f"{count_text(len(left_out), 'application')} ({names}). Run kube-census fit to count one of them.",
         )
-    spots = list(blind_spots(snapshot))
-    if snapshot.doubtful:
-        spots.append(f"nodes that hold an unreadable pod are left out ({join_names(snapshot.doubtful)})")
-    if spots:
-        yield Notice("note", "headroom_qualified", f"For headroom and pending causes: {'; '.join(spots)}.")
+    caveats = list(inventory_caveats(state))
+    if nodes := state.nodes_with_unreadable_pods:
+        caveats.append(f"nodes that hold an unreadable pod are left out ({join_names(nodes)})")
+    if caveats:
+        yield Notice("note", "headroom_qualified", f"For headroom and pending causes: {'; '.join(caveats)}.")

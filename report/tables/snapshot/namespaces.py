@@ -1,4 +1,4 @@
-"""`namespaces.csv` and `quotas.csv`."""
+"""`namespaces.csv` and `quotas.csv`: what each namespace holds, waits for and is allowed."""
 
 from collections import Counter
 
@@ -51,26 +51,34 @@ class QuotaRow(Row, frozen=True, kw_only=True):
 
 
 def namespace_rows(census: Census) -> list[NamespaceRow]:
-    unreadable = Counter(found.namespace for found in census.unreadable if found.kind == PODS)
+    """Build a row for each namespace. Committed is the sum of held, pending and unlaunched."""
+    unreadable = Counter(item.namespace for item in census.unreadable if item.kind == PODS)
     measured = census.measured_namespaces()
     return [_namespace_row(census, name, unreadable[name], measured.get(name)) for name in census.namespaces]
+
+
+def quota_rows(census: Census) -> list[QuotaRow]:
+    """Build a row for each resource that a quota limits."""
+    return [_quota_row(census, line) for line in census.quotas]
 
 
 def _namespace_row(
     census: Census, name: str, unreadable_pod_count: int, measured: Measured | None
 ) -> NamespaceRow:
-    usage, intent = census.namespaces[name], census.unlaunched(name)
+    allocation, unlaunched_size = census.namespaces[name], census.unlaunched(name)
     pods_read = census.inventory.was_read(PODS)
-    pending = size_columns(usage.pending if pods_read else None)
-    unlaunched = size_columns(intent)
-    committed = size_columns(None if intent is None else total((usage.held, usage.pending, intent)))
+    pending = size_columns(allocation.pending if pods_read else None)
+    unlaunched = size_columns(unlaunched_size)
+    committed = SizeColumns()
+    if unlaunched_size is not None:
+        committed = size_columns(total((allocation.held, allocation.pending, unlaunched_size)))
     return NamespaceRow(
         cluster=census.cluster,
         namespace=name,
-        pod_count=usage.held_count if pods_read else None,
+        pod_count=allocation.held_count if pods_read else None,
         unreadable_pod_count=unreadable_pod_count,
-        size=size_columns(usage.held if pods_read else None),
-        pending_pod_count=usage.pending_count if pods_read else None,
+        size=size_columns(allocation.held if pods_read else None),
+        pending_pod_count=allocation.pending_count if pods_read else None,
         pending_cpu_cores=pending.cpu_request_cores,
         pending_memory_bytes=pending.memory_request_bytes,
         pending_gpu=pending.gpu_request,
@@ -86,17 +94,15 @@ def _namespace_row(
     )
 
 
-def quota_rows(census: Census) -> list[QuotaRow]:
-    return [_quota_row(census, line) for line in census.quotas]
-
-
 def _quota_row(census: Census, line: QuotaLine) -> QuotaRow:
     def in_unit(amount: int | None) -> float | None:
         return cores(amount) if line.unit == "cores" else amount
 
-    usage = census.namespaces[line.namespace]
+    allocation = census.namespaces[line.namespace]
     # A scoped quota covers only some pods, so the namespace's own totals would mislead beside it.
     comparable = census.inventory.was_read(PODS) and not line.scopes
+    held = line.charge(allocation.held, pod_count=allocation.held_count)
+    pending = line.charge(allocation.pending, pod_count=allocation.pending_count)
     return QuotaRow(
         cluster=census.cluster,
         namespace=line.namespace,
@@ -107,6 +113,6 @@ def _quota_row(census: Census, line: QuotaLine) -> QuotaRow:
         hard=line.hard / 1000 if line.unit == "cores" else line.hard,
         used=in_unit(line.used),
         used_fraction=fraction(line.used, line.hard),
-        held=in_unit(line.charge(usage.held, pod_count=usage.held_count)) if comparable else None,
-        pending=in_unit(line.charge(usage.pending, pod_count=usage.pending_count)) if comparable else None,
+        held=in_unit(held) if comparable else None,
+        pending=in_unit(pending) if comparable else None,
     )

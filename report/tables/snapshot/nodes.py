@@ -40,13 +40,14 @@ class NodeRow(Row, frozen=True, kw_only=True):
     ephemeral_limit_fraction: float | None
     gpu_request_fraction: float | None
     pod_fraction: float | None
-    # Usage is the whole node's, system included, and its fraction is of allocatable. Efficiency is its pods'.
+    # Real usage includes the node's system daemons, and its fraction is of allocatable. Efficiency is its pods'.
     cpu_usage_cores: float | None = None
     memory_usage_bytes: int | None = None
     cpu_efficiency: float | None = None
     memory_efficiency: float | None = None
     cpu_usage_fraction: float | None = None
     memory_usage_fraction: float | None = None
+    # Add a new column here, with a default so that stored snapshots still decode, and set it in `_node_row`.
 
 
 class NodeResourceRow(Row, frozen=True, kw_only=True):
@@ -59,8 +60,14 @@ class NodeResourceRow(Row, frozen=True, kw_only=True):
 
 
 def node_rows(census: Census) -> list[NodeRow]:
-    unreadable = Counter(found.node for found in census.unreadable if found.kind == PODS)
+    """Build a row for each node, in order of name."""
+    unreadable = Counter(item.node for item in census.unreadable if item.kind == PODS)
     return [_node_row(census, node, unreadable[node.name]) for node in census.nodes]
+
+
+def node_resource_rows(census: Census) -> list[NodeResourceRow]:
+    """Build a row for each extended resource that a node offers or its pods request."""
+    return [row for node in census.nodes for row in _extended_resource_rows(census, node)]
 
 
 def _node_row(census: Census, node: NodeAllocation, unreadable_pod_count: int) -> NodeRow:
@@ -68,8 +75,9 @@ def _node_row(census: Census, node: NodeAllocation, unreadable_pod_count: int) -
     size = size_columns(node.held if pods_read else None)
     pod_count = len(node.pods) if pods_read else None
     cpu, memory, ephemeral = map(node.capacity_of, STANDARD_RESOURCES)
-    use, of_pods = census.real_usage.nodes.get(node.name), usage_cells(census.real_usage.of(node.pods))
-    cpu_used, memory_used = (use.cpu_nanos / NANO, use.memory_bytes) if use else (None, None)
+    metrics = census.real_usage.nodes.get(node.name)
+    cpu_used, memory_used = (metrics.cpu_nanos / NANO, metrics.memory_bytes) if metrics else (None, None)
+    pod_usage = usage_cells(census.real_usage.of(node.pods))
     return NodeRow(
         cluster=census.cluster,
         node=node.name,
@@ -101,18 +109,14 @@ def _node_row(census: Census, node: NodeAllocation, unreadable_pod_count: int) -
         pod_fraction=fraction(pod_count, node.capacity_of("pods")),
         cpu_usage_cores=cpu_used,
         memory_usage_bytes=memory_used,
-        cpu_efficiency=of_pods["cpu_efficiency"],
-        memory_efficiency=of_pods["memory_efficiency"],
+        cpu_efficiency=pod_usage["cpu_efficiency"],
+        memory_efficiency=pod_usage["memory_efficiency"],
         cpu_usage_fraction=fraction(cpu_used, cores(cpu)),
         memory_usage_fraction=fraction(memory_used, memory),
     )
 
 
-def node_resource_rows(census: Census) -> list[NodeResourceRow]:
-    return [row for node in census.nodes for row in _extended_resources(census, node)]
-
-
-def _extended_resources(census: Census, node: NodeAllocation) -> Iterator[NodeResourceRow]:
+def _extended_resource_rows(census: Census, node: NodeAllocation) -> Iterator[NodeResourceRow]:
     held = dict(node.held.extended_requests)
     # Every kubelet lists huge pages, nearly always with 0.
     offered = {resource for resource, amount in node.allocatable.items() if amount}

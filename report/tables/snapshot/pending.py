@@ -1,4 +1,4 @@
-"""Pending pods: a row for each pod and reason, and the same grouped by workload and cause."""
+"""`pending.csv`, which has a row for each pending pod and reason, and the same pods grouped by workload."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,11 +9,11 @@ from report.accounting.size import total
 from report.census import Census
 from report.formatting import count_text, duration_text
 from report.notices import Notice
-from report.scheduling.pending import MAX_SHAPES, Diagnosis
-from report.scheduling.pod_shape import requests_text
+from report.scheduling.pending import Diagnosis
+from report.scheduling.reasons import format_requests
 from report.tables.columns import Row, SizeColumns, cores, size_columns
 
-# Autoscalers add nodes within minutes, so a younger pod is listed but is no finding.
+# Autoscalers add nodes within minutes, so a younger pod is listed but does not cause a warning.
 LONG_PENDING_SECONDS = 15 * 60
 _MAX_MESSAGE_LENGTH = 1024
 
@@ -25,21 +25,21 @@ class PendingRow(Row, frozen=True, kw_only=True):
     namespace: str
     pod: str
     cause: str
-    reason: str | None  # The scheduler's words.
+    reason: str | None  # This is in the scheduler's own words.
     node_count: int | None
     explanation: str
     workload_kind: str
     workload: str
     pending_since: datetime | None
     waited_seconds: int | None
-    is_demand: bool  # False for a pod that only repeats another one.
+    is_demand: bool  # This is false for a pod that only repeats another one.
     size: SizeColumns
     not_evaluated: str | None
     scheduler_message: str | None
 
 
 class PendingGroupRow(Row, frozen=True, kw_only=True):
-    """The texts are those of the pod that has waited longest."""
+    """A workload's pods that have one cause. The texts are those of the pod that has waited longest."""
 
     cluster: str
     namespace: str
@@ -60,27 +60,28 @@ class PendingGroupRow(Row, frozen=True, kw_only=True):
 
 
 def pending_rows(census: Census, diagnoses: Diagnoses) -> list[PendingRow]:
+    """Build a row for each pod and reason, or a single row for a pod that has no reasons."""
     rows = []
     for pod in sorted(diagnoses, key=lambda pod: (pod.namespace, pod.name)):
-        found, claim = diagnoses[pod], census.attribution.by_pod[pod]
-        reasons: Sequence[tuple[str | None, int | None]] = [*found.reasons.items()] or [(None, None)]
-        waited, message = _waited(census, pod), _scheduler_message(pod)
+        diagnosis, attribution = diagnoses[pod], census.attribution.by_pod[pod]
+        reasons: Sequence[tuple[str | None, int | None]] = [*diagnosis.reasons.items()] or [(None, None)]
+        waited, message = _waited_seconds(census, pod), _scheduler_message(pod)
         rows += [
             PendingRow(
                 cluster=census.cluster,
                 namespace=pod.namespace,
                 pod=pod.name,
-                cause=found.cause,
+                cause=diagnosis.cause,
                 reason=reason,
                 node_count=node_count,
-                explanation=found.explanation,
-                workload_kind=claim.workload.kind,
-                workload=claim.workload.name,
+                explanation=diagnosis.explanation,
+                workload_kind=attribution.workload.kind,
+                workload=attribution.workload.name,
                 pending_since=pod.pod.metadata.creation_timestamp,
                 waited_seconds=waited,
-                is_demand=claim.is_demand,
+                is_demand=attribution.is_demand,
                 size=size_columns(pod.size),
-                not_evaluated=", ".join(found.unevaluated) or None,
+                not_evaluated=", ".join(diagnosis.unevaluated) or None,
                 scheduler_message=message,
             )
             for reason, node_count in reasons
@@ -89,15 +90,15 @@ def pending_rows(census: Census, diagnoses: Diagnoses) -> list[PendingRow]:
 
 
 def pending_group_rows(census: Census, diagnoses: Diagnoses) -> list[PendingGroupRow]:
-    """The longest wait first."""
-    claims = census.attribution.by_pod
+    """Group the pods by workload and cause, with the longest wait first."""
+    attributions = census.attribution.by_pod
     groups = defaultdict(list)
-    for pod, found in diagnoses.items():
-        groups[pod.namespace, claims[pod].workload, found.cause].append(pod)
+    for pod, diagnosis in diagnoses.items():
+        groups[pod.namespace, attributions[pod].workload, diagnosis.cause].append(pod)
     rows = []
     for (namespace, workload, cause), pods in sorted(groups.items()):
-        oldest = min(pods, key=lambda pod: (-(_waited(census, pod) or 0), pod.name))
-        demand = total(pod.size for pod in pods if claims[pod].is_demand)
+        oldest = min(pods, key=lambda pod: (-(_waited_seconds(census, pod) or 0), pod.name))
+        demand = total(pod.size for pod in pods if attributions[pod].is_demand)
         rows.append(
             PendingGroupRow(
                 cluster=census.cluster,
@@ -106,13 +107,13 @@ def pending_group_rows(census: Census, diagnoses: Diagnoses) -> list[PendingGrou
                 workload=workload.name,
                 cause=cause,
                 pod_count=len(pods),
-                long_pending_pod_count=sum(_is_finding(census, pod) for pod in pods),
-                longest_wait_seconds=_waited(census, oldest),
+                long_pending_pod_count=sum(_is_long_pending(census, pod) for pod in pods),
+                longest_wait_seconds=_waited_seconds(census, oldest),
                 pending_cpu_cores=cores(demand.cpu_request_millis),
                 pending_memory_bytes=demand.memory_request_bytes,
                 pending_gpu=demand.gpu_request,
                 oldest_pod=oldest.name,
-                requests=requests_text(oldest.size),
+                requests=format_requests(oldest.size),
                 explanation=diagnoses[oldest].explanation,
                 not_evaluated=", ".join(diagnoses[oldest].unevaluated) or None,
                 scheduler_message=_scheduler_message(oldest),
@@ -121,37 +122,38 @@ def pending_group_rows(census: Census, diagnoses: Diagnoses) -> list[PendingGrou
     return sorted(rows, key=lambda row: -(row.longest_wait_seconds or 0))
 
 
-def pending_notices(groups: Sequence[PendingGroupRow]) -> Iterator[Notice]:
-    if late := [group for group in groups if group.long_pending_pod_count]:
+def pending_notices(groups: Sequence[PendingGroupRow], *, max_shapes: int) -> Iterator[Notice]:
+    """Warn of pods that have been pending for long, and note those beyond the limit of `max_shapes`."""
+    if long_pending := [group for group in groups if group.long_pending_pod_count]:
         causes: Counter[str] = Counter()
-        for group in late:
+        for group in long_pending:
             causes[group.cause] += group.long_pending_pod_count
         by_cause = ", ".join(f"{count:,} {cause}" for cause, count in causes.most_common())
-        worst = late[0]
+        longest = long_pending[0]
         yield Notice(
             "warning",
             "long_pending",
             f"{count_text(causes.total(), 'pod')} pending for {duration_text(LONG_PENDING_SECONDS)} or more "
-            f"({by_cause}). Longest, at {duration_text(worst.longest_wait_seconds)}, is "
-            f"{worst.namespace}/{worst.workload}: {worst.explanation}.",
+            f"({by_cause}). Longest, at {duration_text(longest.longest_wait_seconds)}, is "
+            f"{longest.namespace}/{longest.workload}: {longest.explanation}.",
         )
     if left_out := sum(group.pod_count for group in groups if group.cause == "left_out"):
         yield Notice(
             "note",
             "pending_left_out",
-            f"Listed without a cause: {count_text(left_out, 'pending pod')} beyond the {MAX_SHAPES:,} "
+            f"No cause is given for {count_text(left_out, 'pending pod')} beyond the {max_shapes:,} "
             "commonest shapes. The scheduler's own message is shown for them.",
         )
 
 
-def _waited(census: Census, pod: SizedPod) -> int | None:
+def _waited_seconds(census: Census, pod: SizedPod) -> int | None:
     created = pod.pod.metadata.creation_timestamp
     return max(int((census.taken_at - created).total_seconds()), 0) if created else None
 
 
-def _is_finding(census: Census, pod: SizedPod) -> bool:
-    wanted = census.attribution.by_pod[pod].is_demand and not pod.pod.metadata.deletion_timestamp
-    return wanted and (_waited(census, pod) or 0) >= LONG_PENDING_SECONDS
+def _is_long_pending(census: Census, pod: SizedPod) -> bool:
+    is_demand = census.attribution.by_pod[pod].is_demand and not pod.pod.metadata.deletion_timestamp
+    return is_demand and (_waited_seconds(census, pod) or 0) >= LONG_PENDING_SECONDS
 
 
 def _scheduler_message(pod: SizedPod) -> str | None:

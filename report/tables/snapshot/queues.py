@@ -11,9 +11,9 @@ from report.tables.columns import Row, SizeColumns, cores, size_columns
 
 class QueueRow(Row, frozen=True, kw_only=True):
     cluster: str
-    queue: str | None  # None for pods that ask for no queue: YuniKorn's own rules place those.
+    queue: str | None  # This is None for pods that name no queue, which YuniKorn's own rules place.
     application_count: int
-    users: str  # Split by spaces.
+    users: str  # The names are separated by spaces.
     pod_count: int
     size: SizeColumns
     # Placeholders are part of the figures above, but do no work.
@@ -28,26 +28,27 @@ class QueueRow(Row, frozen=True, kw_only=True):
 
 
 def queue_rows(census: Census) -> list[QueueRow]:
+    """Build a row for each queue that has an unfinished pod."""
     members = defaultdict(list)
     for pod in census.pods:
-        claim = census.attribution.by_pod[pod]
-        if claim.queue_application and pod.state != "finished":
-            members[claim.queue or ""].append(pod)
+        attribution = census.attribution.by_pod[pod]
+        if attribution.queue_application and pod.state != "finished":
+            members[attribution.queue or ""].append(pod)
     return [_queue_row(census, queue, members[queue]) for queue in sorted(members)]
 
 
 def _queue_row(census: Census, queue: str, pods: Sequence[SizedPod]) -> QueueRow:
-    claims = census.attribution.by_pod
+    attributions = census.attribution.by_pod
     held = [pod.size for pod in pods if pod.state == "held"]
-    placeholders = [pod.size for pod in pods if pod.state == "held" and claims[pod].placeholder]
-    pending = [pod.size for pod in pods if pod.state == "pending" and claims[pod].is_demand]
-    reserved, wanted = total(placeholders), total(pending)
-    # A placeholder is made by the scheduler, and says nothing of who asked for it.
-    users = {claims[pod].queue_user for pod in pods if not claims[pod].placeholder}
+    placeholders = [pod.size for pod in pods if pod.state == "held" and attributions[pod].placeholder]
+    pending = [pod.size for pod in pods if pod.state == "pending" and attributions[pod].is_demand]
+    reserved, demand = total(placeholders), total(pending)
+    # A placeholder is created by the scheduler, so it does not name the real user.
+    users = {attributions[pod].queue_user for pod in pods if not attributions[pod].placeholder}
     return QueueRow(
         cluster=census.cluster,
         queue=queue or None,
-        application_count=len({claims[pod].queue_application for pod in pods}),
+        application_count=len({attributions[pod].queue_application for pod in pods}),
         users=" ".join(sorted(filter(None, users))),
         pod_count=len(held),
         size=size_columns(total(held)),
@@ -56,7 +57,7 @@ def _queue_row(census: Census, queue: str, pods: Sequence[SizedPod]) -> QueueRow
         placeholder_memory_bytes=reserved.memory_request_bytes,
         placeholder_gpu=reserved.gpu_request,
         pending_pod_count=len(pending),
-        pending_cpu_cores=cores(wanted.cpu_request_millis),
-        pending_memory_bytes=wanted.memory_request_bytes,
-        pending_gpu=wanted.gpu_request,
+        pending_cpu_cores=cores(demand.cpu_request_millis),
+        pending_memory_bytes=demand.memory_request_bytes,
+        pending_gpu=demand.gpu_request,
     )

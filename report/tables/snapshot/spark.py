@@ -1,21 +1,21 @@
-"""`spark.csv`: every run, every CR that has none at present, and every schedule."""
+"""`spark.csv`: every Spark run, every CR that has no run at present, and every schedule."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from report.accounting.quotas import QuotaLine
 from report.accounting.real_usage import Measured
-from report.accounting.size import Size, fraction, total_of_counts
+from report.accounting.size import fraction, total_of_counts
 from report.census import Census
 from report.cluster.inventory import QUOTAS
 from report.scheduling.pod_shape import PodShape
-from report.scheduling.quota import quota_room
+from report.scheduling.quota import fit_in_quotas
 from report.tables.columns import Row, SizeColumns, size_columns, usage_cells
 from report.workloads.model import SparkEntry
 from report.workloads.spark.conf import MIB
 from report.workloads.spark.declared import Declaration, DeclaredPod
 
+_DeclaredPods = list[tuple[DeclaredPod, int]]  # Each pod comes with its count.
 _NOT_DECLARED = Declaration(
     driver=None, executor=None, counts=None, has_driver_pod=True, refusal=None, flaw=None
 )
@@ -43,7 +43,7 @@ class SparkRow(Row, frozen=True, kw_only=True):
     executors_initial: int | None
     executors_min: int | None
     executors_max: int | None
-    # Declared, for one pod.
+    # These are declared for one pod.
     driver_cpu_request_cores: float | None
     driver_cpu_limit_cores: float | None
     driver_memory_request_bytes: int | None
@@ -57,7 +57,7 @@ class SparkRow(Row, frozen=True, kw_only=True):
     executor_memory_overhead_bytes: int | None
     executor_gpu_request: int | None
     memory_overhead_fraction: float | None
-    # Held, by all its pods.
+    # These are held by all of its pods together.
     pod_count: int | None
     placeholder_count: int | None
     size: SizeColumns
@@ -68,7 +68,7 @@ class SparkRow(Row, frozen=True, kw_only=True):
     next_run_cpu_cores: float | None
     next_run_memory_bytes: int | None
     next_run_fits_quota: bool | None
-    problem: str | None  # Stable codes, split by spaces.
+    problem: str | None  # This has stable codes, separated by spaces.
     detail: str | None
     team: str = "unowned"
     cpu_usage_cores: float | None = None
@@ -78,39 +78,29 @@ class SparkRow(Row, frozen=True, kw_only=True):
 
 
 def spark_rows(census: Census) -> list[SparkRow]:
+    """Build a row for each Spark run, CR and schedule, sorted by namespace, kind and name."""
     quotas = defaultdict(list)
     for line in census.quotas:
         quotas[line.namespace].append(line)
-    unreadable = {found.namespace for found in census.unreadable if found.kind == QUOTAS}
     measured = census.real_usage.by(lambda pod: census.attribution.by_pod[pod].run)
-
-    rows = []
-    for entry in census.attribution.spark:
-        fits, why = None, None
-        if entry.next_run and census.inventory.was_read(QUOTAS):
-            fits, why = _quota_fit(entry, quotas[entry.namespace])
-            if fits and entry.namespace in unreadable:
-                fits, why = None, "a quota of the namespace is unreadable"
-        used = measured.get(entry.run.key) if entry.run else None
-        rows.append(_spark_row(census, entry, used, fits_quota=fits, quota_detail=why))
+    rows = [
+        _spark_row(census, entry, measured.get(entry.run.key) if entry.run else None, quotas[entry.namespace])
+        for entry in census.attribution.spark
+    ]
     return sorted(rows, key=lambda row: (row.namespace, row.kind, row.name, row.run_id or ""))
 
 
-def _spark_row(
-    census: Census,
-    entry: SparkEntry,
-    used: Measured | None,
-    *,
-    fits_quota: bool | None,
-    quota_detail: str | None,
-) -> SparkRow:
+def _spark_row(census: Census, entry: SparkEntry, used: Measured | None, quotas: list[QuotaLine]) -> SparkRow:
     declaration, run, pods = entry.declaration or _NOT_DECLARED, entry.run, entry.pods
     counts = declaration.counts
-    driver, executor = (
-        size_columns(pod.size if pod else None) for pod in (declaration.driver, declaration.executor)
-    )
+    driver = size_columns(declaration.driver.size if declaration.driver else None)
+    executor = size_columns(declaration.executor.size if declaration.executor else None)
     unlaunched = size_columns(entry.unlaunched)
-    next_run = size_columns(_total(_declared_pods(entry)) if entry.next_run else None)
+    declared_pods = _declared_pods(entry)
+    next_run, fits_quota, quota_detail = SizeColumns(), None, None
+    if entry.next_run and declared_pods is not None:
+        next_run = size_columns(total_of_counts((pod.size, count) for pod, count in declared_pods))
+        fits_quota, quota_detail = _check_quotas(census, entry.namespace, declared_pods, quotas)
     since = (run.started_at if run else None) or entry.created_at
     details = filter(None, (*(problem.detail for problem in entry.problems), quota_detail))
     return SparkRow(
@@ -139,15 +129,15 @@ def _spark_row(
         driver_cpu_limit_cores=driver.cpu_limit_cores or None,
         driver_memory_request_bytes=driver.memory_request_bytes,
         driver_memory_limit_bytes=driver.memory_limit_bytes or None,
-        driver_memory_overhead_bytes=_overhead(declaration.driver),
+        driver_memory_overhead_bytes=_overhead_bytes(declaration.driver),
         driver_gpu_request=driver.gpu_request,
         executor_cpu_request_cores=executor.cpu_request_cores,
         executor_cpu_limit_cores=executor.cpu_limit_cores or None,
         executor_memory_request_bytes=executor.memory_request_bytes,
         executor_memory_limit_bytes=executor.memory_limit_bytes or None,
-        executor_memory_overhead_bytes=_overhead(declaration.executor),
+        executor_memory_overhead_bytes=_overhead_bytes(declaration.executor),
         executor_gpu_request=executor.gpu_request,
-        memory_overhead_fraction=_overhead_fraction(_declared_pods(entry)),
+        memory_overhead_fraction=_overhead_fraction(declared_pods or []),
         pod_count=pods.held_count if pods else None,
         placeholder_count=pods.placeholder_count if pods else None,
         size=size_columns(pods.held if pods else None),
@@ -165,8 +155,8 @@ def _spark_row(
     )
 
 
-def _declared_pods(entry: SparkEntry) -> list[tuple[DeclaredPod, int]] | None:
-    """The driver and the declared executors, each with its number; None if any of it is unknown."""
+def _declared_pods(entry: SparkEntry) -> _DeclaredPods | None:
+    """Return the driver and the declared executors, or None if any part of them is unknown."""
     declaration = entry.declaration
     if declaration is None or declaration.refusal or entry.executors_declared is None:
         return None
@@ -174,31 +164,34 @@ def _declared_pods(entry: SparkEntry) -> list[tuple[DeclaredPod, int]] | None:
     return [(pod, count) for pod, count in counted if pod]
 
 
-def _total(pods: Sequence[tuple[DeclaredPod, int]] | None) -> Size | None:
-    return None if pods is None else total_of_counts((pod.size, count) for pod, count in pods)
-
-
-def _overhead(pod: DeclaredPod | None) -> int | None:
+def _overhead_bytes(pod: DeclaredPod | None) -> int | None:
     return pod.memory.overhead_mib * MIB if pod and pod.memory else None
 
 
-def _overhead_fraction(pods: Sequence[tuple[DeclaredPod, int]] | None) -> float | None:
-    overhead = sum((_overhead(pod) or 0) * count for pod, count in pods or ())
-    return fraction(overhead, sum(pod.size.memory_request_bytes * count for pod, count in pods or ()))
+def _overhead_fraction(pods: _DeclaredPods) -> float | None:
+    overhead = sum((_overhead_bytes(pod) or 0) * count for pod, count in pods)
+    return fraction(overhead, sum(pod.size.memory_request_bytes * count for pod, count in pods))
 
 
-def _quota_fit(entry: SparkEntry, lines: Sequence[QuotaLine]) -> tuple[bool | None, str | None]:
-    if (pods := _declared_pods(entry)) is None:
+def _check_quotas(
+    census: Census, namespace: str, pods: _DeclaredPods, quotas: list[QuotaLine]
+) -> tuple[bool | None, str | None]:
+    """Return whether the quotas admit these pods, and the reason if they do not or if that is unknown."""
+    if not census.inventory.was_read(QUOTAS):
         return None, None
-    shapes = [
-        (PodShape(namespace=entry.namespace, labels=pod.labels, spec=pod.spec, size=pod.size), count)
+    group = [
+        (PodShape(namespace=namespace, labels=pod.labels, spec=pod.spec, size=pod.size), count)
         for pod, count in pods
     ]
-    room = quota_room(lines, shapes)
-    if room.copies == 0:
-        return False, room.explanation
-    return (None, room.doubts[0]) if room.doubts else (True, None)
+    fit = fit_in_quotas(quotas, group)
+    if fit.copies == 0:
+        return False, fit.explanation
+    if fit.caveats:
+        return None, fit.caveats[0]
+    if any(item.kind == QUOTAS and item.namespace == namespace for item in census.unreadable):
+        return None, "a quota of the namespace is unreadable"
+    return True, None
 
 
-def _utc(moment: datetime | None) -> datetime | None:
-    return moment.astimezone(UTC) if moment else None
+def _utc(time: datetime | None) -> datetime | None:
+    return time.astimezone(UTC) if time else None

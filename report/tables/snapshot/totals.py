@@ -1,8 +1,7 @@
-"""The whole cluster in one row."""
+"""The totals of a cluster, as one row."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 
-from report.accounting.nodes import NodeAllocation
 from report.accounting.size import fraction, total
 from report.census import Census
 from report.cluster.inventory import NODES, PODS
@@ -27,7 +26,7 @@ class Totals(Row, frozen=True, kw_only=True):
     cpu_request_fraction: float | None
     memory_request_fraction: float | None
     gpu_request_fraction: float | None
-    # Of the pods, like `size`.
+    # Real usage is that of the pods, like `size`, and not that of the nodes.
     cpu_usage_cores: float | None = None
     memory_usage_bytes: int | None = None
     cpu_efficiency: float | None = None
@@ -37,55 +36,47 @@ class Totals(Row, frozen=True, kw_only=True):
     memory_unused_bytes: int | None = None
 
 
-def totals_of(census: Census) -> Totals:
+def build_totals(census: Census) -> Totals:
+    """Sum up a census. Virtual nodes are not capacity, but the pods on them are held."""
     nodes_read, pods_read = census.inventory.was_read(NODES), census.inventory.was_read(PODS)
     namespaces = census.namespaces.values()
-    machines = [node for node in census.nodes if not node.virtual]
-    pending = size_columns(total(usage.pending for usage in namespaces) if pods_read else None)
+    nodes = [node for node in census.nodes if not node.virtual]
+    pending = size_columns(total(namespace.pending for namespace in namespaces) if pods_read else None)
     measured = census.real_usage.of(census.pods)
 
-    def over_machines(amount_of: Callable[[NodeAllocation], int | None], *, known: bool = True) -> int | None:
-        return _sum_of_known(map(amount_of, machines)) if nodes_read and known else None
-
-    def held_fraction(capacity_of: Callable[[NodeAllocation], int | None], held: str) -> float | None:
-        on_capacity = sum(getattr(node.held, held) for node in machines if capacity_of(node))
-        return fraction(on_capacity, over_machines(capacity_of, known=pods_read))
-
+    cpu = memory = gpus = cpu_free = memory_free = None
+    if nodes_read:
+        cpu = _sum_known([node.capacity_of("cpu") for node in nodes])
+        memory = _sum_known([node.capacity_of("memory") for node in nodes])
+        gpus = _sum_known([node.gpu_capacity for node in nodes])
+    if nodes_read and pods_read:
+        cpu_free = _sum_known([node.free("cpu") for node in nodes])
+        memory_free = _sum_known([node.free("memory") for node in nodes])
+    cpu_held = sum(node.held.cpu_request_millis for node in nodes if node.capacity_of("cpu"))
+    memory_held = sum(node.held.memory_request_bytes for node in nodes if node.capacity_of("memory"))
+    gpus_held = sum(node.held.gpu_request for node in nodes if node.gpu_capacity)
     return Totals(
         node_count=len(census.nodes) if nodes_read else None,
-        virtual_node_count=len(census.nodes) - len(machines) if nodes_read else None,
-        pod_count=sum(usage.held_count for usage in namespaces) if pods_read else None,
-        pending_pod_count=sum(usage.pending_count for usage in namespaces) if pods_read else None,
-        size=size_columns(total(usage.held for usage in namespaces) if pods_read else None),
+        virtual_node_count=len(census.nodes) - len(nodes) if nodes_read else None,
+        pod_count=sum(namespace.held_count for namespace in namespaces) if pods_read else None,
+        pending_pod_count=sum(namespace.pending_count for namespace in namespaces) if pods_read else None,
+        size=size_columns(total(namespace.held for namespace in namespaces) if pods_read else None),
         pending_cpu_cores=pending.cpu_request_cores,
         pending_memory_bytes=pending.memory_request_bytes,
-        cpu_allocatable_cores=cores(over_machines(_cpu)),
-        memory_allocatable_bytes=over_machines(_memory),
-        gpu_allocatable=over_machines(_gpu),
-        cpu_free_cores=cores(over_machines(lambda node: node.free("cpu"), known=pods_read)),
-        memory_free_bytes=over_machines(lambda node: node.free("memory"), known=pods_read),
-        cpu_request_fraction=held_fraction(_cpu, "cpu_request_millis"),
-        memory_request_fraction=held_fraction(_memory, "memory_request_bytes"),
-        gpu_request_fraction=held_fraction(_gpu, "gpu_request"),
+        cpu_allocatable_cores=cores(cpu),
+        memory_allocatable_bytes=memory,
+        gpu_allocatable=gpus,
+        cpu_free_cores=cores(cpu_free),
+        memory_free_bytes=memory_free,
+        cpu_request_fraction=fraction(cpu_held, cpu) if pods_read else None,
+        memory_request_fraction=fraction(memory_held, memory) if pods_read else None,
+        gpu_request_fraction=fraction(gpus_held, gpus) if pods_read else None,
         **usage_cells(measured),
         **unused_cells(measured),
     )
 
 
-def _sum_of_known(amounts: Iterable[int | None]) -> int | None:
-    """No nodes have no capacity, but nodes that are all silent have an unknown one."""
-    listed = list(amounts)
-    known = [amount for amount in listed if amount is not None]
-    return sum(known) if known or not listed else None
-
-
-def _cpu(node: NodeAllocation) -> int | None:
-    return node.capacity_of("cpu")
-
-
-def _memory(node: NodeAllocation) -> int | None:
-    return node.capacity_of("memory")
-
-
-def _gpu(node: NodeAllocation) -> int | None:
-    return node.gpu_capacity
+def _sum_known(amounts: Sequence[int | None]) -> int | None:
+    """Sum the amounts that are known. The sum of no nodes is 0, but that of only unknown ones is unknown."""
+    known = [amount for amount in amounts if amount is not None]
+    return sum(known) if known or not amounts else None

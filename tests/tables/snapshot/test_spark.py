@@ -1,3 +1,5 @@
+"""`spark.csv`."""
+
 import msgspec
 import pytest
 
@@ -23,7 +25,7 @@ def test_a_run_shows_declared_beside_held():
     assert row.memory_overhead_fraction == (384 + 4 * 819) / (1408 + 4 * 9011)
 
 
-def test_a_refused_size_is_empty_and_the_row_says_why():
+def test_an_invalid_size_is_empty_and_the_row_says_why():
     row = only_row([application(state=None, executor={"memory": "1.5g"})])
     assert (row.executor_memory_request_bytes, row.unlaunched_cpu_cores, row.memory_overhead_fraction) == (
         None,
@@ -32,7 +34,7 @@ def test_a_refused_size_is_empty_and_the_row_says_why():
     assert "spark.executor.memory (1.5g)" in row.detail
 
 
-def test_what_pods_tell_is_empty_when_they_were_not_read():
+def test_pod_figures_are_empty_when_pods_were_not_read():
     row = only_row([application()], unread=("pods",))
     assert (row.pod_count, row.executors_running, row.size.cpu_request_cores, row.unlaunched_cpu_cores) == (
         None,
@@ -47,9 +49,9 @@ def test_what_pods_tell_is_empty_when_they_were_not_read():
         ({"status": {"nextRun": stamp(minutes(7))}, "suspend": True}, None),
         ({"status": {"scheduleState": "FailedValidation"}}, None),
     ],
-    ids=["computed", "the operator's word first", "suspended", "invalid"],
+    ids=["computed", "from the operator's status", "suspended", "invalid"],
 )
-def test_next_run(fields, next_run):
+def test_a_schedule_shows_its_next_run_unless_it_is_suspended_or_invalid(fields, next_run):
     row = only_row([schedule(**fields)])
     assert (row.next_run_at, row.next_run_cpu_cores, row.pod_count) == (next_run, next_run and 4, None)
 
@@ -74,7 +76,7 @@ FITS = {
 
 
 @pytest.mark.parametrize(("quotas", "fits"), FITS.values(), ids=FITS)
-def test_whether_the_next_run_fits_the_quota(quotas, fits):
+def test_the_next_run_is_checked_against_the_quotas(quotas, fits):
     row = only_row([schedule(), *quotas])
     assert row.next_run_fits_quota is fits
     assert (row.detail is None) == bool(fits)

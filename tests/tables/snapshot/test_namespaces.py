@@ -1,3 +1,5 @@
+"""`namespaces.csv` and `quotas.csv`."""
+
 import pytest
 
 from report.tables.snapshot.namespaces import namespace_rows, quota_rows
@@ -13,7 +15,7 @@ PODS = [
 ]
 
 
-def test_held_and_pending_are_apart_and_add_up_to_committed():
+def test_held_and_pending_are_separate_and_add_up_to_committed():
     [row] = namespace_rows(census_of(PODS))
 
     assert (row.pod_count, row.size.cpu_request_cores, row.size.memory_request_bytes) == (1, 1.5, GIB)
@@ -54,7 +56,7 @@ def test_a_namespace_without_pods_holds_nothing():
         ("count/secrets", "5", ("count", 5, None, None)),
     ],
 )
-def test_a_quota_stands_beside_what_is_held_and_pending(key, hard, expected):
+def test_a_quota_row_shows_what_is_held_and_pending(key, hard, expected):
     [row] = quota_rows(census_of([*PODS, quota("team", hard={key: hard})]))
 
     assert (row.unit, row.hard, row.held, row.pending) == expected

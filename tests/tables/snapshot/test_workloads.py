@@ -47,7 +47,7 @@ def test_a_workload_holds_its_placeholders_but_not_its_proxies_or_finished_pods(
     ]
 
 
-def test_a_queue_shows_placeholders_as_held_and_apart():
+def test_a_queue_counts_placeholders_as_held_and_also_separately():
     names = ("queue", "users", "application_count", "pod_count", "placeholder_cpu_cores", "pending_cpu_cores")
     assert cells(queue_rows(census_of(OBJECTS)), *names) == [
         (None, "nobody", 1, 1, 0, 0, 1),
@@ -63,9 +63,9 @@ def test_offloaded_work_is_shown_by_target_or_as_waiting():
     ]
 
 
-@pytest.mark.parametrize("rows_of", TABLES.values(), ids=TABLES)
-def test_rows_survive_json(rows_of):
-    rows = rows_of(census_of(OBJECTS))
+@pytest.mark.parametrize("build_rows", TABLES.values(), ids=TABLES)
+def test_rows_survive_json(build_rows):
+    rows = build_rows(census_of(OBJECTS))
     assert msgspec.json.decode(msgspec.json.encode(rows), type=list[type(rows[0])]) == rows
 
 

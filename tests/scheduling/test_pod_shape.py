@@ -1,3 +1,5 @@
+"""The validation of the `shapes` setting."""
+
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
@@ -21,6 +23,6 @@ def test_bare_numbers_are_quantities():
         ({"requests": {}, "tolerations": [{"operator": "exists"}]}, "Exists"),
     ],
 )
-def test_a_mistake_is_refused(setting, words):
+def test_an_invalid_shape_is_rejected(setting, words):
     with pytest.raises(ValidationError, match=words):
         validate(setting)

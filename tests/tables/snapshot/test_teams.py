@@ -1,3 +1,5 @@
+"""The team that each pod, workload and Spark CR is shown under, and `teams.csv`."""
+
 import pytest
 
 from report.settings import Settings
@@ -9,15 +11,15 @@ from tests.support.spark import application, driver
 from tests.workloads.objects import YUNIKORN, delegate, owner, placeholder, under_yunikorn
 
 
-def present(*objects, **settings):
+def build_report(*objects, **settings):
     return build_snapshot_report(
         census_of([node(), *objects], options=Settings(**settings).census_options), shapes={}
     )
 
 
 def annotated(text, **fields):
-    found = namespace("default", **fields)
-    return found | {"metadata": found["metadata"] | {"annotations": {"team": text}}}
+    plain = namespace("default", **fields)
+    return plain | {"metadata": plain["metadata"] | {"annotations": {"team": text}}}
 
 
 MAPPED = {"namespace_teams": {"def*": "glob", "default": "exact"}}
@@ -70,10 +72,10 @@ RULES = {
 
 
 @pytest.mark.parametrize(("objects", "settings", "team"), RULES.values(), ids=RULES)
-def test_whose_a_pod_is(objects, settings, team):
-    found = present(*objects, **settings)
+def test_a_pods_team_comes_from_the_first_rule_that_applies(objects, settings, team):
+    report = build_report(*objects, **settings)
 
-    assert [row.team for row in (*found.pods, *found.workloads, *found.teams)] == [team] * 3
+    assert [row.team for row in (*report.pods, *report.workloads, *report.teams)] == [team] * 3
 
 
 def member(team, group, *, gang="gang"):
@@ -81,47 +83,54 @@ def member(team, group, *, gang="gang"):
     return under_yunikorn(team_pod(group, team, metadata=metadata))
 
 
-def room(gang="gang", **fields):
+def gang_placeholder(gang="gang", **fields):
     return placeholder(1, gang, **{"group": "worker", "namespace": "default"} | fields)
 
 
 SHARED_ID = "yunikorn-default-autogen"
-SPARK_ROOM = room("spark-s1", group="spark-executor", namespace="spark")
+SPARK_PLACEHOLDER = gang_placeholder("spark-s1", group="spark-executor", namespace="spark")
 SPARK_DRIVER = under_yunikorn(labelled(driver(started=0), "driver"))
 GANGS = {
-    "its own label counts first": ([room(labels={"team": "own"}), member("b", "worker")], "own"),
-    "then its task group's": ([room(), member("a", "chief"), member("b", "worker")], "b"),
-    "then the rest of its gang's": ([room(), member("a", "chief"), member(None, "worker")], "a"),
-    "never another gang's": ([room(), member("a", "worker", gang="other")], "unowned"),
-    "a generated id is no gang": ([room(SHARED_ID), member("a", "worker", gang=SHARED_ID)], "unowned"),
+    "its own label counts first": ([gang_placeholder(labels={"team": "own"}), member("b", "worker")], "own"),
+    "then its task group's": ([gang_placeholder(), member("a", "chief"), member("b", "worker")], "b"),
+    "then the rest of its gang's": ([gang_placeholder(), member("a", "chief"), member(None, "worker")], "a"),
+    "never another gang's": ([gang_placeholder(), member("a", "worker", gang="other")], "unowned"),
+    "a generated id is no gang": (
+        [gang_placeholder(SHARED_ID), member("a", "worker", gang=SHARED_ID)],
+        "unowned",
+    ),
     "but the pod that asked for it tells": (
         [
-            room(SHARED_ID, owners=[owner("Pod", "chief")]),
+            gang_placeholder(SHARED_ID, owners=[owner("Pod", "chief")]),
             member("a", "chief", gang=SHARED_ID),
         ],
         "a",
     ),
-    "a Spark run's goes with the driver": ([SPARK_ROOM, SPARK_DRIVER], "driver"),
+    "a Spark run's goes with the driver": ([SPARK_PLACEHOLDER, SPARK_DRIVER], "driver"),
     "unless the executors are declared another team's": (
-        [SPARK_ROOM, SPARK_DRIVER, application(submitted=0, spec={"executor": {"labels": {"team": "x"}}})],
+        [
+            SPARK_PLACEHOLDER,
+            SPARK_DRIVER,
+            application(submitted=0, spec={"executor": {"labels": {"team": "x"}}}),
+        ],
         "x",
     ),
 }
 
 
 @pytest.mark.parametrize(("objects", "team"), GANGS.values(), ids=GANGS)
-def test_whose_a_placeholder_is(objects, team):
-    assert [row.team for row in present(*objects).pods if row.pod.startswith("tg-")] == [team]
+def test_a_placeholder_belongs_to_the_team_of_its_gang(objects, team):
+    assert [row.team for row in build_report(*objects).pods if row.pod.startswith("tg-")] == [team]
 
 
-def test_teams_hold_what_their_pods_do():
-    found = present(
+def test_a_team_holds_the_sum_of_its_pods():
+    report = build_report(
         team_pod("a", "x"), team_pod("b", "x", namespace="other"), team_pod("c", "y", cpu=3, node=None)
     )
 
     assert [
         (row.team, row.namespace_count, row.size.cpu_request_cores, row.pending_cpu_cores)
-        for row in found.teams
+        for row in report.teams
     ] == [
         ("x", 2, 2, 0),
         ("y", 1, 0, 3),
@@ -129,6 +138,6 @@ def test_teams_hold_what_their_pods_do():
 
 
 def test_crs_with_the_same_spec_keep_their_own_teams():
-    found = present(*(labelled(application(team, run=team, submitted=0), team) for team in ("a", "b")))
+    report = build_report(*(labelled(application(team, run=team, submitted=0), team) for team in ("a", "b")))
 
-    assert [row.team for row in found.spark] == ["a", "b"]
+    assert [row.team for row in report.spark] == ["a", "b"]

@@ -1,3 +1,5 @@
+"""`headroom.csv` and `fits.csv`."""
+
 from types import SimpleNamespace
 
 import msgspec
@@ -5,7 +7,7 @@ import pytest
 
 from report.render.html import page
 from report.scheduling.pod_shape import NamedShape, NamedToleration
-from report.tables.snapshot import headroom
+from report.tables.snapshot.headroom import SchedulingTables, build_scheduling_tables
 from tests.scheduling.scenes import CLAIM, GIB, NO_SCHEDULE, VIRTUAL, bound, host, nominated
 from tests.support.builders import quota
 from tests.support.readings import case, census_of
@@ -14,12 +16,12 @@ from tests.workloads import objects as spark
 CORE = {"core": NamedShape(requests={"cpu": "1"})}
 
 
-def tables_of(objects, shapes=None, **fields):
-    return headroom.scheduling_tables(census_of(objects, **fields), shapes=shapes or {})
+def build_tables(objects, shapes=None, **fields):
+    return build_scheduling_tables(census_of(objects, **fields), shapes=shapes or {})
 
 
 def test_the_largest_pod_is_what_one_node_has_free():
-    [pool] = tables_of(
+    [pool] = build_tables(
         [host("a"), host("b"), bound("x", "a", "1", "12Gi"), bound("y", "b", "2", "2Gi")]
     ).pools
     assert (pool.cpu_free_cores, pool.memory_free_bytes, pool.limiting_resource) == (5, 18 * GIB, "memory")
@@ -38,8 +40,8 @@ STRANDED = {
 
 
 @pytest.mark.parametrize(("node", "pod", "cores", "memory"), STRANDED.values(), ids=STRANDED)
-def test_stranded(node, pod, cores, memory):
-    [pool] = tables_of([node, pod]).pools
+def test_a_resource_is_stranded_on_a_node_that_ran_out_of_another(node, pod, cores, memory):
+    [pool] = build_tables([node, pod]).pools
     assert (pool.cpu_stranded_cores, pool.memory_stranded_bytes) == (cores, memory)
 
 
@@ -59,14 +61,14 @@ OTHER_NODES = {
 
 
 @pytest.mark.parametrize(("others", "node_count", "cores"), OTHER_NODES.values(), ids=OTHER_NODES)
-def test_free_room_with_a_node_that_is(others, node_count, cores):
-    [pool] = tables_of([host("a"), *others]).pools
+def test_only_open_nodes_add_to_a_pools_free_room(others, node_count, cores):
+    [pool] = build_tables([host("a"), *others]).pools
     assert (pool.node_count, pool.cpu_free_cores) == (node_count, cores)
 
 
 @pytest.mark.parametrize(("objects", "unread"), [([], ["pods"]), ([bound("x", "a", "1K")], [])])
 def test_unknown_room_is_not_zero_or_empty(objects, unread):
-    tables = tables_of([host("a"), *objects], CORE, unread=unread)
+    tables = build_tables([host("a"), *objects], CORE, unread=unread)
     [pool], [fit] = tables.pools, tables.fits
     assert (pool.cpu_free_cores, pool.largest_pod_cpu_cores, fit.fits, fit.cluster_fits) == (None,) * 4
 
@@ -85,7 +87,7 @@ def test_a_named_shape_is_counted_in_each_pool_that_is_open_to_it():
     quotas = [
         quota("q", namespace=name, hard={"pods": "1"}, used={"pods": "0"}) for name in ("ml", "default")
     ]
-    rows = tables_of([*nodes, *quotas], shapes).fits
+    rows = build_tables([*nodes, *quotas], shapes).fits
     assert [(row.name, row.pool, row.fits, row.limited_by, row.cluster_fits) for row in rows] == [
         ("core", "general", 4, "Insufficient cpu", 4),
         ("none", None, 0, "no node has the label pool=arm", 0),
@@ -106,7 +108,7 @@ def test_executors_are_counted_for_running_and_scheduled_applications_only():
         spark.schedule("nightly", template={"executor": {"cores": 2}}),
         spark.schedule("paused", suspend=True),
     ]
-    assert [(row.kind, row.name, row.fits) for row in tables_of(objects).fits] == [
+    assert [(row.kind, row.name, row.fits) for row in build_tables(objects).fits] == [
         ("spark", "bad", None),
         ("spark", "etl", 1),
         ("spark", "new", 4),
@@ -114,29 +116,31 @@ def test_executors_are_counted_for_running_and_scheduled_applications_only():
     ]
 
 
-def test_an_executor_with_a_claim_fits_at_most():
-    tables = tables_of([host("node-a"), spark.executor(1, spec=CLAIM)])
+def test_the_count_of_an_executor_with_a_volume_claim_is_an_upper_bound():
+    tables = build_tables([host("node-a"), spark.executor(1, spec=CLAIM)])
     [row] = tables.fits
     assert (row.fits, row.fits_on_nodes, row.cluster_fits, row.exact) == (None, 3, None, False)
     assert "at most 3" in page("sections/headroom.html", present=SimpleNamespace(scheduling=tables))
 
 
-def test_applications_of_one_shape_are_one_piece_of_work_and_the_rest_are_named(monkeypatch):
-    monkeypatch.setattr(headroom, "MAX_FIT_SHAPES", 1)
+def test_equal_applications_count_as_one_shape_and_those_beyond_the_limit_are_named():
     alike = [spark.application(name, state=None, metadata={"namespace": name}) for name in "xy"]
-    tables = tables_of([host("a"), spark.application("odd", state=None, executor={"cores": 2}), *alike])
+    census = census_of([host("a"), spark.application("odd", state=None, executor={"cores": 2}), *alike])
+    tables = build_scheduling_tables(census, shapes={}, max_fit_shapes=1)
     assert [row.name for row in tables.fits] == ["x", "y"]
     assert [(notice.code, "default/odd" in notice.message) for notice in tables.notices] == [
         ("headroom_left_out", True)
     ]
 
 
-def test_a_dump_that_nobody_vouches_for_is_noted():
-    assert [notice.code for notice in tables_of([host("a")], whole=False).notices] == ["headroom_qualified"]
+def test_a_dump_that_is_not_whole_gives_a_note():
+    assert [notice.code for notice in build_tables([host("a")], whole=False).notices] == [
+        "headroom_qualified"
+    ]
 
 
 def test_the_tables_survive_being_stored():
-    tables = tables_of(case("pending.json")["items"], CORE)
-    stored = msgspec.json.decode(msgspec.json.encode(tables), type=headroom.SchedulingTables)
+    tables = build_tables(case("pending.json")["items"], CORE)
+    stored = msgspec.json.decode(msgspec.json.encode(tables), type=SchedulingTables)
     assert stored == tables
     assert "2.9 cores, 4.88 GiB" in page("sections/headroom.html", present=SimpleNamespace(scheduling=stored))

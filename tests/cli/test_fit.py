@@ -6,7 +6,7 @@ import yaml
 
 from report.cli.fit import fit
 from report.errors import ConfigError
-from tests.scheduling.scenes import CLAIM, host, waiting
+from tests.scheduling.objects import CLAIM, host, waiting
 from tests.support.builders import container, listing, pod, quota
 from tests.support.readings import case
 from tests.workloads.objects import application, schedule

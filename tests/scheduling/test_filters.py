@@ -5,8 +5,7 @@ import pytest
 from report.scheduling import reasons
 from report.scheduling.filters import NodeFilters
 from report.scheduling.selectors import SelectorRequirement
-from tests.scheduling.random_clusters import HOST
-from tests.scheduling.scenes import (
+from tests.scheduling.objects import (
     VIRTUAL,
     apart,
     bound,
@@ -19,6 +18,7 @@ from tests.scheduling.scenes import (
     term,
     waiting,
 )
+from tests.scheduling.random_clusters import HOST
 from tests.support.builders import container, namespace
 
 WEB = {"app": "web"}

@@ -8,8 +8,7 @@ from report.notices import Notice
 from report.scheduling.filters import NodeFilters
 from report.scheduling.fit import fit_pod
 from report.scheduling.placement import place_copies
-from tests.scheduling.random_clusters import HOST, NAMESPACES, RandomObjects
-from tests.scheduling.scenes import (
+from tests.scheduling.objects import (
     CLAIM,
     NO_SCHEDULE,
     VIRTUAL,
@@ -24,6 +23,7 @@ from tests.scheduling.scenes import (
     term,
     waiting,
 )
+from tests.scheduling.random_clusters import HOST, NAMESPACES, RandomObjects
 from tests.support.builders import container, namespace, quota
 
 WEB = {"app": "web"}

@@ -3,8 +3,7 @@
 import pytest
 
 from report.scheduling import pending
-from tests.scheduling.random_clusters import HOST
-from tests.scheduling.scenes import (
+from tests.scheduling.objects import (
     CLAIM,
     NO_SCHEDULE,
     VIRTUAL,
@@ -20,6 +19,7 @@ from tests.scheduling.scenes import (
     term,
     waiting,
 )
+from tests.scheduling.random_clusters import HOST
 from tests.support.builders import T0, stamp
 from tests.workloads import objects as spark
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 import pytest
 
 from report.tables.snapshot.headroom import build_scheduling_tables
-from tests.scheduling.scenes import fit
+from tests.scheduling.objects import fit
 from tests.support.readings import case, census_of
 
 CLUSTER = case("pending.json")["items"]

@@ -3,8 +3,8 @@
 import pytest
 
 from report.scheduling.spark_fit import SparkShapes, fit_application
+from tests.scheduling.objects import CLAIM, apart, build_shape, build_state, host, near, term, waiting
 from tests.scheduling.random_clusters import HOST
-from tests.scheduling.scenes import CLAIM, apart, build_shape, build_state, host, near, term, waiting
 from tests.support.builders import quota
 
 

@@ -49,7 +49,7 @@ class SnapshotReport(Struct, frozen=True, kw_only=True):
     offloaded: list[OffloadedRow]
     scheduling: SchedulingTables
     teams: list[TeamRow] = []
-    crossings: AdmiraltyTransfers = field(default_factory=AdmiraltyTransfers)
+    crossings: AdmiraltyTransfers = field(default_factory=AdmiraltyTransfers, name="crossings")
 
 
 def build_snapshot_report(census: Census, *, shapes: Mapping[str, NamedShape]) -> SnapshotReport:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from report.accounting.pods import SizedPod, is_proxy
 from report.accounting.size import Size, total
@@ -76,8 +76,8 @@ class AdmiraltyTransfers(Struct, frozen=True, kw_only=True):
 
     candidates: list[Candidate] = []
     placed: list[str] = []  # These are the UIDs of the proxies whose pod has been scheduled.
-    away_runs: list[OffloadedRun] = []
-    guest_runs: list[HostedRun] = []
+    away_runs: list[OffloadedRun] = field(default_factory=list, name="away_runs")
+    guest_runs: list[HostedRun] = field(default_factory=list, name="guest_runs")
 
 
 def offloaded_rows(census: Census) -> list[OffloadedRow]:

@@ -8,7 +8,7 @@ import pytest
 from report.render.html import page
 from report.scheduling.pod_shape import NamedShape, NamedToleration
 from report.tables.snapshot.headroom import SchedulingTables, build_scheduling_tables
-from tests.scheduling.scenes import CLAIM, GIB, NO_SCHEDULE, VIRTUAL, bound, host, nominated
+from tests.scheduling.objects import CLAIM, GIB, NO_SCHEDULE, VIRTUAL, bound, host, nominated
 from tests.support.builders import quota
 from tests.support.readings import case, census_of
 from tests.workloads import objects as spark

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from report.render.html import page
 from report.tables.snapshot.headroom import build_scheduling_tables
-from tests.scheduling.scenes import NO_SCHEDULE, host, waiting
+from tests.scheduling.objects import NO_SCHEDULE, host, waiting
 from tests.support.builders import minutes, stamp
 from tests.support.readings import census_of
 from tests.workloads import objects as spark

@@ -39,7 +39,7 @@ def test_same_seed_gives_the_same_objects_in_another_process():
 
 def test_random_numbers_are_the_same_on_every_python():
     rng = Rng(1, "cluster")
-    assert (rng.uid(), rng.suffix(), rng.between(0, 10**6)) == (
+    assert (rng.uid(), rng.name_suffix(), rng.between(0, 10**6)) == (
         "da175584-c496-4f87-ade6-b7bb07b147a7",
         "hspkp",
         109252,

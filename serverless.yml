@@ -1,34 +1,34 @@
-# kube-census on AWS Lambda. docs/lambda.md walks through it.
+# This file deploys kube-census on AWS Lambda. docs/lambda.md is the guide, and describes every param.
 service: kube-census
 configValidationMode: error
 
-# Edit these, or pass `--param name=value` on every deployment. Empty means not used.
+# Edit these, or pass `--param name=value` on every deployment. An empty param is not used.
 params:
   default:
     eksCluster: ''
-    eksRegion: '' # If it is not the function's.
+    eksRegion: '' # Set this if the cluster is not in the function's region.
     eksRole: '' # The ARN of a role to assume for EKS.
-    kubeconfigSecret: '' # In place of eksCluster. This and the other secrets are full ARNs.
-    perCluster: false # For `clusters` in deploy/lambda/census.yaml: an invocation for each (docs/fleets.md).
+    kubeconfigSecret: '' # Use this instead of eksCluster. Give this secret, and the others, as a full ARN.
+    perCluster: false # Set this to give each cluster of a fleet its own invocation (docs/fleets.md).
 
-    mailFrom: '' # A bare address.
-    mailTo: '' # Split by commas.
-    smtpPasswordSecret: '' # The relay's other settings go in deploy/lambda/census.yaml.
-    links: function # Or base_url, presigned or attachments: these deploy no public endpoint.
-    linkUrl: '' # For base_url.
+    mailFrom: '' # The sender, as a bare address.
+    mailTo: '' # The recipients, separated by commas.
+    smtpPasswordSecret: '' # The SMTP server's other settings go in deploy/lambda/census.yaml.
+    links: function # The other modes (base_url, presigned and attachments) deploy no public endpoint.
+    linkUrl: '' # The address of your site, for the mode base_url.
     alarmEmail: ''
 
-    databaseSecret: '' # Holds a PostgreSQL URL. Without it, the history is a SQLite file in the bucket.
-    subnets: '' # Split by commas, as are the groups.
+    databaseSecret: '' # A secret with a PostgreSQL URL. Without it, the history is a SQLite file in the bucket.
+    subnets: '' # Separate subnets, and security groups, with commas.
     securityGroups: ''
-    kmsKey: '' # A key's ARN, for the bucket and the link secret.
+    kmsKey: '' # The ARN of a key for the bucket and the link secret.
     permissionsBoundary: ''
 
     reportDays: 1100
     logDays: 30
-    memory: 1769 # One whole core.
-    disk: 2048 # A history in the bucket needs twice its size here.
-    reservedConcurrency: '' # For each function. A new account has none to reserve.
+    memory: 1769 # In MB. At this size, Lambda gives the function one full core.
+    disk: 2048 # In MB. A history in the bucket needs twice its size here.
+    reservedConcurrency: '' # This applies to each function. A new account has none to reserve.
     architecture: x86_64
 
 provider:
@@ -43,7 +43,7 @@ provider:
     blockPublicAccess: true
 
 package:
-  artifact: dist/kube-census-${param:architecture}.zip # From `make package`.
+  artifact: dist/kube-census-${param:architecture}.zip # `make package` builds this.
 
 functions:
   run:
@@ -52,10 +52,10 @@ functions:
     role: RunRole
     memorySize: ${param:memory}
     ephemeralStorageSize: ${param:disk}
-    timeout: 280 # Over before the next one starts.
-    maximumEventAge: 300 # By then the next event does the same work.
+    timeout: 280 # A run must end before the next one starts.
+    maximumEventAge: 300 # After this time, the next event does the same work.
     maximumRetryAttempts: 1
-    events: ${file(deploy/fleet.js):events} # Every 5 minutes.
+    events: ${file(deploy/fleet.js):events} # The function runs every 5 minutes.
     environment:
       CENSUS_CONFIG: census.yaml
       CENSUS_INTERVAL: 5m
@@ -86,8 +86,8 @@ functions:
 
 resources:
   Metadata:
-    # The params are filled in before CloudFormation reads this, so each condition is a constant.
-    # The last is for a DependsOn that the framework adds.
+    # W1028 and W8003 warn that conditions are constant, which they are: the params are filled in before
+    # CloudFormation reads this. W3005 warns of a DependsOn that the framework adds.
     cfn-lint: {config: {ignore_checks: [W1028, W8003, W3005]}}
 
   Conditions:
@@ -125,12 +125,12 @@ resources:
         VersioningConfiguration: {Status: Enabled}
         LifecycleConfiguration:
           Rules:
-            - Id: old-versions # Every run leaves a whole copy of the database behind.
+            - Id: old-versions # Every run leaves a full copy of the database behind.
               Status: Enabled
               NoncurrentVersionExpiration: {NoncurrentDays: 1}
               ExpiredObjectDeleteMarker: true
               AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}
-            - Id: old-reports # Never history/.
+            - Id: old-reports # The prefix keeps this rule away from history/.
               Status: Enabled
               Prefix: reports/
               ExpirationInDays: ${param:reportDays}
@@ -171,7 +171,7 @@ resources:
                   Resource:
                     - !Sub ${Bucket.Arn}/reports/*
                     - !If [HasPostgres, !Ref AWS::NoValue, !Sub '${Bucket.Arn}/history/*']
-                - Effect: Allow # Without it, S3 calls a missing database forbidden.
+                - Effect: Allow # Without this, S3 reports a missing database as forbidden.
                   Action: s3:ListBucket
                   Resource: !GetAtt Bucket.Arn
                 - !If
@@ -188,7 +188,7 @@ resources:
                   - !Ref AWS::NoValue
                 - !If
                   - UsesSes
-                  - Effect: Allow # SES checks a raw message against the second, even in its v2 API.
+                  - Effect: Allow # SES requires SendRawEmail for a raw message, even in its v2 API.
                     Action: ['ses:SendEmail', 'ses:SendRawEmail']
                     Resource: # In the sandbox, the recipients' identities are checked too.
                       - !Sub arn:${AWS::Partition}:ses:*:${AWS::AccountId}:identity/*
@@ -214,7 +214,7 @@ resources:
                   - !Ref AWS::NoValue
                 - !If
                   - HasVpc
-                  - Effect: Allow # For Lambda itself, to attach the function.
+                  - Effect: Allow # Lambda itself needs these to attach the function to the VPC.
                     Action:
                       - ec2:AssignPrivateIpAddresses
                       - ec2:CreateNetworkInterface
@@ -263,11 +263,12 @@ resources:
       Type: AWS::SecretsManager::Secret
       Condition: HasLinkFunction
       Properties:
-        Description: Signs kube-census's mailed links. A new value ends every link sent so far.
+        Description: Signs the links in kube-census's emails. A new value revokes every link sent so far.
         KmsKeyId: !If [HasKey, '${param:kmsKey}', !Ref AWS::NoValue]
         GenerateSecretString: {PasswordLength: 64, ExcludePunctuation: true}
 
-    # Not by `url: true`, which could not be left out, and for which some versions grant only one permission.
+    # The framework's `url: true` is not used. It cannot be made conditional, and some versions of the
+    # framework grant only one of the two permissions that it needs.
     LinkUrl:
       Type: AWS::Lambda::Url
       Condition: HasLinkFunction
@@ -298,7 +299,7 @@ resources:
     FailureAlarm:
       Type: AWS::CloudWatch::Alarm
       Properties:
-        AlarmDescription: Runs of kube-census are failing. The function's log gives the cause and the mend.
+        AlarmDescription: Runs of kube-census are failing. The function's log gives the cause and the fix.
         Namespace: AWS/Lambda
         MetricName: Errors
         Dimensions: [{Name: FunctionName, Value: !Ref RunLambdaFunction}]
@@ -325,7 +326,8 @@ resources:
         TreatMissingData: breaching
         AlarmActions: [!Ref AlarmTopic]
         OKActions: [!Ref AlarmTopic]
-    PartialAlarm: # A job that may no longer list pods still stores snapshots, but counts no hours.
+    # A job that has lost the permission to list pods still stores snapshots, but it counts no hours.
+    PartialAlarm:
       Type: AWS::CloudWatch::Alarm
       Properties:
         AlarmDescription: Snapshots have been partial for 30 minutes. The log and the report say what is missing.

@@ -1,15 +1,15 @@
-# docs/cronjob.md describes these.
+# docs/cronjob.md describes these values.
 
 image:
-  repository: kube-census # Build it from the Dockerfile, and push it to a registry of yours.
-  tag: "" # Default: the chart's appVersion.
+  repository: kube-census # Build the image from the Dockerfile, and push it to your own registry.
+  tag: "" # The default is the chart's appVersion.
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# What each job does: run, or in a fleet either snapshot or report (docs/fleets.md).
+# The command that each job runs: run, or in a fleet either snapshot or report (docs/fleets.md).
 step: run
 
-# The schedule, and the gap after which history counts as unobserved. It must divide an hour.
+# The time between runs, which must divide an hour. A gap of more than three intervals counts as unobserved.
 intervalMinutes: 5
 suspend: false
 activeDeadlineSeconds: 600
@@ -18,14 +18,14 @@ backoffLimit: 1
 
 # kube-census's own settings, as in its config file (docs/settings.md). Passwords go in existingSecret.
 settings: {}
-# A Secret whose keys are variables, such as CENSUS_DATABASE or CENSUS_SMTP_PASSWORD.
+# The name of a Secret whose keys are environment variables, such as CENSUS_DATABASE or CENSUS_SMTP_PASSWORD.
 existingSecret: ""
-# Further variables, such as AWS_REGION.
+# Further environment variables, such as AWS_REGION.
 env: {}
-# Files that settings name, by name and content. They are mounted in /etc/kube-census.
+# Files that the settings refer to, by name and content. They are mounted in /etc/kube-census.
 files: {}
 
-# A volume at /data, where the history and the reports go unless the settings say otherwise.
+# A volume at /data. It holds the history and the reports, unless the settings put them elsewhere.
 persistence:
   enabled: true
   size: 10Gi
@@ -34,8 +34,8 @@ persistence:
 
 serviceAccount:
   create: true
-  name: "" # Default: the release's full name.
-  annotations: {} # For IRSA: eks.amazonaws.com/role-arn
+  name: "" # The default is the release's full name.
+  annotations: {} # For IRSA, set eks.amazonaws.com/role-arn here.
 
 rbac:
   create: true

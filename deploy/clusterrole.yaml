@@ -1,4 +1,4 @@
-# All that kube-census may do in a cluster: list these kinds. It cannot read a Secret or change anything.
+# This role lets kube-census list these kinds, and nothing else. It cannot read a Secret or change anything.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -25,4 +25,4 @@ roleRef:
 subjects:
   - apiGroup: rbac.authorization.k8s.io
     kind: Group
-    name: kube-census # Named by the EKS access entry.
+    name: kube-census # The EKS access entry puts the function's role in this group.

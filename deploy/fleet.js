@@ -1,39 +1,42 @@
-// What serverless.yml needs for a fleet, worked out from `clusters` in deploy/lambda/census.yaml.
+// Build the schedule and the IAM policy of serverless.yml from `clusters` in deploy/lambda/census.yaml.
 'use strict';
 
 const RATE = 'rate(5 minutes)';
 
-async function members(resolveVariable) {
+async function readClusters(resolveVariable) {
   const settings = await resolveVariable('file(deploy/lambda/census.yaml), null');
   const listed = settings?.clusters ?? [];
   if (!Array.isArray(listed)) throw new Error('Write `clusters` in deploy/lambda/census.yaml as a list.');
   return listed.map((entry) => (typeof entry === 'object' ? entry : { name: entry }));
 }
 
-// A plain `input` would drop the event's time, which tells a repeat.
-function event(rate, fields) {
+// A plain `input` would drop the event's time, by which the job recognises a repeated event.
+function scheduleEvent(rate, fields) {
   const inputTemplate = `${JSON.stringify(fields).slice(0, -1)},"time":"<time>"}`;
   return { schedule: { rate: [rate], inputTransformer: { inputPathsMap: { time: '$.time' }, inputTemplate } } };
 }
 
+// Return one schedule for the job or, with perCluster, one for each cluster and one for the report.
 exports.events = async ({ resolveVariable }) => {
   if (String(await resolveVariable('param:perCluster')) !== 'true') return [{ schedule: RATE }];
-  const names = (await members(resolveVariable)).map(({ name }) => name);
+  const names = (await readClusters(resolveVariable)).map(({ name }) => name);
   if (!names.length || !(await resolveVariable('param:databaseSecret'))) {
     throw new Error('perCluster needs `clusters` in deploy/lambda/census.yaml, and databaseSecret for PostgreSQL.');
   }
   // YAML reads 1.10 as a number, and EventBridge reads <name> as a variable.
-  const odd = names.find((name) => typeof name !== 'string' || /[<>"\\]/.test(name));
-  if (odd !== undefined) throw new Error(`Put the cluster name ${odd} in quotes, and keep < > " \\ out of it.`);
+  const invalid = names.find((name) => typeof name !== 'string' || /[<>"\\]/.test(name));
+  if (invalid !== undefined) {
+    throw new Error(`The cluster name ${invalid} is invalid. Put it in quotes, and do not use < > " \\ in it.`);
+  }
   return [
-    ...names.map((cluster) => event('cron(0/5 * * * ? *)', { step: 'snapshot', cluster })),
-    event('cron(2/5 * * * ? *)', { step: 'report' }),
+    ...names.map((cluster) => scheduleEvent('cron(0/5 * * * ? *)', { step: 'snapshot', cluster })),
+    scheduleEvent('cron(2/5 * * * ? *)', { step: 'report' }),
   ];
 };
 
-// The function may reach the listed clusters, and no others.
+// Return a policy that lets the function reach the listed clusters, and no others.
 exports.policy = async ({ resolveVariable }) => {
-  const listed = await members(resolveVariable);
+  const listed = await readClusters(resolveVariable);
   const eksArn = ({ eks_cluster: name, eks_region: region }) => ({
     'Fn::Join': [
       ':',
@@ -42,7 +45,7 @@ exports.policy = async ({ resolveVariable }) => {
   });
   const distinct = (key) => [...new Set(listed.map((entry) => entry[key]).filter(Boolean))];
   if (distinct('kubeconfig_secret').some((secret) => !secret.startsWith('arn:'))) {
-    throw new Error('Give each kubeconfig_secret in `clusters` as a full ARN, so that the function can be allowed it.');
+    throw new Error('Give each kubeconfig_secret in `clusters` as a full ARN, so that the IAM policy can name it.');
   }
   const statements = Object.entries({
     'eks:DescribeCluster': listed.filter((entry) => entry.eks_cluster && !entry.eks_role).map(eksArn),

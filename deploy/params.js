@@ -1,9 +1,9 @@
-// Refuse params that would deploy a function whose every run fails.
+// Reject params that would deploy a function whose every run fails.
 'use strict';
 
 const LINKS = ['function', 'base_url', 'presigned', 'attachments'];
 
-// Gives `links` back, so that serverless.yml cannot be read without this check.
+// Return the param `links`. serverless.yml needs that value, so it cannot be loaded without this check.
 exports.links = async ({ resolveVariable }) => {
   const names = ['links', 'linkUrl', 'subnets', 'securityGroups', 'mailFrom', 'mailTo'];
   const [links, linkUrl, subnets, groups, from, to] = await Promise.all(

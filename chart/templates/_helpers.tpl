@@ -1,4 +1,4 @@
-{{/* A CronJob's name stops at 52 characters. */}}
+{{/* A CronJob's name can have at most 52 characters. */}}
 {{- define "census.name" -}}
 {{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains "census" .Release.Name) -}}
 {{- $name | trunc 52 | trimAll "-." -}}
@@ -26,19 +26,19 @@ labels:
 {{- merge (include "census.labels" . | fromYaml) .Values.podLabels | toYaml -}}
 {{- end -}}
 
-{{/* The steps of a fleet keep their history in PostgreSQL, so only a reporter's files could need a volume. */}}
+{{/* A fleet's writer (step: snapshot) stores in PostgreSQL and publishes nothing, so it needs no volume. */}}
 {{- define "census.hasVolume" -}}
 {{- if and .Values.persistence.enabled (ne .Values.step "snapshot") }}true{{ end -}}
 {{- end -}}
 
-{{/* A reporter starts a little after the snapshots. */}}
+{{/* The minute field of the schedule. A fleet's reporter starts up to two minutes after the writers. */}}
 {{- define "census.minutes" -}}
 {{- $every := int .Values.intervalMinutes -}}
 {{- $first := eq .Values.step "report" | ternary (min 2 (sub $every 1)) 0 -}}
 {{- if eq $every 60 }}{{ $first }}{{ else if $first }}{{ $first }}-59/{{ $every }}{{ else }}*/{{ $every }}{{ end -}}
 {{- end -}}
 
-{{/* The pod of the CronJob and of `helm test`. Takes the chart's context and the command. */}}
+{{/* The pod spec of the CronJob and of `helm test`. It takes the chart's context as .root, and .command. */}}
 {{- define "census.pod" -}}
 {{- $command := .command -}}
 {{- with .root -}}
@@ -80,7 +80,7 @@ containers:
       {{- if ne .Values.step "run" }}
       {{- $lasting = eq .Values.step "report" | ternary (append $lasting "database" | uniq) (list "database") }}
       {{- end }}
-      {{- /* By key, so that the pod does not start if the Secret lacks one, and would write where nothing lasts. */}}
+      {{- /* Each key is named, so that the pod does not start without it. Otherwise it would write to a disk that is lost. */}}
       {{- range $setting := $lasting }}
       {{- $variable := printf "CENSUS_%s" (upper $setting) }}
       {{- $given := get $.root.Values.env $variable | default (get $.root.Values.settings $setting) | toString }}
@@ -88,7 +88,7 @@ containers:
       - name: {{ $variable }}
         valueFrom: {secretKeyRef: {name: {{ quote $.root.Values.existingSecret }}, key: {{ $variable }}}}
       {{- else if and (ne $.root.Values.step "run") (eq $setting "database") (not (hasPrefix "postgres" $given)) }}
-      {{- fail "The steps of a fleet share one PostgreSQL. Put its URL in existingSecret, as CENSUS_DATABASE." }}
+      {{- fail "A fleet's writers and reporter must share one PostgreSQL database. Put its URL in existingSecret, as CENSUS_DATABASE." }}
       {{- else if not (regexMatch "^(s3|postgres[a-z+]*)://" $given) }}
       {{- fail (printf "Without persistence, a local %s is lost with the pod. Point settings.%s elsewhere, or put %s in existingSecret." $setting $setting $variable) }}
       {{- end }}

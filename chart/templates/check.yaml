@@ -1,4 +1,4 @@
-# `helm test --logs` runs `kube-census check` as the job would run.
+# `helm test --logs` runs `kube-census check` with the same settings and permissions as the job.
 apiVersion: v1
 kind: Pod
 metadata:

@@ -4,7 +4,7 @@ metadata:
   {{- include "census.metadata" . | nindent 2 }}
 spec:
   schedule: "{{ include "census.minutes" . }} * * * *"
-  timeZone: Etc/UTC # No hour is skipped or repeated. Reports are cut by the setting time_zone.
+  timeZone: Etc/UTC # UTC never skips or repeats an hour. The reports follow the setting time_zone.
   suspend: {{ .Values.suspend }}
   concurrencyPolicy: Forbid
   startingDeadlineSeconds: {{ .Values.startingDeadlineSeconds }}
@@ -12,11 +12,11 @@ spec:
   failedJobsHistoryLimit: 3
   jobTemplate:
     spec:
-      activeDeadlineSeconds: {{ .Values.activeDeadlineSeconds }} # Or one hung run would block all later ones.
+      activeDeadlineSeconds: {{ .Values.activeDeadlineSeconds }} # Otherwise one hung run would block all later ones.
       backoffLimit: {{ .Values.backoffLimit }}
       podFailurePolicy:
         rules:
-          # 2 is a wrong setting and 3 is published but partial: a retry would mend neither.
+          # Exit status 2 means an invalid setting, and 3 a partial snapshot that was published. A retry fixes neither.
           - action: FailJob
             onExitCodes: {containerName: census, operator: In, values: [2, 3]}
       template:

@@ -4,7 +4,7 @@ kind: PersistentVolumeClaim
 metadata:
   {{- include "census.metadata" . | nindent 2 }}
   annotations:
-    helm.sh/resource-policy: keep # The history outlives the release.
+    helm.sh/resource-policy: keep # `helm uninstall` must not delete the history.
 spec:
   accessModes: [ReadWriteOnce]
   {{- with .Values.persistence.storageClass }}

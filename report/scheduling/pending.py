@@ -101,9 +101,8 @@ def explain_nearest_miss(
     eligible = filters.eligible & among
     tainted = state.nodes.selected_by(shape, among - eligible)  # Cordoned nodes are among these.
     if not eligible:
-        return "never_fits", _explain_taint(filters, tainted) if tainted else _explain_selector(
-            filters, among
-        )
+        text = _explain_taint(filters, tainted) if tainted else _explain_selector(filters, among)
+        return "never_fits", text
     for key in [rule.topology_key for rule in shape.spreads] + [term.topology_key for term in shape.affinity]:
         eligible = eligible.intersection(state.nodes.label_values(key))
         if not eligible:

@@ -25,9 +25,8 @@ class InterPodAffinity:
             self._labelled = nodes.names.intersection(*map(nodes.label_values, keys))
             # The first of a group of pods with affinity to each other may go to any node that has the labels.
             self.is_first_in_group = not any(domains) and self._matches_affinity(shape)
-            self._allowed = (
-                self._labelled if self.is_first_in_group else self._labelled.intersection(*domains)
-            )
+            required_domains = [] if self.is_first_in_group else domains
+            self._allowed = self._labelled.intersection(*required_domains)
 
         self.excluded_by_own_terms = {
             term: nodes.sharing_domain(term.topology_key, self._find_hosts([term]))
@@ -37,9 +36,8 @@ class InterPodAffinity:
         for term, hosts in self._existing_terms():
             if state.term_selects(term, shape):
                 excluded = self.excluded_by_existing_terms.get(term, NodeNames())
-                self.excluded_by_existing_terms[term] = excluded | nodes.sharing_domain(
-                    term.topology_key, hosts
-                )
+                excluded |= nodes.sharing_domain(term.topology_key, hosts)
+                self.excluded_by_existing_terms[term] = excluded
 
     def rejections(self, nodes: NodeNames, nominated: Sequence[PodShape]) -> Iterator[tuple[str, NodeNames]]:
         """Yield each reason with the nodes that it rejects, as if the `nominated` pods ran on them."""

@@ -92,19 +92,15 @@ def _matches_scope(scope: ScopeRequirement, shape: PodShape) -> bool:
         listed = bool(name) and name in scope.values
         by_operator = {"In": listed, "NotIn": not listed, "Exists": bool(name), "DoesNotExist": not name}
         return by_operator.get(scope.operator, False)
-    amounts = (
-        size.cpu_request_millis,
-        size.cpu_limit_millis,
-        size.memory_request_bytes,
-        size.memory_limit_bytes,
-    )
+    cpu = size.cpu_request_millis or size.cpu_limit_millis
+    memory = size.memory_request_bytes or size.memory_limit_bytes
     affinity = spec.affinity or Affinity()
     pod_rules = filter(None, (affinity.pod_affinity, affinity.pod_anti_affinity))
     terms = [term for rules in pod_rules for term in rules.required]
     return {
         "Terminating": spec.active_deadline_seconds is not None,
         "NotTerminating": spec.active_deadline_seconds is None,
-        "BestEffort": not any(amounts),
-        "NotBestEffort": any(amounts),
+        "BestEffort": not (cpu or memory),
+        "NotBestEffort": bool(cpu or memory),
         "CrossNamespacePodAffinity": any(term.namespaces or term.namespace_selector for term in terms),
     }.get(scope.scope_name, False)

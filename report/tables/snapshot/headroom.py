@@ -190,9 +190,9 @@ def _split_by_pool(state: SchedulerState, fit: NodeFit) -> list[_PoolFit]:
             copies = sum(fit.per_node.get(node, 0) for node in nodes)
             may_take_some = fit.undercount_caveat and not nodes.isdisjoint(state.nodes_with_unreadable_pods)
             counts = {reason: len(nodes & rejected) for reason, rejected in sorted(fit.next_rejected.items())}
-            reason = (
-                max(counts, key=lambda reason: counts[reason]) if any(counts.values()) else fit.stopped_by
-            )
+            reason = fit.stopped_by
+            if any(counts.values()):
+                reason = max(counts, key=lambda reason: counts[reason])
             pools.append(_PoolFit(pool, None if may_take_some and not copies else copies, reason))
     return pools or [_PoolFit(None, None if fit.undercount_caveat else fit.copies, fit.stopped_by)]
 

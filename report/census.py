@@ -1,4 +1,4 @@
-"""From a reading to everything that is known of a cluster at one moment. Pure."""
+"""Turn an inventory into a census, in which sizes, workloads and teams are worked out. This does no I/O."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,8 +25,8 @@ from report.cluster.inventory import (
 )
 from report.formatting import count_text, join_names
 from report.notices import Notice
-from report.workloads.attribution import attribute_pods, kinds_needed
-from report.workloads.model import Attribution, WorkloadOptions
+from report.workloads.attribution import MANAGERS, attribute_pods, enabled_managers
+from report.workloads.model import Attribution, Manager, WorkloadOptions
 from report.workloads.teams import TeamOptions, Teams, assign_teams
 
 MAX_NAMED_UNREADABLE = 50
@@ -34,17 +34,26 @@ MAX_NAMED_UNREADABLE = 50
 
 @dataclass(frozen=True, kw_only=True)
 class CensusOptions:
+    """The settings that decide what a census lists and how it counts."""
+
     pool_labels: Sequence[str] = POOL_LABELS
     workloads: WorkloadOptions = field(default_factory=WorkloadOptions)
     teams: TeamOptions = field(default_factory=TeamOptions)
     metrics: bool = True
+    available_managers: Sequence[Manager] = MANAGERS
+
+    @property
+    def managers(self) -> list[Manager]:
+        return enabled_managers(self.available_managers, self.workloads)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Census:
+    """Everything that is known about one cluster at the time of a snapshot."""
+
     cluster: str
     inventory: Inventory
-    pods: Sequence[SizedPod]  # Finished ones too; sorted by namespace and name.
+    pods: Sequence[SizedPod]  # Sorted by namespace and name. Finished pods are included.
     nodes: Sequence[NodeAllocation]
     namespaces: Mapping[str, NamespaceAllocation]
     quotas: Sequence[QuotaLine]
@@ -63,19 +72,21 @@ class Census:
         return all(notice.level != "missing" for notice in self.notices)
 
     def measured_namespaces(self) -> dict[str, Measured]:
-        """While metrics are served, one that holds no pod is known to use nothing."""
+        """Return real usage by namespace. If any pod has metrics, a namespace without pods is known to use 0."""
         measured = self.real_usage.by(lambda pod: pod.namespace)
-        doubtful = {found.namespace for found in self.unreadable if found.kind == PODS}
-        empty = (
-            name for name, usage in self.namespaces.items() if not usage.held_count and name not in doubtful
-        )
-        return dict.fromkeys(empty if measured else (), NOTHING) | measured
+        if not measured:
+            return {}
+        with_unreadable_pods = {item.namespace for item in self.unreadable if item.kind == PODS}
+        empty = (name for name, allocation in self.namespaces.items() if not allocation.held_count)
+        return {name: NOTHING for name in empty if name not in with_unreadable_pods} | measured
 
     def unlaunched(self, namespace: str) -> Size | None:
+        """Return what the namespace's CRs declare but have no pod for yet, or None if that is unknown."""
         known = self.attribution.intent_known and self.inventory.was_read(PODS)
         return self.attribution.unlaunched.get(namespace, Size()) if known else None
 
     def team_of(self, pod: SizedPod) -> str:
+        """Return the pod's team after the team rules."""
         team = self.teams.labelled_pod(pod)
         if not self.teams.in_force:
             return team
@@ -83,29 +94,31 @@ class Census:
 
 
 def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:
-    """Metrics come last, so that a slow metrics server costs no other kind its time."""
-    return (*CORE_KINDS, *kinds_needed(options.workloads), *(METRICS_KINDS if options.metrics else ()))
+    """Return the kinds to list. Metrics come last, so that a slow metrics server delays no other kind."""
+    manager_kinds = dict.fromkeys(kind for manager in options.managers for kind in manager.kinds)
+    return (*CORE_KINDS, *manager_kinds, *(METRICS_KINDS if options.metrics else ()))
 
 
 def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -> Census:
+    """Size the pods, add them up by node and namespace, and attribute them to workloads and teams."""
     pods, bad_pods = size_pods(inventory.items(PODS))
     pods.sort(key=attrgetter("namespace", "name", "pod.metadata.uid"))
     nodes, bad_nodes = account_nodes(inventory.items(NODES), pods, pool_labels=options.pool_labels)
     quotas, bad_quotas = account_quotas(inventory.items(QUOTAS))
-    attribution = attribute_pods(inventory, pods, nodes=nodes, quotas=quotas, options=options.workloads)
+    attribution = attribute_pods(inventory, pods, nodes, options.managers, options.workloads)
     real_usage, bad_metrics = account_real_usage(inventory, pods)
     unreadable = [*inventory.unreadable, *bad_nodes, *bad_pods, *bad_quotas, *bad_metrics]
     namespace_names = {
         *(namespace.metadata.name for namespace in inventory.items(NAMESPACES)),
         *(line.namespace for line in quotas),
-        *(found.namespace for found in unreadable if found.namespace),
+        *(item.namespace for item in unreadable if item.namespace),
         *(run.key.namespace for run in attribution.runs),
         *attribution.unlaunched,
     }
     counted = (pod for pod in pods if pod.state != "pending" or attribution.by_pod[pod].is_demand)
     return Census(
         cluster=cluster,
-        inventory=inventory.without_items_of(METRICS_KINDS),  # `real_usage` has them in a tenth of the room.
+        inventory=inventory.without_items_of(METRICS_KINDS),  # `real_usage` needs a tenth of the memory.
         pods=pods,
         nodes=nodes,
         namespaces=account_namespaces(namespace_names, counted),
@@ -124,32 +137,26 @@ def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -
 
 
 def _unreadable_notices(unreadable: Sequence[Unreadable]) -> Iterator[Notice]:
-    yield from (found.notice for found in unreadable[:MAX_NAMED_UNREADABLE])
+    yield from (item.notice for item in unreadable[:MAX_NAMED_UNREADABLE])
     if (more := len(unreadable) - MAX_NAMED_UNREADABLE) > 0:
-        yield Notice("missing", "unreadable_object", f"Unreadable too: {count_text(more, 'more object')}.")
+        yield Notice("missing", "unreadable_object", f"{count_text(more, 'more object')} could not be read.")
 
 
 def _node_notices(nodes: Sequence[NodeAllocation], pods: Sequence[SizedPod]) -> Iterator[Notice]:
     listed = {node.name for node in nodes}
     unlisted = Counter(pod.node for pod in pods if pod.state == "held" and pod.node not in listed)
     if unlisted:
-        yield Notice(
-            "warning",
-            "unlisted_node",
-            f"{count_text(unlisted.total(), 'pod')} on nodes that are not listed ({join_names(unlisted)}): "
-            "counted for the namespace, but in no node's figures. This is usual while nodes come and go.",
+        message = (
+            f"{count_text(unlisted.total(), 'pod')} on nodes that are not listed ({join_names(unlisted)}) "
+            "can be counted by namespace, but not by node. This is normal while nodes come and go."
         )
-    if silent := [node.name for node in nodes if not node.virtual and not node.capacity_of("cpu")]:
-        yield Notice(
-            "warning",
-            "unknown_capacity",
-            f"No allocatable CPU is reported by {count_text(len(silent), 'node')} ({join_names(silent)}), "
-            "so total capacity leaves that out. Check the kubelet if this lasts.",
+        yield Notice("warning", "unlisted_node", message)
+    if without_cpu := [node.name for node in nodes if not node.virtual and not node.capacity_of("cpu")]:
+        message = (
+            f"Total capacity leaves out {count_text(len(without_cpu), 'node')} without allocatable CPU "
+            f"({join_names(without_cpu)}). Check the kubelet if this lasts."
         )
+        yield Notice("warning", "unknown_capacity", message)
     if virtual := [node.name for node in nodes if node.virtual]:
-        yield Notice(
-            "note",
-            "virtual_nodes",
-            f"Left out of capacity and free room: {count_text(len(virtual), 'virtual node')} "
-            f"({join_names(virtual)}).",
-        )
+        message = f"Capacity and free room leave out {count_text(len(virtual), 'virtual node')}"
+        yield Notice("note", "virtual_nodes", f"{message} ({join_names(virtual)}).")

@@ -1,1 +1,1 @@
-"""Pure arithmetic: quantities, sizes, nodes, namespaces, quotas and lifetimes."""
+"""The arithmetic of quantities, sizes, allocations, lifetimes and money. Nothing here does I/O."""

@@ -1,7 +1,4 @@
-"""What a node's well-known labels say of it. None means that no label tells.
-
-What each node offers and what its pods hold.
-"""
+"""Work out what each node offers, what its pods hold, and what its well-known labels say about it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -54,59 +51,19 @@ _CAPACITY_TYPE_LABELS = (
 _SPOT_FLAGS = ("cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible")
 
 
-def pool(node: Node, pool_labels: Sequence[str]) -> str | None:
-    return _first(node.metadata.labels, pool_labels)
-
-
-def zone(node: Node) -> str | None:
-    return _first(node.metadata.labels, _ZONE_LABELS)
-
-
-def instance_type(node: Node) -> str | None:
-    return _first(node.metadata.labels, _INSTANCE_TYPE_LABELS)
-
-
-def capacity_type(node: Node) -> str | None:
-    """`on-demand`, `spot` or `reserved`. Providers differ in letter case, in keys and values alike."""
-    labels = {key.lower(): value.lower().replace("_", "-") for key, value in node.metadata.labels.items()}
-    if any(labels.get(flag) == "true" for flag in _SPOT_FLAGS):
-        return "spot"
-    return _first(_CAPACITY_TYPES, [labels.get(key, "") for key in _CAPACITY_TYPE_LABELS])
-
-
-def capacity_type_named(name: str) -> str | None:
-    return _CAPACITY_TYPES.get(name.lower().replace("_", "-").replace(" ", "-"))
-
-
-def virtual_kind(node: Node) -> VirtualKind | None:
-    """Set for a node whose declared capacity is no machine's."""
-    marks = {taint.key: taint.value for taint in node.spec.taints} | node.metadata.labels
-    if marks.get("virtual-kubelet.io/provider") == "admiralty":
-        return "admiralty"
-    if marks.get("eks.amazonaws.com/compute-type") == "fargate":
-        return "fargate"
-    if marks.get("type") == "virtual-kubelet" or "virtual-kubelet.io/provider" in marks:
-        return "virtual-kubelet"
-    return None
-
-
-def _first(values: Mapping[str, str], keys: Sequence[str]) -> str | None:
-    return next((values[key] for key in keys if values.get(key)), None)
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NodeAllocation:
-    """`allocatable` is as declared, in the scheduler's units, even where `virtual` makes it no capacity."""
+    """A node with its held pods. The fields that come from labels are None if no label gives them."""
 
     node: Node
-    allocatable: Mapping[str, int]
-    pods: Sequence[SizedPod]  # Held ones.
+    allocatable: Mapping[str, int]  # As declared, in the scheduler's units, even on a virtual node.
+    pods: Sequence[SizedPod]  # Only the held pods.
     held: Size
     pool: str | None
     zone: str | None
     instance_type: str | None
     capacity_type: str | None
-    virtual: VirtualKind | None
+    virtual: VirtualKind | None  # Set if the declared capacity is not that of a real machine.
 
     @property
     def name(self) -> str:
@@ -114,30 +71,32 @@ class NodeAllocation:
 
     @property
     def ready(self) -> bool | None:
-        """False also when the kubelet has gone silent; None only when there is no such condition."""
-        found = (condition for condition in self.node.status.conditions if condition.type == "Ready")
-        return next((condition.status == "True" for condition in found), None)
+        """This is also False if the kubelet has stopped reporting, and None only without a Ready condition."""
+        conditions = self.node.status.conditions
+        return next(
+            (condition.status == "True" for condition in conditions if condition.type == "Ready"), None
+        )
 
     @property
     def true_conditions(self) -> list[str]:
-        """Those besides Ready that hold now, such as MemoryPressure."""
-        holding = {found.type for found in self.node.status.conditions if found.status == "True"}
-        return sorted(holding - {"Ready"})
+        """The conditions other than Ready that are true, such as MemoryPressure."""
+        active = {condition.type for condition in self.node.status.conditions if condition.status == "True"}
+        return sorted(active - {"Ready"})
 
     def free(self, resource: str) -> int | None:
-        """What the scheduler can still hand out: nothing on a cordoned or overfull node."""
+        """Return what the scheduler can still allocate, which is 0 on a cordoned or overcommitted node."""
         capacity = self.capacity_of(resource)
         if capacity is None:
             return None
         return 0 if self.node.spec.unschedulable else max(capacity - self.held.requests.get(resource, 0), 0)
 
     def capacity_of(self, resource: str) -> int | None:
-        """What counts as capacity: unknown on a virtual node, and where the node does not say."""
+        """Return the allocatable amount, or None if the node is virtual or does not report it."""
         return None if self.virtual else self.allocatable.get(resource)
 
     @property
     def gpu_capacity(self) -> int | None:
-        """A node that reports its resources and names no GPU has none."""
+        """The number of GPUs. A node that reports its resources but lists no GPU has 0."""
         if self.virtual or not self.allocatable:
             return None
         return sum(amount for resource, amount in self.allocatable.items() if is_gpu(resource))
@@ -146,37 +105,66 @@ class NodeAllocation:
 def account_nodes(
     nodes: Iterable[Node], pods: Iterable[SizedPod], *, pool_labels: Sequence[str] = POOL_LABELS
 ) -> tuple[list[NodeAllocation], list[Unreadable]]:
-    """Sorted by name. Pods count on a node whatever its taints, cordon or conditions."""
-    held_on = defaultdict(list)
+    """Return the readable nodes by name, and the unreadable ones. Taints and conditions play no part."""
+    pods_by_node = defaultdict(list)
     for pod in pods:
         if pod.state == "held":
-            held_on[pod.node].append(pod)
+            pods_by_node[pod.node].append(pod)
 
-    usages, unreadable = [], []
+    allocations, unreadable = [], []
     for node in sorted(nodes, key=lambda node: node.metadata.name):
         try:
             allocatable = _allocatable(node)
         except QuantityError as error:
             unreadable.append(Unreadable.of(NODES, node, cause=str(error)))
             continue
-        held = held_on[node.metadata.name]
-        usages.append(
+        held, labels = pods_by_node[node.metadata.name], node.metadata.labels
+        allocations.append(
             NodeAllocation(
                 node=node,
                 allocatable=allocatable,
                 pods=held,
                 held=total(pod.size for pod in held),
-                pool=pool(node, pool_labels),
-                zone=zone(node),
-                instance_type=instance_type(node),
-                capacity_type=capacity_type(node),
-                virtual=virtual_kind(node),
+                pool=_first_value(labels, pool_labels),
+                zone=_first_value(labels, _ZONE_LABELS),
+                instance_type=_first_value(labels, _INSTANCE_TYPE_LABELS),
+                capacity_type=_capacity_type(node),
+                virtual=_virtual_kind(node),
             )
         )
-    return usages, unreadable
+    return allocations, unreadable
+
+
+def capacity_type_named(name: str) -> str | None:
+    """Return `on-demand`, `spot` or `reserved` for any provider's spelling of it, or None."""
+    return _CAPACITY_TYPES.get(name.lower().replace("_", "-").replace(" ", "-"))
 
 
 def _allocatable(node: Node) -> dict[str, int]:
-    # The API server copies capacity only when allocatable is absent as a whole.
+    # The API server defaults allocatable to capacity only if it is absent altogether.
     declared = node.status.allocatable or node.status.capacity
     return {name: to_scheduler_units(name, parse_amount(name, amount)) for name, amount in declared.items()}
+
+
+def _capacity_type(node: Node) -> str | None:
+    # Providers differ in letter case, in both keys and values.
+    labels = {key.lower(): value.lower().replace("_", "-") for key, value in node.metadata.labels.items()}
+    if any(labels.get(flag) == "true" for flag in _SPOT_FLAGS):
+        return "spot"
+    return _first_value(_CAPACITY_TYPES, [labels.get(key, "") for key in _CAPACITY_TYPE_LABELS])
+
+
+def _virtual_kind(node: Node) -> VirtualKind | None:
+    taints_and_labels = {taint.key: taint.value for taint in node.spec.taints} | node.metadata.labels
+    provider = taints_and_labels.get("virtual-kubelet.io/provider")
+    if provider == "admiralty":
+        return "admiralty"
+    if taints_and_labels.get("eks.amazonaws.com/compute-type") == "fargate":
+        return "fargate"
+    if provider is not None or taints_and_labels.get("type") == "virtual-kubelet":
+        return "virtual-kubelet"
+    return None
+
+
+def _first_value(values: Mapping[str, str], keys: Sequence[str]) -> str | None:
+    return next((values[key] for key in keys if values.get(key)), None)

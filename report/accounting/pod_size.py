@@ -1,4 +1,4 @@
-"""A pod's size as the scheduler computes it (component-helpers v0.34, resource/helpers.go)."""
+"""Compute a pod's size as the scheduler does (resource/helpers.go in component-helpers v0.34)."""
 
 from collections.abc import Callable
 
@@ -10,10 +10,10 @@ Amounts = dict[str, int]  # Nano-units by resource name.
 
 
 def pod_size(spec: PodSpec, status: PodStatus | None = None) -> Size:
-    """Add exactly, then round up once. Raises QuantityError.
+    """Add the amounts exactly and round up once. Raise QuantityError if one of them is invalid.
 
-    A limit without a request stands for the request, as the API server would have it, so a template
-    gets the size of the pods that it makes. `status` brings in a resize that is under way.
+    A limit without a request is also the request, as the API server would default it, so a template has
+    the size of the pods that are created from it. Pass `status` to include a resize that is in progress.
     """
     requests = _peak(spec, _request_rule(status or PodStatus()))
     limits = _peak(spec, lambda container, _: _parse(container.resources.limits))
@@ -32,7 +32,7 @@ def pod_size(spec: PodSpec, status: PodStatus | None = None) -> Size:
 
 
 def _peak(spec: PodSpec, amounts_of: Callable[[Container, bool], Amounts]) -> Amounts:
-    """The most that is needed at once: at one of the init steps, or with every lasting container up."""
+    """Return the most that is needed at once: during an init step, or when the app and sidecars all run."""
     running: Amounts = {}
     init_peak: Amounts = {}
     for container in spec.init_containers:
@@ -47,8 +47,8 @@ def _peak(spec: PodSpec, amounts_of: Callable[[Container, bool], Amounts]) -> Am
 
 
 def _request_rule(status: PodStatus) -> Callable[[Container, bool], Amounts]:
-    """During a resize a container holds the larger of its old and new requests."""
-    statuses = {found.name: found for found in status.container_statuses + status.init_container_statuses}
+    """Return a function for a container's requests. During a resize, it holds the larger of old and new."""
+    statuses = {item.name: item for item in status.container_statuses + status.init_container_statuses}
     resize = status.condition("PodResizePending")
     infeasible = resize is not None and resize.reason == "Infeasible"
 

@@ -1,6 +1,6 @@
-"""Kubernetes quantities, exactly (apimachinery, pkg/api/resource/quantity.go).
+"""Parse Kubernetes quantities exactly, following pkg/api/resource/quantity.go in apimachinery.
 
-Amounts are whole numbers of nano-units, the finest step that Kubernetes keeps, so sums lose nothing.
+Amounts are integers of nano-units, the finest step that Kubernetes keeps, so sums lose nothing.
 """
 
 import re
@@ -19,9 +19,9 @@ _GRAMMAR = re.compile(
 )
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _POWERS_OF_TWO = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
-# Metrics hardly repeat, so the cache misses them. They are short whole numbers in one of these units.
+# Metrics rarely repeat and so miss the cache. They get a fast path: short integers in one of these units.
 _NANOS_IN = {"n": 1, "u": 10**3, "m": 10**6, "": NANO, "Ki": NANO << 10, "Mi": NANO << 20}
-_MAX_SHORT = 12  # Digits: so many MiB are below the 2^63 at which binary amounts stop.
+_MAX_SHORT = 12  # With this many digits, even MiB stay below 2^63, where binary amounts are capped.
 
 
 class QuantityError(ValueError):
@@ -30,7 +30,7 @@ class QuantityError(ValueError):
 
 @lru_cache(maxsize=16384, typed=True)
 def parse_nanos(quantity: Quantity) -> int:
-    """Nano-units, rounded away from zero. Binary amounts stop at 2^63-1 units, as in Kubernetes."""
+    """Return nano-units, rounded away from zero. As in Kubernetes, binary amounts are capped at 2^63-1."""
     text = str(quantity).strip()
     number = text.rstrip("numKMi")
     is_short = len(number) <= _MAX_SHORT and number.isascii() and number.isdecimal()
@@ -55,7 +55,7 @@ def parse_nanos(quantity: Quantity) -> int:
 
 
 def parse_amount(resource: str, quantity: Quantity) -> int:
-    """Nano-units of a request, limit or capacity, which cannot be negative."""
+    """Return the nano-units of a request, limit or capacity, which must not be negative."""
     try:
         nanos = parse_nanos(quantity)
     except QuantityError as error:
@@ -66,7 +66,7 @@ def parse_amount(resource: str, quantity: Quantity) -> int:
 
 
 def to_scheduler_units(resource: str, nanos: int) -> int:
-    """Round up to what the scheduler counts in: millicores for `cpu`, whole units for all else."""
+    """Round up to the scheduler's units: millicores for `cpu`, and whole units for everything else."""
     units = _divide_up(nanos, NANO // 1000 if resource == "cpu" else NANO)
     if units > INT64_MAX:
         raise QuantityError(f"{resource}: the amount does not fit in 64 bits")

@@ -1,8 +1,4 @@
-"""ResourceQuotas, a line per limited resource.
-
-`used` is the quota controller's own figure. It counts pending pods and drops overdue terminating
-ones, so it can differ from what a namespace holds.
-"""
+"""Split ResourceQuotas into one line for each limited resource."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,25 +9,26 @@ from report.accounting.size import STANDARD_RESOURCES, Size
 from report.cluster.inventory import QUOTAS, Unreadable
 from report.cluster.objects import Quantity, ResourceQuota, ScopeRequirement
 
-Measure = Literal["requests", "limits", "pods", "other"]
+QuotaMeasure = Literal["requests", "limits", "pods", "other"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class QuotaLine:
-    """Amounts are in the scheduler's units for `resource`."""
+    """One limit of a ResourceQuota. Its amounts are in the scheduler's units for `resource`."""
 
     namespace: str
     quota: str
     key: str  # As written: `cpu`, `limits.memory`, `requests.nvidia.com/gpu`, `count/secrets`.
-    measure: Measure
+    measure: QuotaMeasure
     resource: str
     hard: int
+    # The quota controller's figure. Unlike held, it includes pending pods and drops overdue terminating ones.
     used: int | None
     scopes: Sequence[ScopeRequirement]
 
     @property
     def scope(self) -> str | None:
-        return " and ".join(map(_scope_in_words, self.scopes)) or None
+        return " and ".join(map(_format_scope, self.scopes)) or None
 
     @property
     def unit(self) -> Literal["cores", "bytes", "count"]:
@@ -41,7 +38,7 @@ class QuotaLine:
         return "bytes" if in_bytes or self.resource.endswith("requests.storage") else "count"
 
     def charge(self, size: Size, *, pod_count: int) -> int | None:
-        """What so many pods of this total size take, scope aside; None if the line is not about pods."""
+        """Return what pods of this total size would use, ignoring scopes, or None if pods do not use it."""
         if self.measure == "other":
             return None
         if self.measure == "pods":
@@ -50,17 +47,19 @@ class QuotaLine:
 
 
 def account_quotas(quotas: Iterable[ResourceQuota]) -> tuple[list[QuotaLine], list[Unreadable]]:
+    """Return the sorted lines of the readable quotas, and the unreadable quotas."""
     lines, unreadable = [], []
     for quota in quotas:
+        limits = quota.spec.hard or quota.status.hard
         try:
-            lines += [_line(quota, key, hard) for key, hard in (quota.spec.hard or quota.status.hard).items()]
+            lines += [_build_line(quota, key, hard) for key, hard in limits.items()]
         except QuantityError as error:
             unreadable.append(Unreadable.of(QUOTAS, quota, cause=str(error)))
     return sorted(lines, key=lambda line: (line.namespace, line.quota, line.key)), unreadable
 
 
-def _line(quota: ResourceQuota, key: str, hard: Quantity) -> QuotaLine:
-    measure, resource = _meaning(key)
+def _build_line(quota: ResourceQuota, key: str, hard: Quantity) -> QuotaLine:
+    measure, resource = _parse_key(key)
     used = quota.status.used.get(key)
     selector = quota.spec.scope_selector
     scopes = [ScopeRequirement(scope_name=name, operator="Exists") for name in quota.spec.scopes]
@@ -76,7 +75,7 @@ def _line(quota: ResourceQuota, key: str, hard: Quantity) -> QuotaLine:
     )
 
 
-def _meaning(key: str) -> tuple[Measure, str]:
+def _parse_key(key: str) -> tuple[QuotaMeasure, str]:
     if key == "pods":
         return "pods", key
     if key in STANDARD_RESOURCES or key.startswith("hugepages-"):
@@ -89,7 +88,7 @@ def _meaning(key: str) -> tuple[Measure, str]:
     return "other", key
 
 
-def _scope_in_words(scope: ScopeRequirement) -> str:
+def _format_scope(scope: ScopeRequirement) -> str:
     if scope.operator == "Exists":
         return scope.scope_name
     values = f" ({', '.join(scope.values)})" if scope.values else ""

@@ -1,4 +1,4 @@
-"""What pods and nodes really use. CPU is in nanocores, so that sums round nothing; memory is in bytes."""
+"""Add up what metrics measured. CPU is in nanocores, so that sums need no rounding, and memory in bytes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,15 +18,17 @@ NANOS_PER_MILLI = NANO // 1000
 
 
 class Use(Struct, frozen=True, gc=False):
+    """The real usage of one pod or node."""
+
     cpu_nanos: int
     memory_bytes: int
 
 
 class Comparison(Struct, frozen=True, gc=False):
-    """One resource of some measured pods. `compared` is the part of `used` by those that request it."""
+    """The real usage of one resource by some pods, compared with their requests."""
 
     used: int
-    compared: int
+    compared: int  # The part of `used` that comes from pods which request the resource.
     requested: int
 
     @property
@@ -35,6 +37,8 @@ class Comparison(Struct, frozen=True, gc=False):
 
 
 class Measured(Struct, frozen=True, gc=False):
+    """The real usage and the requests of those pods of a group that have metrics."""
+
     pod_count: int
     cpu: Comparison
     memory: Comparison
@@ -45,35 +49,37 @@ NOTHING = Measured(0, Comparison(0, 0, 0), Comparison(0, 0, 0))
 
 @dataclass(frozen=True, kw_only=True)
 class RealUsage:
-    """A pod or node that is absent has no metrics, which is not the same as using nothing."""
+    """The metrics of one snapshot. A pod or node that is absent has unknown usage, not zero usage."""
 
-    pods: Mapping[SizedPod, Use]  # Held ones.
+    pods: Mapping[SizedPod, Use]  # Only held pods.
     nodes: Mapping[str, Use]
 
     def of(self, pods: Iterable[SizedPod]) -> Measured | None:
+        """Add up the pods that have metrics, or return None if none has any."""
         if not self.pods:
             return None
-        count = cpu = cpu_compared = millis = memory = memory_compared = requested_bytes = 0
+        count = cpu = cpu_compared = requested_millis = memory = memory_compared = requested_bytes = 0
         for pod in pods:
-            if use := self.pods.get(pod):
+            if usage := self.pods.get(pod):
                 count += 1
-                cpu += use.cpu_nanos
-                memory += use.memory_bytes
+                cpu += usage.cpu_nanos
+                memory += usage.memory_bytes
                 if request := pod.size.cpu_request_millis:
-                    cpu_compared += use.cpu_nanos
-                    millis += request
+                    cpu_compared += usage.cpu_nanos
+                    requested_millis += request
                 if request := pod.size.memory_request_bytes:
-                    memory_compared += use.memory_bytes
+                    memory_compared += usage.memory_bytes
                     requested_bytes += request
         if not count:
             return None
         return Measured(
             count,
-            Comparison(cpu, cpu_compared, millis * NANOS_PER_MILLI),
+            Comparison(cpu, cpu_compared, requested_millis * NANOS_PER_MILLI),
             Comparison(memory, memory_compared, requested_bytes),
         )
 
     def by(self, key: Callable[[SizedPod], K]) -> dict[K, Measured]:
+        """Group the pods that have metrics by a key, and add up each group."""
         groups = defaultdict(list)
         for pod in self.pods:
             groups[key(pod)].append(pod)
@@ -81,40 +87,38 @@ class RealUsage:
 
 
 def account_real_usage(inventory: Inventory, pods: Sequence[SizedPod]) -> tuple[RealUsage, list[Unreadable]]:
-    """Metrics of a pod that is not listed, or no longer runs, are left out."""
-    of_pods, of_nodes, unreadable = {}, {}, []
-    samples = {
-        (found.metadata.namespace, found.metadata.name): found for found in inventory.items(POD_METRICS)
-    }
+    """Match metrics to held pods and to nodes, and also return the metrics that are unreadable."""
+    by_pod, by_node, unreadable = {}, {}, []
+    samples = {(item.metadata.namespace, item.metadata.name): item for item in inventory.items(POD_METRICS)}
     for pod in pods if samples else ():
         sample = samples.get((pod.namespace, pod.name))
-        if sample and pod.state == "held" and not _is_of_a_namesake(sample, pod):
+        if sample and pod.state == "held" and not _predates_pod(sample, pod):
             try:
-                if use := _use_of([container.usage for container in sample.containers]):
-                    of_pods[pod] = use
+                if usage := _sum_usage([container.usage for container in sample.containers]):
+                    by_pod[pod] = usage
             except QuantityError as error:
                 unreadable.append(Unreadable.of(POD_METRICS, sample, cause=str(error)))
     for node in inventory.items(NODE_METRICS):
         try:
-            if use := _use_of([node.usage]):
-                of_nodes[node.metadata.name] = use
+            if usage := _sum_usage([node.usage]):
+                by_node[node.metadata.name] = usage
         except QuantityError as error:
             unreadable.append(Unreadable.of(NODE_METRICS, node, cause=str(error)))
-    return RealUsage(pods=of_pods, nodes=of_nodes), unreadable
+    return RealUsage(pods=by_pod, nodes=by_node), unreadable
 
 
-def _is_of_a_namesake(sample: PodMetrics, pod: SizedPod) -> bool:
-    """Metrics carry no UID, and drivers and StatefulSets use their names again."""
+def _predates_pod(sample: PodMetrics, pod: SizedPod) -> bool:
+    """Detect a sample of an earlier pod. Metrics have no UID, and drivers and StatefulSets reuse names."""
     created = pod.pod.metadata.creation_timestamp
     return bool(created and sample.timestamp and sample.timestamp < created)
 
 
-def _use_of(parts: Sequence[ResourceUsage]) -> Use | None:
+def _sum_usage(parts: Sequence[ResourceUsage]) -> Use | None:
     cpu = memory = 0
     for part in parts:
         if part.cpu is None or part.memory is None:
             return None
         cpu += parse_amount("cpu", part.cpu)
         memory += parse_amount("memory", part.memory)
-    to_scheduler_units("cpu", cpu)  # Refuses what is beyond 64 bits.
+    to_scheduler_units("cpu", cpu)  # This raises if the amount does not fit in 64 bits.
     return Use(cpu, to_scheduler_units("memory", memory)) if parts else None

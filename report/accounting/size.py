@@ -1,4 +1,4 @@
-"""What a pod, or a group of pods, requests and is limited to."""
+"""The requests and limits of a pod or a group of pods."""
 
 from collections.abc import Iterable, Mapping
 
@@ -7,13 +7,8 @@ from msgspec import Struct
 STANDARD_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 
-def is_gpu(resource: str) -> bool:
-    """Whole GPUs only: slices such as `nvidia.com/mig-1g.5gb` keep their own names."""
-    return resource.endswith("/gpu")
-
-
 class Size(Struct, frozen=True, gc=False, cache_hash=True):
-    """In the scheduler's units. A limit of 0 means that none is set."""
+    """Requests and limits in the scheduler's units. A limit of 0 means that none is set."""
 
     cpu_request_millis: int = 0
     cpu_limit_millis: int = 0
@@ -26,7 +21,8 @@ class Size(Struct, frozen=True, gc=False, cache_hash=True):
 
     @classmethod
     def of(cls, *, requests: Mapping[str, int], limits: Mapping[str, int]) -> "Size":
-        extended = (item for item in requests.items() if item[1] and item[0] not in STANDARD_RESOURCES)
+        """Build a size from amounts that are keyed by Kubernetes resource name."""
+        extended = (name for name, amount in requests.items() if amount and name not in STANDARD_RESOURCES)
         return cls(
             cpu_request_millis=requests.get("cpu", 0),
             cpu_limit_millis=limits.get("cpu", 0),
@@ -34,7 +30,7 @@ class Size(Struct, frozen=True, gc=False, cache_hash=True):
             memory_limit_bytes=limits.get("memory", 0),
             ephemeral_request_bytes=requests.get("ephemeral-storage", 0),
             ephemeral_limit_bytes=limits.get("ephemeral-storage", 0),
-            extended_requests=tuple(sorted(extended)),
+            extended_requests=tuple((name, requests[name]) for name in sorted(extended)),
         )
 
     @property
@@ -43,7 +39,7 @@ class Size(Struct, frozen=True, gc=False, cache_hash=True):
 
     @property
     def requests(self) -> dict[str, int]:
-        """By Kubernetes resource name."""
+        """The requests by Kubernetes resource name."""
         return {
             "cpu": self.cpu_request_millis,
             "memory": self.memory_request_bytes,
@@ -61,15 +57,21 @@ class Size(Struct, frozen=True, gc=False, cache_hash=True):
         }
 
 
+def is_gpu(resource: str) -> bool:
+    """Return whether the resource counts as a GPU. Slices such as `nvidia.com/mig-1g.5gb` do not."""
+    return resource.endswith("/gpu")
+
+
 def total(sizes: Iterable[Size]) -> Size:
-    counts: dict[Size, int] = {}  # A Counter takes longer to make than the usual few sizes take to add.
+    """Add up the sizes."""
+    counts: dict[Size, int] = {}  # Creating a Counter takes longer than adding the usual few sizes.
     for size in sizes:
         counts[size] = counts.get(size, 0) + 1
     return total_of_counts(counts.items())
 
 
 def total_of_counts(counts: Iterable[tuple[Size, int]]) -> Size:
-    """The sum of so many pods of each size."""
+    """Add up pairs of a size and the number of pods that have it."""
     cpu = cpu_limit = memory = memory_limit = ephemeral = ephemeral_limit = 0
     extended: dict[str, int] = {}
     for size, count in counts:
@@ -81,10 +83,10 @@ def total_of_counts(counts: Iterable[tuple[Size, int]]) -> Size:
         ephemeral_limit += size.ephemeral_limit_bytes * count
         for resource, amount in size.extended_requests:
             extended[resource] = extended.get(resource, 0) + amount * count
-    others = tuple(sorted(item for item in extended.items() if item[1])) if extended else ()
-    return Size(cpu, cpu_limit, memory, memory_limit, ephemeral, ephemeral_limit, others)
+    nonzero = tuple(sorted(item for item in extended.items() if item[1])) if extended else ()
+    return Size(cpu, cpu_limit, memory, memory_limit, ephemeral, ephemeral_limit, nonzero)
 
 
-def fraction(part: float | None, whole: float | None) -> float | None:
-    """Not capped; unknown where the whole is 0 or either side is unknown."""
-    return part / whole if part is not None and whole else None
+def fraction(numerator: float | None, denominator: float | None) -> float | None:
+    """Divide, or return None if either side is unknown or the denominator is 0. The result can exceed 1."""
+    return numerator / denominator if numerator is not None and denominator else None

@@ -1,11 +1,11 @@
-"""Aliases and overrides. History keeps what the labels said, and these are applied when it is read.
+"""Team overrides and aliases. History stores what the labels said, and these rules apply when it is read.
 
-A workload's override beats its namespace's, which beats the labels. Then aliases rename the result.
-`report.history.team_sql` says the same in SQL, from the same `DatedTeamRule`s.
+A workload's override wins over its namespace's, which wins over the labels. Aliases then rename the result.
+`report.history.views` implements the same logic in SQL, from the same `DatedTeamRule`s.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from itertools import pairwise
 from typing import NamedTuple
@@ -19,7 +19,7 @@ IDLE = "(idle)"
 
 
 class Subject(NamedTuple):
-    """A team's other name, a namespace, or a namespace and one of its workloads. The rest is empty."""
+    """What a rule applies to: an alias, a namespace, or a namespace and a workload. Other fields are empty."""
 
     alias: str = ""
     namespace: str = ""
@@ -27,14 +27,16 @@ class Subject(NamedTuple):
 
 
 class TeamRule(NamedTuple):
+    """An override or an alias, as the settings give it."""
+
     subject: Subject
     team: str
     valid_from: date | None = None
-    valid_until: date | None = None  # The first day on which it no longer holds.
+    valid_until: date | None = None  # The first day on which it no longer applies.
 
 
 class DatedTeamRule(NamedTuple):
-    """Those of one subject never overlap, and an alias leads straight to its last name."""
+    """A rule with its span in epoch seconds. A subject's spans never overlap, and aliases are not chained."""
 
     subject: Subject
     team: str
@@ -43,43 +45,46 @@ class DatedTeamRule(NamedTuple):
 
 
 def date_team_rules(rules: Sequence[TeamRule], zone: ZoneInfo) -> list[DatedTeamRule]:
-    """Where rules for one subject overlap, the one that starts last wins. A ValueError names a circle."""
-    days = {day for rule in rules for day in (rule.valid_from, rule.valid_until) if day}
+    """Resolve overlaps in favour of the rule that starts last. Raise ValueError if aliases form a circle."""
+    boundaries = {day for rule in rules for day in (rule.valid_from, rule.valid_until) if day}
     ordered = sorted(rules, key=start_of)
-    found: dict[Subject, list[DatedTeamRule]] = defaultdict(list)
-    for first, after in pairwise(sorted({date.min, *days, date.max})):
-        start, end = seconds_at(first, zone), seconds_at(after, zone)
+    by_subject: dict[Subject, list[DatedTeamRule]] = defaultdict(list)
+    for first_day, end_day in pairwise(sorted({date.min, *boundaries, date.max})):
+        start, end = seconds_at(first_day, zone), seconds_at(end_day, zone)
         in_force = {
             rule.subject: rule.team
             for rule in ordered
-            if start_of(rule) <= first < (rule.valid_until or date.max)
+            if start_of(rule) <= first_day < (rule.valid_until or date.max)
         }
-        for subject, team in _followed(in_force):
-            earlier = found[subject]
-            goes_on = earlier and (earlier[-1].team, earlier[-1].ends_at) == (team, start)
-            earlier.append(DatedTeamRule(subject, team, earlier.pop().starts_at if goes_on else start, end))
-    return sorted(correction for corrections in found.values() for correction in corrections)
+        for subject, team in in_force.items():
+            final_team = _follow_aliases(subject.alias, team, in_force) if subject.alias else team
+            spans = by_subject[subject]
+            if spans and (spans[-1].team, spans[-1].ends_at) == (final_team, start):
+                spans[-1] = spans[-1]._replace(ends_at=end)
+            else:
+                spans.append(DatedTeamRule(subject, final_team, start, end))
+    return sorted(span for spans in by_subject.values() for span in spans)
 
 
-def team_rules_at(corrections: Iterable[DatedTeamRule], moment: int) -> dict[Subject, str]:
-    return {found.subject: found.team for found in corrections if found.starts_at <= moment < found.ends_at}
+def team_rules_at(rules: Iterable[DatedTeamRule], time: int) -> dict[Subject, str]:
+    """Return the team of each subject that has a rule in force at this time."""
+    return {rule.subject: rule.team for rule in rules if rule.starts_at <= time < rule.ends_at}
 
 
 def apply_team_rules(in_force: Mapping[Subject, str], team: str, namespace: str, workload: str) -> str:
+    """Apply the overrides and then the aliases to a labelled team."""
     if not in_force:
         return team
     team = in_force.get(Subject("", namespace, workload)) or in_force.get(Subject("", namespace)) or team
     return in_force.get(Subject(team), team)
 
 
-def _followed(in_force: Mapping[Subject, str]) -> Iterator[tuple[Subject, str]]:
-    for subject, team in in_force.items():
-        names = [subject.alias, team]
-        # An alias to itself ends an earlier one.
-        while subject.alias and (name := in_force.get(Subject(names[-1]), names[-1])) != names[-1]:
-            if name in names:
-                raise ValueError(
-                    f"the aliases go round in a circle ({' > '.join([*names, name])}); remove one"
-                )
-            names.append(name)
-        yield subject, names[-1]
+def _follow_aliases(alias: str, team: str, in_force: Mapping[Subject, str]) -> str:
+    """Return the last name in a chain of aliases. An alias to itself, which cancels an earlier one, ends it."""
+    chain = [alias, team]
+    while (renamed := in_force.get(Subject(team), team)) != team:
+        if renamed in chain:
+            raise ValueError(f"the aliases form a circle ({' > '.join([*chain, renamed])}); remove one")
+        team = renamed
+        chain.append(team)
+    return team

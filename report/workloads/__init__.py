@@ -1,1 +1,1 @@
-"""Pure: which application each pod belongs to, one manager a file."""
+"""Work out which workload and team each pod belongs to. Start reading at `attribution`."""

@@ -1,9 +1,4 @@
-"""Admiralty: what proxies sent where, and each sent pod as one pod however many copies stand for it.
-
-The size of the pod that an Admiralty proxy stands for, from the YAML copy in its annotation.
-
-The copy holds environment values, so no part of it may reach a message.
-"""
+"""The Admiralty manager, which records where proxies sent their pods and counts each such pod once."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,120 +10,120 @@ from report.accounting.nodes import NodeAllocation
 from report.accounting.pod_size import pod_size
 from report.accounting.pods import SizedPod, is_proxy
 from report.accounting.size import Size
-from report.cluster.inventory import Kind
 from report.cluster.objects import PodSpec
 from report.formatting import count_text, join_names
 from report.notices import Notice
-from report.workloads.delegates import PREFIX, is_delegate, origin_ids
-from report.workloads.model import Attribution, ManagerInput, Offload, PodAttribution, replace_cached
+from report.workloads.delegates import ADMIRALTY_PREFIX, is_delegate, origin_ids
+from report.workloads.model import Attribution, Manager, ManagerInput, Offload, PodAttribution, replace_cached
 
-NAME = "admiralty"
-KINDS: tuple[Kind[Any], ...] = ()
+# A YAML copy of the original pod. It holds environment values, so no part of it may reach a message.
+_MANIFEST_ANNOTATION = ADMIRALTY_PREFIX + "sourcepod-manifest"
+_TARGET_LABELS = (ADMIRALTY_PREFIX + "cluster-target-name", ADMIRALTY_PREFIX + "target-name")
 
-SOURCE_MANIFEST = PREFIX + "sourcepod-manifest"
+# libyaml's composer recurses without a limit, and each level of nesting on one line needs one of these.
+_NESTING_TOKENS = ("[", "{", "- ", "? ")
+MAX_NESTING_TOKENS = 5000
+MAX_VALUES = 5000  # Aliases can make a short text expand to millions of values.
 
-
-def examine(scene: ManagerInput) -> Attribution:
-    targets = {node.name: _target(node) for node in scene.nodes if node.virtual == "admiralty"}
-    claims = dict(_delegate_claims(scene))
-    unsized = []
-    for pod in scene.pods:
-        if pod.state != "proxy":
-            continue
-        size = source_size(pod.pod.metadata.annotations.get(SOURCE_MANIFEST, ""))
-        if size is None:
-            unsized.append(f"{pod.namespace}/{pod.name}")
-        offload = Offload(targets.get(pod.node, pod.node) or None, size or pod.size)
-        claims[pod] = replace_cached(claims.get(pod, scene.by_pod[pod]), offload=offload)
-    return Attribution(by_pod=claims, notices=[_unsized_notice(unsized)] if unsized else [])
-
-
-def _target(node: NodeAllocation) -> str:
-    labels = node.node.metadata.labels
-    return labels.get(PREFIX + "cluster-target-name") or labels.get(PREFIX + "target-name") or node.name
-
-
-def _delegate_claims(scene: ManagerInput) -> Iterator[tuple[SizedPod, PodAttribution]]:
-    origins = origin_ids([pod for pod in scene.pods if is_proxy(pod.pod) or is_delegate(pod.pod)])
-    proxies = {(pod.namespace, origin): pod for pod, origin in origins.items() if is_proxy(pod.pod)}
-    families = defaultdict(list)
-    for pod, origin_id in origins.items():
-        if is_delegate(pod.pod):
-            families[pod.namespace, origin_id].append(pod)
-    for origin, family in families.items():
-        proxy = proxies.get(origin)  # Listed where a cluster targets itself.
-        demand = _the_demand(family, proxy)
-        for pod in family:
-            workload = scene.by_pod[proxy or pod].workload
-            is_demand = pod.state != "pending" or pod is demand
-            yield pod, replace_cached(scene.by_pod[pod], workload=workload, is_demand=is_demand)
-
-
-def _the_demand(family: Sequence[SizedPod], proxy: SizedPod | None) -> SizedPod | None:
-    """Of the candidates for one pod, only one will run; none, once the pod has its place elsewhere."""
-    if any(pod.node for pod in family) or (proxy and proxy.pod.status.phase not in ("", "Pending")):
-        return None
-    return next((pod for pod in family if pod.state == "pending"), None)
-
-
-def _unsized_notice(names: Sequence[str]) -> Notice:
-    return Notice(
-        "warning",
-        "proxy_manifest_unreadable",
-        f"The annotation {SOURCE_MANIFEST} is missing or unreadable on "
-        f"{count_text(len(names), 'Admiralty proxy pod')} ({join_names(names)}). The proxy's own requests "
-        "stand in for it, which is right unless a webhook has changed them.",
-    )
-
-
-# libyaml's composer recurses without a limit, and each level of nesting on one line takes one of these.
-_OPENERS = ("[", "{", "- ", "? ")
-MAX_OPENERS = 5000
-MAX_VALUES = 5000  # Aliases can make a short text stand for millions.
-
-_AMOUNTS: dict[str, Any] = {"requests": {"*": {}}, "limits": {"*": {}}}
-_CONTAINER = {"restartPolicy": {}, "resources": _AMOUNTS}
-_WANTED = {
-    "spec": {
-        "containers": _CONTAINER,
-        "initContainers": _CONTAINER,
-        "resources": _AMOUNTS,
-        "overhead": {"*": {}},
-    }
+# The fields of a manifest that decide its size. "*" matches any key.
+_RESOURCES: dict[str, Any] = {"requests": {"*": {}}, "limits": {"*": {}}}
+_CONTAINER = {"restartPolicy": {}, "resources": _RESOURCES}
+_SPEC = {
+    "containers": _CONTAINER,
+    "initContainers": _CONTAINER,
+    "resources": _RESOURCES,
+    "overhead": {"*": {}},
 }
 
 
-class _Manifest(msgspec.Struct):
+class _SourceManifest(msgspec.Struct):
     spec: PodSpec
 
 
-def source_size(manifest: str) -> Size | None:
-    """None if the text is no pod. Picking the few values needed is far faster than loading all."""
-    import yaml
+def attribute(inputs: ManagerInput) -> Attribution:
+    """Give each proxy its target and its original size, and each delegate its proxy's workload."""
+    targets = {node.name: _target_name(node) for node in inputs.nodes if node.virtual == "admiralty"}
+    by_pod = dict(_attribute_delegates(inputs))
+    unsized = []
+    for pod in inputs.pods:
+        if pod.state != "proxy":
+            continue
+        size = _manifest_size(pod.pod.metadata.annotations.get(_MANIFEST_ANNOTATION, ""))
+        if size is None:
+            unsized.append(f"{pod.namespace}/{pod.name}")
+        offload = Offload(targets.get(pod.node, pod.node) or None, size or pod.size)
+        by_pod[pod] = replace_cached(by_pod.get(pod, inputs.by_pod[pod]), offload=offload)
+    return Attribution(by_pod=by_pod, notices=[_unsized_notice(unsized)] if unsized else [])
 
-    if sum(map(manifest.count, _OPENERS)) - manifest.count("{}") > MAX_OPENERS:
+
+ADMIRALTY = Manager(name="admiralty", attribute=attribute, kinds=(), declares_intent=False)
+
+
+def _target_name(node: NodeAllocation) -> str:
+    return next(filter(None, map(node.node.metadata.labels.get, _TARGET_LABELS)), node.name)
+
+
+def _attribute_delegates(inputs: ManagerInput) -> Iterator[tuple[SizedPod, PodAttribution]]:
+    origins = origin_ids([pod for pod in inputs.pods if is_proxy(pod.pod) or is_delegate(pod.pod)])
+    proxies = {(pod.namespace, origin): pod for pod, origin in origins.items() if is_proxy(pod.pod)}
+    delegates_by_origin = defaultdict(list)
+    for pod, origin in origins.items():
+        if is_delegate(pod.pod):
+            delegates_by_origin[pod.namespace, origin].append(pod)
+    for key, delegates in delegates_by_origin.items():
+        proxy = proxies.get(key)  # The proxy is listed only if the cluster targets itself.
+        counted = _counted_candidate(delegates, proxy)
+        for pod in delegates:
+            workload = inputs.by_pod[proxy or pod].workload
+            is_demand = pod.state != "pending" or pod is counted
+            yield pod, replace_cached(inputs.by_pod[pod], workload=workload, is_demand=is_demand)
+
+
+def _counted_candidate(delegates: Sequence[SizedPod], proxy: SizedPod | None) -> SizedPod | None:
+    """Pick the one candidate that counts as pending demand. None does once the pod has been placed."""
+    if any(pod.node for pod in delegates) or (proxy and proxy.pod.status.phase not in ("", "Pending")):
         return None
-    budget = MAX_VALUES
+    return next((pod for pod in delegates if pod.state == "pending"), None)
 
-    def pick(node: yaml.Node | None, wanted: dict[str, Any]) -> Any:
-        nonlocal budget
-        if (budget := budget - 1) < 0:
+
+def _manifest_size(manifest: str) -> Size | None:
+    """Return the size of the pod in a YAML manifest, or None if the text is not a valid pod."""
+    import yaml  # It is slow to import, and most clusters have no proxies.
+
+    if sum(map(manifest.count, _NESTING_TOKENS)) - manifest.count("{}") > MAX_NESTING_TOKENS:
+        return None
+    value_count = 0
+
+    def extract(node: yaml.Node | None, fields: dict[str, Any]) -> Any:
+        """Convert only the given fields, which is far faster than loading the document."""
+        nonlocal value_count
+        value_count += 1
+        if value_count > MAX_VALUES:
             raise ValueError("too many values")
         if isinstance(node, yaml.SequenceNode):
-            return [pick(item, wanted) for item in node.value]
+            return [extract(item, fields) for item in node.value]
         if isinstance(node, yaml.MappingNode):
             return {
-                key.value: pick(value, wanted.get(key.value, {}))
+                key.value: extract(value, fields.get(key.value, {}))
                 for key, value in node.value
                 if isinstance(key.value, str)
-                and (key.value in wanted or "*" in wanted)
+                and (key.value in fields or "*" in fields)
                 and value.value not in ("", "null", "~")
             }
         return node and node.value
 
     try:
         tree = yaml.compose(manifest, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-        spec = msgspec.convert(pick(tree, _WANTED), _Manifest).spec
+        spec = msgspec.convert(extract(tree, {"spec": _SPEC}), _SourceManifest).spec
         return pod_size(spec) if spec.containers else None
     except (yaml.YAMLError, msgspec.ValidationError, ValueError, RecursionError):
         return None
+
+
+def _unsized_notice(names: Sequence[str]) -> Notice:
+    message = (
+        f"The annotation {_MANIFEST_ANNOTATION} is missing or unreadable on "
+        f"{count_text(len(names), 'Admiralty proxy pod')} ({join_names(names)}). The proxy's own requests "
+        "are used instead, which is correct unless a webhook has changed them."
+    )
+    return Notice("warning", "proxy_manifest_unreadable", message)

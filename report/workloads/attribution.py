@@ -1,20 +1,16 @@
-"""The managers, in the order in which they are asked. Each builds on the claims of those before it.
-
-Ask the managers whose each pod is.
-"""
+"""Run the workload managers in order, and combine their results."""
 
 import traceback
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import Any
 
 from report.accounting.nodes import NodeAllocation
 from report.accounting.pods import SizedPod
-from report.accounting.quotas import QuotaLine
 from report.accounting.size import Size, total
-from report.cluster.inventory import Inventory, Kind
+from report.cluster.inventory import Inventory
 from report.notices import Notice
-from report.workloads import admiralty, general, yunikorn
+from report.workloads.admiralty import ADMIRALTY
+from report.workloads.general import GENERAL
 from report.workloads.model import (
     Attribution,
     Manager,
@@ -23,81 +19,75 @@ from report.workloads.model import (
     Workload,
     WorkloadOptions,
 )
-from report.workloads.spark import manager as spark
+from report.workloads.spark.manager import SPARK
+from report.workloads.yunikorn import YUNIKORN
 
-MANAGERS: tuple[Manager, ...] = (
-    general,
-    admiralty,
-    spark,
-    yunikorn,
-)
-MANAGER_NAMES: tuple[str, ...] = tuple(manager.NAME for manager in MANAGERS)
-ALWAYS_ON = general.NAME
+# Each manager refines the result of those before it. docs/managers/general.md explains how to add one.
+MANAGERS = (GENERAL, ADMIRALTY, SPARK, YUNIKORN)
+MANAGER_NAMES = tuple(manager.name for manager in MANAGERS)
 
 
-def kinds_needed(options: WorkloadOptions) -> tuple[Kind[Any], ...]:
-    return tuple(dict.fromkeys(kind for manager in _enabled(options) for kind in manager.KINDS))
+def enabled_managers(available: Sequence[Manager], options: WorkloadOptions) -> list[Manager]:
+    """Return the managers that the options enable, in order. The general manager is always enabled."""
+    names = options.managers
+    return [manager for manager in available if names is None or manager.name in (GENERAL.name, *names)]
 
 
 def attribute_pods(
     inventory: Inventory,
     pods: Sequence[SizedPod],
-    *,
     nodes: Sequence[NodeAllocation],
-    quotas: Sequence[QuotaLine],
+    managers: Sequence[Manager],
     options: WorkloadOptions,
 ) -> Attribution:
-    claims: dict[SizedPod, PodAttribution] = {}
-    scene = ManagerInput(
-        inventory=inventory, pods=pods, nodes=nodes, quotas=quotas, options=options, by_pod=claims
-    )
-    parts = []
-    for manager in _enabled(options):
-        try:
-            part = manager.examine(scene)
-        except Exception as error:  # One manager's fault must not cost the snapshot.
-            part = Attribution(by_pod={}, degraded=True, notices=[_failure(manager, error)])
-        parts.append(part)
-        claims.update(part.by_pod)
-        if len(claims) < len(pods):
-            claims.update(
-                {pod: PodAttribution(workload=Workload("Pod", pod.name)) for pod in pods if pod not in claims}
-            )
+    """Run the managers, and return exactly one attribution for every pod."""
+    by_pod: dict[SizedPod, PodAttribution] = {}
+    inputs = ManagerInput(inventory=inventory, pods=pods, nodes=nodes, options=options, by_pod=by_pod)
+    results, intents_known = [], []
+    for manager in managers:
+        result = _run_manager(manager, inputs)
+        results.append(result)
+        if manager.declares_intent:
+            intents_known.append(result.intent_known)
+        by_pod.update(result.by_pod)
+        if len(by_pod) < len(pods):  # The first manager failed, and the next ones need every pod.
+            for pod in pods:
+                by_pod.setdefault(pod, PodAttribution(workload=Workload("Pod", pod.name)))
     return Attribution(
-        by_pod=claims,
-        runs=[run for part in parts for run in part.runs],
-        unlaunched=_added_intent(parts),
-        intent_known=any(part.intent_known for part in parts),
-        degraded=any(part.degraded for part in parts),
-        notices=[notice for part in parts for notice in part.notices],
-        spark=[entry for part in parts for entry in part.spark],
+        by_pod=by_pod,
+        unlaunched=_sum_unlaunched(results),
+        # A sum with an unknown term is unknown. So is intent that no manager has looked for.
+        intent_known=bool(intents_known) and all(intents_known),
+        degraded=any(result.degraded for result in results),
+        notices=[notice for result in results for notice in result.notices],
+        runs=[run for result in results for run in result.runs],
+        spark=[entry for result in results for entry in result.spark],
+        spark_crs_read=any(result.spark_crs_read for result in results),
     )
 
 
-def _enabled(options: WorkloadOptions) -> list[Manager]:
-    return [
-        manager
-        for manager in MANAGERS
-        if options.managers is None or manager.NAME in (ALWAYS_ON, *options.managers)
-    ]
+def _run_manager(manager: Manager, inputs: ManagerInput) -> Attribution:
+    """Turn a manager's failure into a notice, so that it does not cost the snapshot."""
+    try:
+        result = manager.attribute(inputs)
+        if (result.unlaunched or result.intent_known) and not manager.declares_intent:
+            raise TypeError("a manager that reports intent must set declares_intent")
+    except Exception as error:
+        # The error's text is left out because it can quote an annotation or a setting.
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        message = (
+            f"The {manager.name} manager failed ({type(error).__name__} at {PurePath(frame.filename).name}:"
+            f"{frame.lineno}), so its pods are counted under their plain owners. "
+            "Report this as a bug. Until it is fixed, you can leave it out of the setting `managers`."
+        )
+        return Attribution(by_pod={}, degraded=True, notices=[Notice("missing", "manager_failed", message)])
+    return result
 
 
-def _added_intent(parts: Sequence[Attribution]) -> dict[str, Size | None]:
-    added: dict[str, Size | None] = {}
-    for part in parts:
-        for namespace, size in part.unlaunched.items():
-            before = added.get(namespace, Size())
-            added[namespace] = None if before is None or size is None else total((before, size))
-    return added
-
-
-def _failure(manager: Manager, error: Exception) -> Notice:
-    # The error's own text is left out: it can quote an annotation or a setting.
-    where = traceback.extract_tb(error.__traceback__)[-1]
-    return Notice(
-        "missing",
-        "manager_failed",
-        f"The {manager.NAME} manager failed ({type(error).__name__} at {PurePath(where.filename).name}:"
-        f"{where.lineno}), so its pods are counted under their plain owners. "
-        "Report this as a bug; the `managers` setting can leave it out meanwhile.",
-    )
+def _sum_unlaunched(results: Sequence[Attribution]) -> dict[str, Size | None]:
+    sums: dict[str, Size | None] = {}
+    for result in results:
+        for namespace, size in result.unlaunched.items():
+            so_far = sums.get(namespace, Size())
+            sums[namespace] = None if so_far is None or size is None else total((so_far, size))
+    return sums

@@ -1,6 +1,7 @@
-"""Pods that Admiralty made for a proxy: candidates while they wait, a delegate once one is chosen.
+"""See through the renaming that Admiralty applies to the pods that it creates for a proxy.
 
-After pkg/model/delegatepod/model.go in admiraltyio/admiralty.
+Such pods are candidates while they wait, and the chosen one is the delegate. "Delegate" covers both here.
+This follows pkg/model/delegatepod/model.go in admiraltyio/admiralty.
 """
 
 from collections.abc import Callable, Sequence
@@ -8,15 +9,15 @@ from collections.abc import Callable, Sequence
 from report.accounting.pods import SizedPod, is_proxy
 from report.cluster.objects import Pod
 
-PREFIX = "multicluster.admiralty.io/"
-PARENT_UID = PREFIX + "parent-uid"
-PARENT_NAME = PREFIX + "parent-name"
+ADMIRALTY_PREFIX = "multicluster.admiralty.io/"
+PARENT_UID = ADMIRALTY_PREFIX + "parent-uid"
+_PARENT_NAME_ANNOTATION = ADMIRALTY_PREFIX + "parent-name"
 
-Labels = Callable[[str], str | None]
+LabelLookup = Callable[[str], str | None]
 
 
 def is_delegate(pod: Pod) -> bool:
-    """The scheduler's name alone is not enough: with `no-reservation` the pod keeps its own."""
+    """Return whether Admiralty created the pod. With `no-reservation`, the scheduler name does not show it."""
     owners = pod.metadata.owner_references
     return (
         PARENT_UID in pod.metadata.labels
@@ -25,34 +26,35 @@ def is_delegate(pod: Pod) -> bool:
     )
 
 
-def labels_of(pod: Pod) -> Labels:
-    """Look a label up by the key that its author gave it. A delegate keeps only a key's last part."""
+def label_lookup(pod: Pod) -> LabelLookup:
+    """Return a function that finds a label by its original key. Admiralty replaces the key's prefix."""
     labels = pod.metadata.labels
     if not is_delegate(pod):
         return labels.get
-    return lambda key: labels.get(key) or labels.get(PREFIX + key.rpartition("/")[2])
+    return lambda key: labels.get(key) or labels.get(ADMIRALTY_PREFIX + key.rpartition("/")[2])
 
 
 def origin_name(pod: Pod) -> str:
-    """The name that its author gave the pod."""
-    found = pod.metadata
+    """Return the name of the original pod."""
+    name = pod.metadata.name
     if not is_delegate(pod):
-        return found.name
-    return found.annotations.get(PARENT_NAME) or found.name.rpartition("-")[0] or found.name
+        return name
+    return pod.metadata.annotations.get(_PARENT_NAME_ANNOTATION) or name.rpartition("-")[0] or name
 
 
 def origin_uid(pod: Pod) -> str:
-    """The UID of the pod that its author made. Empty if unknown."""
+    """Return the UID of the original pod, or an empty string if it is unknown."""
     return pod.metadata.labels.get(PARENT_UID, "") if is_delegate(pod) else pod.metadata.uid
 
 
 def origin_ids(pods: Sequence[SizedPod]) -> dict[SizedPod, str]:
-    """The same for a proxy and all that were made for it, within a namespace. Names stand in for UIDs."""
+    """Give a proxy and its delegates the same id within a namespace. Names stand in for missing UIDs."""
     proxies = {(pod.namespace, pod.name): pod.pod for pod in pods if is_proxy(pod.pod)}
     ids = {}
     for pod in pods:
         uid, name = origin_uid(pod.pod), origin_name(pod.pod)
-        if (proxy := proxies.get((pod.namespace, name))) and not (uid and origin_uid(proxy)):
+        proxy = proxies.get((pod.namespace, name))
+        if proxy and not (uid and origin_uid(proxy)):
             uid, name = origin_uid(proxy), origin_name(proxy)
         ids[pod] = uid or name
     return ids

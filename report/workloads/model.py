@@ -1,20 +1,15 @@
-"""What the managers find out about pods, and what the rest of the job reads of it.
+"""The types that workload managers take and return, and that the rest of the job reads."""
 
-What a manager is given and what it gives back.
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 from msgspec import Struct, structs
-from msgspec.structs import force_setattr
 
 from report.accounting.nodes import NodeAllocation
 from report.accounting.pods import SizedPod
-from report.accounting.quotas import QuotaLine
 from report.accounting.size import Size
 from report.cluster.inventory import Inventory, Kind
 from report.formatting import MAX_KEY_LENGTH, shorten_key
@@ -24,99 +19,103 @@ from report.workloads.spark.declared import Declaration
 
 @dataclass(frozen=True, kw_only=True)
 class WorkloadOptions:
-    managers: tuple[str, ...] | None = None  # None enables all.
+    """The settings that choose the managers and tell them how to name workloads."""
+
+    managers: tuple[str, ...] | None = None  # The names of the enabled managers. None enables all.
     # The first group whose labels are all present names the workload.
     spark_workload_labels: tuple[tuple[str, ...], ...] = (("dag_id", "task_id"),)
-    spark_run_suffix: str | None = None  # A regular expression; None uses the built-in one.
+    spark_run_suffix: str | None = None  # A regular expression. None selects the built-in rule.
 
 
 class Workload(Struct, frozen=True, order=True, gc=False):
-    """The lasting thing that a pod belongs to, never one run of it."""
+    """The long-lived thing that a pod belongs to, such as a Deployment. It is never a single run."""
 
     kind: str
     name: str
 
     def __post_init__(self) -> None:
         if len(self.name) > MAX_KEY_LENGTH:
-            force_setattr(self, "name", shorten_key(self.name))
+            structs.force_setattr(self, "name", shorten_key(self.name))
 
 
 class RunKey(Struct, frozen=True, order=True, gc=False):
-    """One run of a Spark application. It stays the same in every snapshot, with or without the CR."""
+    """Identifies one run of a Spark application. It is the same in every snapshot, with or without the CR."""
 
     namespace: str
     run_id: str
 
     def __post_init__(self) -> None:
         if len(self.run_id) > MAX_KEY_LENGTH:
-            force_setattr(self, "run_id", shorten_key(self.run_id))
+            structs.force_setattr(self, "run_id", shorten_key(self.run_id))
 
 
 class Offload(Struct, frozen=True, gc=False):
-    """What an Admiralty proxy stands for."""
+    """The target cluster and the size of the pod that an Admiralty proxy stands for."""
 
-    target: str | None  # None while it waits for one.
+    target: str | None  # None while the proxy waits for a target.
     size: Size
 
 
 class PodAttribution(Struct, frozen=True, kw_only=True, gc=False):
-    """Whose a pod is."""
+    """What the managers have found out about one pod."""
 
     workload: Workload
     run: RunKey | None = None
-    role: str | None = None  # In its run: `driver`, `executor`, or another word for neither.
-    queue: str | None = None
-    placeholder: bool = False
-    is_demand: bool = True  # False for a pending pod that only repeats another one.
-    provisioned: Size | None = None  # What Fargate gives the pod and bills for.
-    queue_application: str | None = (
-        None  # Set for every pod that YuniKorn schedules, with or without a queue.
-    )
-    queue_user: str | None = None
+    role: str | None = None  # Its Spark role: `driver`, `executor`, `placeholder`, `proxy` and so on.
+    is_demand: bool = True  # False for a pending pod that only duplicates another pod.
+    provisioned: Size | None = None  # The size that Fargate provisions and bills for.
     offload: Offload | None = None
+    # A batch scheduler's manager sets the rest. Every pod that it schedules has an application.
+    queue: str | None = None
+    queue_application: str | None = None
+    queue_user: str | None = None
+    placeholder: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class SparkRun:
-    """A run that has been submitted, known from its CR, its pods or both."""
+    """A submitted run of a Spark application, known from its CR, its pods or both."""
 
     key: RunKey
     name: str
     workload: Workload
     state: str
     has_cr: bool  # The CR is listed and describes this run, not a later one.
-    finished: bool  # Its driver has ended, even if a rerun may follow.
+    finished: bool  # The driver has ended, although a rerun may follow.
     started_at: datetime | None
-    ended_at: datetime | None  # A recorded end only: the CR's, or that of the driver's Spark container.
+    ended_at: datetime | None  # Only a recorded end: the CR's, or that of the driver's Spark container.
     application_id: str | None = None
-    driver_size: Size | None = None  # Declared, for one pod. None if unknown, offloaded or no such pod.
+    # The declared size of one pod. It is None if it is unknown, or if no such pod runs in this cluster.
+    driver_size: Size | None = None
     executor_size: Size | None = None
     initial_executors: int | None = None
     max_executors: int | None = None
     dynamic: bool = False
-    has_proxies: bool = False  # Admiralty has sent some of its pods, or is about to.
-    executor_states: Mapping[str, str] = field(default_factory=dict)  # The CR's, by pod name.
+    has_proxies: bool = False  # Admiralty has sent some of its pods away, or is about to.
+    executor_states: Mapping[str, str] = field(default_factory=dict)  # From the CR, by pod name.
 
 
 class SparkPods(Struct, frozen=True, kw_only=True, gc=False):
-    """The unfinished pods of one run."""
+    """A tally of the unfinished pods of one run."""
 
     held_count: int = 0
     held: Size
-    executors_running: int = 0  # On a node.
+    executors_running: int = 0  # Bound to a node.
     executors_pending: int = 0
     executors_offloaded: int = 0
-    placeholder_count: int = 0  # Part of `held_count`.
+    placeholder_count: int = 0  # Included in `held_count`.
 
 
 class Problem(Struct, frozen=True, gc=False):
+    """A problem of a Spark application. Both fields are published in spark.csv."""
+
     code: str
     detail: str
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class SparkEntry:
-    """A run, a CR that has none at present, or a schedule. None is unknown, or does not apply."""
+    """A run, a CR without a current run, or a schedule. None means unknown or not applicable."""
 
     namespace: str
     kind: str
@@ -138,41 +137,42 @@ class SparkEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class Attribution:
-    by_pod: Mapping[SizedPod, PodAttribution]  # Exactly one for every pod, finished ones too.
-    runs: Sequence[SparkRun] = ()
-    # By namespace; absent means nothing. None stands for an amount that is unknown.
+    """The result of one manager, or the combined result of all of them."""
+
+    # A manager returns only the pods that it changes. The combined result has every pod, finished or not.
+    by_pod: Mapping[SizedPod, PodAttribution]
+    # Intent is what CRs declare but have no pod for yet. A namespace that is absent has none; None is unknown.
     unlaunched: Mapping[str, Size | None] = field(default_factory=dict)
-    intent_known: bool = False  # False when the CRs were not read, so that no namespace's is known.
-    degraded: bool = False  # A manager failed or lacked its objects, so some claims are fallbacks.
+    intent_known: bool = False  # If False, `unlaunched` is unknown in every namespace.
+    degraded: bool = False  # A manager failed or lacked its objects, so some workloads are fallbacks.
     notices: Sequence[Notice] = ()
+    runs: Sequence[SparkRun] = ()
     spark: Sequence[SparkEntry] = ()
+    spark_crs_read: bool = False  # If True, a Spark run that is not in `runs` has neither a CR nor pods.
 
 
 @dataclass(frozen=True, kw_only=True)
 class ManagerInput:
+    """Everything that a manager may look at."""
+
     inventory: Inventory
     pods: Sequence[SizedPod]
     nodes: Sequence[NodeAllocation]
-    quotas: Sequence[QuotaLine]
     options: WorkloadOptions
-    by_pod: Mapping[SizedPod, PodAttribution]  # What the earlier managers made of each pod.
+    by_pod: Mapping[SizedPod, PodAttribution]  # The result of the earlier managers.
 
 
-class Manager(Protocol):
-    """A module with these three names is a manager."""
+@dataclass(frozen=True, kw_only=True)
+class Manager:
+    """Recognises the pods of one tool. No field has a default, so that none can be forgotten."""
 
-    @property
-    def NAME(self) -> str: ...
-
-    @property
-    def KINDS(self) -> tuple[Kind[Any], ...]:
-        """What must be listed for it, beyond the core kinds."""
-
-    def examine(self, scene: ManagerInput) -> Attribution:
-        """Its own findings, with only the claims that it changes. They are dropped if it raises."""
+    name: str  # As the setting `managers` spells it.
+    attribute: Callable[[ManagerInput], Attribution]  # A pure function.
+    kinds: tuple[Kind[Any], ...]  # What must be listed for it, besides the core kinds.
+    declares_intent: bool  # Whether it reports `unlaunched` and `intent_known`.
 
 
 @lru_cache(maxsize=4096)
-def replace_cached(claim: PodAttribution, **changes: Any) -> PodAttribution:
-    """Pods that are alike share one claim."""
-    return structs.replace(claim, **changes)
+def replace_cached(attribution: PodAttribution, **changes: Any) -> PodAttribution:
+    """Return a changed copy. The cache saves memory, because similar pods then share one object."""
+    return structs.replace(attribution, **changes)

@@ -1,4 +1,4 @@
-"""Whose a pod is: by its own labels, then its namespace's labels or annotations, then the settings."""
+"""Assign each pod a team: from its labels, else its namespace's labels or annotations, else the settings."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,138 +10,114 @@ from report.accounting.periods import as_seconds
 from report.accounting.pods import SizedPod
 from report.accounting.team_rules import UNOWNED, DatedTeamRule, Subject, apply_team_rules, team_rules_at
 from report.cluster.inventory import NAMESPACES, Inventory
-from report.workloads.delegates import Labels, labels_of
+from report.workloads.delegates import LabelLookup, label_lookup
 from report.workloads.model import Attribution, RunKey, SparkEntry
 from report.workloads.yunikorn import is_shared_id, task_group
 
 TEAM_LABELS = ("team",)
 MAX_TEAM_LENGTH = 100
-_CONTROL_CHARACTERS = dict.fromkeys((*range(32), *range(127, 160)), " ")
+_CONTROL_TO_SPACE = dict.fromkeys((*range(32), *range(127, 160)), " ")
+
+RoleTeams = dict[tuple[RunKey, str | None], str]  # Teams by Spark run and role.
 
 
 @dataclass(frozen=True, kw_only=True)
 class TeamOptions:
-    labels: Sequence[str] = TEAM_LABELS  # The first that is present counts.
-    by_namespace: Mapping[str, str] = field(default_factory=dict)  # Names or globs.
+    """The settings that decide teams."""
+
+    labels: Sequence[str] = TEAM_LABELS  # The first key that is present wins.
+    by_namespace: Mapping[str, str] = field(default_factory=dict)  # The keys are names or globs.
     corrections: Sequence[DatedTeamRule] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Teams:
-    """The `labelled` team is what history stores. What is shown has been `apply_team_rules`."""
+    """The teams of one census. History stores labelled teams, and reports show them after the team rules."""
 
     options: TeamOptions
-    namespaces: Mapping[str, str | None]  # What each listed one says of itself.
-    roles: Mapping[tuple[RunKey, str | None], str]  # What a run's pods, or else its CR, say.
-    pods: Mapping[SizedPod, str]  # What their own labels say, or a placeholder's gang.
-    in_force: Mapping[Subject, str]
-    _known: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    namespaces: Mapping[str, str | None]  # From each listed namespace's own labels or annotations.
+    roles: RoleTeams  # From the labels of a run's pods, or else from its CR.
+    pods: Mapping[SizedPod, str]  # From each pod's own labels, or from a placeholder's gang.
+    in_force: Mapping[Subject, str]  # The team rules at the time of the snapshot.
+    _cache: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def labelled_namespace(self, namespace: str) -> str:
-        if namespace not in self._known:
-            mapping = self.options.by_namespace
-            matches = (team for glob, team in mapping.items() if fnmatchcase(namespace, glob))
-            own = self.namespaces.get(namespace)
-            self._known[namespace] = own or mapping.get(namespace) or next(matches, UNOWNED)
-        return self._known[namespace]
+        """Return a namespace's team before the team rules."""
+        if namespace not in self._cache:
+            configured = self.options.by_namespace
+            matches = (team for glob, team in configured.items() if fnmatchcase(namespace, glob))
+            exact = self.namespaces.get(namespace) or configured.get(namespace)
+            self._cache[namespace] = exact or next(matches, UNOWNED)
+        return self._cache[namespace]
 
     def labelled_pod(self, pod: SizedPod) -> str:
-        return self.pods.get(pod) or self._known.get(pod.namespace) or self.labelled_namespace(pod.namespace)
+        """Return a pod's team before the team rules. Reading the cache here saves a call for each pod."""
+        return self.pods.get(pod) or self._cache.get(pod.namespace) or self.labelled_namespace(pod.namespace)
 
     def labelled_role(self, run: RunKey, role: str) -> str:
+        """Return the team of a run's driver or executors before the team rules."""
         return self.roles.get((run, role)) or self.labelled_namespace(run.namespace)
 
     def label_of_run(self, run: RunKey) -> str | None:
+        """Return the team label of a run's driver, or else of its executors."""
         return self.roles.get((run, "driver")) or self.roles.get((run, "executor"))
 
     def corrected(self, team: str, namespace: str, workload: str = "") -> str:
+        """Apply the team rules to a labelled team."""
         return apply_team_rules(self.in_force, team, namespace, workload)
 
     def of_entry(self, entry: SparkEntry) -> str:
-        declared = _declared_teams(entry, self.options.labels)
-        own = (
-            self.label_of_run(entry.run.key)
-            if entry.run
-            else declared.get("driver") or declared.get("executor")
-        )
-        return self.corrected(
-            own or self.labelled_namespace(entry.namespace), entry.namespace, entry.workload.name
-        )
+        """Return the team of a Spark run, CR or schedule after the team rules."""
+        if entry.run:
+            team = self.label_of_run(entry.run.key)
+        else:
+            declared = _declared_teams(entry, self.options.labels)
+            team = declared.get("driver") or declared.get("executor")
+        team = team or self.labelled_namespace(entry.namespace)
+        return self.corrected(team, entry.namespace, entry.workload.name)
 
     def remembering(self, namespaces: Mapping[str, str]) -> "Teams":
-        """With what the namespaces that could not be read said when they last were."""
+        """Return a copy in which namespaces that could not be read keep the given, stored teams."""
         return replace(self, namespaces={**namespaces, **self.namespaces})
 
 
 def assign_teams(inventory: Inventory, attribution: Attribution, options: TeamOptions) -> Teams:
-    roles: dict[tuple[RunKey, str | None], str] = {
-        (entry.run.key, role): team
-        for entry in attribution.spark
-        if entry.run
-        for role, team in _declared_teams(entry, options.labels).items()
+    """Read the team labels of all pods, Spark CRs and namespaces."""
+    keys = options.labels
+    roles: RoleTeams = {}
+    for entry in attribution.spark:
+        if entry.run:
+            roles |= {(entry.run.key, role): team for role, team in _declared_teams(entry, keys).items()}
+    pods = {}
+    for pod, attributed in attribution.by_pod.items():
+        if team := _read_team(label_lookup(pod.pod), keys):
+            pods[pod] = team
+            if attributed.run:
+                roles[attributed.run, attributed.role] = team
+    namespaces = {
+        metadata.name: _read_team(metadata.labels.get, keys) or _read_team(metadata.annotations.get, keys)
+        for metadata in (namespace.metadata for namespace in inventory.items(NAMESPACES))
     }
-    own = {}
-    for pod, claim in attribution.by_pod.items():
-        if team := team_in(labels_of(pod.pod), options.labels):
-            own[pod] = team
-            if claim.run:
-                roles[claim.run, claim.role] = team
     return Teams(
         options=options,
-        namespaces={
-            found.name: team_in(found.labels.get, options.labels)
-            or team_in(found.annotations.get, options.labels)
-            for found in (namespace.metadata for namespace in inventory.items(NAMESPACES))
-        },
+        namespaces=namespaces,
         roles=roles,
-        pods=_placeholder_teams(attribution, roles, own) | own,
+        pods=_placeholder_teams(attribution, roles, pods) | pods,
         in_force=team_rules_at(options.corrections, as_seconds(inventory.taken_at)),
     )
 
 
-def team_in(label: Labels, keys: Sequence[str]) -> str | None:
+def _read_team(label: LabelLookup, keys: Sequence[str]) -> str | None:
     for key in keys:
-        if (text := label(key)) and (team := _as_name(text)):
+        if (text := label(key)) and (team := _clean_team_name(text)):
             return team
     return None
 
 
-def _placeholder_teams(
-    attribution: Attribution, roles: Mapping[tuple[RunKey, str | None], str], own: Mapping[SizedPod, str]
-) -> dict[SizedPod, str]:
-    """A placeholder holds room for its task group's pods. Until one of them tells, the rest of the gang does."""
-    placeholders = [(pod, claim) for pod, claim in attribution.by_pod.items() if claim.placeholder]
-    if not placeholders:
-        return {}
-    gangs: dict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)  # Teams by task group.
-    by_uid = {}
-    for pod, claim in attribution.by_pod.items():
-        if claim.queue_application and not claim.placeholder and (team := own.get(pod)):
-            by_uid[pod.pod.metadata.uid] = team
-            if not is_shared_id(claim.queue_application):
-                gangs[pod.namespace, claim.queue_application].setdefault(task_group(pod.pod), team)
-    teams = {}
-    for pod, claim in placeholders:
-        gang = gangs[pod.namespace, claim.queue_application]
-        candidates = (
-            gang.get(task_group(pod.pod)),
-            *(roles.get((claim.run, role)) for role in _roles_awaited(pod) if claim.run),
-            *(by_uid.get(owner.uid) for owner in pod.pod.metadata.owner_references if owner.uid),
-            *gang.values(),
-        )
-        if team := next(filter(None, candidates), None):
-            teams[pod] = team
-    return teams
-
-
-def _roles_awaited(placeholder: SizedPod) -> tuple[str, str]:
-    return ("driver", "executor") if "driver" in task_group(placeholder.pod) else ("executor", "driver")
-
-
 @lru_cache(maxsize=1024)
-def _as_name(text: str) -> str:
-    """An annotation can be any text. It must not pass for one of the statement's own lines, like `(idle)`."""
-    name = " ".join(text.translate(_CONTROL_CHARACTERS).split())[:MAX_TEAM_LENGTH].rstrip()
+def _clean_team_name(text: str) -> str:
+    """An annotation can be any text, and must not pass for one of the statement's own lines, like `(idle)`."""
+    name = " ".join(text.translate(_CONTROL_TO_SPACE).split())[:MAX_TEAM_LENGTH].rstrip()
     return name.strip("() ") if name.startswith("(") and name.endswith(")") else name
 
 
@@ -149,4 +125,36 @@ def _declared_teams(entry: SparkEntry, keys: Sequence[str]) -> dict[str, str]:
     if entry.declaration is None:
         return {}
     pods = (("driver", entry.declaration.driver), ("executor", entry.declaration.executor))
-    return {role: team for role, pod in pods if pod and (team := team_in(pod.labels.get, keys))}
+    return {role: team for role, pod in pods if pod and (team := _read_team(pod.labels.get, keys))}
+
+
+def _placeholder_teams(
+    attribution: Attribution, roles: RoleTeams, pod_teams: Mapping[SizedPod, str]
+) -> dict[SizedPod, str]:
+    """Give each placeholder the team of its task group, its Spark run, its owner or its gang, in that order."""
+    placeholders = {
+        pod: attributed for pod, attributed in attribution.by_pod.items() if attributed.placeholder
+    }
+    if not placeholders:
+        return {}
+    gangs: dict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)  # Each has teams by task group.
+    by_uid = {}
+    for pod, team in pod_teams.items():
+        app_id = attribution.by_pod[pod].queue_application
+        if app_id and pod not in placeholders:
+            by_uid[pod.pod.metadata.uid] = team
+            if not is_shared_id(app_id):
+                gangs[pod.namespace, app_id].setdefault(task_group(pod.pod), team)
+    teams = {}
+    for pod, attributed in placeholders.items():
+        gang, group = gangs[pod.namespace, attributed.queue_application], task_group(pod.pod)
+        likely_roles = ("driver", "executor") if "driver" in group else ("executor", "driver")
+        candidates = (
+            gang.get(group),
+            *(roles.get((attributed.run, role)) for role in likely_roles if attributed.run),
+            *(by_uid.get(owner.uid) for owner in pod.pod.metadata.owner_references if owner.uid),
+            *gang.values(),
+        )
+        if inherited := next(filter(None, candidates), None):
+            teams[pod] = inherited
+    return teams

@@ -1,156 +1,155 @@
-"""YuniKorn: each pod's application, queue and user, and the placeholders of gang scheduling.
+"""The YuniKorn manager, which finds each pod's application, queue and user, and the placeholders of gangs.
 
-The keys and their order are those of pkg/common/utils/utils.go in apache/yunikorn-k8shim v1.9.
+The keys and their precedence follow pkg/common/utils/utils.go in apache/yunikorn-k8shim v1.9.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
 
 import msgspec
 
 from report.accounting.pods import SizedPod
-from report.cluster.inventory import Kind
+from report.accounting.size import Size
 from report.cluster.objects import Pod
-from report.workloads.delegates import labels_of
-from report.workloads.model import Attribution, ManagerInput, Workload, replace_cached
+from report.workloads.delegates import label_lookup
+from report.workloads.model import Attribution, Manager, ManagerInput, Workload, replace_cached
 from report.workloads.names import strip_run_suffix
 
-NAME = "yunikorn"
-KINDS: tuple[Kind[Any], ...] = ()
-
-PREFIX = "yunikorn.apache.org/"
-NOBODY = "nobody"
-_GO_TRUE = ("1", "t", "T", "true", "True", "TRUE")
+_PREFIX = "yunikorn.apache.org/"
+_DEFAULT_USER = "nobody"
+_MAX_GENERATED_ID_LENGTH = 63
+_GO_TRUE = ("1", "t", "T", "true", "True", "TRUE")  # What Go's strconv.ParseBool accepts as true.
 
 
 class _UserInfo(msgspec.Struct):
     user: str = ""
 
 
-def examine(scene: ManagerInput) -> Attribution:
-    applications = {pod: found for pod in scene.pods if (found := application_id(pod.pod))}
-    queues: dict[tuple[str, str], str] = {}
-    workloads: dict[tuple[str, str], Workload] = {}
-    for pod, application in applications.items():
-        if is_shared_id(application):
+def attribute(inputs: ManagerInput) -> Attribution:
+    """Add the application, queue and user to YuniKorn's pods, and give placeholders their gang's workload."""
+    app_ids = {pod: app_id for pod in inputs.pods if (app_id := application_id(pod.pod))}
+    app_queues: dict[tuple[str, str], str] = {}
+    app_workloads: dict[tuple[str, str], Workload] = {}
+    for pod, app_id in app_ids.items():
+        if is_shared_id(app_id):
             continue
         if queue := _queue(pod.pod):
-            queues.setdefault((pod.namespace, application), queue)
+            app_queues.setdefault((pod.namespace, app_id), queue)
         if not is_placeholder(pod.pod):
-            workloads.setdefault((pod.namespace, application), scene.by_pod[pod].workload)
+            app_workloads.setdefault((pod.namespace, app_id), inputs.by_pod[pod].workload)
 
-    by_uid = {pod.pod.metadata.uid: pod for pod in applications if pod.pod.metadata.uid}
-    repeats = repeated_demand(applications)
-    claims = {}
-    for pod, application in applications.items():
-        claim, placeholder = scene.by_pod[pod], is_placeholder(pod.pod)
-        workload = claim.workload
-        if placeholder and claim.role is None:
-            # It holds room for the gang's real pods, so it is theirs. The pod that asked for it owns it.
-            owners = (by_uid[owner.uid] for owner in pod.pod.metadata.owner_references if owner.uid in by_uid)
-            known = next((scene.by_pod[owner].workload for owner in owners), None)
-            workload = known or workloads.get((pod.namespace, application)) or _unowned(workload, application)
-        claims[pod] = replace_cached(
-            claim,
+    by_uid = {pod.pod.metadata.uid: inputs.by_pod[pod].workload for pod in app_ids if pod.pod.metadata.uid}
+    duplicates = duplicate_demand(app_ids)
+    by_pod = {}
+    for pod, app_id in app_ids.items():
+        earlier, placeholder = inputs.by_pod[pod], is_placeholder(pod.pod)
+        workload = earlier.workload
+        if placeholder and earlier.role is None:  # Spark has already attributed those that have a role.
+            owners = [by_uid[owner.uid] for owner in pod.pod.metadata.owner_references if owner.uid in by_uid]
+            gang_workload = owners[0] if owners else app_workloads.get((pod.namespace, app_id))
+            workload = gang_workload or _lone_placeholder_workload(workload, app_id)
+        by_pod[pod] = replace_cached(
+            earlier,
             workload=workload,
-            # A queue belongs to the application, so a pod that names none is in that of its fellows.
-            queue=_queue(pod.pod) or queues.get((pod.namespace, application)),
-            queue_application=application,
+            # A queue belongs to the application, so a pod that names none is in the same queue as the others.
+            queue=_queue(pod.pod) or app_queues.get((pod.namespace, app_id)),
+            queue_application=app_id,
             queue_user=_user(pod.pod),
             placeholder=placeholder,
-            is_demand=claim.is_demand and pod not in repeats,
+            is_demand=earlier.is_demand and pod not in duplicates,
         )
-    return Attribution(by_pod=claims)
+    return Attribution(by_pod=by_pod)
 
 
-def repeated_demand(pods: Iterable[SizedPod]) -> set[SizedPod]:
-    """A waiting member will take a placeholder's room, so the two are one pod: of each pair, the one too many.
+YUNIKORN = Manager(name="yunikorn", attribute=attribute, kinds=(), declares_intent=False)
 
-    That is the member if the placeholder is held, else the placeholder.
+
+def duplicate_demand(pods: Iterable[SizedPod]) -> set[SizedPod]:
+    """Pair pending gang members with the placeholders that they will replace, and return one of each pair.
+
+    The duplicate is the member if the placeholder is held, and the placeholder otherwise.
     """
-    members, placeholders = defaultdict(list), defaultdict(list)
+    members, placeholders_by_group = defaultdict(list), defaultdict(list)
     for pod in pods:
         if pod.state in ("held", "pending") and (group := task_group(pod.pod)):
             key = (pod.namespace, application_id(pod.pod), group)
             if is_placeholder(pod.pod):
-                placeholders[key].append(pod)
+                placeholders_by_group[key].append(pod)
             elif pod.state == "pending":
                 members[key].append(pod)
-    repeats = set()
-    for key, rooms in placeholders.items():
-        rooms.sort(key=lambda pod: pod.state != "held")
-        # A group's placeholders are alike. YuniKorn gives a member that is larger a place of its own.
-        room = rooms[0].size.requests
-        fitting = (
-            pod
-            for pod in members[key]
-            if all(need <= room.get(name, 0) for name, need in pod.size.requests.items())
-        )
-        pairs = zip(fitting, rooms, strict=False)
-        repeats |= {member if placeholder.state == "held" else placeholder for member, placeholder in pairs}
-    return repeats
+    duplicates = set()
+    for key, placeholders in placeholders_by_group.items():
+        placeholders.sort(key=lambda pod: pod.state != "held")
+        # A group's placeholders have one size. YuniKorn places a larger member separately.
+        fitting = (pod for pod in members[key] if _fits(pod.size, placeholders[0].size))
+        for member, placeholder in zip(fitting, placeholders, strict=False):
+            duplicates.add(member if placeholder.state == "held" else placeholder)
+    return duplicates
 
 
 def application_id(pod: Pod) -> str | None:
+    """Return the pod's YuniKorn application id, or None if it has another scheduler."""
     if pod.spec.scheduler_name != "yunikorn":
         return None
-    found, label = pod.metadata, labels_of(pod)
-    chosen = (
-        label(PREFIX + "app-id")
-        or found.annotations.get(PREFIX + "app-id")
+    label = label_lookup(pod)
+    app_id = (
+        label(_PREFIX + "app-id")
+        or pod.metadata.annotations.get(_PREFIX + "app-id")
         or label("applicationId")
         or label("spark-app-selector")
     )
-    if not chosen:
-        return f"yunikorn-{found.namespace}-autogen"[:63]
-    if chosen.endswith("-uniqueautogen"):
-        return f"{chosen.removesuffix('-uniqueautogen')}-{found.uid}"
-    return chosen
+    if not app_id:
+        return f"yunikorn-{pod.metadata.namespace}-autogen"[:_MAX_GENERATED_ID_LENGTH]
+    if app_id.endswith("-uniqueautogen"):
+        return f"{app_id.removesuffix('-uniqueautogen')}-{pod.metadata.uid}"
+    return app_id
 
 
-def is_shared_id(application: str) -> bool:
-    """A generated id lumps together the unrelated pods of a namespace."""
-    return application.startswith("yunikorn-") and (
-        application.endswith("-autogen") or len(application) == 63
-    )
+def is_shared_id(app_id: str) -> bool:
+    """Return whether this is the generated id that the unrelated pods of a namespace share."""
+    may_be_truncated = len(app_id) == _MAX_GENERATED_ID_LENGTH
+    return app_id.startswith("yunikorn-") and (app_id.endswith("-autogen") or may_be_truncated)
 
 
 def is_placeholder(pod: Pod) -> bool:
+    """Return whether the pod only reserves room for a member of a gang."""
     if pod.spec.scheduler_name != "yunikorn":
         return False
-    found = pod.metadata
-    return (
-        found.annotations.get(f"internal.{PREFIX}placeholder")
-        or found.annotations.get(PREFIX + "placeholder")
-        or found.labels.get("placeholder")
-    ) in _GO_TRUE
+    annotations = pod.metadata.annotations
+    flag = annotations.get(f"internal.{_PREFIX}placeholder") or annotations.get(_PREFIX + "placeholder")
+    return (flag or pod.metadata.labels.get("placeholder")) in _GO_TRUE
 
 
 def task_group(pod: Pod) -> str:
-    return pod.metadata.annotations.get(PREFIX + "task-group-name", "")
+    """Return the name of the pod's task group, or an empty string if it is in no gang."""
+    return pod.metadata.annotations.get(_PREFIX + "task-group-name", "")
+
+
+def _fits(member: Size, placeholder: Size) -> bool:
+    reserved = placeholder.requests
+    return all(amount <= reserved.get(resource, 0) for resource, amount in member.requests.items())
 
 
 def _queue(pod: Pod) -> str | None:
-    label = labels_of(pod)
-    return label(PREFIX + "queue") or pod.metadata.annotations.get(PREFIX + "queue") or label("queue") or None
+    label, key = label_lookup(pod), _PREFIX + "queue"
+    return label(key) or pod.metadata.annotations.get(key) or label("queue") or None
 
 
 def _user(pod: Pod) -> str:
-    if info := pod.metadata.annotations.get(PREFIX + "user.info"):
-        return _user_in(info)
-    return labels_of(pod)(PREFIX + "username") or NOBODY
+    if user_info := pod.metadata.annotations.get(_PREFIX + "user.info"):
+        return _parse_user_info(user_info)
+    return label_lookup(pod)(_PREFIX + "username") or _DEFAULT_USER
 
 
 @lru_cache(maxsize=1024)
-def _user_in(info: str) -> str:
+def _parse_user_info(text: str) -> str:
     try:
-        return msgspec.json.decode(info, type=_UserInfo).user or NOBODY
+        return msgspec.json.decode(text, type=_UserInfo).user or _DEFAULT_USER
     except (msgspec.DecodeError, ValueError, RecursionError):
-        return NOBODY
+        return _DEFAULT_USER
 
 
-def _unowned(workload: Workload, application: str) -> Workload:
-    """A placeholder's own name is random, and would make a workload of each one."""
-    return Workload("Placeholder", strip_run_suffix(application)) if workload.kind == "Pod" else workload
+def _lone_placeholder_workload(workload: Workload, app_id: str) -> Workload:
+    """Name a placeholder after its application. Its own name is random, and would make a workload of each."""
+    return Workload("Placeholder", strip_run_suffix(app_id)) if workload.kind == "Pod" else workload

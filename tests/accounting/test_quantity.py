@@ -75,23 +75,23 @@ def test_the_whole_grammar_is_read_exactly(text, value):
         float("inf"),
     ],
 )
-def test_what_kubernetes_refuses_is_refused(text):
+def test_what_kubernetes_refuses_is_rejected(text):
     with pytest.raises(QuantityError):
         parse_nanos(text)
 
 
 @pytest.mark.parametrize("text", ["1e999999999", "1e-999999999", "9" * 100_000], ids=["huge", "tiny", "long"])
-def test_a_quantity_beyond_the_limits_is_refused_without_being_computed(text):
+def test_a_quantity_beyond_the_limits_is_rejected_without_being_computed(text):
     with pytest.raises(QuantityError, match=r"beyond|longer"):
         parse_nanos(text)
 
 
-def test_a_negative_amount_is_refused_by_its_resources_name():
+def test_a_negative_amount_is_rejected_with_its_resources_name():
     with pytest.raises(QuantityError, match="memory: -1Gi is negative"):
         parse_amount("memory", "-1Gi")
 
 
-def test_an_amount_beyond_64_bits_is_refused():
+def test_an_amount_beyond_64_bits_is_rejected():
     with pytest.raises(QuantityError, match="64 bits"):
         to_scheduler_units("memory", parse_nanos("100E"))
 

@@ -1,4 +1,4 @@
-"""A Kubeflow SparkApplication and its pods: a one-core driver and two-core executors."""
+"""A Kubeflow SparkApplication and its pods for history tests. A driver has one core, an executor two."""
 
 from tests.support.builders import minutes, pod, stamp
 
@@ -6,14 +6,16 @@ from tests.support.builders import minutes, pod, stamp
 def application(
     name="etl", *, run="s1", submitted, ended=None, state=None, executors=2, states=None, spec=None
 ):
-    """Times are in minutes. `states` maps executor numbers to what the operator recorded of them."""
+    """Build the CR. Times are in minutes, and `states` maps executor numbers to their recorded states."""
     status = {
         "applicationState": {"state": state or ("RUNNING" if ended is None else "COMPLETED")},
         "submissionID": run,
         "sparkApplicationId": f"spark-{run}",
         "lastSubmissionAttemptTime": stamp(minutes(submitted)),
         "terminationTime": None if ended is None else stamp(minutes(ended)),
-        "executorState": {f"{name}-{run}-exec-{number}": word for number, word in (states or {}).items()},
+        "executorState": {
+            f"{name}-{run}-exec-{number}": recorded for number, recorded in (states or {}).items()
+        },
     }
     return {
         "apiVersion": "sparkoperator.k8s.io/v1beta2",

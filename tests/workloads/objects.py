@@ -1,4 +1,4 @@
-"""Spark, YuniKorn and Admiralty objects, as their makers write them."""
+"""Spark, YuniKorn and Admiralty objects as those tools write them, and shortcuts into a census."""
 
 import copy
 
@@ -14,13 +14,13 @@ SPARK_POD = {"cpu": "1", "memory": "1408Mi"}  # What Spark requests when nothing
 
 
 def owner(kind, name, *, api_version="v1", uid=None, controller=True):
-    found = {"apiVersion": api_version, "kind": kind, "name": name, "uid": uid or f"uid-default-{name}"}
-    return found | ({"controller": True} if controller else {})
+    reference = {"apiVersion": api_version, "kind": kind, "name": name, "uid": uid or f"uid-default-{name}"}
+    return reference | ({"controller": True} if controller else {})
 
 
 def application(name="etl", state="RUNNING", *, run="1", instances=3, metadata=None, status=None, **spec):
-    """`state=None` leaves it without a status."""
-    found = {
+    """Build a SparkApplication. With `state=None` it has no status."""
+    defaults = {
         "applicationState": {"state": state},
         "submissionID": f"sub-{name}-{run}",
         "sparkApplicationId": f"spark-{name}-{run}",
@@ -31,7 +31,7 @@ def application(name="etl", state="RUNNING", *, run="1", instances=3, metadata=N
         "kind": "SparkApplication",
         "metadata": {"name": name, "namespace": "default", "uid": f"uid-cr-{name}", **(metadata or {})},
         "spec": {"sparkVersion": "3.5.10", "executor": {"instances": instances} if instances else {}, **spec},
-        **({"status": found | (status or {})} if state else {}),
+        **({"status": defaults | (status or {})} if state else {}),
     }
 
 
@@ -56,13 +56,13 @@ def connect(name="sql", state="Ready", **spec):
 
 
 def labelled(name, labels, *, annotations=None, owners=(), metadata=None, **fields):
-    """A label that is None is left out."""
-    found = {
+    """Build a pod with these labels, leaving out those that are None."""
+    defaults = {
         "labels": {key: value for key, value in labels.items() if value is not None},
         "annotations": annotations or {},
         "ownerReferences": list(owners),
     }
-    return pod(name, metadata=found | (metadata or {}), **{"requests": SPARK_POD, **fields})
+    return pod(name, metadata=defaults | (metadata or {}), **{"requests": SPARK_POD, **fields})
 
 
 def spark_labels(role, name, run):
@@ -88,8 +88,8 @@ def executor(number, name="etl", *, run="1", labels=None, **fields):
     return labelled(f"{name}-{run}-exec-{number}", labels, **{"owners": owners, **fields})
 
 
-def under_yunikorn(found):
-    return found | {"spec": found["spec"] | {"schedulerName": "yunikorn"}}
+def under_yunikorn(manifest):
+    return manifest | {"spec": manifest["spec"] | {"schedulerName": "yunikorn"}}
 
 
 def placeholder(number, application_id="spark-etl-1", *, group="spark-executor", labels=None, **fields):
@@ -105,15 +105,20 @@ def virtual_node(target="east"):
 
 
 def proxy(source, target="east"):
-    """`target=None` leaves it waiting."""
-    found = copy.deepcopy(source)
-    found["metadata"].setdefault("annotations", {})[ADMIRALTY + "sourcepod-manifest"] = yaml.safe_dump(source)
-    found["spec"] |= {"schedulerName": "admiralty-proxy", "nodeName": f"admiralty-{target}" if target else ""}
-    return found | {"status": {"phase": "Running" if target else "Pending"}}
+    """Build the Admiralty proxy of a pod. With `target=None` it is still waiting for a target."""
+    manifest = copy.deepcopy(source)
+    manifest["metadata"].setdefault("annotations", {})[ADMIRALTY + "sourcepod-manifest"] = yaml.safe_dump(
+        source
+    )
+    manifest["spec"] |= {
+        "schedulerName": "admiralty-proxy",
+        "nodeName": f"admiralty-{target}" if target else "",
+    }
+    return manifest | {"status": {"phase": "Running" if target else "Pending"}}
 
 
 def delegate(source, suffix="x7k2p", *, node="node-a"):
-    """`node=None` makes it a waiting candidate."""
+    """Build the Admiralty delegate of a pod. With `node=None` it is a waiting candidate."""
     origin = source["metadata"]
     name = f"{origin['name']}-{suffix}"
     labels = {ADMIRALTY + key.rpartition("/")[2]: value for key, value in origin.get("labels", {}).items()}
@@ -129,7 +134,7 @@ def delegate(source, suffix="x7k2p", *, node="node-a"):
 
 
 def driver_with_ended_spark(ended, **fields):
-    """A sidecar keeps the pod running."""
+    """Build a driver whose Spark container has ended, while a sidecar keeps the pod running."""
     statuses = [
         {"name": "spark-kubernetes-driver", "state": {"terminated": {"finishedAt": stamp(ended)}}},
         {"name": "logs", "state": {"running": {}}},
@@ -138,14 +143,15 @@ def driver_with_ended_spark(ended, **fields):
     return driver(spec={"containers": containers}, status={"containerStatuses": statuses}, **fields)
 
 
-def claims_of(census):
-    return {found.name: claim for found, claim in census.attribution.by_pod.items()}
+def attributions(census):
+    """Return each pod's attribution by the pod's name."""
+    return {sized.name: attribution for sized, attribution in census.attribution.by_pod.items()}
 
 
-def workload_of(census, pod_name):
-    found = claims_of(census)[pod_name].workload
-    return found.kind, found.name
+def pod_workload(census, pod_name):
+    workload = attributions(census)[pod_name].workload
+    return workload.kind, workload.name
 
 
-def codes(census):
+def notice_codes(census):
     return [notice.code for notice in census.attribution.notices]

@@ -7,16 +7,16 @@ from tests.support.readings import census_of
 from tests.workloads.objects import (
     ADMIRALTY,
     application,
-    claims_of,
-    codes,
+    attributions,
     delegate,
     driver,
     executor,
     labelled,
+    notice_codes,
     owner,
+    pod_workload,
     proxy,
     virtual_node,
-    workload_of,
 )
 
 WEB = labelled("web-6d4b7-abcde", {"pod-template-hash": "6d4b7"}, owners=[owner("ReplicaSet", "web-6d4b7")])
@@ -26,26 +26,26 @@ ALIAS_BOMB = "a: &a [x, x, x, x, x, x, x, x]\n" + "".join(
 )
 
 
-def with_manifest(manifest):
-    found = proxy(WEB)
-    found["metadata"]["annotations"] = {ADMIRALTY + "sourcepod-manifest": manifest} if manifest else {}
-    return census_of([virtual_node(), found])
+def census_with_manifest(manifest):
+    proxy_pod = proxy(WEB)
+    proxy_pod["metadata"]["annotations"] = {ADMIRALTY + "sourcepod-manifest": manifest} if manifest else {}
+    return census_of([virtual_node(), proxy_pod])
 
 
 def test_a_proxy_is_sized_from_its_source_manifest_by_the_schedulers_rule():
-    census = with_manifest(
+    census = census_with_manifest(
         "metadata: {creationTimestamp: null}\n"
         "spec:\n"
         "  containers: [{resources: {limits: {cpu: 2}, requests: null}, env: [{value: hunter2}]}]\n"
         "  initContainers: [{restartPolicy: Always, resources: {requests: {cpu: 0.5}}}]\n"
         "  overhead: {cpu: 100m}\n"
     )
-    offload = claims_of(census)["web-6d4b7-abcde"].offload
+    offload = attributions(census)["web-6d4b7-abcde"].offload
     assert (offload.target, offload.size.cpu_request_millis) == ("east", 2600)
-    assert codes(census) == []
+    assert notice_codes(census) == []
 
 
-BROKEN = {
+BROKEN_MANIFESTS = {
     "missing": None,
     "not YAML": "spec: {hunter2",
     "not a pod": "hunter2",
@@ -57,11 +57,11 @@ BROKEN = {
 }
 
 
-@pytest.mark.parametrize("manifest", BROKEN.values(), ids=BROKEN)
-def test_a_broken_manifest_is_a_warning_and_the_proxys_own_size_stands_in(manifest):
-    census = with_manifest(manifest)
-    assert claims_of(census)["web-6d4b7-abcde"].offload.size.cpu_request_millis == 1000
-    assert codes(census) == ["proxy_manifest_unreadable"]
+@pytest.mark.parametrize("manifest", BROKEN_MANIFESTS.values(), ids=BROKEN_MANIFESTS)
+def test_a_broken_manifest_is_a_warning_and_the_proxys_own_size_is_used(manifest):
+    census = census_with_manifest(manifest)
+    assert attributions(census)["web-6d4b7-abcde"].offload.size.cpu_request_millis == 1000
+    assert notice_codes(census) == ["proxy_manifest_unreadable"]
     assert census.complete
     assert "hunter2" not in repr(census.notices)
 
@@ -71,7 +71,7 @@ def test_a_cluster_that_targets_itself_counts_the_pod_once(managers):
     options = CensusOptions(workloads=WorkloadOptions(managers=managers))
     census = census_of([node(), virtual_node("self"), proxy(WEB, "self"), delegate(WEB)], options=options)
     assert census.namespaces["default"].held.cpu_request_millis == 1000
-    assert {workload_of(census, name) for name in claims_of(census)} == {("Deployment", "web")}
+    assert {pod_workload(census, name) for name in attributions(census)} == {("Deployment", "web")}
 
 
 @pytest.mark.parametrize(
@@ -95,13 +95,13 @@ def test_waiting_candidates_are_the_demand_of_one_pod_at_most(others, pending):
     ],
 )
 def test_a_delegate_finds_its_workload_by_its_rewritten_labels(source, workload):
-    found = delegate(source)
-    assert workload_of(census_of([found]), found["metadata"]["name"]) == workload
+    delegate_pod = delegate(source)
+    assert pod_workload(census_of([delegate_pod]), delegate_pod["metadata"]["name"]) == workload
 
 
 def test_a_delegate_takes_the_workload_of_its_listed_proxy():
     source = labelled("ray-head", {}, owners=[owner("RayCluster", "ray")], spec={"containers": [container()]})
-    assert workload_of(census_of([proxy(source), delegate(source)]), "ray-head-x7k2p") == (
+    assert pod_workload(census_of([proxy(source), delegate(source)]), "ray-head-x7k2p") == (
         "RayCluster",
         "ray",
     )
@@ -113,15 +113,15 @@ def test_each_delegated_executor_counts_once_for_its_application():
     copies += [delegate(waiting, suffix, node=None) for suffix in "ab"]
     census = census_of([application(instances=5), driver(), *copies])
     (entry,) = census.attribution.spark
-    pods, claims = entry.pods, claims_of(census)
+    pods, by_name = entry.pods, attributions(census)
     assert (pods.executors_running, pods.executors_offloaded, pods.executors_pending) == (1, 1, 1)
     assert entry.unlaunched.cpu_request_millis == 2000
-    assert (claims["etl-1-exec-1"].role, claims["etl-1-exec-1-x7k2p"].role) == ("proxy", "executor")
-    assert {claim.run for claim in claims.values()} == {entry.run.key}
+    assert (by_name["etl-1-exec-1"].role, by_name["etl-1-exec-1-x7k2p"].role) == ("proxy", "executor")
+    assert {attribution.run for attribution in by_name.values()} == {entry.run.key}
 
 
-def test_a_delegate_is_no_orphan_and_no_pod_of_a_local_application_of_its_name():
-    assert codes(census_of([delegate(executor(1))])) == []
+def test_a_delegate_is_not_orphaned_and_does_not_join_a_local_application_of_the_same_name():
+    assert notice_codes(census_of([delegate(executor(1))])) == []
     census = census_of([application(run="local"), delegate(executor(1))])
     assert [run.key.run_id for run in census.attribution.runs] == ["sub-etl-1", "sub-etl-local"]
     assert census.attribution.runs[0].state == "RUNNING"
@@ -144,13 +144,13 @@ def test_executors_that_are_sent_away_have_no_size_to_estimate_them_by(objects):
     assert (run.executor_size, run.driver_size.cpu_request_millis) == (None, 1000)
 
 
-@pytest.mark.parametrize("lacking", ["the proxy", "the delegate"])
-def test_names_tie_a_delegate_to_its_proxy_where_a_uid_is_lacking(lacking):
-    stand_in, real = proxy(executor(1), "self"), delegate(executor(1))
-    if lacking == "the proxy":
-        del stand_in["metadata"]["uid"]
+@pytest.mark.parametrize("missing_on", ["the proxy", "the delegate"])
+def test_names_tie_a_delegate_to_its_proxy_where_a_uid_is_missing(missing_on):
+    proxy_pod, delegate_pod = proxy(executor(1), "self"), delegate(executor(1))
+    if missing_on == "the proxy":
+        del proxy_pod["metadata"]["uid"]
     else:
-        del real["metadata"]["labels"][ADMIRALTY + "parent-uid"]
-    (entry,) = census_of([application(), driver(), stand_in, real]).attribution.spark
+        del delegate_pod["metadata"]["labels"][ADMIRALTY + "parent-uid"]
+    (entry,) = census_of([application(), driver(), proxy_pod, delegate_pod]).attribution.spark
     assert (entry.pods.executors_running, entry.pods.executors_offloaded) == (1, 0)
     assert entry.unlaunched.cpu_request_millis == 2000

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.builders import node, pod
 from tests.support.readings import census_of
-from tests.workloads.objects import MIB, claims_of, codes, labelled, owner, workload_of
+from tests.workloads.objects import MIB, attributions, labelled, notice_codes, owner, pod_workload
 
 
 def job(name):
@@ -15,7 +15,7 @@ OWNERS = {
         {"pod-template-hash": "6d4b75cb6d"},
         ("Deployment", "web"),
     ),
-    "so does a Rollout's": (
+    "a Rollout's ReplicaSet loses its hash": (
         [owner("ReplicaSet", "web-6d4b7")],
         {"rollouts-pod-template-hash": "6d4b7"},
         ("Rollout", "web"),
@@ -32,7 +32,7 @@ OWNERS = {
     ),
     "a DaemonSet": ([owner("DaemonSet", "logs")], {}, ("DaemonSet", "logs")),
     "a Job with a scheduled time is a CronJob's": ([job("backup-29540880")], {}, ("CronJob", "backup")),
-    "a Job with a date is not": ([job("backup-20260301")], {}, ("Job", "backup")),
+    "a Job with a date is not a CronJob's": ([job("backup-20260301")], {}, ("Job", "backup")),
     "a plain Job": ([job("migrate")], {}, ("Job", "migrate")),
     "a generated Job": ([job("migrate-x7k2p")], {}, ("Job", "migrate")),
     "an Argo schedule": (
@@ -46,7 +46,7 @@ OWNERS = {
         {},
         ("Pod", "p"),
     ),
-    "but one that makes pods is their owner": (
+    "a kind that creates pods is a controller without the field": (
         [owner("ConfigMap", "c", controller=False), owner("StatefulSet", "db", controller=False)],
         {},
         ("StatefulSet", "db"),
@@ -63,8 +63,8 @@ OWNERS = {
 
 
 @pytest.mark.parametrize(("owners", "labels", "workload"), OWNERS.values(), ids=OWNERS)
-def test_top_owner(owners, labels, workload):
-    assert workload_of(census_of([labelled("p", labels, owners=owners)]), "p") == workload
+def test_a_pods_workload_is_its_top_owner(owners, labels, workload):
+    assert pod_workload(census_of([labelled("p", labels, owners=owners)]), "p") == workload
 
 
 def test_a_static_pod_loses_its_nodes_name():
@@ -74,41 +74,41 @@ def test_a_static_pod_loses_its_nodes_name():
             labelled("etcd-node-b", {}, node="node-b", annotations={"kubernetes.io/config.mirror": "1"}),
         ]
     )
-    assert workload_of(census, "etcd-node-a") == workload_of(census, "etcd-node-b") == ("StaticPod", "etcd")
+    assert pod_workload(census, "etcd-node-a") == pod_workload(census, "etcd-node-b") == ("StaticPod", "etcd")
 
 
 @pytest.mark.parametrize("owners", [[], [owner("Node", "node-a")]], ids=["bare", "static"])
 def test_neighbours_that_differ_only_in_name_keep_their_own_workloads(owners):
     census = census_of([labelled(name, {}, owners=owners) for name in ("dns", "etcd")])
-    assert [workload_of(census, name)[1] for name in ("dns", "etcd")] == ["dns", "etcd"]
+    assert [pod_workload(census, name)[1] for name in ("dns", "etcd")] == ["dns", "etcd"]
 
 
-def test_a_generated_bare_pod_goes_by_its_prefix_even_when_finished():
-    found = pod("probeaaaaa", phase="Succeeded", metadata={"generateName": "probe"})
-    assert workload_of(census_of([found]), "probeaaaaa") == ("Pod", "probe")
+def test_a_generated_bare_pod_is_named_by_its_prefix_even_when_finished():
+    probe = pod("probeaaaaa", phase="Succeeded", metadata={"generateName": "probe"})
+    assert pod_workload(census_of([probe]), "probeaaaaa") == ("Pod", "probe")
 
 
 def test_a_pod_of_a_pod_belongs_to_that_pods_owner():
     parent = labelled("lab-0", {}, owners=[owner("StatefulSet", "lab")])
     census = census_of([parent, labelled("kernel", {}, owners=[owner("Pod", "lab-0")])])
-    assert workload_of(census, "kernel") == ("StatefulSet", "lab")
+    assert pod_workload(census, "kernel") == ("StatefulSet", "lab")
 
 
 def test_a_fargate_pod_also_has_its_provisioned_size():
-    def on(name, node_name, capacity="0.25vCPU 0.5GB"):
+    def fargate_pod(name, node_name, capacity="0.25vCPU 0.5GB"):
         return labelled(name, {}, node=node_name, annotations={"CapacityProvisioned": capacity})
 
     census = census_of(
         [
             node("small", labels={"eks.amazonaws.com/compute-type": "fargate"}),
             node("auto", labels={"eks.amazonaws.com/compute-type": "auto"}),
-            on("listed", "small"),
-            on("unlisted", "fargate-ip-10-0-0-1"),
-            on("copied", "auto"),
-            on("broken", "small", "lots"),
+            fargate_pod("listed", "small"),
+            fargate_pod("unlisted", "fargate-ip-10-0-0-1"),
+            fargate_pod("copied", "auto"),
+            fargate_pod("broken", "small", "lots"),
         ]
     )
-    sizes = {name: claim.provisioned for name, claim in claims_of(census).items()}
+    sizes = {name: attribution.provisioned for name, attribution in attributions(census).items()}
     assert (sizes["listed"].cpu_request_millis, sizes["listed"].memory_request_bytes) == (250, 512 * MIB)
     assert (sizes["unlisted"], sizes["copied"], sizes["broken"]) == (sizes["listed"], None, None)
-    assert codes(census) == ["fargate_size_unknown"]
+    assert notice_codes(census) == ["fargate_size_unknown"]

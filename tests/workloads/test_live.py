@@ -1,4 +1,4 @@
-"""The Spark CRs, read from a real API server."""
+"""Read the Spark CRs from a real API server."""
 
 import pytest
 
@@ -45,19 +45,22 @@ def operator(apiserver):
 
 
 def test_all_three_kinds_are_read(operator):
-    known = case("spark.json")
-    for item in (schedule(), connect(), *(one["application"] for one in known)):
+    recorded_cases = case("spark.json")
+    for item in (schedule(), connect(), *(recorded["application"] for recorded in recorded_cases)):
         operator.create(item)
     census = read(operator.kubeconfig)
     rows = {row.name: row for row in spark_rows(census)}
     assert census.complete
     assert (rows["etl"].run_id, rows["etl"].executors_running, rows["etl"].pod_count) == ("sub-etl-1", 1, 2)
     assert (rows["nightly"].next_run_at.hour, rows["sql"].state) == (2, "Ready")
-    for one in known:
-        assert rows[one["name"]].executor_memory_request_bytes == one["executor"]["memory_request_bytes"]
+    for recorded in recorded_cases:
+        assert (
+            rows[recorded["name"]].executor_memory_request_bytes
+            == recorded["executor"]["memory_request_bytes"]
+        )
 
 
-def test_forbidden_crs_make_it_partial_unless_the_manager_is_off(operator):
+def test_forbidden_crs_make_the_snapshot_partial_unless_the_manager_is_off(operator):
     kubeconfig = operator.service_account_kubeconfig(CORE_ONLY)
     census = read(kubeconfig)
     assert (census.complete, levels_about_spark(census), unlaunched_cores(census)) == (

@@ -27,7 +27,7 @@ from tests.workloads.objects import driver, labelled, owner
         "9b1deb4d3b7d4bad",
     ],
 )
-def test_a_run_suffix_is_cut(suffix):
+def test_a_run_suffix_is_stripped(suffix):
     assert strip_run_suffix(f"daily-pipeline-{suffix}") == "daily-pipeline"
 
 
@@ -47,11 +47,11 @@ def test_a_run_suffix_is_cut(suffix):
         "tpc-2024",
     ],
 )
-def test_words_and_small_numbers_stay(name):
+def test_words_and_small_numbers_are_kept(name):
     assert strip_run_suffix(name) == name
 
 
-MAKERS = {
+POD_BUILDERS = {
     "Spark": driver,
     "Job": lambda name, **fields: labelled(
         f"{name}-x7k2p", {}, owners=[owner("Job", name, api_version="batch/v1")], **fields
@@ -61,16 +61,16 @@ MAKERS = {
 
 
 def workloads(pods):
-    claims = census_of(pods).attribution.by_pod
-    return {(pod.namespace, claim.workload.name) for pod, claim in claims.items()}
+    by_pod = census_of(pods).attribution.by_pod
+    return {(pod.namespace, attribution.workload.name) for pod, attribution in by_pod.items()}
 
 
-@pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
-def test_three_thousand_runs_are_as_many_workloads_as_there_are_jobs(make):
+@pytest.mark.parametrize("build", POD_BUILDERS.values(), ids=POD_BUILDERS)
+def test_three_thousand_runs_are_as_many_workloads_as_there_are_jobs(build):
     choose, characters = random.Random(0).choices, string.ascii_lowercase + string.digits
     names = [f"job{number % 30}-{''.join(choose(characters, k=8))}" for number in range(3000)]
     assert any(strip_run_suffix(name) == name for name in names)
-    pods = [*map(make, names), make("job1-backfill"), make("job1-regional", namespace="other")]
+    pods = [*map(build, names), build("job1-backfill"), build("job1-regional", namespace="other")]
     assert workloads(pods) == {
         *(("default", f"job{number}") for number in range(30)),
         ("default", "job1-backfill"),
@@ -79,13 +79,13 @@ def test_three_thousand_runs_are_as_many_workloads_as_there_are_jobs(make):
 
 
 @pytest.mark.parametrize("suffixes", [["k3j9x0aa", "qzxkvbnw"], [f"2026030{day}" for day in range(1, 10)]])
-def test_a_word_stays_beside_dates_or_a_few_random_suffixes(suffixes):
+def test_a_word_is_kept_beside_dates_or_a_few_random_suffixes(suffixes):
     pods = [driver(f"sales-{suffix}") for suffix in (*suffixes, "regional")]
     assert workloads(pods) == {("default", "sales"), ("default", "sales-regional")}
 
 
 @pytest.mark.parametrize(
-    ("name", "pattern", "lasting"),
+    ("name", "pattern", "stripped"),
     [
         ("sales-backfill", r"-[a-z0-9]{8}", "sales"),
         ("etl-run-12", r"(?i)-RUN-\d+$", "etl"),
@@ -94,5 +94,5 @@ def test_a_word_stays_beside_dates_or_a_few_random_suffixes(suffixes):
         ("etl-12", r"\d+", "etl"),
     ],
 )
-def test_a_configured_pattern_replaces_the_rule_and_matches_at_the_end(name, pattern, lasting):
-    assert strip_run_suffix(name, pattern) == lasting
+def test_a_configured_pattern_replaces_the_rule_and_matches_at_the_end(name, pattern, stripped):
+    assert strip_run_suffix(name, pattern) == stripped

@@ -1,4 +1,4 @@
-"""Over random mixes of everything that the managers know, nothing is lost and nothing counts twice."""
+"""In random mixes of everything that the managers recognise, no pod is lost and none counts twice."""
 
 import random
 
@@ -14,35 +14,35 @@ from report.tables.snapshot.spark import spark_rows
 from report.workloads.spark.states import KNOWN
 from tests.support.builders import node
 from tests.support.readings import census_of
-from tests.workloads import objects as make
+from tests.workloads import objects
 
 NODES = [
     node("node-a"),
     node("fargate-1", labels={"eks.amazonaws.com/compute-type": "fargate"}),
     node("burst", labels={"type": "virtual-kubelet"}),
-    make.virtual_node("east"),
-    make.virtual_node("self"),
+    objects.virtual_node("east"),
+    objects.virtual_node("self"),
 ]
 NAMESPACES = st.sampled_from(["a", "b"])
 NAMES = st.sampled_from(["etl", "etl-k3j9x0aa", "sql"])
 ROUTES = ("local", "yunikorn", "sent", "received", "self", "waiting")
-NO_OPERATOR = {make.OPERATOR + "app-name": None, make.OPERATOR + "submission-id": None}
-MAKERS = (
-    lambda name, run, **fields: make.driver(name, run=run, **fields),
-    lambda name, run, **fields: make.executor(1, name, run=run, **fields),
-    lambda name, run, **fields: make.executor(1, name, run=run, labels=NO_OPERATOR, **fields),
-    lambda name, run, **fields: make.executor(
-        1, name, labels={make.OPERATOR + "connect-name": name}, **fields
+NO_OPERATOR = {objects.OPERATOR + "app-name": None, objects.OPERATOR + "submission-id": None}
+POD_BUILDERS = (
+    lambda name, run, **fields: objects.driver(name, run=run, **fields),
+    lambda name, run, **fields: objects.executor(1, name, run=run, **fields),
+    lambda name, run, **fields: objects.executor(1, name, run=run, labels=NO_OPERATOR, **fields),
+    lambda name, run, **fields: objects.executor(
+        1, name, labels={objects.OPERATOR + "connect-name": name}, **fields
     ),
-    lambda name, run, **fields: make.placeholder(1, f"spark-{name}-{run}", **fields),
-    lambda name, run, **fields: make.labelled(
-        name, {"queue": run}, owners=[make.owner("Job", name)], **fields
+    lambda name, run, **fields: objects.placeholder(1, f"spark-{name}-{run}", **fields),
+    lambda name, run, **fields: objects.labelled(
+        name, {"queue": run}, owners=[objects.owner("Job", name)], **fields
     ),
-    lambda name, run, **fields: make.labelled(name, {}, **fields),
+    lambda name, run, **fields: objects.labelled(name, {}, **fields),
 )
 PODS = st.fixed_dictionaries(
     {
-        "maker": st.sampled_from(MAKERS),
+        "builder": st.sampled_from(POD_BUILDERS),
         "name": NAMES,
         "run": st.sampled_from("12"),
         "namespace": NAMESPACES,
@@ -55,20 +55,22 @@ PODS = st.fixed_dictionaries(
 CRS = st.dictionaries(st.tuples(NAMESPACES, NAMES), st.tuples(st.sampled_from(KNOWN), st.sampled_from("12")))
 
 
-def realise(number, plan):
-    """The objects that stand for one pod, and where its cores belong: held, pending, sent or nowhere."""
+def build_objects(number, plan):
+    """Return the objects that stand for one pod, and where its cores count: held, pending or sent."""
     fields = {"namespace": plan["namespace"], "node": plan["node"], "requests": {"cpu": str(plan["cores"])}}
-    source = plan["maker"](plan["name"], plan["run"], phase="Failed" if plan["finished"] else None, **fields)
+    source = plan["builder"](
+        plan["name"], plan["run"], phase="Failed" if plan["finished"] else None, **fields
+    )
     source["metadata"] |= {"name": f"{source['metadata']['name']}-{number}", "uid": f"uid-{number}"}
     here = {"held" if plan["node"] else "pending"}
-    candidates = [make.delegate(source, suffix, node=None) for suffix in "ab"]
+    candidates = [objects.delegate(source, suffix, node=None) for suffix in "ab"]
     return {
         "local": ([source], set() if plan["finished"] else here),
-        "yunikorn": ([make.under_yunikorn(source)], set() if plan["finished"] else here),
-        "sent": ([make.proxy(source)], {"sent"}),
-        "received": ([make.delegate(source, node=plan["node"]), *candidates], here),
-        "self": ([make.proxy(source, "self"), make.delegate(source)], {"held", "sent"}),
-        "waiting": ([make.proxy(source, None), *candidates], {"pending", "sent"}),
+        "yunikorn": ([objects.under_yunikorn(source)], set() if plan["finished"] else here),
+        "sent": ([objects.proxy(source)], {"sent"}),
+        "received": ([objects.delegate(source, node=plan["node"]), *candidates], here),
+        "self": ([objects.proxy(source, "self"), objects.delegate(source)], {"held", "sent"}),
+        "waiting": ([objects.proxy(source, None), *candidates], {"pending", "sent"}),
     }[plan["route"]]
 
 
@@ -79,17 +81,15 @@ def cores(rows):
 @settings(max_examples=150, deadline=None)
 @given(st.lists(PODS, max_size=15), CRS, st.integers())
 def test_namespaces_workloads_and_nodes_add_up_to_the_same(plans, crs, seed):
-    objects, truth = (
-        [*NODES, make.schedule(), make.connect() | {"metadata": {"name": "sql", "namespace": "a"}}],
-        {},
-    )
+    connect = objects.connect() | {"metadata": {"name": "sql", "namespace": "a"}}
+    manifests, expected = [*NODES, objects.schedule(), connect], {}
     for (namespace, name), (state, run) in crs.items():
-        objects.append(make.application(name, state, run=run, metadata={"namespace": namespace}))
+        manifests.append(objects.application(name, state, run=run, metadata={"namespace": namespace}))
     for number, plan in enumerate(plans):
-        made, places = realise(number, plan)
-        objects += made
-        truth |= {place: truth.get(place, 0) + plan["cores"] for place in places}
-    census = census_of(objects)
+        pod_objects, places = build_objects(number, plan)
+        manifests += pod_objects
+        expected |= {place: expected.get(place, 0) + plan["cores"] for place in places}
+    census = census_of(manifests)
     namespaces, workloads, pods = namespace_rows(census), workload_rows(census), pod_rows(census)
     held = [row for row in pods if row.state == "held"]
     unlisted = [row for row in held if not row.node_listed]
@@ -99,11 +99,11 @@ def test_namespaces_workloads_and_nodes_add_up_to_the_same(plans, crs, seed):
         cores(namespaces)
         == cores(workloads)
         == cores(node_rows(census)) + cores(unlisted)
-        == truth.get("held", 0)
+        == expected.get("held", 0)
     )
     for rows in (namespaces, workloads):
-        assert sum(row.pending_cpu_cores for row in rows) == truth.get("pending", 0)
-    assert cores(offloaded_rows(census)) == truth.get("sent", 0)
+        assert sum(row.pending_cpu_cores for row in rows) == expected.get("pending", 0)
+    assert cores(offloaded_rows(census)) == expected.get("sent", 0)
 
     assert set(census.attribution.by_pod) == set(census.pods)
     assert sum(row.pod_count for row in workloads) == len(held)
@@ -114,8 +114,8 @@ def test_namespaces_workloads_and_nodes_add_up_to_the_same(plans, crs, seed):
     )
     keys = [run.key for run in census.attribution.runs]
     assert len(set(keys)) == len(keys)
-    assert {claim.run for claim in census.attribution.by_pod.values()} <= {None, *keys}
+    assert {attribution.run for attribution in census.attribution.by_pod.values()} <= {None, *keys}
 
-    random.Random(seed).shuffle(objects)
-    shuffled = census_of(objects)
+    random.Random(seed).shuffle(manifests)
+    shuffled = census_of(manifests)
     assert (workload_rows(shuffled), spark_rows(shuffled)) == (workloads, spark_rows(census))

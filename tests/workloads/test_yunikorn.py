@@ -7,18 +7,18 @@ from tests.support.readings import census_of
 from tests.workloads.objects import (
     YUNIKORN,
     application,
-    claims_of,
+    attributions,
     driver,
     executor,
     labelled,
     owner,
     placeholder,
+    pod_workload,
     under_yunikorn,
-    workload_of,
 )
 
 APP_ID, QUEUE, USER_INFO = YUNIKORN + "app-id", YUNIKORN + "queue", YUNIKORN + "user.info"
-RULES = {
+KEYS = {
     "the new id label first": ({APP_ID: "a", "applicationId": "c"}, {APP_ID: "b"}, "queue_application", "a"),
     "then the id annotation": ({APP_ID: "", "applicationId": "c"}, {APP_ID: "b"}, "queue_application", "b"),
     "then the old id label": (
@@ -46,46 +46,46 @@ RULES = {
 }
 
 
-@pytest.mark.parametrize(("labels", "annotations", "field", "value"), RULES.values(), ids=RULES)
-def test_keys(labels, annotations, field, value):
+@pytest.mark.parametrize(("labels", "annotations", "field", "value"), KEYS.values(), ids=KEYS)
+def test_the_first_key_that_is_set_wins(labels, annotations, field, value):
     census = census_of([under_yunikorn(labelled("p", labels, annotations=annotations))])
-    assert getattr(claims_of(census)["p"], field) == value
+    assert getattr(attributions(census)["p"], field) == value
 
 
 def test_the_labels_mean_nothing_under_another_scheduler():
-    claim = claims_of(census_of([labelled("p", {"queue": "emails", "placeholder": "true"})]))["p"]
-    assert (claim.queue, claim.queue_application, claim.placeholder) == (None, None, False)
+    attribution = attributions(census_of([labelled("p", {"queue": "emails", "placeholder": "true"})]))["p"]
+    assert (attribution.queue, attribution.queue_application, attribution.placeholder) == (None, None, False)
 
 
 def test_a_spark_pod_keeps_its_run_and_is_in_its_applications_queue():
     census = census_of([under_yunikorn(driver(labels={"queue": "root.a"})), under_yunikorn(executor(1))])
-    assert {(claim.run.run_id, claim.queue) for claim in claims_of(census).values()} == {
+    assert {(attribution.run.run_id, attribution.queue) for attribution in attributions(census).values()} == {
         ("sub-etl-1", "root.a")
     }
 
 
 def test_a_generated_id_ties_no_pods_together():
     pods = [labelled("a", {"queue": "root.a"}), labelled("b", {})]
-    assert claims_of(census_of(list(map(under_yunikorn, pods))))["b"].queue is None
+    assert attributions(census_of(list(map(under_yunikorn, pods))))["b"].queue is None
 
 
 @pytest.mark.parametrize("owners", [[], [owner("Pod", "train-0", controller=False)]])
 def test_a_placeholder_belongs_to_the_workload_of_its_gang(owners):
     member = under_yunikorn(labelled("train-0", {APP_ID: "gang"}, owners=[owner("Job", "train")]))
     held = placeholder(1, "gang", owners=owners)
-    assert workload_of(census_of([member, held]), held["metadata"]["name"]) == ("Job", "train")
+    assert pod_workload(census_of([member, held]), held["metadata"]["name"]) == ("Job", "train")
 
 
 def test_placeholders_without_a_gang_are_one_workload():
-    claims = claims_of(census_of([placeholder(1, "gang"), placeholder(2, "gang")]))
-    assert {(claim.workload.kind, claim.workload.name) for claim in claims.values()} == {
+    by_name = attributions(census_of([placeholder(1, "gang"), placeholder(2, "gang")]))
+    assert {(attribution.workload.kind, attribution.workload.name) for attribution in by_name.values()} == {
         ("Placeholder", "gang")
     }
 
 
-def waiting(make, *arguments, group="spark-executor", **fields):
+def waiting(build, *arguments, group="spark-executor", **fields):
     return under_yunikorn(
-        make(*arguments, node=None, annotations={YUNIKORN + "task-group-name": group}, **fields)
+        build(*arguments, node=None, annotations={YUNIKORN + "task-group-name": group}, **fields)
     )
 
 
@@ -96,22 +96,38 @@ def gang(**fields):
     ]
 
 
-# Every pod is one core, and the application is a driver with three executors. Held, pending and unlaunched:
+# Every pod is one core, and the application is a driver with three executors.
+# Each case has the cores that are held, pending and unlaunched.
 GANGS = {
     "the whole gang waits": ([waiting(driver, group="spark-driver"), *gang(node=None)], (0, 4, 0)),
     "the driver waits for its placeholder's room": (
         [waiting(driver, group="spark-driver"), *gang()],
         (4, 0, 0),
     ),
-    "so do executors": ([driver(), *gang()[1:], waiting(executor, 1), waiting(executor, 2)], (4, 0, 0)),
+    "executors wait for their placeholders' room": (
+        [driver(), *gang()[1:], waiting(executor, 1), waiting(executor, 2)],
+        (4, 0, 0),
+    ),
     "a placeholder has room for one": (
         [driver(), placeholder(1), waiting(executor, 1), waiting(executor, 2)],
         (2, 1, 1),
     ),
-    "and only in its own group": ([driver(), placeholder(1), waiting(executor, 1, group="gpu")], (2, 1, 1)),
-    "and application": ([driver(), placeholder(1, "other"), waiting(executor, 1)], (2, 1, 2)),
-    "a finished one has none": ([driver(), placeholder(1, phase="Failed"), waiting(executor, 1)], (1, 1, 2)),
-    "nor a smaller one": ([driver(), placeholder(1), waiting(executor, 1, requests={"cpu": "2"})], (2, 2, 1)),
+    "a placeholder serves only its own task group": (
+        [driver(), placeholder(1), waiting(executor, 1, group="gpu")],
+        (2, 1, 1),
+    ),
+    "a placeholder serves only its own application": (
+        [driver(), placeholder(1, "other"), waiting(executor, 1)],
+        (2, 1, 2),
+    ),
+    "a finished placeholder has no room": (
+        [driver(), placeholder(1, phase="Failed"), waiting(executor, 1)],
+        (1, 1, 2),
+    ),
+    "a smaller placeholder has no room": (
+        [driver(), placeholder(1), waiting(executor, 1, requests={"cpu": "2"})],
+        (2, 2, 1),
+    ),
 }
 
 
@@ -124,7 +140,7 @@ def test_a_member_and_its_placeholder_are_committed_once(pods, cores, managers):
     assert row.committed_cpu_cores == sum(cores)
 
 
-def test_so_are_those_of_a_gang_that_is_not_sparks():
+def test_a_member_and_its_placeholder_count_once_outside_spark_too():
     member = waiting(labelled, "train-0", {APP_ID: "gang"}, group="workers")
-    usage = census_of([member, placeholder(1, "gang", group="workers")]).namespaces["default"]
-    assert (usage.held.cpu_request_millis, usage.pending.cpu_request_millis) == (1000, 0)
+    allocation = census_of([member, placeholder(1, "gang", group="workers")]).namespaces["default"]
+    assert (allocation.held.cpu_request_millis, allocation.pending.cpu_request_millis) == (1000, 0)

@@ -1,1 +1,1 @@
-"""Spark on Kubernetes: what an application declares, and which pods make up each of its runs."""
+"""Spark on Kubernetes: what applications declare, and which pods make up each run. Start at `manager`."""

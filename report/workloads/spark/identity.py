@@ -1,4 +1,4 @@
-"""What a pod's labels say of its part in Spark, and the lasting workload that they point to."""
+"""Recognise Spark pods by their labels, and name the workload that they belong to."""
 
 import re
 from collections.abc import Sequence
@@ -6,11 +6,18 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from report.accounting.pods import SizedPod
-from report.workloads.delegates import Labels, is_delegate, labels_of, origin_name, origin_uid
+from report.workloads.delegates import LabelLookup, is_delegate, label_lookup, origin_name, origin_uid
 from report.workloads.model import Workload, WorkloadOptions
 from report.workloads.names import strip_run_suffix
-from report.workloads.spark import objects as labels
-from report.workloads.spark.objects import GROUP
+from report.workloads.spark.objects import (
+    APP_NAME_LABEL,
+    CONNECT_NAME_LABEL,
+    CONNECT_SERVER_ROLE,
+    GROUP,
+    LAUNCHED_BY_OPERATOR_LABEL,
+    ROLE_LABEL,
+    SCHEDULE_NAME_LABEL,
+)
 
 # What launched a pod, as the `kind` column shows it.
 KUBEFLOW = "SparkApplication"
@@ -21,18 +28,19 @@ STACKABLE = "SparkApplication.spark.stackable.tech"
 RADANALYTICS = "SparkApplication.radanalytics.io"
 SPARK_SUBMIT = "spark-submit"
 
-_ROLES = {"driver": "driver", "executor": "executor", labels.CONNECT_SERVER: "driver"}
+_RADANALYTICS_NAME_LABEL = "radanalytics.io/SparkApplication"
+_ROLES = {"driver": "driver", "executor": "executor", CONNECT_SERVER_ROLE: "driver"}
 _KIND_BY_GROUP = {
     "": KUBEFLOW,
     GROUP: KUBEFLOW,
     "spark.apache.org": APACHE,
     "spark.stackable.tech": STACKABLE,
 }
-_POD_NAME_TAIL = re.compile(r"(-[0-9a-f]{16}|-[0-9]{13})?-(driver|exec-[0-9]+)$")
+_POD_NAME_SUFFIX = re.compile(r"(-[0-9a-f]{16}|-[0-9]{13})?-(driver|exec-[0-9]+)$")
 
 
 class SparkLabels(Struct, frozen=True, kw_only=True, gc=False):
-    """What a pod tells of its run. An empty text is unknown."""
+    """What a pod's labels, name and owners say about its run. An empty string means unknown."""
 
     namespace: str
     role: str  # `driver` or `executor`.
@@ -40,46 +48,50 @@ class SparkLabels(Struct, frozen=True, kw_only=True, gc=False):
     name: str
     submission_id: str
     application_id: str
-    driver_name: str  # Its own, or its owner's.
+    driver_name: str  # The pod's own name if it is the driver, and otherwise its owner's.
     driver_uid: str
-    is_named: bool  # An operator gave the name, so it is that of a CR.
-    is_proof: bool  # A role alone is none: anybody can label a pod `driver`.
+    names_cr: bool  # An operator set `name`, so it is the name of a CR.
+    proves_spark: bool  # A role alone proves nothing, because anybody can label a pod `driver`.
 
 
-def identify(pod: SizedPod) -> SparkLabels | None:
-    label, pod_name = labels_of(pod.pod), origin_name(pod.pod)
-    word = label(labels.ROLE)
-    role = _ROLES.get(word) if word else _role_in(pod_name)
+def read_spark_labels(pod: SizedPod) -> SparkLabels | None:
+    """Return what identifies the run of a driver or executor, or None for any other pod."""
+    label, pod_name = label_lookup(pod.pod), origin_name(pod.pod)
+    role_label = label(ROLE_LABEL)
+    role = _ROLES.get(role_label) if role_label else _role_from_name(pod_name)
     if role is None:
         return None
-    submission_id, application_id = label(labels.SUBMISSION_ID), label(labels.APPLICATION_ID)
-    launcher, app_name = _operator(pod, label) or _owning_operator(pod), label(labels.SPARK_APP_NAME)
-    by_operator = bool(submission_id or label(labels.LAUNCHED_BY_OPERATOR))
-    kind, name = launcher or (
-        KUBEFLOW if by_operator else SPARK_SUBMIT,
-        app_name or _POD_NAME_TAIL.sub("", pod_name),
-    )
-    if role == "driver":
-        driver = (pod_name, origin_uid(pod.pod))
+    submission_id = label("sparkoperator.k8s.io/submission-id") or ""
+    application_id, app_name = label("spark-app-selector") or "", label("spark-app-name")
+    by_kubeflow = bool(submission_id or label(LAUNCHED_BY_OPERATOR_LABEL))
+    cr = _cr_from_labels(pod, label) or _cr_from_owners(pod)
+    if cr:
+        kind, name = cr
     else:
-        owners = pod.pod.metadata.owner_references
-        driver = next(((owner.name, owner.uid) for owner in owners if owner.kind == "Pod"), ("", ""))
+        kind, name = KUBEFLOW if by_kubeflow else SPARK_SUBMIT, app_name or _POD_NAME_SUFFIX.sub("", pod_name)
+    if role == "driver":
+        driver_name, driver_uid = pod_name, origin_uid(pod.pod)
+    else:
+        owners = (
+            (owner.name, owner.uid) for owner in pod.pod.metadata.owner_references if owner.kind == "Pod"
+        )
+        driver_name, driver_uid = next(owners, ("", ""))
     return SparkLabels(
         namespace=pod.namespace,
         role=role,
         kind=kind,
         name=name,
-        submission_id=(submission_id or "") if kind == KUBEFLOW else "",
-        application_id=application_id or "",
-        driver_name=driver[0],
-        driver_uid=driver[1],
-        is_named=launcher is not None,
-        is_proof=bool(launcher or by_operator or application_id or app_name),
+        submission_id=submission_id if kind == KUBEFLOW else "",
+        application_id=application_id,
+        driver_name=driver_name,
+        driver_uid=driver_uid,
+        names_cr=cr is not None,
+        proves_spark=bool(cr or by_kubeflow or application_id or app_name),
     )
 
 
-def is_marked_like(pod: SizedPod, other: SizedPod) -> bool:
-    """Whether it is a replica of the other, with no name that could tell of a role."""
+def is_plain_replica(pod: SizedPod, other: SizedPod) -> bool:
+    """Return whether the pod shares the other's interned metadata, and has no Spark role in its name."""
     ours, theirs = pod.pod.metadata, other.pod.metadata
     return (
         ours.labels is theirs.labels
@@ -91,68 +103,68 @@ def is_marked_like(pod: SizedPod, other: SizedPod) -> bool:
     )
 
 
-def companion(pod: SizedPod, options: WorkloadOptions) -> tuple[Workload, str] | None:
-    """The workload and role of a pod that serves Spark, but is in no run."""
-    label = labels_of(pod.pod)
-    role = label(labels.ROLE)
-    if role in ("master", "worker") and (cluster := label(labels.APACHE_CLUSTER_NAME)):
+def identify_support_pod(pod: SizedPod, options: WorkloadOptions) -> tuple[Workload, str] | None:
+    """Return the workload and role of a submitter, master or worker. These serve Spark but are in no run."""
+    label = label_lookup(pod.pod)
+    role = label(ROLE_LABEL)
+    if role in ("master", "worker") and (cluster := label("spark.operator/spark-cluster-name")):
         return Workload("SparkCluster", cluster), role
-    name = label(labels.RADANALYTICS_APP_NAME)
+    name = label(_RADANALYTICS_NAME_LABEL)
     if not name and (stackable := _stackable_name(label)):
         name = stackable if any(owner.kind == "Job" for owner in pod.pod.metadata.owner_references) else None
-    return (workload_of(KUBEFLOW, name, [label], options), "submitter") if name else None
+    return (name_workload(KUBEFLOW, name, [label], options), "submitter") if name else None
 
 
-def workload_of(
+def name_workload(
     kind: str,
     name: str,
-    sources: Sequence[Labels],
+    lookups: Sequence[LabelLookup],
     options: WorkloadOptions,
-    *,
-    random_after: frozenset[str] = frozenset(),
+    random_stems: frozenset[str] = frozenset(),
 ) -> Workload:
-    """The first of: the configured labels, its schedule, its name less the run suffix."""
+    """Name a workload by the configured labels, else by its schedule, else by its name without a run suffix."""
     if kind == CONNECT:
         return Workload(CONNECT, name)
     for keys in options.spark_workload_labels:
-        for label in sources:
+        for label in lookups:
             values = [value for key in keys if (value := label(key))]
             if values and len(values) == len(keys):
                 return Workload(KUBEFLOW, "/".join(values))
-    for label in sources:
-        if schedule := label(labels.SCHEDULE_NAME):
+    for label in lookups:
+        if schedule := label(SCHEDULE_NAME_LABEL):
             return Workload(SCHEDULE, schedule)
-    return Workload(KUBEFLOW, strip_run_suffix(name, options.spark_run_suffix, random_after))
+    return Workload(KUBEFLOW, strip_run_suffix(name, options.spark_run_suffix, random_stems))
 
 
-def _role_in(pod_name: str) -> str | None:
+def _role_from_name(pod_name: str) -> str | None:
     if pod_name.endswith("-driver"):
         return "driver"
-    return "executor" if "-exec-" in pod_name and _POD_NAME_TAIL.search(pod_name) else None
+    return "executor" if "-exec-" in pod_name and _POD_NAME_SUFFIX.search(pod_name) else None
 
 
-def _owning_operator(pod: SizedPod) -> tuple[str, str] | None:
-    for owner in pod.pod.metadata.owner_references:
-        kind = _KIND_BY_GROUP.get(owner.api_version.partition("/")[0])
-        if kind and owner.name and owner.kind in (KUBEFLOW, CONNECT):
-            return CONNECT if owner.kind == CONNECT else kind, owner.name
-    return None
-
-
-def _operator(pod: SizedPod, label: Labels) -> tuple[str, str] | None:
-    if name := label(labels.CONNECT_NAME):
+def _cr_from_labels(pod: SizedPod, label: LabelLookup) -> tuple[str, str] | None:
+    """Return the kind and name of the CR that an operator's labels point to."""
+    if name := label(CONNECT_NAME_LABEL):
         return CONNECT, name
-    if name := label(labels.APP_NAME):
+    if name := label(APP_NAME_LABEL):
         return KUBEFLOW, name
-    # On a delegate this key cannot be told from Spark's own `spark-app-name`.
-    if (name := label(labels.APACHE_APP_NAME)) and not is_delegate(pod.pod):
+    # A delegate loses the prefix, which makes this key the same as Spark's own `spark-app-name`.
+    if (name := label("spark.operator/spark-app-name")) and not is_delegate(pod.pod):
         return APACHE, name
     if name := _stackable_name(label):
         return STACKABLE, name
-    if name := label(labels.RADANALYTICS_APP_NAME):
+    if name := label(_RADANALYTICS_NAME_LABEL):
         return RADANALYTICS, name
     return None
 
 
-def _stackable_name(label: Labels) -> str | None:
-    return label(labels.INSTANCE) if label(labels.PRODUCT) == "spark-k8s" else None
+def _cr_from_owners(pod: SizedPod) -> tuple[str, str] | None:
+    for owner in pod.pod.metadata.owner_references:
+        kind = _KIND_BY_GROUP.get(owner.api_version.partition("/")[0])
+        if kind and owner.name and owner.kind in (KUBEFLOW, CONNECT):
+            return (CONNECT if owner.kind == CONNECT else kind), owner.name
+    return None
+
+
+def _stackable_name(label: LabelLookup) -> str | None:
+    return label("app.kubernetes.io/instance") if label("app.kubernetes.io/name") == "spark-k8s" else None

@@ -1,9 +1,7 @@
-"""The typed subset of the Kubeflow Spark operator's objects.
+"""The typed subset of the Kubeflow Spark operator's objects, and the labels that it puts on pods.
 
-Manifests written by hand have bare numbers and booleans where the CRD wants strings, and CRDs without
-a schema keep nulls, so both are accepted. What can hold a secret is dropped while decoding.
-
-The labels that Spark and its operators put on pods.
+Hand-written manifests have bare numbers and booleans where the CRD wants strings, and CRDs without a schema
+keep nulls, so both are accepted. Anything that can hold a secret is dropped while decoding.
 """
 
 import re
@@ -27,10 +25,18 @@ from report.cluster.objects import (
 
 GROUP = "sparkoperator.k8s.io"
 
+APP_NAME_LABEL = "sparkoperator.k8s.io/app-name"
+SCHEDULE_NAME_LABEL = "sparkoperator.k8s.io/scheduled-app-name"
+CONNECT_NAME_LABEL = "sparkoperator.k8s.io/connect-name"
+LAUNCHED_BY_OPERATOR_LABEL = "sparkoperator.k8s.io/launched-by-spark-operator"
+ROLE_LABEL = "spark-role"
+CONNECT_SERVER_ROLE = "connect-server"
+
 Scalar = str | bool | int | float | None
 ScalarMap = dict[str, Scalar] | None
 
-_NEEDED_KEY = re.compile(
+# The `sparkConf` keys that shape a pod.
+_POD_CONF_KEY = re.compile(
     r"""spark\.(
         (driver|executor)\.(cores|memory|memoryOverhead|memoryOverheadFactor|minMemoryOverhead)
       | (driver|executor)\.resource\.[^.]+\.(amount|vendor)
@@ -44,45 +50,34 @@ _NEEDED_KEY = re.compile(
     )""",
     re.VERBOSE,
 )
-# Of these keys only the presence matters.
-_MARKER_KEY = re.compile(
+# Only the presence of these keys matters, so their values are dropped.
+_PRESENCE_CONF_KEY = re.compile(
     r"spark\.kubernetes\.(driver|executor)\."
     r"(podTemplateFile|volumes\.persistentVolumeClaim\..+|annotation\.multicluster\.admiralty\.io/elect)"
 )
 
 
-def text_of(value: Scalar) -> str:
-    """As the value would read had it been quoted."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "" if value is None else str(value)
-
-
-def texts_of(values: ScalarMap) -> dict[str, str]:
-    return {key: text_of(value) for key, value in (values or {}).items() if value is not None}
-
-
-class Annotations(ApiStruct):
+class AdmiraltyAnnotations(ApiStruct):
     elect: Scalar = field(default=None, name="multicluster.admiralty.io/elect")
 
 
-class TemplateMetadata(ApiStruct):
+class SparkTemplateMetadata(ApiStruct):
     labels: ScalarMap = None
-    annotations: Annotations | None = None
+    annotations: AdmiraltyAnnotations | None = None
 
 
-class PodTemplate(ApiStruct):
-    metadata: TemplateMetadata | None = None
+class SparkPodTemplate(ApiStruct):
+    metadata: SparkTemplateMetadata | None = None
     spec: PodSpec | None = None
 
 
-class Gpu(ApiStruct):
+class GpuSpec(ApiStruct):
     name: str = ""
     quantity: Scalar = None
 
 
 class RoleSpec(ApiStruct):
-    """`spec.driver` or `spec.executor`; for SparkConnect also `spec.server`."""
+    """The fields of `spec.driver`, `spec.executor` or SparkConnect's `spec.server`."""
 
     cores: Scalar = None
     core_request: Scalar = None
@@ -91,10 +86,10 @@ class RoleSpec(ApiStruct):
     memory_overhead: Scalar = None
     memory_limit: Scalar = None
     instances: Scalar = None
-    gpu: Gpu | None = None
+    gpu: GpuSpec | None = None
     labels: ScalarMap = None
-    annotations: Annotations | None = None
-    template: PodTemplate | None = None
+    annotations: AdmiraltyAnnotations | None = None
+    template: SparkPodTemplate | None = None
     sidecars: tuple[Container, ...] | None = None
     init_containers: tuple[Container, ...] | None = None
     node_selector: ScalarMap = None
@@ -120,12 +115,12 @@ class RestartPolicy(ApiStruct):
 
 
 class ApplicationSpec(ApiStruct):
-    """`type` is left out: it never reaches Spark."""
+    """The spec of an application. `type` is left out because the operator never passes it to Spark."""
 
     mode: str | None = None
     spark_version: Scalar = None
-    main_application_file: str | None = None  # Cut to its extension: a URL can carry a token.
-    spark_conf: dict[str, Any] | None = None  # Cut to the keys that shape a pod, as strings.
+    main_application_file: str | None = None  # Reduced to its extension, because a URL can hold a token.
+    spark_conf: dict[str, Any] | None = None  # Reduced to the keys above, with string values.
     memory_overhead_factor: Scalar = None
     dynamic_allocation: DynamicAllocation | None = None
     driver: RoleSpec | None = None
@@ -140,8 +135,8 @@ class ApplicationSpec(ApiStruct):
         main_file = self.main_application_file or ""
         self.main_application_file = next((end for end in (".py", ".R", ".r") if main_file.endswith(end)), "")
         conf = {key: value for key, value in (self.spark_conf or {}).items() if value is not None}
-        self.spark_conf = {key: text_of(value) for key, value in conf.items() if _NEEDED_KEY.fullmatch(key)}
-        self.spark_conf |= {key: "" for key in conf if _MARKER_KEY.fullmatch(key)}
+        self.spark_conf = {key: format_scalar(conf[key]) for key in conf if _POD_CONF_KEY.fullmatch(key)}
+        self.spark_conf |= {key: "" for key in conf if _PRESENCE_CONF_KEY.fullmatch(key)}
 
 
 class ApplicationState(ApiStruct):
@@ -197,39 +192,33 @@ class SparkConnect(ApiObject):
     status: ConnectStatus | None = None
 
 
+_VERSIONS = ("v1beta2", "v1beta1")
 APPLICATIONS = Kind(
     name="SparkApplication",
     plural="sparkapplications",
     type=SparkApplication,
     group=GROUP,
-    versions=("v1beta2", "v1beta1"),
+    versions=_VERSIONS,
 )
 SCHEDULES = Kind(
     name="ScheduledSparkApplication",
     plural="scheduledsparkapplications",
     type=ScheduledSparkApplication,
     group=GROUP,
-    versions=("v1beta2", "v1beta1"),
+    versions=_VERSIONS,
 )
 CONNECTS = Kind(
     name="SparkConnect", plural="sparkconnects", type=SparkConnect, group=GROUP, versions=("v1alpha1",)
 )
 
 
-ROLE = "spark-role"
-APPLICATION_ID = "spark-app-selector"
-SPARK_APP_NAME = "spark-app-name"
-VERSION = "spark-version"
-CONNECT_SERVER = "connect-server"  # A value of ROLE.
+def format_scalar(value: Scalar) -> str:
+    """Return the string that the value would be if the manifest had quoted it."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
 
-APP_NAME = "sparkoperator.k8s.io/app-name"
-SUBMISSION_ID = "sparkoperator.k8s.io/submission-id"
-SCHEDULE_NAME = "sparkoperator.k8s.io/scheduled-app-name"
-CONNECT_NAME = "sparkoperator.k8s.io/connect-name"
-LAUNCHED_BY_OPERATOR = "sparkoperator.k8s.io/launched-by-spark-operator"
 
-APACHE_APP_NAME = "spark.operator/spark-app-name"
-APACHE_CLUSTER_NAME = "spark.operator/spark-cluster-name"
-RADANALYTICS_APP_NAME = "radanalytics.io/SparkApplication"
-PRODUCT = "app.kubernetes.io/name"  # Stackable's pods have `spark-k8s` here, and their CR's name next.
-INSTANCE = "app.kubernetes.io/instance"
+def format_scalars(values: ScalarMap) -> dict[str, str]:
+    """Format every value as a string, and leave out the nulls."""
+    return {key: format_scalar(value) for key, value in (values or {}).items() if value is not None}

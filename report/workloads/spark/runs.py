@@ -1,10 +1,6 @@
-"""Spark pods into runs.
+"""Group Spark pods into runs, match each CR to its current run, and work out the run's state and times.
 
-A run's id comes from what its pods and its CR both carry, so that it is the same with either one missing.
-
-Each CR to the run that it describes.
-
-A run's state and times, from its CR where that describes it, else from its pods.
+A run's id comes from what both its pods and its CR carry, so it stays the same when either is missing.
 """
 
 from collections import defaultdict
@@ -23,11 +19,12 @@ from report.workloads.spark.identity import CONNECT, KUBEFLOW, SPARK_SUBMIT, Spa
 from report.workloads.spark.objects import GROUP, ApplicationStatus, SparkApplication, SparkConnect
 
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
+_STATE_BY_PHASE = {"Succeeded": "COMPLETED", "Failed": "FAILED", "Running": "RUNNING", "Unknown": "UNKNOWN"}
 
 
 @dataclass(kw_only=True, slots=True, eq=False)
-class Group:
-    """One run, or a CR that has none at present."""
+class RunGroup:
+    """The pods and the CR of one run, or a CR without a current run."""
 
     namespace: str
     kind: str
@@ -36,11 +33,11 @@ class Group:
     submission_id: str | None = None
     application_id: str | None = None
     driver_uid: str | None = None
-    drivers: list[SizedPod] = field(default_factory=list)  # Several if a proxy stands beside its delegate.
+    drivers: list[SizedPod] = field(default_factory=list)  # Several if both proxy and delegate are listed.
     executors: list[SizedPod] = field(default_factory=list)
     placeholders: list[SizedPod] = field(default_factory=list)
-    resource: SparkApplication | SparkConnect | None = None
-    superseded: bool = False  # Its CR is listed, but has moved on.
+    cr: SparkApplication | SparkConnect | None = None
+    superseded: bool = False  # Its CR is listed, but no longer describes this run.
 
     @property
     def pods(self) -> list[SizedPod]:
@@ -48,233 +45,147 @@ class Group:
 
     @property
     def is_local(self) -> bool:
-        """False if another cluster sent every pod, so that its CR is there."""
+        """A run is not local if another cluster sent all its pods. Its CR is then in that cluster."""
         return not all(is_delegate(pod.pod) for pod in self.pods)
 
     @property
     def is_live(self) -> bool:
+        """A run is live while its driver, or failing that an executor, is neither finished nor terminating."""
         pods = self.drivers or self.executors
         return any(pod.state != "finished" and not pod.pod.metadata.deletion_timestamp for pod in pods)
 
     @property
     def driver(self) -> SizedPod | None:
-        """The copy that does the work."""
+        """The copy of the driver that does the work, rather than its proxy or a waiting candidate."""
         return max(self.drivers, key=lambda pod: (bool(pod.node), pod.state != "proxy"), default=None)
 
 
-def created_at(pod: SizedPod) -> datetime:
-    return pod.pod.metadata.creation_timestamp or _LONG_AGO
+def group_pods(pods_by_labels: Mapping[SparkLabels, Sequence[SizedPod]]) -> list[RunGroup]:
+    """Group pods into runs. A pod joins the first run that shares an id or name with it and has no conflict."""
 
+    def drivers_first(labels: SparkLabels) -> tuple[bool, datetime, bool, bool]:
+        # The newest driver comes last and so takes over its name. Pods with both ids link those ids early.
+        created = _creation_time(pods_by_labels[labels][0]) if labels.role == "driver" else _LONG_AGO
+        return labels.role != "driver", created, not labels.submission_id, not labels.application_id
 
-def group_pods(marked: Mapping[SparkLabels, Sequence[SizedPod]]) -> list[Group]:
-    """Pods join the first run that shares a mark with them and differs in none."""
-
-    def order(marks: SparkLabels) -> tuple[bool, datetime, bool, bool]:
-        # The newest driver comes last and so takes over its name. Pods with both ids tie them together.
-        born = created_at(marked[marks][0]) if marks.role == "driver" else _LONG_AGO
-        return marks.role != "driver", born, not marks.submission_id, not marks.application_id
-
-    groups: list[Group] = []
-    index: dict[tuple[str, ...], Group] = {}
-    for marks in sorted(marked, key=order):
-        is_driver = marks.role == "driver"
-        ids = (marks.submission_id, marks.application_id, marks.driver_uid, marks.driver_name)
-        keys = [(marks.namespace, str(place), one) for place, one in enumerate(ids) if one]
-        by_name = (marks.namespace, marks.kind, marks.name)
-        ways = keys if is_driver or not marks.is_proof else [*keys, by_name]
-        group = next((index[key] for key in ways if key in index and _agrees(index[key], marks)), None)
+    groups: list[RunGroup] = []
+    index: dict[tuple[str, ...], RunGroup] = {}
+    for labels in sorted(pods_by_labels, key=drivers_first):
+        is_driver = labels.role == "driver"
+        id_keys, name_key = _id_keys(labels), (labels.namespace, labels.kind, labels.name)
+        # Reruns have the same name, so a driver never joins a run by name.
+        keys = [*id_keys, name_key] if labels.proves_spark and not is_driver else id_keys
+        group = next((index[key] for key in keys if key in index and _may_join(index[key], labels)), None)
         if group is None:
-            if not marks.is_proof:
+            if not labels.proves_spark:
                 continue
-            groups.append(group := Group(namespace=marks.namespace, kind=marks.kind, name=marks.name))
-        if group.kind == SPARK_SUBMIT and marks.is_named:
-            group.kind, group.name = marks.kind, marks.name
-        for key in (*keys, by_name):
+            group = RunGroup(namespace=labels.namespace, kind=labels.kind, name=labels.name)
+            groups.append(group)
+        for key in (*id_keys, name_key):
             if is_driver or key not in index:
                 index[key] = group
-        group.submission_id = group.submission_id or marks.submission_id or None
-        group.application_id = group.application_id or marks.application_id or None
-        group.driver_uid = group.driver_uid or marks.driver_uid or None
-        group.run_id = group.run_id or marks.driver_name or marks.name
-        (group.drivers if is_driver else group.executors).extend(marked[marks])
+        _add_pods(group, labels, pods_by_labels[labels])
     for group in groups:
-        # A SparkConnect server has no application id, so its run goes by the server's pod.
+        # A SparkConnect server has no application id, so the server's pod identifies its run.
         by_server = group.kind == CONNECT and (group.drivers or group.driver_uid)
-        own_id = None if by_server else group.submission_id or group.application_id
-        group.run_id = own_id or group.driver_uid or group.run_id
+        spark_id = None if by_server else group.submission_id or group.application_id
+        group.run_id = spark_id or group.driver_uid or group.run_id
     return groups
 
 
-def _agrees(group: Group, marks: SparkLabels) -> bool:
-    """The surest id that both have decides."""
-    if group.kind == marks.kind == KUBEFLOW and marks.is_named and group.name != marks.name:
-        return False
-    pairs = [
-        (group.submission_id, marks.submission_id),
-        (group.application_id, marks.application_id),
-        (group.driver_uid, marks.driver_uid),
-    ]
-    if group.kind == CONNECT:
-        pairs.reverse()
-    return next((ours == theirs for ours, theirs in pairs if ours and theirs), True)
-
-
-def add_placeholders(groups: Sequence[Group], placeholders: Sequence[SizedPod]) -> None:
-    """By owner, which is the driver or its CR; else by YuniKorn's application id."""
-    by_owner: dict[str, Group] = {}
-    by_id: dict[tuple[str, str | None], Group] = {}
-    for group in sorted(groups, key=lambda group: group.is_live) if placeholders else ():
-        by_owner |= {pod.pod.metadata.uid: group for pod in group.drivers}
-        if group.resource:
-            by_owner[group.resource.metadata.uid] = group
-        ids = {group.application_id, *(yunikorn.application_id(pod.pod) for pod in group.pods)}
-        by_id |= {(group.namespace, one): group for one in ids if one and not yunikorn.is_shared_id(one)}
-    for pod in placeholders:
-        owners = [owner for owner in pod.pod.metadata.owner_references if owner.uid and owner.uid in by_owner]
-        # A CR outlives its runs, so the id tells more than that owner does.
-        candidates = (
-            *(by_owner[owner.uid] for owner in owners if not owner.api_version.startswith(GROUP)),
-            by_id.get((pod.namespace, yunikorn.application_id(pod.pod))),
-            *(by_owner[owner.uid] for owner in owners),
-        )
-        if found := next(filter(None, candidates), None):
-            found.placeholders.append(pod)
-
-
-def with_resources(
-    groups: Sequence[Group], resources: Iterable[SparkApplication | SparkConnect]
-) -> list[Group]:
-    """Every CR ends up in exactly one group: that of its present run, or a new one without pods."""
-    listed = sorted(((_key(resource), resource) for resource in resources), key=lambda pair: pair[0])
-    by_name: dict[tuple[str, str, str], list[Group]] = {key: [] for key, _ in listed}
-    by_id = defaultdict(list)  # Pods that name no listed CR.
+def attach_crs(groups: Sequence[RunGroup], crs: Iterable[SparkApplication | SparkConnect]) -> list[RunGroup]:
+    """Put every CR in exactly one group: that of its current run, or a new group without pods."""
+    crs = sorted(crs, key=_cr_key)
+    by_name: dict[tuple[str, str, str], list[RunGroup]] = {_cr_key(cr): [] for cr in crs}
+    by_id = defaultdict(list)  # The groups whose pods name no listed CR.
     for group in groups:
         if (key := (group.namespace, group.kind, group.name)) in by_name:
             by_name[key].append(group)
         elif group.kind in (SPARK_SUBMIT, KUBEFLOW):
-            for one in filter(None, {group.submission_id, group.application_id}):
-                by_id[group.namespace, one].append(group)
+            for spark_id in filter(None, {group.submission_id, group.application_id}):
+                by_id[group.namespace, spark_id].append(group)
 
-    podless, absorbed = [], set()
-    for (namespace, kind, name), resource in listed:
-        candidates = by_name[namespace, kind, name]
-        if isinstance(resource, SparkConnect):
-            parts = _newest(found for found in candidates if found.drivers or found.is_live)
+    podless: list[RunGroup] = []
+    merged: set[RunGroup] = set()
+    for cr in crs:
+        namespace, kind, name = _cr_key(cr)
+        same_name = by_name[namespace, kind, name]
+        if isinstance(cr, SparkConnect):
+            matches = _newest(group for group in same_name if group.drivers or group.is_live)
         else:
-            status = states.status_of(resource)
-            ids = (status.submission_id, status.spark_application_id)
-            same_id = dict.fromkeys(found for one in ids for found in by_id.pop((namespace, one), ()))
-            free = (found for found in same_id if not found.resource and found not in absorbed)
-            parts = _present_run(resource, [*candidates, *free])
-        if not parts:
-            podless.append(Group(namespace=namespace, kind=kind, name=name))
-        present, *others = parts or podless[-1:]
+            status = states.application_status(cr)
+            same_id = by_id.pop((namespace, status.submission_id), [])
+            same_id += by_id.pop((namespace, status.spark_application_id), [])
+            unmatched = [group for group in dict.fromkeys(same_id) if not group.cr and group not in merged]
+            matches = _current_run_groups(cr, same_name + unmatched)
+        if not matches:
+            matches = [RunGroup(namespace=namespace, kind=kind, name=name)]
+            podless += matches
+        current, *others = matches
         for other in others:
-            present.drivers += other.drivers
-            present.executors += other.executors
-        absorbed.update(others)
-        for group in candidates:
-            group.superseded = group is not present and group.is_local
-        present.kind, present.name, present.resource = kind, name, resource
-        if isinstance(resource, SparkApplication) and states.describes_a_run(resource):
-            _take_ids(present, resource)
-    return _with_unique_ids([*(group for group in groups if group not in absorbed), *podless])
+            current.drivers += other.drivers
+            current.executors += other.executors
+        merged.update(others)
+        for group in same_name:
+            group.superseded = group is not current and group.is_local
+        _set_cr(current, cr)
+    remaining = [group for group in groups if group not in merged] + podless
+    _make_run_ids_unique(remaining)
+    return remaining
 
 
-def _key(resource: SparkApplication | SparkConnect) -> tuple[str, str, str]:
-    kind = CONNECT if isinstance(resource, SparkConnect) else KUBEFLOW
-    return resource.metadata.namespace, kind, resource.metadata.name
+def attach_placeholders(groups: Sequence[RunGroup], placeholders: Sequence[SizedPod]) -> None:
+    """Add each placeholder to the run of its owning driver, else its YuniKorn application, else its CR."""
+    if not placeholders:
+        return
+    by_owner: dict[str, RunGroup] = {}
+    by_app_id: dict[tuple[str, str | None], RunGroup] = {}
+    for group in sorted(groups, key=lambda group: group.is_live):  # A live run overwrites the others.
+        by_owner |= {pod.pod.metadata.uid: group for pod in group.drivers}
+        if group.cr:
+            by_owner[group.cr.metadata.uid] = group
+        for app_id in {group.application_id, *(yunikorn.application_id(pod.pod) for pod in group.pods)}:
+            if app_id and not yunikorn.is_shared_id(app_id):
+                by_app_id[group.namespace, app_id] = group
+    for pod in placeholders:
+        owners = [owner for owner in pod.pod.metadata.owner_references if owner.uid and owner.uid in by_owner]
+        # A CR outlives its runs, so the application id is better evidence than an owning CR.
+        candidates = (
+            *(by_owner[owner.uid] for owner in owners if not owner.api_version.startswith(GROUP)),
+            by_app_id.get((pod.namespace, yunikorn.application_id(pod.pod))),
+            *(by_owner[owner.uid] for owner in owners),
+        )
+        if match := next(filter(None, candidates), None):
+            match.placeholders.append(pod)
 
 
-def _present_run(application: SparkApplication, candidates: Sequence[Group]) -> list[Group]:
-    """Several, if only the CR shows that their ids belong together."""
-    status, born = states.status_of(application), application.metadata.creation_timestamp
-
-    def has_its_ids(group: Group) -> bool | None:
-        if group.submission_id and status.submission_id:
-            return group.submission_id == status.submission_id
-        if group.application_id and status.spark_application_id:
-            return group.application_id == status.spark_application_id
-        return None
-
-    # Pods older than the CR were left by a deleted one of the same name.
-    younger = [
-        group
-        for group in candidates
-        if group.is_local
-        and not (born and any((pod.pod.metadata.creation_timestamp or born) < born for pod in group.pods))
-    ]
-    state = states.application_state(application)
-    if state in states.ABOUT_TO_START:
-        # The operator writes the status only after spark-submit has made the driver.
-        return _newest(group for group in younger if not has_its_ids(group) and group.is_live)
-    if state in ("INVALIDATING", "SUBMISSION_FAILED"):
-        return []
-    certain = list(filter(has_its_ids, candidates))
-    possible = _newest(group for group in younger if has_its_ids(group) is None)
-    return certain + [group for group in possible if all(_complete_each_other(group, one) for one in certain)]
-
-
-def _complete_each_other(first: Group, second: Group) -> bool:
-    """Had both an id of one kind, an equal one would have made them one group already."""
-    return not (
-        (first.drivers and second.drivers)
-        or (first.submission_id and second.submission_id)
-        or (first.application_id and second.application_id)
-    )
-
-
-def _take_ids(group: Group, application: SparkApplication) -> None:
-    status, found = states.status_of(application), application.metadata
-    attempt = status.last_submission_attempt_time
-    last_resort = (found.uid or found.name) + (f"-{attempt.timestamp():.0f}" if attempt else "")
-    group.run_id = status.submission_id or status.spark_application_id or group.run_id or last_resort
-    group.application_id = group.application_id or status.spark_application_id or None
-
-
-def _with_unique_ids(groups: list[Group]) -> list[Group]:
-    """Copied manifests and labels can give two runs one id, and history keys runs by it."""
-    taken = set()
-    for group in groups:
-        while group.run_id and (group.namespace, group.run_id) in taken:
-            group.run_id += f"/{group.name}"
-        taken.add((group.namespace, group.run_id))
-    return groups
-
-
-def _newest(groups: Iterable[Group]) -> list[Group]:
-    """One or none."""
-    return sorted(groups, key=lambda group: (min(map(created_at, group.pods)), group.is_live))[-1:]
-
-
-_BY_DRIVER_PHASE = {"Succeeded": "COMPLETED", "Failed": "FAILED", "Running": "RUNNING", "Unknown": "UNKNOWN"}
-
-
-def run_of(group: Group, *, workload: Workload, declaration: Declaration | None) -> SparkRun | None:
+def build_run(group: RunGroup, workload: Workload, declaration: Declaration | None) -> SparkRun | None:
+    """Describe the group's run, or return None for a CR without one."""
     if group.run_id is None:
         return None
-    state, status = state_of(group), _own_status(group)
-    started_at = status.last_submission_attempt_time or _first_pod_time(group) or _first_attempt(group)
+    state, status = run_state(group), _run_status(group)
+    started_at = _start_time(group, status)
     ended_at = status.termination_time if state in states.OVER else None
     if ended_at and started_at and ended_at < started_at:
-        ended_at = None  # Some operators keep an earlier attempt's.
+        ended_at = None  # Some operators keep the time of an earlier attempt.
     counts = declaration.counts if declaration else None
     driver = declaration.driver if declaration else None
-    # A driver makes its executors in the cluster where it runs.
-    went_along = driver and _size_here(driver, group.drivers) is None and not group.executors
-    executor = declaration.executor if declaration and not went_along else None
+    driver_size = _local_size(driver, group.drivers)
+    # A driver that Admiralty sent away creates its executors in the cluster where it runs.
+    executors_are_remote = driver and driver_size is None and not group.executors
+    executor = declaration.executor if declaration and not executors_are_remote else None
     return SparkRun(
         key=RunKey(group.namespace, group.run_id),
         name=group.name,
         workload=workload,
         state=state,
-        has_cr=group.resource is not None,
-        finished=state in states.OVER or _state_of_pods(group) in states.OVER,
+        has_cr=group.cr is not None,
+        finished=state in states.OVER or _state_from_pods(group) in states.OVER,
         started_at=started_at,
-        ended_at=ended_at or (_driver_end(group.driver) if group.driver else None),
+        ended_at=ended_at or (_driver_end_time(group.driver) if group.driver else None),
         application_id=group.application_id,
-        driver_size=_size_here(driver, group.drivers),
-        executor_size=_size_here(executor, group.executors),
+        driver_size=driver_size,
+        executor_size=_local_size(executor, group.executors),
         initial_executors=counts.initial if counts else None,
         max_executors=counts.maximum if counts else None,
         dynamic=counts.dynamic if counts else False,
@@ -283,61 +194,167 @@ def run_of(group: Group, *, workload: Workload, declaration: Declaration | None)
     )
 
 
-def state_of(group: Group) -> str:
-    resource = group.resource
-    if isinstance(resource, SparkConnect):
-        return (resource.status.state if resource.status else "") or states.NEW
-    if resource is None or (group.run_id and states.application_state(resource) in states.ABOUT_TO_START):
-        return _state_of_pods(group)
-    return states.application_state(resource)
+def run_state(group: RunGroup) -> str:
+    """Return the CR's state, or the state that the pods show if the CR is missing or lags behind them."""
+    cr = group.cr
+    if isinstance(cr, SparkConnect):
+        return (cr.status.state if cr.status else "") or states.NEW
+    if cr is None or (group.run_id and states.application_state(cr) in states.ABOUT_TO_START):
+        return _state_from_pods(group)
+    return states.application_state(cr)
 
 
-def _size_here(declared: DeclaredPod | None, pods: Sequence[SizedPod]) -> Size | None:
-    """Pods that go through Admiralty count where they run, so the CR is no ground to estimate them here."""
+def _creation_time(pod: SizedPod) -> datetime:
+    return pod.pod.metadata.creation_timestamp or _LONG_AGO
+
+
+def _id_keys(labels: SparkLabels) -> list[tuple[str, str, str]]:
+    """Return an index key for each id that the pod has, the most reliable first."""
+    ids = {
+        "submission": labels.submission_id,
+        "application": labels.application_id,
+        "driver uid": labels.driver_uid,
+        "driver name": labels.driver_name,
+    }
+    return [(labels.namespace, id_type, value) for id_type, value in ids.items() if value]
+
+
+def _may_join(group: RunGroup, labels: SparkLabels) -> bool:
+    """Compare the most reliable id that both the run and the pod have."""
+    if group.kind == labels.kind == KUBEFLOW and labels.names_cr and group.name != labels.name:
+        return False
+    pairs = [
+        (group.submission_id, labels.submission_id),
+        (group.application_id, labels.application_id),
+        (group.driver_uid, labels.driver_uid),
+    ]
+    if group.kind == CONNECT:
+        pairs.reverse()
+    return next((ours == theirs for ours, theirs in pairs if ours and theirs), True)
+
+
+def _add_pods(group: RunGroup, labels: SparkLabels, pods: Sequence[SizedPod]) -> None:
+    """Add the pods, and fill in from their labels what the run does not know yet."""
+    if group.kind == SPARK_SUBMIT and labels.names_cr:
+        group.kind, group.name = labels.kind, labels.name
+    group.submission_id = group.submission_id or labels.submission_id or None
+    group.application_id = group.application_id or labels.application_id or None
+    group.driver_uid = group.driver_uid or labels.driver_uid or None
+    group.run_id = group.run_id or labels.driver_name or labels.name
+    (group.drivers if labels.role == "driver" else group.executors).extend(pods)
+
+
+def _cr_key(cr: SparkApplication | SparkConnect) -> tuple[str, str, str]:
+    return cr.metadata.namespace, CONNECT if isinstance(cr, SparkConnect) else KUBEFLOW, cr.metadata.name
+
+
+def _current_run_groups(application: SparkApplication, candidates: Sequence[RunGroup]) -> list[RunGroup]:
+    """Return the groups of the CR's current run. There are several if only the CR links their ids."""
+    status, state = states.application_status(application), states.application_state(application)
+    if state in ("INVALIDATING", "SUBMISSION_FAILED"):
+        return []
+    eligible = [group for group in candidates if group.is_local and not _predates(group, application)]
+    if state in states.ABOUT_TO_START:
+        # The status still has the previous ids: the operator writes it after the driver has been created.
+        return _newest(group for group in eligible if not _ids_match(group, status) and group.is_live)
+    certain = [group for group in candidates if _ids_match(group, status)]
+    possible = _newest(group for group in eligible if _ids_match(group, status) is None)
+    return certain + [group for group in possible if all(_may_merge(group, other) for other in certain)]
+
+
+def _ids_match(group: RunGroup, status: ApplicationStatus) -> bool | None:
+    """Return None if the pods and the status have no type of id in common."""
+    if group.submission_id and status.submission_id:
+        return group.submission_id == status.submission_id
+    if group.application_id and status.spark_application_id:
+        return group.application_id == status.spark_application_id
+    return None
+
+
+def _predates(group: RunGroup, application: SparkApplication) -> bool:
+    """Pods that are older than the CR were left behind by a deleted CR of the same name."""
+    created = application.metadata.creation_timestamp
+    pod_times = filter(None, (pod.pod.metadata.creation_timestamp for pod in group.pods))
+    return created is not None and any(time < created for time in pod_times)
+
+
+def _may_merge(first: RunGroup, second: RunGroup) -> bool:
+    """Two groups that have the same type of id must differ in it, or they would be one group already."""
+    return not (
+        (first.drivers and second.drivers)
+        or (first.submission_id and second.submission_id)
+        or (first.application_id and second.application_id)
+    )
+
+
+def _newest(groups: Iterable[RunGroup]) -> list[RunGroup]:
+    """Return a list of the newest group alone, or an empty list."""
+    return sorted(groups, key=lambda group: (min(map(_creation_time, group.pods)), group.is_live))[-1:]
+
+
+def _set_cr(group: RunGroup, cr: SparkApplication | SparkConnect) -> None:
+    """Give the group its CR's kind and name, and also its ids if the CR describes a run."""
+    _, group.kind, group.name = _cr_key(cr)
+    group.cr = cr
+    if isinstance(cr, SparkApplication) and states.describes_a_run(cr):
+        status = states.application_status(cr)
+        attempt = status.last_submission_attempt_time
+        fallback = (cr.metadata.uid or cr.metadata.name) + (f"-{attempt.timestamp():.0f}" if attempt else "")
+        group.run_id = status.submission_id or status.spark_application_id or group.run_id or fallback
+        group.application_id = group.application_id or status.spark_application_id or None
+
+
+def _make_run_ids_unique(groups: Iterable[RunGroup]) -> None:
+    """Copied manifests and labels can give two runs the same id, which history uses as its key."""
+    taken = set()
+    for group in groups:
+        while group.run_id and (group.namespace, group.run_id) in taken:
+            group.run_id += f"/{group.name}"
+        taken.add((group.namespace, group.run_id))
+
+
+def _local_size(declared: DeclaredPod | None, pods: Sequence[SizedPod]) -> Size | None:
+    """Pods that go through Admiralty count where they run, so they must not be estimated here from the CR."""
     if declared is None or declared.offloaded or any(is_proxy(pod.pod) for pod in pods):
         return None
     return declared.size
 
 
-def _own_status(group: Group) -> ApplicationStatus:
-    resource = group.resource
-    if (
-        isinstance(resource, SparkApplication)
-        and states.application_state(resource) not in states.ABOUT_TO_START
-    ):
-        return states.status_of(resource)
+def _run_status(group: RunGroup) -> ApplicationStatus:
+    """Return the CR's status, or an empty one while that still describes the previous run."""
+    cr = group.cr
+    if isinstance(cr, SparkApplication) and states.application_state(cr) not in states.ABOUT_TO_START:
+        return states.application_status(cr)
     return ApplicationStatus()
 
 
-def _state_of_pods(group: Group) -> str:
+def _state_from_pods(group: RunGroup) -> str:
     if (driver := group.driver) is not None:
-        state = _BY_DRIVER_PHASE.get(driver.pod.status.phase, "SUBMITTED")
-        return states.ENDED if state not in states.OVER and _driver_end(driver) else state
+        state = _STATE_BY_PHASE.get(driver.pod.status.phase, "SUBMITTED")
+        return states.ENDED if state not in states.OVER and _driver_end_time(driver) else state
     if group.superseded:
         return states.ENDED
-    # In client mode the driver is no pod of the run, so only live executors tell anything.
+    # In client mode the run has no driver pod, so live executors are the only evidence.
     return "RUNNING" if any(pod.state != "finished" for pod in group.executors) else "UNKNOWN"
 
 
-def _first_pod_time(group: Group) -> datetime | None:
-    times = (pod.pod.metadata.creation_timestamp or pod.pod.status.start_time for pod in group.pods)
-    return min(filter(None, times), default=None)
+def _start_time(group: RunGroup, status: ApplicationStatus) -> datetime | None:
+    if status.last_submission_attempt_time:
+        return status.last_submission_attempt_time
+    pod_times = (pod.pod.metadata.creation_timestamp or pod.pod.status.start_time for pod in group.pods)
+    if first_pod_time := min(filter(None, pod_times), default=None):
+        return first_pod_time
+    # The operator submits a new CR at once, so its creation dates the first attempt, but no later one.
+    return group.cr.metadata.creation_timestamp if group.cr and status.execution_attempts in (0, 1) else None
 
 
-def _first_attempt(group: Group) -> datetime | None:
-    """The operator submits a new CR at once. Of a later attempt, its creation says nothing."""
-    status = _own_status(group)
-    is_first = (status.execution_attempts or 1) == 1
-    return group.resource.metadata.creation_timestamp if group.resource and is_first else None
-
-
-def _driver_end(driver: SizedPod) -> datetime | None:
-    """When Spark's container ended. A sidecar can keep the pod running long after."""
-    ends = {
-        found.name: found.state.terminated.finished_at
-        for found in driver.pod.status.container_statuses
-        if found.state and found.state.terminated
+def _driver_end_time(driver: SizedPod) -> datetime | None:
+    """Return when Spark's container ended. A sidecar can keep the pod running long after that."""
+    end_times = {
+        container.name: container.state.terminated.finished_at
+        for container in driver.pod.status.container_statuses
+        if container.state and container.state.terminated
     }
-    if "spark-kubernetes-driver" in ends:
-        return ends["spark-kubernetes-driver"]
-    return max(filter(None, ends.values()), default=None) if driver.state == "finished" else None
+    if "spark-kubernetes-driver" in end_times:
+        return end_times["spark-kubernetes-driver"]
+    return max(filter(None, end_times.values()), default=None) if driver.state == "finished" else None

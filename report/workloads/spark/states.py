@@ -1,9 +1,9 @@
-"""What the operator's states mean (internal/controller/sparkapplication/controller.go)."""
+"""Interpret the states of the Kubeflow operator (internal/controller/sparkapplication/controller.go)."""
 
 from report.workloads.spark.objects import ApplicationStatus, SparkApplication
 
-NEW = "NEW"  # Ours, for the operator's empty state.
-ENDED = "ENDED"  # Ours: the pods show that the run is over, but not how it went.
+NEW = "NEW"  # Our name for the operator's empty state.
+ENDED = "ENDED"  # Our own state: the pods show that the run is over, but not whether it succeeded.
 
 ABOUT_TO_START = (NEW, "PENDING_RERUN", "RESUMING")
 LAUNCHED = ("SUBMITTED", "RUNNING", "UNKNOWN")
@@ -11,20 +11,20 @@ OVER = ("SUCCEEDING", "FAILING", "COMPLETED", "FAILED", "SUSPENDED", ENDED)
 KNOWN = (*ABOUT_TO_START, *LAUNCHED, *OVER, "SUBMISSION_FAILED", "INVALIDATING", "SUSPENDING")
 
 
-def status_of(application: SparkApplication) -> ApplicationStatus:
+def application_status(application: SparkApplication) -> ApplicationStatus:
+    """Return the status, which is empty until the operator has written one."""
     return application.status or ApplicationStatus()
 
 
 def application_state(application: SparkApplication) -> str:
-    return status_of(application).application_state.state or NEW
+    """Return the operator's state, or NEW if there is none yet."""
+    return application_status(application).application_state.state or NEW
 
 
 def describes_a_run(application: SparkApplication) -> bool:
-    """False where the ids in the status are those of an earlier run, or of an attempt that made no pod.
-
-    INVALIDATING still has the old run's status, but already the next one's spec.
-    """
-    state, status = application_state(application), status_of(application)
+    """Return False if the status has the ids of an earlier run, or of an attempt that created no pod."""
+    state, status = application_state(application), application_status(application)
+    # An INVALIDATING application still has the old run's status, but already has the next run's spec.
     if state in (*ABOUT_TO_START, "SUBMISSION_FAILED", "INVALIDATING"):
         return False
     if state in ("FAILED", "SUSPENDING", "SUSPENDED"):
@@ -33,7 +33,7 @@ def describes_a_run(application: SparkApplication) -> bool:
 
 
 def wants_pods(application: SparkApplication) -> bool | None:
-    """Whether it is active. None for a state that we do not know."""
+    """Return whether the application is active, or None if we do not know its state."""
     state = application_state(application)
     if application.spec.suspend or application.metadata.deletion_timestamp:
         return False
@@ -47,4 +47,4 @@ def _will_resubmit(application: SparkApplication) -> bool:
     if policy is None or policy.type != "OnFailure":
         return policy is not None and policy.type == "Always"
     retries = policy.on_submission_failure_retries
-    return retries is not None and status_of(application).submission_attempts <= retries
+    return retries is not None and application_status(application).submission_attempts <= retries

@@ -21,7 +21,7 @@ FIRINGS = {
 
 
 @pytest.mark.parametrize(("schedule", "zone", "expected"), FIRINGS.values(), ids=FIRINGS)
-def test_next_firing(schedule, zone, expected):
+def test_a_schedule_fires_when_the_operator_would_fire_it(schedule, zone, expected):
     assert next_firing(schedule, time_zone=zone, now=T0, last_run=None) == datetime.fromisoformat(expected)
 
 

@@ -28,27 +28,27 @@ def figures(pod):
     }
 
 
-@pytest.mark.parametrize("known", case("spark.json"), ids=lambda known: known["name"])
-def test_sizes_are_those_of_the_pods_that_spark_made(known):
-    application = known["application"]
+@pytest.mark.parametrize("recorded", case("spark.json"), ids=lambda recorded: recorded["name"])
+def test_sizes_are_those_of_the_pods_that_spark_made(recorded):
+    application = recorded["application"]
     schedule = {**application, "spec": {"template": application["spec"]}}
-    for found in (
+    for declaration in (
         declare(msgspec.convert(application, SparkApplication)),
         declare(msgspec.convert(schedule, ScheduledSparkApplication)),
     ):
-        assert (found.refusal, found.flaw) == (None, None)
-        assert figures(found.driver) == known["driver"]
-        assert figures(found.executor) == known["executor"]
-        assert found.counts.initial == known["executors"]
+        assert (declaration.refusal, declaration.flaw) == (None, None)
+        assert figures(declaration.driver) == recorded["driver"]
+        assert figures(declaration.executor) == recorded["executor"]
+        assert declaration.counts.initial == recorded["executors"]
 
 
 OFF_HEAP = {"spark.memory.offHeap.enabled": "TRUE"}
 PYSPARK = {"spark.executor.pyspark.memory": "1g"}
 MEMORY_RULES = {
     "an R file gets 0.4 but no PySpark memory": ({"mainApplicationFile": "a.R", "sparkConf": PYSPARK}, 11468),
-    "so does a lower-case r": ({"mainApplicationFile": "a.r"}, 11468),
+    "a lower-case r is an R file": ({"mainApplicationFile": "a.r"}, 11468),
     "an upper-case PY is no Python file": ({"mainApplicationFile": "a.PY"}, 9011),
-    "nor is a zip": ({"mainApplicationFile": "a.zip", "type": "Python"}, 9011),
+    "a zip is no Python file": ({"mainApplicationFile": "a.zip", "type": "Python"}, 9011),
     "client mode is never Python": (
         {"mode": "client", "mainApplicationFile": "a.py", "sparkConf": PYSPARK},
         9011,
@@ -81,11 +81,11 @@ MEMORY_RULES = {
 
 
 @pytest.mark.parametrize(("spec", "mebibytes"), MEMORY_RULES.values(), ids=MEMORY_RULES)
-def test_memory_of_an_8g_executor(spec, mebibytes):
+def test_an_8g_executor_requests_the_memory_that_spark_computes(spec, mebibytes):
     assert declared(executor={"memory": "8g"}, **spec).executor.size.memory_request_bytes == mebibytes * MIB
 
 
-REFUSALS = {
+INVALID_SPECS = {
     "a fractional heap": ({"executor": {"memory": "1.5g"}}, "executor", "spark.executor.memory (1.5g)"),
     "a space before the unit": ({"driver": {"memory": "2 g"}}, "driver", "spark.driver.memory (2 g)"),
     "Gi on Spark 3": ({"executor": {"memory": "2Gi"}}, "executor", "JVM unit"),
@@ -107,14 +107,14 @@ REFUSALS = {
 }
 
 
-@pytest.mark.parametrize(("spec", "part", "words"), REFUSALS.values(), ids=REFUSALS)
-def test_what_is_refused_is_unknown(spec, part, words):
-    found = declared(**spec)
-    assert getattr(found, part) is None
-    assert words in found.refusal
+@pytest.mark.parametrize(("spec", "part", "phrase"), INVALID_SPECS.values(), ids=INVALID_SPECS)
+def test_an_invalid_part_is_unknown_and_the_reason_is_given(spec, part, phrase):
+    declaration = declared(**spec)
+    assert getattr(declaration, part) is None
+    assert phrase in declaration.refusal
 
 
-FLAWS = {
+FATAL_SETTINGS = {
     "a bare driver heap": ({"driver": {"memory": "2048"}}, "JVM cannot start"),
     "a driver heap in gb": ({"driver": {"memory": "2gb"}}, "JVM cannot start"),
     "a bare executor heap": ({"executor": {"memory": 2048}}, "must have a unit"),
@@ -126,34 +126,37 @@ FLAWS = {
 }
 
 
-@pytest.mark.parametrize(("spec", "words"), FLAWS.values(), ids=FLAWS)
-def test_a_driver_that_will_stop_still_has_its_size(spec, words):
-    found = declared(**spec)
-    assert found.refusal is None
-    assert words in found.flaw
-    assert found.driver.size.memory_request_bytes in (1408 * MIB, 2432 * MIB)
+@pytest.mark.parametrize(("spec", "phrase"), FATAL_SETTINGS.values(), ids=FATAL_SETTINGS)
+def test_a_driver_that_will_stop_still_has_its_size(spec, phrase):
+    declaration = declared(**spec)
+    assert declaration.refusal is None
+    assert phrase in declaration.flaw
+    assert declaration.driver.size.memory_request_bytes in (1408 * MIB, 2432 * MIB)
 
 
 def test_a_cpu_request_in_conf_beats_the_cores_field():
-    found = declared(driver={"cores": 4}, sparkConf={"spark.kubernetes.driver.request.cores": "250m"})
-    assert found.driver.size.cpu_request_millis == 250
+    declaration = declared(driver={"cores": 4}, sparkConf={"spark.kubernetes.driver.request.cores": "250m"})
+    assert declaration.driver.size.cpu_request_millis == 250
 
 
 def test_client_mode_has_no_driver_pod():
-    found = declared(mode="client", driver={"memory": "junk"})
-    assert (found.has_driver_pod, found.driver, found.refusal) == (False, None, None)
+    declaration = declared(mode="client", driver={"memory": "junk"})
+    assert (declaration.has_driver_pod, declaration.driver, declaration.refusal) == (False, None, None)
 
 
 def test_v1beta1_keeps_the_drivers_fraction_cuts_the_executors_and_knows_no_later_field():
-    found = declared(
+    declaration = declared(
         version="v1beta1",
         driver={"cores": 0.1, "coreRequest": "3", "memoryLimit": "9g"},
         executor={"cores": 1.5},
         dynamicAllocation={"enabled": True, "minExecutors": 7},
     )
-    assert (found.driver.size.cpu_request_millis, found.executor.size.cpu_request_millis) == (100, 1000)
-    assert found.driver.size.memory_limit_bytes == 1408 * MIB
-    assert (found.counts.initial, found.counts.dynamic) == (2, False)
+    assert (declaration.driver.size.cpu_request_millis, declaration.executor.size.cpu_request_millis) == (
+        100,
+        1000,
+    )
+    assert declaration.driver.size.memory_limit_bytes == 1408 * MIB
+    assert (declaration.counts.initial, declaration.counts.dynamic) == (2, False)
 
 
 @pytest.mark.parametrize("gpu", [{"name": "", "quantity": 1}, {"name": "nvidia.com/gpu", "quantity": 0}])
@@ -164,7 +167,7 @@ def test_a_gpu_field_without_name_or_amount_is_ignored(gpu):
 def test_without_its_name_the_first_template_container_is_sparks_and_moves_last():
     containers = [container("main", requests={"cpu": "9"}), container("logs", requests={"cpu": "100m"})]
     executor = declared(executor={"template": {"spec": {"containers": containers}}}).executor
-    assert [found.name for found in executor.spec.containers] == ["logs", "main"]
+    assert [member.name for member in executor.spec.containers] == ["logs", "main"]
     assert executor.size.cpu_request_millis == 1100
 
 
@@ -177,7 +180,7 @@ def test_placement_comes_from_template_conf_and_fields():
             "topologySpreadConstraints": [{"topologyKey": "zone"}],
         },
     }
-    found = declared(
+    declaration = declared(
         metadata={"labels": {"team": "data", "kueue.x-k8s.io/queue-name": "q"}},
         nodeSelector={"arch": "arm64"},
         batchScheduler="yunikorn",
@@ -199,16 +202,16 @@ def test_placement_comes_from_template_conf_and_fields():
             "volumeMounts": [{"name": "data"}],
         },
     )
-    spec = found.executor.spec
+    spec = declaration.executor.spec
     assert spec.node_selector == {"disk": "ssd", "pool": "spark", "arch": "arm64", "spot": "true"}
-    assert found.driver.spec.node_selector == {"arch": "arm64"}
+    assert declaration.driver.spec.node_selector == {"arch": "arm64"}
     assert [toleration.key for toleration in spec.tolerations] == ["template", "field"]
     assert spec.affinity.pod_anti_affinity is not None
     assert spec.topology_spread_constraints[0].topology_key == "zone"
     assert (spec.priority_class_name, spec.scheduler_name) == ("batch", "yunikorn")
     assert [volume.name for volume in spec.volumes if volume.persistent_volume_claim] == ["data", "spill"]
     assert [port.host_port for port in spec.containers[0].ports] == [7079]
-    assert found.executor.labels == {
+    assert declaration.executor.labels == {
         "from": "template",
         "tier": "b",
         "team": "data",
@@ -219,17 +222,20 @@ def test_placement_comes_from_template_conf_and_fields():
     }
 
 
-def test_a_template_file_is_known_to_be_unseen():
-    found = declared(sparkConf={"spark.kubernetes.executor.podTemplateFile": "s3a://b/t.yaml"})
-    assert (found.driver.unseen_template, found.executor.unseen_template) == (False, True)
+def test_a_template_file_is_flagged_as_unread():
+    declaration = declared(sparkConf={"spark.kubernetes.executor.podTemplateFile": "s3a://b/t.yaml"})
+    assert (declaration.driver.unseen_template, declaration.executor.unseen_template) == (False, True)
 
 
 def test_a_connect_server_requests_only_its_template_and_its_executors_follow_client_mode():
     template = {"spec": {"containers": [container(requests={"cpu": "500m"})]}}
     spec = {"server": {"cores": 4, "memory": "8g", "template": template}, "executor": {"memory": "8g"}}
-    found = declare(msgspec.convert({"spec": spec}, SparkConnect))
-    assert (found.driver.size.cpu_request_millis, found.driver.size.memory_request_bytes) == (500, 0)
-    assert (found.executor.size.memory_request_bytes, found.counts.initial) == (9011 * MIB, 2)
+    declaration = declare(msgspec.convert({"spec": spec}, SparkConnect))
+    assert (declaration.driver.size.cpu_request_millis, declaration.driver.size.memory_request_bytes) == (
+        500,
+        0,
+    )
+    assert (declaration.executor.size.memory_request_bytes, declaration.counts.initial) == (9011 * MIB, 2)
 
 
 def test_secrets_are_dropped_while_decoding_and_never_quoted():

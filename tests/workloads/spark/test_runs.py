@@ -8,7 +8,7 @@ from tests.workloads.objects import (
     MIB,
     OPERATOR,
     application,
-    claims_of,
+    attributions,
     connect,
     driver,
     driver_with_ended_spark,
@@ -16,7 +16,7 @@ from tests.workloads.objects import (
     labelled,
     owner,
     placeholder,
-    workload_of,
+    pod_workload,
 )
 
 AIRFLOW = {"dag_id": "sales", "task_id": "load"}
@@ -33,7 +33,7 @@ def only_run(objects, **fields):
     return run
 
 
-LIFE = {
+LIFECYCLE = {
     "before the CR has a status": ([airflow_cr(None), *PODS], (), True),
     "before it has Spark's id": (
         [airflow_cr("SUBMITTED", status={"sparkApplicationId": ""}), *PODS],
@@ -50,13 +50,15 @@ LIFE = {
 }
 
 
-@pytest.mark.parametrize(("objects", "unread", "has_cr"), LIFE.values(), ids=LIFE)
+@pytest.mark.parametrize(("objects", "unread", "has_cr"), LIFECYCLE.values(), ids=LIFECYCLE)
 def test_a_run_keeps_its_key_and_workload(objects, unread, has_cr):
     census = census_of(objects, unread=unread)
     (run,) = census.attribution.runs
     expected = (RunKey("default", f"sub-{NAME}-1"), Workload("SparkApplication", "sales/load"))
     assert (run.key, run.workload, run.has_cr) == (*expected, has_cr)
-    assert all((claim.run, claim.workload) == expected for claim in claims_of(census).values())
+    assert all(
+        (attribution.run, attribution.workload) == expected for attribution in attributions(census).values()
+    )
 
 
 def test_a_rerun_is_another_run_of_the_same_workload():
@@ -89,7 +91,7 @@ FALLBACKS = {
 
 
 @pytest.mark.parametrize(("status", "labels", "run_id"), FALLBACKS.values(), ids=FALLBACKS)
-def test_pods_and_cr_are_one_run_with(status, labels, run_id):
+def test_pods_and_cr_are_one_run_despite_missing_ids(status, labels, run_id):
     run = only_run([application(status=status), driver(labels=labels), executor(1, labels=labels)])
     assert (run.key.run_id, run.has_cr) == (run_id, True)
 
@@ -99,7 +101,7 @@ def test_the_same_name_in_another_namespace_is_another_run():
     assert [(run.key.namespace, run.has_cr) for run in runs] == [("default", True), ("other", False)]
 
 
-def test_a_finished_cr_without_pods_tells_its_times_sizes_and_executors():
+def test_a_finished_cr_without_pods_reports_its_times_sizes_and_executors():
     status = {"terminationTime": stamp(minutes(-5)), "executorState": {"e-1": "COMPLETED"}}
     run = only_run([application(state="COMPLETED", status=status)])
     assert (run.finished, run.started_at, run.ended_at) == (True, minutes(-30), minutes(-5))
@@ -108,7 +110,7 @@ def test_a_finished_cr_without_pods_tells_its_times_sizes_and_executors():
 
 
 @pytest.mark.parametrize(("state", "ended"), [("RUNNING", -5), ("RUNNING", -40), ("FAILING", -40)])
-def test_an_earlier_attempts_termination_time_is_no_end(state, ended):
+def test_an_earlier_attempts_termination_time_is_ignored(state, ended):
     run = only_run([application(state=state, status={"terminationTime": stamp(minutes(ended))})])
     assert run.ended_at is None
 
@@ -127,7 +129,7 @@ def test_a_run_ends_with_sparks_container_not_with_its_pod():
         application(state="PENDING_RERUN"),
     ],
 )
-def test_what_never_made_a_pod_is_no_run(cr):
+def test_a_cr_that_never_created_a_pod_has_no_run(cr):
     attribution = census_of([cr]).attribution
     assert (list(attribution.runs), len(attribution.spark)) == ([], 1)
 
@@ -137,17 +139,17 @@ WORKLOADS = {
     "labels beat the schedule": (AIRFLOW | SCHEDULED, {}, ("SparkApplication", "sales/load")),
     "half a group of labels is none": ({"dag_id": "sales"}, {}, ("SparkApplication", "load")),
     "the schedule beats the name": (SCHEDULED, {}, ("ScheduledSparkApplication", "nightly")),
-    "the first whole group wins": (
+    "the first complete group wins": (
         AIRFLOW | {"job": "j"},
         {"spark_workload_labels": (("flow",), ("job",), ("dag_id",))},
         ("SparkApplication", "j"),
     ),
-    "a suffix of one's own": ({}, {"spark_run_suffix": "aa"}, ("SparkApplication", "load-k3j9x0")),
+    "a configured suffix": ({}, {"spark_run_suffix": "aa"}, ("SparkApplication", "load-k3j9x0")),
 }
 
 
 @pytest.mark.parametrize(("labels", "options", "workload"), WORKLOADS.values(), ids=WORKLOADS)
-def test_workload(labels, options, workload):
+def test_a_workload_is_named_by_labels_then_schedule_then_name(labels, options, workload):
     options = CensusOptions(workloads=WorkloadOptions(**options))
     for objects in ([driver(NAME, labels=labels)], [application(NAME, metadata={"labels": labels})]):
         assert only_run(objects, options=options).workload == Workload(*workload)
@@ -190,15 +192,19 @@ def test_an_old_sparks_notebook_is_named_by_its_executors_pods():
 )
 def test_not_every_pod_around_spark_is_in_a_run(labels, owners, workload):
     census = census_of([labelled("p", labels, owners=owners)])
-    assert (workload_of(census, "p"), list(census.attribution.runs)) == (workload, [])
+    assert (pod_workload(census, "p"), list(census.attribution.runs)) == (workload, [])
 
 
-def test_a_placeholder_is_in_its_run_but_is_no_executor():
+def test_a_placeholder_is_in_its_run_but_is_not_an_executor():
     by_id = placeholder(1, labels={"spark-role": "executor", "spark-app-selector": "spark-etl-1"})
     by_owner = placeholder(2, "custom", owners=[owner("Pod", "etl-driver", controller=False)])
-    claims = claims_of(census_of([driver(), by_id, by_owner]))
-    assert sorted(claim.role for claim in claims.values()) == ["driver", "placeholder", "placeholder"]
-    assert len({(claim.run, claim.workload) for claim in claims.values()}) == 1
+    by_name = attributions(census_of([driver(), by_id, by_owner]))
+    assert sorted(attribution.role for attribution in by_name.values()) == [
+        "driver",
+        "placeholder",
+        "placeholder",
+    ]
+    assert len({(attribution.run, attribution.workload) for attribution in by_name.values()}) == 1
 
 
 def test_a_connect_server_and_its_executors_are_one_run_with_or_without_each_other():

@@ -4,7 +4,7 @@ from tests.support.builders import node
 from tests.support.readings import census_of
 
 
-def usage(labels, **fields):
+def allocation(labels, **fields):
     return census_of([node(labels=labels, **fields)]).nodes[0]
 
 
@@ -23,7 +23,7 @@ def usage(labels, **fields):
     ],
 )
 def test_capacity_type_is_read_from_any_providers_label_or_is_unknown(labels, expected):
-    assert usage(labels).capacity_type == expected
+    assert allocation(labels).capacity_type == expected
 
 
 @pytest.mark.parametrize(
@@ -35,18 +35,17 @@ def test_capacity_type_is_read_from_any_providers_label_or_is_unknown(labels, ex
         ({"eks.amazonaws.com/compute-type": "auto"}, None),
     ],
 )
-def test_virtual_nodes_are_told_by_their_labels(labels, expected):
-    assert usage(labels).virtual == expected
+def test_virtual_nodes_are_recognised_by_their_labels(labels, expected):
+    assert allocation(labels).virtual == expected
 
 
-def test_a_virtual_kubelet_is_told_by_its_taint_alone():
-    assert usage(
-        {}, spec={"taints": [{"key": "virtual-kubelet.io/provider", "effect": "NoSchedule"}]}
-    ).virtual
+def test_a_virtual_kubelet_is_recognised_by_its_taint_alone():
+    taint = {"key": "virtual-kubelet.io/provider", "effect": "NoSchedule"}
+    assert allocation({}, spec={"taints": [taint]}).virtual
 
 
 def test_pool_zone_and_instance_type_come_from_old_labels_too():
-    found = usage(
+    labelled = allocation(
         {
             "eks.amazonaws.com/nodegroup": "spark",
             "failure-domain.beta.kubernetes.io/zone": "eu-west-1a",
@@ -54,4 +53,4 @@ def test_pool_zone_and_instance_type_come_from_old_labels_too():
         }
     )
 
-    assert (found.pool, found.zone, found.instance_type) == ("spark", "eu-west-1a", "r5.xlarge")
+    assert (labelled.pool, labelled.zone, labelled.instance_type) == ("spark", "eu-west-1a", "r5.xlarge")

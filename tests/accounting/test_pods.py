@@ -11,17 +11,17 @@ def at(minute):
     return stamp(minutes(minute))
 
 
-def ended(name, moment):
-    return {"name": name, "state": {"terminated": {"finishedAt": moment}}}
+def ended(name, time):
+    return {"name": name, "state": {"terminated": {"finishedAt": time}}}
 
 
 def condition(kind, status, minute):
     return {"type": kind, "status": status, "lastTransitionTime": at(minute)}
 
 
-def time_of(rule, status):
-    found = rule(msgspec.convert(pod("a", metadata={"creationTimestamp": at(0)}, status=status), Pod))
-    return found and (found - as_seconds(minutes(0))) / 60
+def minute_by(rule, status):
+    seconds = rule(msgspec.convert(pod("a", metadata={"creationTimestamp": at(0)}, status=status), Pod))
+    return seconds and (seconds - as_seconds(minutes(0))) / 60
 
 
 STARTS = {
@@ -61,10 +61,10 @@ ENDS = {
 
 
 @pytest.mark.parametrize(("status", "minute"), STARTS.values(), ids=STARTS)
-def test_start(status, minute):
-    assert time_of(bound_at, status) == minute
+def test_a_pod_starts_when_it_is_bound(status, minute):
+    assert minute_by(bound_at, status) == minute
 
 
 @pytest.mark.parametrize(("status", "minute"), ENDS.values(), ids=ENDS)
-def test_end(status, minute):
-    assert time_of(finished_at, status) == minute
+def test_a_pod_ends_with_its_last_container(status, minute):
+    assert minute_by(finished_at, status) == minute

@@ -1,3 +1,5 @@
+"""What the Spark manager reports as unlaunched."""
+
 import pytest
 
 from report.cluster.inventory import PODS, Unreadable
@@ -17,7 +19,7 @@ from tests.workloads.objects import (
 
 DYNAMIC = {"enabled": True, "minExecutors": 2, "initialExecutors": 6, "maxExecutors": 50}
 RETRY = {"type": "OnFailure", "onSubmissionFailureRetries": 2}
-REFUSED = {"instances": 1, "memory": "1.5g"}
+INVALID = {"instances": 1, "memory": "1.5g"}
 
 
 def failed_submission(attempts):
@@ -30,7 +32,7 @@ def failed_submission(attempts):
 MISSING_PODS = {
     "not yet submitted": ([application(state=None)], 4),
     "a pending driver is launched": ([application(state="SUBMITTED"), driver(node=None)], 3),
-    "so is a pending executor": ([application(), driver(), executor(1), executor(2, node=None)], 1),
+    "a pending executor is launched": ([application(), driver(), executor(1), executor(2, node=None)], 1),
     "a failed executor will be replaced": ([application(), driver(), executor(1, phase="Failed")], 3),
     "more executors than declared": ([application(instances=1), driver(), executor(1), executor(2)], 0),
     "a proxy is launched": ([application(), driver(), proxy(executor(1))], 2),
@@ -38,11 +40,11 @@ MISSING_PODS = {
         [application(), driver(), placeholder(1), placeholder(2, node=None)],
         1,
     ),
-    "but the driver's does not": (
+    "the driver's placeholder stands for no executor": (
         [application(), driver(node=None), placeholder(1, group="spark-driver"), placeholder(2)],
         2,
     ),
-    "nor one of a group that the driver shares": (
+    "one placeholder of a shared group is the driver's": (
         [
             application(),
             under_yunikorn(driver(node=None, annotations={"yunikorn.apache.org/task-group-name": "all"})),
@@ -59,12 +61,12 @@ MISSING_PODS = {
     "suspended by its spec": ([application(state=None, suspend=True)], 0),
     "being deleted": ([application(metadata={"deletionTimestamp": stamp(minutes(-1))})], 0),
     "a submission that will be retried": ([failed_submission(2)], 4),
-    "a submission that will not": ([failed_submission(3)], 0),
+    "a submission that will not be retried": ([failed_submission(3)], 0),
     "a schedule adds nothing beside its run": ([schedule(), application(), driver()], 3),
     "SparkConnect's two executors": ([connect()], 2),
     "a failed SparkConnect": ([connect(state="Failed")], 0),
-    "a refused spec": ([application(executor=REFUSED), driver()], None),
-    "a refused spec that is over": ([application(state="FAILED", executor=REFUSED)], 0),
+    "a refused spec": ([application(executor=INVALID), driver()], None),
+    "a refused spec that is over": ([application(state="FAILED", executor=INVALID)], 0),
     "a state that we do not know": ([application(state="HIBERNATING")], None),
     **{
         state: ([application(state=state)], 0)
@@ -82,7 +84,7 @@ MISSING_PODS = {
 
 
 @pytest.mark.parametrize(("objects", "cores"), MISSING_PODS.values(), ids=MISSING_PODS)
-def test_unlaunched(objects, cores):
+def test_unlaunched_is_what_an_active_application_has_no_pod_for(objects, cores):
     attribution = census_of(objects).attribution
     size = attribution.unlaunched["default"]
     assert attribution.intent_known
@@ -90,7 +92,7 @@ def test_unlaunched(objects, cores):
 
 
 @pytest.mark.parametrize("unread", ["pods", "sparkapplications"])
-def test_nothing_is_known_of_intent_without(unread):
+def test_intent_is_unknown_if_pods_or_crs_are_unread(unread):
     assert not census_of([application(), driver()], unread=(unread,)).attribution.intent_known
 
 
@@ -102,7 +104,7 @@ def test_an_unreadable_object_makes_only_its_namespace_unknown(kind):
     assert (unlaunched["default"], unlaunched["other"].cpu_request_millis) == (None, 4000)
 
 
-def test_the_version_that_the_pods_tell_beats_the_crs_word():
+def test_the_version_label_of_the_pods_overrides_the_crs_version():
     cr = application(executor={"instances": 1, "memory": "2Gi"})
     census = census_of([cr, driver(labels={"spark-version": "4.3.0"})])
     assert census.attribution.unlaunched["default"].memory_request_bytes == 2432 * 2**20

@@ -1,4 +1,4 @@
-"""Pods and CRs with only some of their usual marks. A pod that misses its run would be unlaunched as well."""
+"""Pods and CRs that have only some of their usual labels. A pod that missed its run would count twice."""
 
 import pytest
 
@@ -11,30 +11,30 @@ CR = {"owners": [owner("SparkApplication", "etl", api_version=OPERATOR + "v1beta
 DRIVER = {"owners": [owner("Pod", "etl-driver")]}
 NO_IDS = application(status={"submissionID": "", "sparkApplicationId": ""})
 
-# The CR, then the labels and owners of the driver and of an executor.
-MARKS = {
+# Each case has the CR, then the labels and owners of the driver and of an executor.
+SPARSE_LABELS = {
     "the name alone": (NO_IDS, NAME, {}, NAME, {}),
     "the same before any status": (application(state=None), NAME, {}, NAME, {}),
     "owners alone": (NO_IDS, {}, CR, {}, DRIVER),
     "the CR owns both": (NO_IDS, {}, CR, {}, CR),
     "Spark's labels and an owner": (NO_IDS, SELECTOR, CR, SELECTOR, {}),
-    "the operator's mark without a name": (NO_IDS, LAUNCHED, {}, LAUNCHED, {}),
+    "the operator's label without a name": (NO_IDS, LAUNCHED, {}, LAUNCHED, {}),
     "the submission id alone": (application(), SUBMISSION, {}, SUBMISSION, {}),
     "an id on the executor only": (NO_IDS, NAME, {}, NAME | SELECTOR, {}),
     "a name on the executor only": (NO_IDS, SELECTOR, {}, NAME | SELECTOR, {}),
-    "each another id": (NO_IDS, NAME | SUBMISSION, {}, NAME | SELECTOR, {}),
+    "a different type of id on each": (NO_IDS, NAME | SUBMISSION, {}, NAME | SELECTOR, {}),
     "ids that only the CR ties together": (application(), SUBMISSION, {}, SELECTOR, {}),
     "a name and an id that only the CR ties together": (application(), NAME, {}, SELECTOR, {}),
     "a name and an owner": (NO_IDS, NAME, {}, NAME, DRIVER),
 }
 
 
-@pytest.mark.parametrize("lacking", ["nothing", "roles", "uids"])
-@pytest.mark.parametrize("marks", MARKS.values(), ids=MARKS)
-def test_pods_and_cr_are_one_run(marks, lacking):
-    cr, driver_labels, driver_owners, executor_labels, executor_owners = marks
-    roles = [{"spark-role": None if lacking == "roles" else role} for role in ("driver", "executor")]
-    metadata = {"uid": ""} if lacking == "uids" else {}
+@pytest.mark.parametrize("missing", ["nothing", "roles", "uids"])
+@pytest.mark.parametrize("labels", SPARSE_LABELS.values(), ids=SPARSE_LABELS)
+def test_pods_and_cr_are_one_run(labels, missing):
+    cr, driver_labels, driver_owners, executor_labels, executor_owners = labels
+    roles = [{"spark-role": None if missing == "roles" else role} for role in ("driver", "executor")]
+    metadata = {"uid": ""} if missing == "uids" else {}
     pods = [
         labelled("etl-driver", driver_labels | roles[0], metadata=metadata, **driver_owners),
         labelled("etl-exec-1", executor_labels | roles[1], metadata=metadata, **executor_owners),
@@ -44,7 +44,7 @@ def test_pods_and_cr_are_one_run(marks, lacking):
     assert entry.unlaunched.cpu_request_millis == 2000
 
 
-STRANGERS = {
+UNRELATED_PODS = {
     "another driver's executor": labelled(
         "etl-exec-9", NAME, owners=[owner("Pod", "etl-driver", uid="earlier")]
     ),
@@ -56,10 +56,10 @@ STRANGERS = {
 }
 
 
-@pytest.mark.parametrize("stranger", STRANGERS.values(), ids=STRANGERS)
-def test_a_stranger_covers_nothing(stranger):
+@pytest.mark.parametrize("unrelated", UNRELATED_PODS.values(), ids=UNRELATED_PODS)
+def test_an_unrelated_pod_does_not_count_as_launched(unrelated):
     attribution = census_of(
-        [NO_IDS, driver(metadata={"creationTimestamp": "2026-03-02T11:00:00Z"}), stranger]
+        [NO_IDS, driver(metadata={"creationTimestamp": "2026-03-02T11:00:00Z"}), unrelated]
     ).attribution
     (ours,) = (entry for entry in attribution.spark if entry.has_cr)
     assert (ours.pods.held_count, ours.unlaunched.cpu_request_millis) == (1, 3000)

@@ -105,7 +105,7 @@ class NodeAllocation:
 def account_nodes(
     nodes: Iterable[Node], pods: Iterable[SizedPod], *, pool_labels: Sequence[str] = POOL_LABELS
 ) -> tuple[list[NodeAllocation], list[Unreadable]]:
-    """Return the readable nodes by name, and the unreadable ones. Taints and conditions play no part."""
+    """Return the readable nodes, sorted by name, and the unreadable ones. Pods count on any node, even a sick one."""
     pods_by_node = defaultdict(list)
     for pod in pods:
         if pod.state == "held":

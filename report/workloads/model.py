@@ -65,7 +65,7 @@ class PodAttribution(Struct, frozen=True, kw_only=True, gc=False):
     is_demand: bool = True  # False for a pending pod that only duplicates another pod.
     provisioned: Size | None = None  # The size that Fargate provisions and bills for.
     offload: Offload | None = None
-    # A batch scheduler's manager sets the rest. Every pod that it schedules has an application.
+    # The manager of a batch scheduler sets the rest. `queue_application` is set even if `queue` is not.
     queue: str | None = None
     queue_application: str | None = None
     queue_user: str | None = None

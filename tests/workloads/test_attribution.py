@@ -22,42 +22,42 @@ from tests.support.readings import census_of, reading_of
 from tests.workloads.objects import application, attributions, driver, executor, pod_workload, under_yunikorn
 
 ROOT = Path(__file__).parents[2]
-RAY_JOBS = Kind(name="RayJob", plural="rayjobs", type=ApiObject, group="ray.io")
+TOY_JOBS = Kind(name="ToyJob", plural="toyjobs", type=ApiObject, group="example.com")
 
 
-def attribute_to_ray(inputs):
+def attribute_to_toy(inputs):
     """Take every pod, and declare one more core."""
     return Attribution(
-        by_pod=dict.fromkeys(inputs.pods, PodAttribution(workload=Workload("Ray", "p"))),
+        by_pod=dict.fromkeys(inputs.pods, PodAttribution(workload=Workload("Toy", "p"))),
         unlaunched={"default": Size(cpu_request_millis=1000)},
-        intent_known=inputs.inventory.was_read(RAY_JOBS),
+        intent_known=inputs.inventory.was_read(TOY_JOBS),
     )
 
 
-RAY = Manager(name="ray", attribute=attribute_to_ray, kinds=(RAY_JOBS,), declares_intent=True)
+TOY = Manager(name="toy", attribute=attribute_to_toy, kinds=(TOY_JOBS,), declares_intent=True)
 
 
 def fail(inputs):
     raise KeyError("hunter2")
 
 
-def options_with_ray(*, ray=RAY, enabled=None, failing=None):
+def options_with_toy(*, toy=TOY, enabled=None, failing=None):
     managers = [
         replace(manager, attribute=fail) if manager.name == failing else manager
-        for manager in (*MANAGERS, ray)
+        for manager in (*MANAGERS, toy)
     ]
     return CensusOptions(available_managers=managers, workloads=WorkloadOptions(managers=enabled))
 
 
 def options_with_failing(name):
-    return options_with_ray(enabled=tuple(manager.name for manager in MANAGERS), failing=name)
+    return options_with_toy(enabled=tuple(manager.name for manager in MANAGERS), failing=name)
 
 
-def census_with_ray(objects, *, unread=(), **options):
+def census_with_toy(objects, *, unread=(), **options):
     inventory = reading_of(objects, unread=unread)
-    if RAY_JOBS.plural not in unread:
-        inventory = replace(inventory, listings={**inventory.listings, RAY_JOBS: Listing([], whole=True)})
-    return take_census(inventory, cluster="test", options=options_with_ray(**options))
+    if TOY_JOBS.plural not in unread:
+        inventory = replace(inventory, listings={**inventory.listings, TOY_JOBS: Listing([], whole=True)})
+    return take_census(inventory, cluster="test", options=options_with_toy(**options))
 
 
 def test_a_disabled_manager_lists_no_kind_and_attributes_nothing():
@@ -95,36 +95,36 @@ def test_every_pod_has_a_workload_even_if_the_general_manager_raises():
     assert not census.complete
 
 
-@pytest.mark.parametrize(("enabled", "kind"), [(None, "Ray"), (("ray",), "Ray"), ((), "Pod")])
+@pytest.mark.parametrize(("enabled", "kind"), [(None, "Toy"), (("toy",), "Toy"), ((), "Pod")])
 def test_a_new_manager_is_one_more_entry_in_the_list(enabled, kind):
-    assert pod_workload(census_with_ray([pod("p")], enabled=enabled), "p") == (kind, "p")
-    assert (RAY_JOBS in kinds_to_read(options_with_ray(enabled=enabled))) == (kind == "Ray")
+    assert pod_workload(census_with_toy([pod("p")], enabled=enabled), "p") == (kind, "p")
+    assert (TOY_JOBS in kinds_to_read(options_with_toy(enabled=enabled))) == (kind == "Toy")
 
 
-# Spark declares four cores and Ray one. Each case has the unlaunched cores, and whether Spark's CRs were read.
+# Spark declares four cores and Toy one. Each case has the unlaunched cores, and whether Spark's CRs were read.
 INTENT = {
     "both are read": ({}, 5, True),
     "Spark's CRs are unread": ({"unread": ("sparkapplications",)}, None, False),
-    "Ray's CRs are unread": ({"unread": ("rayjobs",)}, None, True),
+    "Toy's CRs are unread": ({"unread": ("toyjobs",)}, None, True),
     "Spark fails": ({"failing": "spark"}, None, False),
-    "Ray fails": ({"failing": "ray"}, None, True),
+    "Toy fails": ({"failing": "toy"}, None, True),
     "a manager without intent fails": ({"failing": "yunikorn"}, 5, True),
-    "only Spark is enabled": ({"enabled": ("spark",), "unread": ("rayjobs",)}, 4, True),
-    "only Ray is enabled": ({"enabled": ("ray",)}, 1, False),
+    "only Spark is enabled": ({"enabled": ("spark",), "unread": ("toyjobs",)}, 4, True),
+    "only Toy is enabled": ({"enabled": ("toy",)}, 1, False),
     "neither is enabled": ({"enabled": ()}, None, False),
 }
 
 
 @pytest.mark.parametrize(("scenario", "cores", "spark_crs_read"), INTENT.values(), ids=INTENT)
 def test_intent_is_known_only_if_every_manager_that_declares_it_has_read_it(scenario, cores, spark_crs_read):
-    census = census_with_ray([application()], **scenario)
+    census = census_with_toy([application()], **scenario)
     unlaunched = census.unlaunched("default")
     assert (unlaunched and unlaunched.cpu_request_millis / 1000) == cores
     assert census.attribution.spark_crs_read == spark_crs_read
 
 
 def test_a_manager_that_reports_intent_without_declaring_it_fails():
-    census = census_with_ray([application()], ray=replace(RAY, declares_intent=False))
+    census = census_with_toy([application()], toy=replace(TOY, declares_intent=False))
     assert [notice.code for notice in census.attribution.notices] == ["manager_failed"]
 
 

@@ -25,8 +25,9 @@ from report.history.db import open_database
 from report.history.db.database import Database
 from report.history.retention import prune
 from report.history.write import cluster_identity, record_snapshot
-from report.pipeline.publish import publish_period, read_usage
-from report.pipeline.store import retention_of, store
+from report.pipeline.plan import retention, store_options
+from report.pipeline.publish import build_period_report, publish_period
+from report.pipeline.store import store_census
 from report.settings import Settings
 from report.settings.billing import BillingSettings
 from report.simulator.presets import sized
@@ -63,7 +64,7 @@ def store_and_prune(connection: Connection, census: Census) -> None:
     recorded = record_snapshot(
         connection, census, cluster_identity(census, name_is_chosen=True), interval=STEP.seconds
     )
-    prune(connection, recorded.cluster, retention_of(SETTINGS))
+    prune(connection, recorded.cluster, retention(SETTINGS))
 
 
 def fill(history: Database, twin: Database, simulation: Simulation, times: list[datetime]) -> None:
@@ -75,7 +76,7 @@ def fill(history: Database, twin: Database, simulation: Simulation, times: list[
             began = time.perf_counter()
             database.write_transaction(partial(store_and_prune, census=census))
             seconds[database].append(time.perf_counter() - began)
-    store(history, next(censuses), SETTINGS)
+    store_census(history, next(censuses), store_options(SETTINGS))
     full, empty = (statistics.median(found[-_TIMED_SNAPSHOTS:]) for found in seconds.values())
     print(f"storing a snapshot: {empty:.3f} s when empty, {full:.3f} s when full")
 
@@ -83,7 +84,7 @@ def fill(history: Database, twin: Database, simulation: Simulation, times: list[
 def report(history: Database, folder: str) -> None:
     month = period_at("month", as_seconds(END), ZoneInfo("UTC")).previous
     began = time.perf_counter()
-    publish_period(open_storage(folder), month, read_usage(history, month), by_schedule=False)
+    publish_period(open_storage(folder), month, build_period_report(history, month), by_schedule=False)
     print(f"a month's report: {time.perf_counter() - began:.2f} s")
     with history.read_transaction() as connection:
         for table in (

@@ -1,6 +1,7 @@
-"""A simulated cluster and its history, through the real pipeline."""
+"""The demo: a simulated cluster and its history, run through the real pipeline."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import islice
@@ -14,36 +15,39 @@ from report.accounting.periods import as_datetime, as_seconds, period_at
 from report.census import Census, kinds_to_read, take_census
 from report.cluster.inventory import Inventory, Kind, Listing
 from report.cluster.objects import ApiObject
-from report.delivery.storage import open_storage
 from report.errors import ConfigError
 from report.history.clusters import all_clusters
 from report.history.db import open_database
 from report.history.db.database import Database
 from report.history.metadata import SIMULATED_NOTICE, mark_simulated
 from report.history.write import cluster_identity, record_snapshot
+from report.pipeline.billing_config import store_billing_config
 from report.pipeline.collect import Progress
-from report.pipeline.publish import publish_latest, publish_owed
-from report.pipeline.store import store, store_rules
+from report.pipeline.latest import publish_latest
+from report.pipeline.plan import StoreOptions, report_options, store_options
+from report.pipeline.publish import publish_due
+from report.pipeline.store import store_census
 from report.settings import Settings
-from report.settings.billing import BillingSettings
 from report.simulator.injected_faults import lopsided_node, offloaded
 from report.simulator.presets import DEMO
 from report.simulator.simulation import Simulation
 
 CLUSTER = "simulated"
 _MORNING = timedelta(hours=9)
-HISTORY = timedelta(days=14) + _MORNING  # Two whole weeks, so that the second has one to compare with.
+HISTORY = timedelta(days=14) + _MORNING  # The second full week is compared with the first.
 INTERVAL = timedelta(minutes=30)
 _RECENT = timedelta(days=1) + _MORNING
 _EARLIER_INTERVAL = timedelta(hours=2)
 _SEED = 1
 _SNAPSHOTS_PER_TRANSACTION = 12
-_EXHIBITS = [
+_EXTRA_OBJECTS = [
     *offloaded(target="burst", namespace="ml-training", job="feature-backfill", pods=6),
     *lopsided_node(pool="encoding", namespace="storefront", name="video-encoder"),
 ]
-_BILLING = BillingSettings.model_validate(
+_SETTINGS = Settings.model_validate(
     {
+        "cluster": CLUSTER,
+        "interval": INTERVAL,
         "currency": "USD",
         "prices": [
             {"instance_type": "m6i.xlarge", "hourly": 0.192},
@@ -58,57 +62,51 @@ _BILLING = BillingSettings.model_validate(
 )
 
 
-def run_demo(settings: Settings, *, progress: Progress, history_length: timedelta = HISTORY) -> list[str]:
-    """Its present is the last Monday morning. Gives the addresses of the pages, that of the present first."""
-    settings = settings.model_copy(update={"cluster": CLUSTER, "interval": INTERVAL, **dict(_BILLING)})
-    end = (
-        as_datetime(period_at("week", as_seconds(datetime.now(UTC) - _MORNING), ZoneInfo("UTC")).start)
-        + _MORNING
-    )
+def run_demo(
+    *, output: str, database: str, progress: Progress, history_length: timedelta = HISTORY
+) -> str | None:
+    """Simulate up to last Monday morning, publish every report, and return the address of the latest page."""
+    last_monday = period_at("week", as_seconds(datetime.now(UTC) - _MORNING), ZoneInfo("UTC")).start
+    end = as_datetime(last_monday) + _MORNING
     simulation = Simulation(DEMO, seed=_SEED, start=end - history_length, end=end)
     earlier = [moment for moment in simulation.snapshot_times(_EARLIER_INTERVAL) if moment < end - _RECENT]
     recent = [moment for moment in simulation.snapshot_times(INTERVAL) if moment >= end - _RECENT]
-    storage = open_storage(settings.output)
-    with open_database(settings.database, create=True) as history:
+    options = store_options(_SETTINGS)
+    reports = report_options(_SETTINGS.model_copy(update={"output": output}))
+    with open_database(database, create=True) as history:
         with history.read_transaction() as connection:
             if all_clusters(connection):
                 raise ConfigError(
                     f"{history.label} holds a history already. Give the demo an empty database."
                 )
         history.write_transaction(mark_simulated)
-        censuses = simulated_censuses(simulation, earlier + recent, settings, also=_EXHIBITS)
-        # Each stretch is stored with its own schedule, so that coverage tells the truth of both.
-        sparse = settings.model_copy(update={"interval": _EARLIER_INTERVAL})
-        replay(history, islice(censuses, len(earlier)), sparse, progress)
-        replay(
-            history,
-            islice(censuses, len(recent) - 1),
-            settings,
-            lambda what, count: progress(what, len(earlier) + count),
+        times = earlier + recent
+        censuses = simulated_censuses(
+            simulation, times, _SETTINGS, extra_objects=_EXTRA_OBJECTS, progress=progress
         )
-        stored = store(history, next(censuses), settings)
-        periods = list(publish_owed(history, storage, settings, in_place=()))
-        return [*filter(None, [publish_latest(history, storage, stored, settings)]), *periods]
+        # Each part is stored with its own interval, so that its coverage is right.
+        sparse = replace(options, interval_seconds=int(_EARLIER_INTERVAL.total_seconds()))
+        replay(history, islice(censuses, len(earlier)), sparse)
+        replay(history, islice(censuses, len(recent) - 1), options)
+        stored = store_census(history, next(censuses), options)
+        publish_due(history, reports)
+        return publish_latest(history, stored, reports).page
 
 
-def replay(
-    history: Database, censuses: Iterable[Census], settings: Settings, progress: Progress | None = None
-) -> None:
-    """Store each as its snapshot would have been, without the tables that only the newest needs."""
+def replay(history: Database, censuses: Iterable[Census], options: StoreOptions) -> None:
+    """Store each census as a snapshot, without the report that only the latest one needs."""
 
-    def work(connection: Connection, batch: Sequence[Census]) -> None:
+    def write(batch: Sequence[Census], connection: Connection) -> None:
         for census in batch:
             identity = cluster_identity(census, name_is_chosen=True)
             recorded = record_snapshot(
-                connection, census, identity, interval=settings.interval_seconds, time_zone=settings.time_zone
+                connection, census, identity, interval=options.interval_seconds, time_zone=options.time_zone
             )
-        store_rules(connection, recorded.cluster, settings)
+        store_billing_config(connection, recorded.cluster, options.billing)
 
-    remaining, count = iter(censuses), 0
+    remaining = iter(censuses)
     while batch := list(islice(remaining, _SNAPSHOTS_PER_TRANSACTION)):
-        history.write_transaction(partial(work, batch=batch))
-        if progress:
-            progress("simulated snapshots", count := count + len(batch))
+        history.write_transaction(partial(write, batch))
 
 
 def simulated_censuses(
@@ -116,21 +114,29 @@ def simulated_censuses(
     times: Sequence[datetime],
     settings: Settings,
     *,
-    also: Sequence[dict[str, Any]] = (),
+    extra_objects: Sequence[dict[str, Any]] = (),
+    progress: Progress | None = None,
 ) -> Iterator[Census]:
+    """Yield the census of the simulated cluster at each of the times."""
     options = settings.census_options
     kinds = {(kind.group, kind.name): kind for kind in kinds_to_read(options)}
     # The simulator hands out the same dict while an object is unchanged, so it is decoded once.
     decoded: dict[int, tuple[dict[str, Any], ApiObject]] = {}
-    for moment in times:
+    for count, moment in enumerate(times, 1):
+        if progress:
+            progress("simulated snapshots", count)
         earlier, decoded = decoded, {}
         items: dict[Kind[Any], list[ApiObject]] = {kind: [] for kind in kinds.values()}
         objects = simulation.objects_at(moment)
-        for manifest in (*objects, *also, *(simulation.metrics_at(moment) if options.metrics else ())):
+        for manifest in (
+            *objects,
+            *extra_objects,
+            *(simulation.metrics_at(moment) if options.metrics else ()),
+        ):
             if kind := kinds.get((manifest["apiVersion"].rpartition("/")[0], manifest["kind"])):
                 entry = earlier.get(id(manifest)) or (manifest, msgspec.convert(manifest, kind.type))
                 decoded[id(manifest)] = entry
                 items[kind].append(entry[1])
-        listings = {kind: Listing(found, whole=True) for kind, found in items.items()}
+        listings = {kind: Listing(listed, whole=True) for kind, listed in items.items()}
         inventory = Inventory(taken_at=moment, listings=listings, notices=[SIMULATED_NOTICE])
         yield take_census(inventory, cluster=settings.cluster or CLUSTER, options=options)

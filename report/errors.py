@@ -1,22 +1,22 @@
-"""The errors that a user can mend. Each message is one line: the cause, then what to do."""
+"""The errors that a user can fix. Each message is one line that gives the cause and then what to do."""
 
 import re
 
-# A URL's user and password, and the parts of a signed link.
+# This matches a URL's user and password, and the parts of a signed link.
 _SECRET = re.compile(
     r"(?<=://)[^/\s]*(?=@)|(?:(?<=signature=)|(?<=token=)|(?<=password=))[^&\s\"']+", re.IGNORECASE
 )
-_PASSWORD = re.compile(r"(:/{1,2}[^/\s:@]*:)\S+(?=@)")  # As a path, a URL has lost a slash.
+_PASSWORD = re.compile(r"(:/{1,2}[^/\s:@]*:)\S+(?=@)")  # A URL that was read as a path has one slash.
 
 
 class CensusError(Exception):
-    """The job failed; the command exits with `exit_status`."""
+    """The job failed. The command exits with `exit_status`."""
 
     exit_status = 1
 
 
 class ConfigError(CensusError):
-    """A wrong option or setting."""
+    """An option or a setting is invalid."""
 
     exit_status = 2
 
@@ -42,7 +42,7 @@ class DeliveryError(CensusError):
 
 
 def first_line(cause: object, limit: int = 300) -> str:
-    """Another library's message, cut to fit inside one of ours."""
+    """Return the start of another library's message, without secrets, to quote in one of ours."""
     lines = str(cause).strip().splitlines()
     return (
         _SECRET.sub("***", without_passwords(lines[0]))[:limit].rstrip(".") if lines else type(cause).__name__
@@ -50,5 +50,5 @@ def first_line(cause: object, limit: int = 300) -> str:
 
 
 def without_passwords(text: str) -> str:
-    """An error quotes a wrong value, and that can be a database URL in the wrong place."""
+    """Hide the passwords of URLs. An error may quote a database URL that was given in the wrong place."""
     return _PASSWORD.sub(r"\1***", text)

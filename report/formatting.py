@@ -1,7 +1,4 @@
-"""Amounts and times in words, the same in the page, the terminal and messages.
-
-Phrases that the rules share.
-"""
+"""Amounts, times and lists as text, the same in pages, emails, messages and the terminal."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -10,12 +7,12 @@ from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 UNKNOWN = "unknown"
-MAX_KEY_LENGTH = 512  # At 4 bytes a character, still within the 2,704 that PostgreSQL can index.
+MAX_KEY_LENGTH = 512  # At 4 bytes a character, this is within the 2,704 that PostgreSQL can index.
 _BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
 
 
 def number_text(number: float | None, decimals: int = 3) -> str:
-    """Three decimals show every millicore, so columns of cores add up as displayed."""
+    """Drop trailing zeros. Three decimals show every millicore, so that cores add up as displayed."""
     if number is None:
         return UNKNOWN
     text = f"{number:z,.{decimals}f}"
@@ -23,7 +20,7 @@ def number_text(number: float | None, decimals: int = 3) -> str:
 
 
 def fixed_text(amount: float | None, decimals: int = 2) -> str:
-    """With all its decimals, so that a column lines up."""
+    """Keep all decimals, so that a column lines up."""
     return UNKNOWN if amount is None else f"{amount:z,.{decimals}f}"
 
 
@@ -51,26 +48,25 @@ def duration_text(seconds: float | None) -> str:
 
 @lru_cache(maxsize=256)  # Every row of a period repeats its start and end.
 def time_text(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat()[:19] + "Z"  # Twice as fast as `strftime`.
+    return moment.astimezone(UTC).isoformat()[:19] + "Z"  # This is twice as fast as `strftime`.
 
 
 def count_text(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def join_names(names: Iterable[str], most: int = 3) -> str:
-    listed = sorted(names)
-    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + more
+def join_names(names: Iterable[str], limit: int = 3) -> str:
+    """Join the first names in alphabetical order, and count the rest."""
+    return first_of(sorted(names), limit)
 
 
 def escape_unprintable(text: str) -> str:
-    """Control characters in a name must not drive the terminal."""
+    """Escape control characters, so that a name cannot drive the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def hours_observed_text(observed: float, hours: float) -> str:
-    """Rounded down, so that a period with a gap never reads as fully observed."""
+    """Round down, so that a period with a gap never reads as fully observed."""
     shown = hours if observed >= hours else int(observed * 10) / 10
     if observed and not shown:
         return f"under 0.1 of {number_text(hours, 2)} hours observed"
@@ -86,19 +82,16 @@ def local_time_text(moment: datetime, zone: str) -> str:
 
 
 def shorten_key(text: str) -> str:
-    """Short enough to index, and still distinct. The API server lets an owner's name be of any length."""
+    """Make a name short enough to index, and keep it distinct. An owner's name may be of any length."""
     if len(text) <= MAX_KEY_LENGTH:
         return text
     return f"{text[:200]}...{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
 
 
-_NAMED = 3
-
-
-def first_of(items: Sequence[str], most: int = _NAMED) -> str:
-    """In the order given, which is the worst first."""
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more
+def first_of(items: Sequence[str], limit: int = 3) -> str:
+    """Join the first items in their given order, and count the rest."""
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
 
 
 def cores_text(cores: float) -> str:
@@ -107,7 +100,7 @@ def cores_text(cores: float) -> str:
 
 
 def size_text(cores: float | None, memory_bytes: float | None) -> str:
-    """Leaves out what is nothing or unknown."""
+    """Return text like `2 cores and 4 GiB`, without a part that is zero or unknown."""
     parts = [cores_text(cores) if cores else "", bytes_text(memory_bytes) if memory_bytes else ""]
     return " and ".join(filter(None, parts))
 

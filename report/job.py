@@ -1,68 +1,111 @@
-"""The scheduled job: read the cluster, account, store, render, publish, mail."""
+"""The scheduled job, for one cluster or a fleet: collect, store, publish and mail."""
+
+from __future__ import annotations
 
 from dataclasses import replace
 from datetime import datetime
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from report.accounting.periods import as_datetime
-from report.delivery.storage import open_storage
+from report.errors import ClusterError
 from report.formatting import time_text
 from report.history.db import open_database
-from report.pipeline.collect import Progress, collect
-from report.pipeline.preloading import with_preloading
-from report.pipeline.validate import require_runnable
+from report.pipeline.collect import Progress, start_collection
+from report.pipeline.plan import Step, build_plan
 from report.settings import Settings
 
-
-class Summary(TypedDict):
-    cluster: str
-    taken_at: str
-    stored: bool
-    partial: bool
-    node_count: int | None
-    pod_count: int | None
-    reports: list[str]
-    mailed: list[str]  # Periods, by folder.
-    refused: list[str]  # Recipients.
+if TYPE_CHECKING:
+    from report.pipeline.latest import LatestReport
+    from report.pipeline.mail import MailResult
+    from report.pipeline.store import StoreResult
 
 
 def run_job(
     settings: Settings,
+    step: Step = "run",
     *,
     slot: datetime | None = None,
     progress: Progress | None = None,
     deadline: float | None = None,
 ) -> Summary:
-    """`slot` is the time that the schedule meant this run for. `deadline` is on the monotonic clock."""
-    require_runnable(settings)  # A wrong setting is refused before the long read.
-    storage = open_storage(settings.output)
-    census = collect(settings, progress=with_preloading(settings, progress), deadline=deadline)
+    """Run the job. The step `snapshot` stops after storing, and the step `report` collects nothing.
 
-    # Only now, so that the cluster did not wait for their libraries.
-    from report.pipeline.mail import send_owed
-    from report.pipeline.publish import editions_in_place, publish_latest, publish_owed
-    from report.pipeline.store import store_and_tidy
+    `slot` is the time for which the schedule meant this run, by which a repeated run is recognised.
+    `deadline` is a `time.monotonic()` after which no new work starts.
+    """
+    plan = build_plan(settings, step)
+    collection = start_collection(plan.sources, plan.fleet, progress=progress, deadline=deadline)
+    # SQLAlchemy and Jinja are slow to import, so they load here, while the API server is at work.
+    from report.pipeline import latest, mail, publish, store
 
+    collection.wait()
     with open_database(
-        settings.database, create=True, query_timeout_seconds=settings.query_timeout_seconds
+        plan.database, create=bool(plan.sources), query_timeout_seconds=plan.query_timeout
     ) as history:
-        in_place = editions_in_place(history, storage, settings)
-        stored, claimed = store_and_tidy(history, census, settings, slot=slot, in_place=in_place)
-        is_complete = census.complete
-        del census  # The pods are most of the memory, and the periods' reports need their room.
-        latest = publish_latest(history, storage, stored, settings)
-        totals, stored = stored.present and stored.present.totals, replace(stored, present=None)
-        periods = list(publish_owed(history, storage, settings, in_place=in_place, deadline=deadline))
-        mailed = send_owed(history, storage, settings, claimed=claimed, deadline=deadline)
+        if plan.reports is None:
+            return _snapshot_summary(store.store_snapshots(history, collection, plan.store, slot=slot))
 
+        published = publish.find_published(history, plan.reports)
+        upkeep = store.Upkeep(published, plan.retention, plan.mail)
+        stored = store.store_snapshots(history, collection, plan.store, upkeep, slot=slot)
+
+        current = latest.publish_latest(history, stored, plan.reports, plan.fleet)
+        stored = replace(stored, report=None)  # Its pods take the memory that the period reports need.
+        pages = publish.publish_due(history, plan.reports, published, current.outages, deadline=deadline)
+        mailed = mail.send_due(
+            history, plan.reports.storage, plan.mail, stored.claimed, current.outages, deadline=deadline
+        )
+
+    return _run_summary(stored, current, pages, mailed)
+
+
+class Summary(TypedDict, total=False):
+    """What a run did. docs/commands.md says which keys each kind of run returns."""
+
+    cluster: str
+    taken_at: str
+    clusters: list[str]
+    failed: list[str]
+    stored: bool
+    partial: bool
+    node_count: int | None
+    pod_count: int | None
+    reports: list[str]
+    mailed: list[str]
+    refused: list[str]
+
+
+def _snapshot_summary(stored: StoreResult) -> Summary:
+    if stored.failures and not stored.snapshots:
+        name = min(stored.failures)
+        raise ClusterError(f"No cluster could be read. {name}: {stored.failures[name]}")
     return Summary(
-        cluster=stored.cluster.name,
-        taken_at=time_text(as_datetime(stored.cluster.last_at)),
-        stored=stored.is_new,
-        partial=stored.is_new and not is_complete,
-        node_count=totals.node_count if totals else None,
-        pod_count=totals.pod_count if totals else None,
-        reports=[latest, *periods] if latest else periods,
+        clusters=sorted(stored.snapshots),
+        failed=sorted(stored.failures),
+        stored=stored.has_new_snapshot,
+        partial=stored.is_partial,
+    )
+
+
+def _run_summary(stored: StoreResult, current: LatestReport, pages: list[str], mailed: MailResult) -> Summary:
+    if current.fleet is None:
+        [snapshot] = stored.snapshots.values()
+        taken_at = time_text(as_datetime(snapshot.cluster.last_at))
+        clusters = Summary(cluster=snapshot.cluster.name, taken_at=taken_at)
+    elif current.fleet.snapshots:
+        clusters = Summary(
+            clusters=[status.cluster for status in current.fleet.statuses if status.is_current],
+            failed=[status.cluster for status in current.fleet.statuses if not status.is_current],
+        )
+    else:
+        cause = current.outages[0].message if current.outages else "Every cluster of the history is retired."
+        raise ClusterError(f"No cluster has a current snapshot, and the report says so. {cause}")
+    return clusters | Summary(
+        stored=stored.has_new_snapshot,
+        partial=not current.fleet.complete if current.fleet else stored.is_partial,
+        node_count=current.totals.node_count if current.totals else None,
+        pod_count=current.totals.pod_count if current.totals else None,
+        reports=[current.page, *pages] if current.page else pages,
         mailed=mailed.folders,
-        refused=mailed.refused,
+        refused=mailed.rejected,
     )

@@ -1,4 +1,4 @@
-"""Logs on stderr: plain lines for a person, JSON lines for a collector."""
+"""The `report` logger and its formats."""
 
 import json
 import logging
@@ -15,6 +15,7 @@ log = logging.getLogger("report")
 
 
 def log_to_stderr() -> None:
+    """Send our log to stderr, as plain lines on a terminal and as JSON lines elsewhere."""
     handler = _Stderr()
     handler.setFormatter(_PlainLines() if sys.stderr.isatty() else _JsonLines())
     log.handlers = [handler]
@@ -26,13 +27,14 @@ def log_to_stderr() -> None:
 
 
 def log_notices(notices: Iterable[Notice]) -> None:
+    """Log each notice with its code."""
     for notice in notices:
         level = logging.INFO if notice.level == "note" else logging.WARNING
         log.log(level, "%s", notice.message, extra={"code": notice.code})
 
 
 class _Stderr(logging.Handler):
-    """Looks the stream up for each line, since a program that embeds us may replace it."""
+    """A handler that looks up the stream for each line, since a program that embeds us may replace it."""
 
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):  # A closed log is no reason to lose a snapshot.

@@ -1,4 +1,4 @@
-"""What a report must say beside its figures."""
+"""What a report says besides its figures: notices about the data, and findings about the cluster."""
 
 from datetime import datetime
 from typing import Literal
@@ -10,9 +10,9 @@ Severity = Literal["high", "medium", "low"]
 
 
 class Notice(Struct, frozen=True):
-    """A `note` informs, a `warning` asks for a look, and `missing` makes the snapshot partial.
+    """A remark on the data. A `note` informs, a `warning` needs a look, and `missing` makes a snapshot partial.
 
-    `code` is stable, for scripts. `message` gives the cause and the mend, and never holds a secret.
+    `code` is stable, for scripts. `message` gives the cause and what to do, and never holds a secret.
     """
 
     level: Level
@@ -29,4 +29,4 @@ class Finding(Struct, frozen=True):
     action: str
     severity: Severity = "medium"
     cluster: str | None = None
-    as_of: datetime | None = None  # The snapshot that it is about; None if it is about a whole period.
+    as_of: datetime | None = None  # The time of its snapshot, or None if it is about a period.

@@ -2,74 +2,91 @@
 
 import signal
 import sys
-import threading
 from collections.abc import Sequence
-from importlib import import_module
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
+from report import __version__
 from report.errors import CensusError, ConfigError
 from report.logs import log, log_to_stderr
-from report.runtime_tuning import exit_without_teardown, tune_interpreter
+from report.runtime_tuning import tune_runtime
 
 _INTERRUPTED = 130
 
-# Each command, with the module that has a function of its name.
-COMMANDS = {
-    **dict.fromkeys(("run", "snapshot", "report", "render"), "jobs"),
-    **dict.fromkeys(("nodes", "namespaces", "spark", "pending"), "views"),
-    "fit": "fit",
-    "query": "admin",
-    "check": "admin",
-    "mail": "admin",
-    "retire": "admin",
-    "copy": "admin",
-    "demo": "jobs",
-}
+
+def script() -> NoReturn:
+    """Run the command as a process of its own."""
+    # The first process of a container ignores SIGTERM unless it has a handler.
+    signal.signal(signal.SIGTERM, _terminate)
+    tune_runtime()
+    sys.exit(main(sys.argv[1:]))
 
 
-def _named(arguments: Sequence[str]) -> list[str]:
-    """The command, if there is one."""
-    return [name for name in arguments[:1] if name in COMMANDS]
-
-
-def _app(arguments: Sequence[str]) -> typer.Typer:
-    """With only the command that is named, so that a run does not wait for the others' imports."""
-    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.callback(help="Who holds your Kubernetes capacity: SQL history, HTML and CSV reports.")(lambda: None)
-    for name in _named(arguments) or COMMANDS:
-        command = getattr(import_module(f"report.cli.{COMMANDS[name]}"), name)
-        app.command(name, short_help=command.__doc__)(command)  # Whole, where the list would cut it short.
-    return app
-
-
-def _terminate(number: int, _frame: object) -> None:
-    log.error("Told to stop (SIGTERM). The history is whole, and the next run does what is left.")
-    raise SystemExit(128 + number)
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str]) -> int:
+    """Run the command, and return its exit status. An error is logged as one line."""
     log_to_stderr()
-    if arguments is None and threading.current_thread() is threading.main_thread():
-        # A container's first process ignores SIGTERM unless it says otherwise. Unwinding also tidies up.
-        signal.signal(signal.SIGTERM, _terminate)
-        tune_interpreter()
-    words = sys.argv[1:] if arguments is None else arguments
+    app = _build_app()
     try:
-        app = _app(words)
         return int(app(args=arguments, prog_name="kube-census", standalone_mode=False) or 0)
     except CensusError as error:
         log.error("%s", error)
         return error.exit_status
     except typer.TyperException as error:
         message = getattr(error, "format_message", error.__str__)()
-        stop = "" if message.endswith((".", "?", ")")) else "."
-        log.error("%s%s See %s.", message, stop, " ".join(["kube-census", *_named(words), "--help"]))
+        period = "" if message.endswith((".", "?", ")")) else "."
+        command = [
+            entry.name for entry in app.registered_commands if entry.name and entry.name in arguments[:1]
+        ]
+        log.error("%s%s See %s.", message, period, " ".join(["kube-census", *command, "--help"]))
         return ConfigError.exit_status
     except (typer.Abort, KeyboardInterrupt):
         return _INTERRUPTED
 
 
-def script() -> NoReturn:
-    exit_without_teardown(main())
+def _build_app() -> typer.Typer:
+    # These load most of the program, which is quicker once `tune_runtime` has run.
+    from report.cli import admin, fit, jobs, views
+
+    app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback()(_global_options)
+    commands = {
+        "run": jobs.run,
+        "snapshot": jobs.snapshot,
+        "report": jobs.report,
+        "render": jobs.render,
+        "nodes": views.nodes,
+        "namespaces": views.namespaces,
+        "spark": views.spark,
+        "pending": views.pending,
+        "fit": fit.fit,
+        "query": admin.query,
+        "check": admin.check,
+        "mail": admin.mail,
+        "retire": admin.retire,
+        "copy": admin.copy,
+        "demo": jobs.demo,
+    }
+    for name, command in commands.items():
+        app.command(name, short_help=command.__doc__)(command)  # Typer would cut the help short in the list.
+    return app
+
+
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
+        print(f"kube-census {__version__}")
+        raise typer.Exit
+
+
+def _global_options(
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Report who holds your Kubernetes capacity, as SQL history and as HTML and CSV reports."""
+
+
+def _terminate(number: int, _frame: object) -> None:
+    log.error("Told to stop (SIGTERM). The history is intact, and the next run does what is left.")
+    raise SystemExit(128 + number)

@@ -1,4 +1,4 @@
-"""What commands share at the terminal: progress on stderr, tables on stdout, the exit status."""
+"""What the commands share: progress on stderr, tables on stdout, and the exit status."""
 
 import sys
 import time
@@ -6,20 +6,27 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from report.census import Census
+from report.errors import ConfigError
 from report.logs import log, log_notices
-from report.pipeline import collect as reading
+from report.pipeline.collect import Progress, collect
+from report.pipeline.plan import sources
 from report.render.formats import csv_text, json_text
 from report.settings import Format, Settings
 from report.tables.columns import Table
 
 PARTIAL = 3
-_SECONDS_BETWEEN_PROGRESS_LINES = 5
+_PROGRESS_LOG_SECONDS = 5
 
 
 def look(settings: Settings) -> Census:
-    """Read now, showing progress and then whatever is missing."""
-    with progress() as on_progress:
-        census = reading.collect(settings, progress=on_progress)
+    """Collect one cluster now, show the progress, and then log whatever is missing."""
+    source, *others = sources(settings)
+    if others:
+        raise ConfigError(
+            "This command reads one cluster, and `clusters` names several. Pick one with --cluster."
+        )
+    with show_progress() as progress:
+        census = collect(source, progress=progress)
     log_notices(census.notices)
     return census
 
@@ -29,20 +36,20 @@ def exit_status(*, complete: bool) -> int:
 
 
 def print_table(table: Table, output_format: Format, headings: Mapping[str, str] | None = None) -> None:
-    """CSV and JSON have every column; `headings` picks and names those for a person."""
+    """Print every column as CSV or JSON, or as a table the columns that `headings` picks and names."""
     if output_format == "table":
-        from report.render.terminal import terminal_text
+        from report.render.terminal import terminal_text  # rich is slow to import.
 
         text = terminal_text(table, headings)
     else:
         text = csv_text(table) if output_format == "csv" else json_text(table)
-    sys.stdout.buffer.write(text.encode())  # UTF-8 and CRLF as they are, whatever the locale.
+    sys.stdout.buffer.write(text.encode())  # Bytes keep UTF-8 and CRLF, whatever the locale.
     sys.stdout.buffer.flush()
 
 
 @contextmanager
-def progress() -> Iterator[reading.Progress]:
-    """One line that updates on a terminal; elsewhere, a log line now and then on a long read."""
+def show_progress() -> Iterator[Progress]:
+    """Show one line that updates on a terminal. Elsewhere, log a line now and then during a long read."""
     on_terminal = sys.stderr.isatty()
     last_logged = time.monotonic()
 
@@ -50,7 +57,7 @@ def progress() -> Iterator[reading.Progress]:
         nonlocal last_logged
         if on_terminal:
             print(f"\rReading {resource}: {count:,}\x1b[K\r", end="", file=sys.stderr, flush=True)
-        elif time.monotonic() - last_logged > _SECONDS_BETWEEN_PROGRESS_LINES:
+        elif time.monotonic() - last_logged > _PROGRESS_LOG_SECONDS:
             last_logged = time.monotonic()
             log.info("Reading %s: %d so far.", resource, count)
 

@@ -20,12 +20,17 @@ def _option(name: str, value_type: Any, help_text: str, *, metavar: str | None =
 
 
 COMMON = (
-    _option("kubeconfig", Path, "Default: as kubectl, else the pod's service account.", metavar="FILE"),
+    _option(
+        "kubeconfig",
+        Path,
+        "Default: the one that kubectl uses, or else the pod's service account.",
+        metavar="FILE",
+    ),
     _option("context", str, "The kubeconfig context. Default: the current one.", metavar="NAME"),
     _option(
         "cluster",
         str,
-        "Names the cluster that is read (default: as its context), or picks a known one.",
+        "The name for the cluster that is read (default: its context's), or a known cluster to pick.",
         metavar="NAME",
     ),
     _option("database", str, "A SQLite path, postgresql://... or s3://... Default: census.db", metavar="URL"),
@@ -37,11 +42,13 @@ REPORT_AT = _option("at", str, "Judge the snapshots' age as of this time. Defaul
 DUMP = (
     _option("from_file", list[str], "Read a dump: a file, a folder or -. Repeatable.", metavar="PATH"),
     _option("at", str, "The dump's time. Default: the file's modification time.", metavar="TIME"),
-    _option("complete", bool, "Vouch that the dump has every node and pod."),
+    _option("complete", bool, "State that the dump has every node and pod."),
 )
 HISTORY = (
     _option("interval", str, "The time between scheduled runs. Default: 5m", metavar="DURATION"),
-    _option("time_zone", str, "Where days are cut; fixed per database. Default: UTC", metavar="ZONE"),
+    _option(
+        "time_zone", str, "The time zone of days, which is fixed for a database. Default: UTC", metavar="ZONE"
+    ),
 )
 FORMAT = _option("format", Format, "Default: table")
 
@@ -58,9 +65,11 @@ def with_settings(*extra: inspect.Parameter) -> Callable[[Command], Command]:
             options = {option.name: arguments.pop(option.name) for option in shared}
             return command(load_settings(options), **arguments)
 
-        own = list(inspect.signature(command).parameters.values())[1:]
-        invoke.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-        invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+        command_options = list(inspect.signature(command).parameters.values())[1:]
+        invoke.__signature__ = inspect.Signature([*command_options, *shared])  # type: ignore[attr-defined]
+        invoke.__annotations__ = {
+            parameter.name: parameter.annotation for parameter in (*command_options, *shared)
+        }
         invoke.__name__, invoke.__doc__ = command.__name__, command.__doc__
         return invoke
 

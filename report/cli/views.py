@@ -17,38 +17,46 @@ from report.tables.snapshot.nodes import NodeRow, node_rows
 from report.tables.snapshot.pending import PendingGroupRow, PendingRow, pending_group_rows, pending_rows
 from report.tables.snapshot.spark import SparkRow, spark_rows
 
-Sort = Annotated[str | None, Option(metavar="COLUMN", help="A CSV column. Numbers go largest first.")]
-Reverse = Annotated[bool, Option("--reverse", help="Turn the order round.")]
+Sort = Annotated[
+    str | None, Option(metavar="COLUMN", help="Sort by this CSV column. The largest number comes first.")
+]
+Reverse = Annotated[bool, Option("--reverse", help="Reverse the order.")]
 Filters = Annotated[
     list[str] | None,
-    Option("--filter", metavar="TEXT", help="Text in any cell, or COLUMN=GLOB. Repeatable."),
+    Option(
+        "--filter",
+        metavar="TEXT",
+        help="Keep rows with this text in any cell, or that match COLUMN=GLOB. Repeatable.",
+    ),
 ]
 
 
-Source = tuple[type[Row], Callable[[Census], Sequence[Row]]]
+_Rows = tuple[type[Row], Callable[[Census], Sequence[Row]]]
 
 
-def _view(
-    summary: str, source: Source, headings: Mapping[str, str], *, for_people: Source | None = None
+def _table_command(
+    summary: str, rows: _Rows, headings: Mapping[str, str], *, terminal_rows: _Rows | None = None
 ) -> Command:
-    """CSV and JSON have the rows of the report's file. A terminal gets those `for_people`, if they differ."""
+    """Build a command. CSV and JSON get the rows of the report's file, and a table may get others."""
 
     def view(settings: Settings, sort: Sort = None, reverse: Reverse = False, filters: Filters = None) -> int:
-        row_type, rows_of = (for_people or source) if settings.format == "table" else source
+        row_type, build_rows = (terminal_rows or rows) if settings.format == "table" else rows
 
-        def selected(rows: Sequence[Row]) -> Table:
-            return sort_table(filter_table(build_table(row_type, rows), filters or ()), sort, reverse=reverse)
+        def select(unsorted: Sequence[Row]) -> Table:
+            return sort_table(
+                filter_table(build_table(row_type, unsorted), filters or ()), sort, reverse=reverse
+            )
 
-        selected([])  # A wrong column is refused before the long read.
+        select([])  # This rejects an unknown column before the long read.
         census = look(settings)
-        print_table(selected(rows_of(census)), settings.format, headings)
+        print_table(select(build_rows(census)), settings.format, headings)
         return exit_status(complete=census.complete)
 
     view.__doc__ = summary
     return with_settings(*DUMP, FORMAT)(view)
 
 
-nodes = _view(
+nodes = _table_command(
     "Print each node's requests and limits, as fractions of allocatable.",
     (NodeRow, node_rows),
     {
@@ -71,7 +79,7 @@ nodes = _view(
     },
 )
 
-namespaces = _view(
+namespaces = _table_command(
     "Print what each namespace holds, waits for and has committed.",
     (NamespaceRow, namespace_rows),
     {
@@ -89,7 +97,7 @@ namespaces = _view(
     },
 )
 
-spark = _view(
+spark = _table_command(
     "Print each Spark application and schedule: declared, running and held.",
     (SparkRow, spark_rows),
     {
@@ -109,7 +117,7 @@ spark = _view(
     },
 )
 
-pending = _view(
+pending = _table_command(
     "Print why pods are pending: by workload and cause, or in CSV and JSON by pod and reason.",
     (PendingRow, lambda census: pending_rows(census, diagnose(SchedulerState(census)))),
     {
@@ -122,5 +130,8 @@ pending = _view(
         "explanation": "WHY",
         "scheduler_message": "SCHEDULER SAYS",
     },
-    for_people=(PendingGroupRow, lambda census: pending_group_rows(census, diagnose(SchedulerState(census)))),
+    terminal_rows=(
+        PendingGroupRow,
+        lambda census: pending_group_rows(census, diagnose(SchedulerState(census))),
+    ),
 )

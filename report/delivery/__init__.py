@@ -1,1 +1,1 @@
-"""Getting reports to people: a folder or object storage."""
+"""Getting reports to people: the output folder or bucket, links to it, and email."""

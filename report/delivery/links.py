@@ -1,59 +1,48 @@
-"""The links in a mail, in each of the four modes."""
+"""The links from an email to its report, in each of the four link modes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
-from report.aws import lambda_function_name
 from report.delivery.storage import Bucket, Storage
-from report.delivery.tokens import signed_folder, signing_key
-from report.errors import ConfigError
-from report.settings import Settings
+from report.delivery.tokens import read_signing_key, sign_folder
 from report.settings.mail import LinkMode
 
-_LONGEST_PRESIGNED = timedelta(days=7)  # S3's own limit.
+_MAX_PRESIGNED = timedelta(days=7)  # This is S3's own limit.
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkOptions:
+    """How links are made. `url` is set in the modes `function` and `base_url`, and `secret` in `function`."""
+
+    mode: LinkMode
+    url: str | None
+    secret: str | None
+    valid_for: timedelta
 
 
 @dataclass(frozen=True, kw_only=True)
 class Links:
-    mode: LinkMode
-    urls: dict[str, str]  # By file name.
+    """The URL of each file, by its name."""
+
+    urls: dict[str, str]
     expires_at: datetime | None = None
 
 
-def link_mode(settings: Settings) -> LinkMode:
-    in_s3 = settings.output.startswith("s3://")
-    mode = settings.links
-    if mode is None and settings.link_url:
-        mode = "function" if settings.link_secret else "base_url"
-    elif mode is None:
-        # A link that Lambda presigns dies with the role's credentials, often before anyone has read the mail.
-        mode = "presigned" if in_s3 and not lambda_function_name() else "attachments"
-    if mode in ("function", "presigned") and not in_s3:
-        raise ConfigError(
-            f"{mode.capitalize()} links need the output in S3. Set output to s3://bucket/prefix, "
-            "or links to base_url or attachments."
-        )
-    return mode
-
-
-def links_to(
-    folder: str, names: Sequence[str], storage: Storage, settings: Settings, *, now: datetime
+def build_links(
+    folder: str, names: Sequence[str], storage: Storage, options: LinkOptions, *, now: datetime
 ) -> Links:
-    mode, life = link_mode(settings), timedelta(days=settings.link_days)
-    if mode == "attachments":
-        return Links(mode=mode, urls={})
-    if mode == "presigned":
+    """Return a link to each of a published folder's files, or none if the report is attached instead."""
+    if options.mode == "attachments":
+        return Links(urls={})
+    if options.mode == "presigned":
         assert isinstance(storage, Bucket)
-        life = min(life, _LONGEST_PRESIGNED)
-        urls = {name: storage.presigned(f"{folder}/{name}", int(life.total_seconds())) for name in names}
-        return Links(mode=mode, urls=urls, expires_at=now + life)
+        valid_for = min(options.valid_for, _MAX_PRESIGNED)
+        urls = {name: storage.presign(f"{folder}/{name}", int(valid_for.total_seconds())) for name in names}
+        return Links(urls=urls, expires_at=now + valid_for)
     path, expires_at = f"/{folder}", None
-    if mode == "function":
-        expires_at = now + life
-        path = signed_folder(
-            signing_key(settings.link_secret or ""), folder, expiry=int(expires_at.timestamp())
-        )
-    urls = {name: f"{settings.link_url}{path}/{quote(name)}" for name in names}
-    return Links(mode=mode, urls=urls, expires_at=expires_at)
+    if options.mode == "function":
+        expires_at = now + options.valid_for
+        path = sign_folder(read_signing_key(options.secret or ""), folder, expiry=int(expires_at.timestamp()))
+    return Links(urls={name: f"{options.url}{path}/{quote(name)}" for name in names}, expires_at=expires_at)

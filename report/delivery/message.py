@@ -1,7 +1,4 @@
-"""A mail as MIME: text and HTML, and the attachments that fit.
-
-What SES and an SMTP relay have in common.
-"""
+"""An email as a MIME message, and what SES and SMTP have in common when they send it."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,26 +10,29 @@ from email.message import EmailMessage
 from email.utils import parseaddr
 from typing import Protocol
 
+from report.delivery.storage import File
 from report.formatting import escape_unprintable
-from report.settings import Settings
 
-File = tuple[str, bytes]
-MAX_ATTACHED_BYTES = 7 * 10**6  # Once encoded, under the 10 MB at which many relays stop.
-_LONGEST_SUBJECT = 200
-_SEVEN_BIT = policy.SMTP.clone(cte_type="7bit")  # Not every relay takes more.
+MAX_RECIPIENTS = 25  # For one message. SES takes 50, and an SMTP server must take 100.
+MAX_ATTACHED_BYTES = 7 * 10**6  # Once encoded, this stays under the 10 MB at which many servers stop.
+_MAX_SUBJECT_LENGTH = 200
+_SEVEN_BIT = policy.SMTP.clone(cte_type="7bit")  # Not every server accepts eight bits.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Email:
+    """An email that is ready to be sent to any recipients."""
+
     sender: str
     subject: str
     text: str
     html: str
     attachments: Sequence[File]
-    identity: str  # Letters with the same one get the same Message-ID, so that mail clients show one.
+    identity: str  # Emails that share it get the same Message-ID, so that a mail client shows one.
     date: datetime
 
-    def addressed_to(self, recipients: Sequence[str]) -> bytes:
+    def to_mime(self, recipients: Sequence[str]) -> bytes:
+        """Return the message as it is sent."""
         name, address = parseaddr(self.sender)
         user, _, domain = address.rpartition("@")
         message = EmailMessage(_SEVEN_BIT)
@@ -40,10 +40,10 @@ class Email:
         if recipients:
             message["To"] = ", ".join(recipients)
         # The library decodes "=?...?=" in a header's value, which could bring a line break back.
-        message["Subject"] = escape_unprintable(self.subject).replace("=?", "= ?")[:_LONGEST_SUBJECT]
+        message["Subject"] = escape_unprintable(self.subject).replace("=?", "= ?")[:_MAX_SUBJECT_LENGTH]
         message["Date"] = self.date
         message["Message-ID"] = f"<{hashlib.sha256(self.identity.encode()).hexdigest()[:32]}@{domain}>"
-        message["Auto-Submitted"] = "auto-generated"  # No out-of-office replies.
+        message["Auto-Submitted"] = "auto-generated"  # This prevents out-of-office replies.
         message.set_content(self.text)
         message.add_alternative(self.html, subtype="html")
         for filename, content in self.attachments:
@@ -53,7 +53,7 @@ class Email:
 
 
 def select_attachments(files: Iterable[File]) -> list[File]:
-    """In the order given, leaving out each that there is no room for."""
+    """Take the files in the given order, and leave out each one for which there is no room."""
     kept, room = [], MAX_ATTACHED_BYTES
     for name, content in files:
         if len(content) <= room:
@@ -62,44 +62,37 @@ def select_attachments(files: Iterable[File]) -> list[File]:
     return kept
 
 
-MAX_RECIPIENTS = 25  # For one message. SES takes 50, and a relay must take 100.
-
-
 @dataclass(frozen=True, kw_only=True)
 class Rejection:
+    """Why a server did not accept a recipient."""
+
     reason: str
     permanent: bool  # Otherwise the server asks us to try again later.
 
 
 class Mailer(Protocol):
-    label: str
+    """A way to send email. Its methods raise DeliveryError if nothing can be sent."""
+
+    @property
+    def label(self) -> str:
+        """Name the server, for messages."""
 
     def send(self, message: bytes, recipients: Sequence[str]) -> dict[str, Rejection]:
-        """Gives those who were refused; the others have the mail. Raises DeliveryError if nobody has."""
+        """Send the message, and return the recipients who were rejected."""
 
     def probe(self, recipients: Sequence[str]) -> list[str]:
-        """Go as far as can be done without mailing them. Gives warnings, and raises DeliveryError."""
-
-
-def mailer_for(settings: Settings) -> Mailer:
-    if settings.smtp_host:
-        from report.delivery.smtp import SmtpMailer
-
-        return SmtpMailer(settings)
-
-    from report.delivery.ses import SesMailer
-
-    return SesMailer(settings)
+        """Test as much as possible without mailing the recipients, and return any warnings."""
 
 
 def send_batched(
-    mailer: Mailer, letter: Email, recipients: Sequence[str]
+    mailer: Mailer, email: Email, recipients: Sequence[str]
 ) -> Iterator[tuple[str, Rejection | None]]:
-    """Gives each recipient as soon as the server has answered for them, so a later failure forgets nobody."""
-    for batch in batches(recipients):
-        refused = mailer.send(letter.addressed_to(batch), batch)
-        yield from ((recipient, refused.get(recipient)) for recipient in batch)
+    """Yield each recipient as soon as the server has answered, so that a later failure forgets nobody."""
+    for batch in recipient_batches(recipients):
+        rejected = mailer.send(email.to_mime(batch), batch)
+        yield from ((recipient, rejected.get(recipient)) for recipient in batch)
 
 
-def batches(recipients: Sequence[str]) -> list[Sequence[str]]:
+def recipient_batches(recipients: Sequence[str]) -> list[Sequence[str]]:
+    """Split the recipients into groups that one message may have."""
     return [recipients[first : first + MAX_RECIPIENTS] for first in range(0, len(recipients), MAX_RECIPIENTS)]

@@ -1,17 +1,17 @@
-"""Mail through Amazon SES."""
+"""Send email through Amazon SES."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import formataddr, parseaddr
 
 from report.aws import aws_client, aws_errors
 from report.delivery.message import Email, Rejection
 from report.errors import DeliveryError
-from report.settings import Settings
 
-SIMULATOR = "success@simulator.amazonses.com"  # SES's own sink: it reaches nobody, and works in the sandbox.
+_MAILBOX_SIMULATOR = "success@simulator.amazonses.com"  # It reaches nobody, and works in the sandbox.
 _VERIFY = "Verify mail_from in SES in this region; while the account is in the sandbox, every recipient too."
-_MENDS = {
+_HINTS = {
     "MessageRejected": _VERIFY,
     "MailFromDomainNotVerifiedException": _VERIFY,
     "TooManyRequestsException": "The SES sending quota is used up; ask AWS for a higher one.",
@@ -19,38 +19,40 @@ _MENDS = {
 }
 
 
+@dataclass(frozen=True, kw_only=True)
 class SesMailer:
-    label = "SES"
+    """A `Mailer` that calls the SES API."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._sender, self._region = settings.mail_from or "", settings.ses_region
+    sender: str
+    region: str | None
+    label: str = "SES"
 
     def send(self, message: bytes, recipients: Sequence[str]) -> dict[str, Rejection]:
-        """SES takes all of them or none. An address that does not exist bounces to the sender later."""
-        needs = f"ses:SendEmail and ses:SendRawEmail from {self._sender}"
-        with aws_errors(DeliveryError, "send mail through SES", needs=needs, hints=_MENDS):
-            aws_client("sesv2", region=self._region).send_email(
-                FromEmailAddress=formataddr(parseaddr(self._sender)),
+        """Send to all recipients or to none. An address that does not exist bounces to the sender later."""
+        needs = f"ses:SendEmail and ses:SendRawEmail from {self.sender}"
+        with aws_errors(DeliveryError, "send mail through SES", needs=needs, hints=_HINTS):
+            aws_client("sesv2", region=self.region).send_email(
+                FromEmailAddress=formataddr(parseaddr(self.sender)),
                 Destination={"ToAddresses": list(recipients)},
                 Content={"Raw": {"Data": message}},
             )
         return {}
 
     def probe(self, recipients: Sequence[str]) -> list[str]:
-        now, words = datetime.now(UTC), "kube-census check"
-        letter = Email(
-            sender=self._sender,
-            subject=words,
-            text=words,
-            html=words,
+        now, text = datetime.now(UTC), "kube-census check"
+        email = Email(
+            sender=self.sender,
+            subject=text,
+            text=text,
+            html=text,
             attachments=(),
             identity=str(now),
             date=now,
         )
-        self.send(letter.addressed_to([SIMULATOR]), [SIMULATOR])
+        self.send(email.to_mime([_MAILBOX_SIMULATOR]), [_MAILBOX_SIMULATOR])
         try:
             with aws_errors(DeliveryError, "tell whether SES is in its sandbox", needs="ses:GetAccount"):
-                account = aws_client("sesv2", region=self._region).get_account()
+                account = aws_client("sesv2", region=self.region).get_account()
         except DeliveryError as error:
             return [str(error)]
         if account.get("ProductionAccessEnabled"):

@@ -1,4 +1,4 @@
-"""Where reports go. Each file is replaced atomically, in the order given."""
+"""The output, which is a folder or a bucket. Each file is replaced atomically."""
 
 import os
 import sys
@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from report.aws import s3_client, s3_errors, split_url
 from report.errors import ConfigError, DeliveryError
 
-Files = Iterable[tuple[str, bytes]]
+File = tuple[str, bytes]  # A name and its content.
 CONTENT_TYPES = {
     ".html": "text/html; charset=utf-8",
     ".csv": "text/csv; charset=utf-8",
@@ -20,45 +20,54 @@ CONTENT_TYPES = {
 
 
 class Storage(Protocol):
-    def publish(self, folder: str, files: Files) -> None: ...
+    """Where reports are published. Paths are relative to the output's root."""
+
+    def publish(self, folder: str, files: Iterable[File]) -> None:
+        """Write the files into the folder, in the given order."""
 
     def read(self, path: str) -> bytes | None:
-        """None if there is no such file."""
+        """Return a file's content, or None if there is no such file."""
 
-    def address(self, path: str) -> str: ...
+    def address(self, path: str) -> str:
+        """Return the full path or S3 URL, for a person to read."""
 
 
 def open_storage(output: str) -> Storage:
+    """Return the storage that the setting `output` names, without touching it yet."""
     if output.startswith("s3://"):
         return Bucket(*split_url(output))
     if "://" in output or output.startswith("s3:"):
         raise ConfigError("The output must be a folder or s3://bucket/prefix. Correct --output.")
     root = Path(output).expanduser().absolute()
-    if any(os.path.isfile(path) for path in (root, *root.parents)):  # noqa: PTH113 - this one never raises
+    if any(os.path.isfile(path) for path in (root, *root.parents)):  # noqa: PTH113 - Path.is_file can raise
         raise ConfigError(f"The output {output} is a file, or inside one. Give --output a folder.")
     return Folder(root)
 
 
 class Folder:
+    """A `Storage` on a file system."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
-    def publish(self, folder: str, files: Files) -> None:
-        """All are written before any is replaced, so a full disk leaves the last report whole."""
+    def publish(self, folder: str, files: Iterable[File]) -> None:
+        """Write all files before replacing any, so that a full disk leaves the last report intact."""
         target = self.root / folder
         try:
             target.mkdir(parents=True, exist_ok=True)
-            with _only_writer(target):
+            with _lock_folder(target):
                 try:
-                    drafts = [(_draft(target / name, content), target / name) for name, content in files]
+                    drafts = [
+                        (_write_draft(target / name, content), target / name) for name, content in files
+                    ]
                     for draft, path in drafts:
                         draft.replace(path)
                 finally:
-                    for leftover in target.glob(".*.draft"):  # A killed run's too.
+                    for leftover in target.glob(".*.draft"):  # This includes those of a killed run.
                         leftover.unlink()
         except OSError as error:
             raise DeliveryError(
-                f"Cannot write the report to {target}: {error.strerror}. Mend that or change --output."
+                f"Cannot write the report to {target}: {error.strerror}. Fix that or change --output."
             ) from None
 
     def read(self, path: str) -> bytes | None:
@@ -73,7 +82,7 @@ class Folder:
         return str(self.root / path)
 
 
-def _draft(path: Path, content: bytes) -> Path:
+def _write_draft(path: Path, content: bytes) -> Path:
     draft = path.with_name(f".{path.name}.draft")
     with draft.open("wb") as file:
         file.write(content)
@@ -83,7 +92,7 @@ def _draft(path: Path, content: bytes) -> Path:
 
 
 @contextmanager
-def _only_writer(folder: Path) -> Iterator[None]:
+def _lock_folder(folder: Path) -> Iterator[None]:
     if sys.platform == "win32":
         yield
         return
@@ -99,6 +108,8 @@ def _only_writer(folder: Path) -> Iterator[None]:
 
 
 class Bucket:
+    """A `Storage` in S3."""
+
     def __init__(self, name: str, prefix: str) -> None:
         self.name = name
         self.prefix = prefix
@@ -107,7 +118,7 @@ class Bucket:
     def client(self) -> Any:
         return s3_client()
 
-    def publish(self, folder: str, files: Files) -> None:
+    def publish(self, folder: str, files: Iterable[File]) -> None:
         for name, content in files:
             path = f"{folder}/{name}"
             with s3_errors(DeliveryError, f"write {self.address(path)}"):
@@ -126,8 +137,8 @@ class Bucket:
             except self.client.exceptions.NoSuchKey:
                 return None
 
-    def presigned(self, path: str, seconds: int) -> str:
-        """It ends sooner if the credentials that sign it do."""
+    def presign(self, path: str, seconds: int) -> str:
+        """Return a URL that works for so many seconds, or until the credentials that sign it expire."""
         with s3_errors(DeliveryError, f"sign a link to {self.address(path)}"):
             target = {"Bucket": self.name, "Key": self.key(path)}
             return str(self.client.generate_presigned_url("get_object", Params=target, ExpiresIn=seconds))

@@ -1,6 +1,6 @@
 """The path of a signed link: `/<expiry>.<signature>/<period's folder>/<file>`.
 
-The signature covers the folder and not the file, so the page's relative links keep it.
+The signature covers the folder and not the file, so the page's relative links work too.
 """
 
 import hmac
@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from report.aws import read_secret
 from report.errors import DeliveryError
 
-SHORTEST_KEY = 32
+MIN_KEY_LENGTH = 32
 _PATH = re.compile(
     r"/(\d{1,11})\.([0-9a-f]{64})/((?:day|week|month)/\d{4}-\d\d-\d\d)/([!-~]{0,600})", re.ASCII
 )
@@ -20,6 +20,8 @@ _FILE = re.compile(r"([^./\\][^/\\]*/)*[^./\\][^/\\]*\.(html|csv|json)")
 
 @dataclass(frozen=True, kw_only=True)
 class Token:
+    """The parts of a link's path, whose signature has yet to be checked."""
+
     folder: str
     file: str
     expiry: str  # Seconds since the epoch, as written.
@@ -29,21 +31,23 @@ class Token:
         return hmac.compare_digest(self.signature, _signature(key, self.folder, self.expiry))
 
 
-def signing_key(secret: str) -> str:
+def read_signing_key(secret: str) -> str:
+    """Read the key from Secrets Manager, and reject one that is too short."""
     key = read_secret(secret, DeliveryError)
-    if len(key) < SHORTEST_KEY:
+    if len(key) < MIN_KEY_LENGTH:
         raise DeliveryError(
-            f"The secret {secret} could be guessed. Store {SHORTEST_KEY} or more random characters."
+            f"The secret {secret} could be guessed. Store {MIN_KEY_LENGTH} or more random characters."
         )
     return key
 
 
-def signed_folder(key: str, folder: str, *, expiry: int) -> str:
+def sign_folder(key: str, folder: str, *, expiry: int) -> str:
+    """Return the path that opens every file in the folder until `expiry`."""
     return f"/{expiry}.{_signature(key, folder, str(expiry))}/{folder}"
 
 
-def token_in(path: str) -> Token | None:
-    """None for a path of any other shape, or one that leads out of its folder."""
+def parse_token(path: str) -> Token | None:
+    """Return None for a path of any other shape, and for one that leads out of its folder."""
     if not (parts := _PATH.fullmatch(path)):
         return None
     file = unquote(parts[4]) or "index.html"

@@ -1,22 +1,12 @@
 """Pruning. It never changes a sealed day's totals, and never drops what is open or unsealed."""
 
-from dataclasses import dataclass
-
 from sqlalchemy import Connection, Table, exists, func, select
 
 from report.accounting.periods import DAY, HOUR
-from report.history import schema
+from report.history import Retention, schema
 from report.history.clusters import Cluster, all_clusters, get_cluster, save
 from report.history.sql import batches, update_all
 from report.history.views.daily_usage import read_pruned_run_seconds
-
-
-@dataclass(frozen=True, kw_only=True)
-class Retention:
-    samples_days: int
-    hourly_days: int
-    lifetimes_days: int
-    daily_days: int | None  # None keeps them for good.
 
 
 def prune(connection: Connection, cluster: Cluster, keep: Retention) -> None:

@@ -1,14 +1,6 @@
-"""`check`: try each configured part as the job would use it, and say how to mend what fails.
+"""`kube-census check`: try each configured part as the job would use it, and say how to fix what fails.
 
-What one check found.
-
-Can the cluster be reached, and each kind be listed?
-
-Can the history and the reports be read and written? No history is started, and no report touched.
-
-Would mail be accepted, and would its links work? No recipient gets anything.
-
-All the checks. One that fails does not stop the next.
+No history is started, no report is changed, and no recipient gets an email.
 """
 
 import json
@@ -30,96 +22,122 @@ from report.cluster.api.client import ApiClient, RequestError
 from report.cluster.dumps.files import find_files
 from report.cluster.inventory import Kind
 from report.delivery.link_function import VERDICT_HEADER
-from report.delivery.links import link_mode, links_to
-from report.delivery.message import mailer_for
-from report.delivery.storage import Folder, open_storage
+from report.delivery.links import LinkOptions, build_links
+from report.delivery.storage import Folder, Storage, open_storage
 from report.errors import CensusError, ClusterError, DeliveryError, HistoryError
 from report.formatting import count_text
 from report.history.admin import probe_history, probe_s3_writes
 from report.history.db import parse_location
-from report.pipeline.collect import access_of
-from report.pipeline.validate import require_lasting_database, require_lasting_output, require_mailable
+from report.pipeline import plan
 from report.settings import Settings
 from report.tables.columns import Row
 
-Status = Literal["ok", "note", "warning", "failed"]
+_PROBE_FOLDER = "day/1970-01-01"
+_PROBE_PAGE = b"This page only shows that links work."
+_UNTESTED_LINK_MODES = {
+    "base_url": "Links start with link_url. It is behind your own sign-in, so it was not tried.",
+    "presigned": "Presigned links expire with the credentials that sign them, often within the hour.",
+    "attachments": "Emails have no links, because the report is attached.",
+}
+_LINK_HINTS = {
+    "gone": "It may not read this output: allow its role s3:GetObject there, and kms:Decrypt on the key.",
+    "invalid": "It has another secret: set link_secret to the function's. After a rotation, wait a minute.",
+    "broken": "Its log says what is missing.",
+    None: "Correct link_url, and allow anyone lambda:InvokeFunctionUrl and lambda:InvokeFunction on it.",
+}
 
 
 class Check(Row, frozen=True):
+    """One line of the command's output."""
+
     part: str
-    status: Status
+    status: Literal["ok", "note", "warning", "failed"]
     detail: str
 
 
-def check_cluster(settings: Settings) -> Iterator[Check]:
-    if settings.clusters is None:
-        yield from _check_one(settings)
-    elif not settings.clusters:
-        yield Check("cluster", "note", "None is read, since `clusters` is empty.")
-    else:
-        for member in settings.require_members():
-            try:
-                for check in _check_one(member):
-                    yield replace(check, detail=f"{member.cluster}: {check.detail}")
-            except CensusError as error:
-                yield Check("cluster", "failed", f"{member.cluster}: {error}")
-
-
-def _check_one(settings: Settings) -> Iterator[Check]:
-    if settings.from_file:
-        find_files(settings.from_file)  # Refuses a path that is not there.
-        yield Check("cluster", "note", "None is read, since from_file names a dump.")
-        return
-    credentials = access_of(settings).credentials()
-    with closing(
-        ApiClient(credentials, timeout=settings.timeout.total_seconds(), deadline=None)
-    ) as connection:
-        cluster = f"{credentials.name} at {connection.server}"
+def run_checks(settings: Settings) -> Iterator[Check]:
+    """Check every part. One that fails does not stop the next."""
+    parts: dict[str, Callable[[Settings], Iterator[Check]]] = {
+        "cluster": _check_clusters,
+        "database": _check_database,
+        "output": _check_output,
+        "mail": _check_mail,
+        "links": _check_links,
+    }
+    for part, check_part in parts.items():
         try:
-            connection.get("/api", json.loads)
+            yield from check_part(settings)
+        except CensusError as error:
+            yield Check(part, "failed", str(error))
+
+
+def _check_clusters(settings: Settings) -> Iterator[Check]:
+    if settings.clusters == ():
+        yield Check("cluster", "note", "No cluster is read, since `clusters` is empty.")
+        return
+    for source in plan.sources(settings):
+        prefix = f"{source.name}: " if settings.clusters else ""
+        try:
+            for check in _check_source(source):
+                yield replace(check, detail=prefix + check.detail)
+        except CensusError as error:
+            yield Check("cluster", "failed", f"{prefix}{error}")
+
+
+def _check_source(source: plan.Source) -> Iterator[Check]:
+    if source.dumps:
+        find_files(source.dumps)  # This raises for a path that does not exist.
+        yield Check("cluster", "note", "No cluster is read, since from_file names a dump.")
+        return
+    credentials = source.access.credentials()
+    with closing(ApiClient(credentials, timeout=source.timeout, deadline=None)) as client:
+        cluster = f"{credentials.name} at {client.server}"
+        try:
+            client.get("/api", json.loads)
         except RequestError as error:
             if error.status == 401:
                 raise ClusterError(f"{cluster} refuses the credentials. {error.hint}.") from None
-            if error.status != 403:  # The lists below say better what is not allowed.
+            if error.status != 403:  # The lists below say more exactly what is forbidden.
                 raise ClusterError(f"Cannot reach {cluster}: {error.cause}. {error.hint}.") from None
         yield Check("cluster", "ok", f"{cluster} answers.")
-        discovery = Discovery(connection)
-        for kind in kinds_to_read(settings.census_options):
-            yield _check_list(connection, discovery, kind)
+        discovery = Discovery(client)
+        for kind in kinds_to_read(source.census_options):
+            yield _check_list(client, discovery, kind)
 
 
-def _check_list(connection: ApiClient, discovery: Discovery, kind: Kind[Any]) -> Check:
+def _check_list(client: ApiClient, discovery: Discovery, kind: Kind[Any]) -> Check:
     try:
         if not (path := discovery.path_of(kind)):
             return Check("rbac", "note", f"{kind.resource} is not installed.")
-        connection.get(f"{path}?limit=1", json.loads)
+        client.get(f"{path}?limit=1", json.loads)
     except RequestError as error:
         if kind.without and error.status == 404:
             return Check("rbac", "note", f"Nothing serves {kind.resource}, so {kind.without}.")
         if error.status != 403:
-            hint = kind.hint or error.hint
-            return Check("rbac", "failed", f"Cannot list {kind.resource}: {error.cause}. {hint}.")
+            return Check(
+                "rbac", "failed", f"Cannot list {kind.resource}: {error.cause}. {kind.hint or error.hint}."
+            )
         hint = "Bind these credentials to a ClusterRole that has it, such as deploy/clusterrole.yaml"
         return Check("rbac", "failed", f"The verb list on {kind.resource} is missing. {hint}.")
-    return Check("rbac", "ok", f"May list {kind.resource}.")
+    return Check("rbac", "ok", f"The job may list {kind.resource}.")
 
 
-def check_database(settings: Settings) -> Iterator[Check]:
-    require_lasting_database(settings)
+def _check_database(settings: Settings) -> Iterator[Check]:
+    plan.require_durable_database(settings.database)
     location = parse_location(settings.database)
     if isinstance(location, Path):
-        _try_folder(location.parent, HistoryError, "--database")
+        _require_writable(location.parent, HistoryError, "--database")
     detail = probe_history(location, time_zone=settings.time_zone)
     if not isinstance(location, Path | URL):
         probe_s3_writes(*location)
     yield Check("database", "ok", detail)
 
 
-def check_output(settings: Settings) -> Iterator[Check]:
-    require_lasting_output(settings)
+def _check_output(settings: Settings) -> Iterator[Check]:
+    plan.require_durable_output(settings.output)
     storage = open_storage(settings.output)
     if isinstance(storage, Folder):
-        _try_folder(storage.root, DeliveryError, "--output")
+        _require_writable(storage.root, DeliveryError, "--output")
     else:
         storage.publish("check", [("probe.json", b"{}\n")])
         storage.read("check/probe.json")
@@ -127,86 +145,49 @@ def check_output(settings: Settings) -> Iterator[Check]:
     yield Check("output", "ok", f"{storage.address('')} can be read and written.")
 
 
-def _try_folder(folder: Path, error_type: type[CensusError], option: str) -> None:
+def _require_writable(folder: Path, error_type: type[CensusError], option: str) -> None:
     try:
         folder = next(path for path in (folder, *folder.parents) if path.exists())
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise error_type(
-            f"Cannot write in {folder}: {error.strerror}. Mend that or change {option}."
+            f"Cannot write in {folder}: {error.strerror}. Fix that or change {option}."
         ) from None
 
 
-_PROBE_FOLDER = "day/1970-01-01"
-_PROBE = b"This page only shows that links work."
-_NOTES = {
-    "base_url": "Links start with link_url. It is behind your own sign-in, so it was not tried.",
-    "presigned": "Presigned links end with the credentials that sign them, often within the hour.",
-    "attachments": "There are none: the report is attached.",
-}
-
-
-def check_mail(settings: Settings) -> Iterator[Check]:
-    if not settings.lists:
-        yield Check("mail", "note", "None is sent. Set mail_to and mail_from to get a weekly mail.")
+def _check_mail(settings: Settings) -> Iterator[Check]:
+    options = plan.scheduled_mail_options(settings)
+    if options is None:
+        yield Check("mail", "note", "No email is sent. Set mail_to and mail_from to get a weekly one.")
         return
-    require_mailable(settings)
-    mailer = mailer_for(settings)
-    recipients = list(dict.fromkeys(name for found in settings.lists.values() for name in found.to))
-    warnings = mailer.probe(recipients)
-    listed = count_text(len(recipients), "recipient")
-    yield Check(
-        "mail",
-        "ok",
-        f"Mail from {settings.mail_from} is accepted by {mailer.label}; the lists have {listed}.",
+    recipients = list(
+        dict.fromkeys(address for mailing_list in options.lists.values() for address in mailing_list.to)
     )
+    warnings = options.mailer.probe(recipients)
+    accepted = f"Mail from {options.sender} is accepted by {options.mailer.label}"
+    yield Check("mail", "ok", f"{accepted}. The lists have {count_text(len(recipients), 'recipient')}.")
     yield from (Check("mail", "warning", warning) for warning in warnings)
 
 
-def check_links(settings: Settings) -> Iterator[Check]:
-    if settings.lists or settings.links or settings.link_url:
-        mode = link_mode(settings)
-        yield _try_link_function(settings) if mode == "function" else Check("links", "note", _NOTES[mode])
+def _check_links(settings: Settings) -> Iterator[Check]:
+    if not (settings.lists or settings.links or settings.link_url):
+        return
+    options = plan.link_options(settings)
+    if options.mode == "function":
+        yield _check_link_function(open_storage(settings.output), options, settings.timeout.total_seconds())
+    else:
+        yield Check("links", "note", _UNTESTED_LINK_MODES[options.mode])
 
 
-def _try_link_function(settings: Settings) -> Check:
+def _check_link_function(storage: Storage, options: LinkOptions, timeout: float) -> Check:
     """Follow a link to a page of our own, since the function cannot tell a missing file from a forbidden one."""
-    storage = open_storage(settings.output)
-    storage.publish(_PROBE_FOLDER, [("index.html", _PROBE)])
-    links = links_to(_PROBE_FOLDER, ["index.html"], storage, settings, now=datetime.now(UTC))
+    storage.publish(_PROBE_FOLDER, [("index.html", _PROBE_PAGE)])
+    links = build_links(_PROBE_FOLDER, ["index.html"], storage, options, now=datetime.now(UTC))
     try:
-        timeout = settings.timeout.total_seconds()
-        answer = urllib3.request("GET", links.urls["index.html"], timeout=timeout, retries=False)
+        response = urllib3.request("GET", links.urls["index.html"], timeout=timeout, retries=False)
     except urllib3.exceptions.HTTPError:
-        return Check(
-            "links", "warning", f"{settings.link_url} cannot be reached from here. Try a mailed link."
-        )
-    verdict = answer.headers.get(VERDICT_HEADER)
-    if answer.data == _PROBE:
-        return Check("links", "ok", f"{settings.link_url} serves the links that this job signs.")
-    hints = {
-        "gone": "It may not read this output: allow its role s3:GetObject there, and kms:Decrypt on the key.",
-        "invalid": "It has another secret: set link_secret to the function's. After a rotation, wait a minute.",
-        "broken": "Its log says what it lacks.",
-        None: "Correct link_url, and allow anyone lambda:InvokeFunctionUrl and lambda:InvokeFunction on it.",
-    }
-    return Check(
-        "links", "failed", f"{settings.link_url} answers {answer.status}. {hints.get(verdict, hints[None])}"
-    )
-
-
-_PARTS: dict[str, Callable[[Settings], Iterator[Check]]] = {
-    "cluster": check_cluster,
-    "database": check_database,
-    "output": check_output,
-    "mail": check_mail,
-    "links": check_links,
-}
-
-
-def check_everything(settings: Settings) -> Iterator[Check]:
-    for part, checks in _PARTS.items():
-        try:
-            yield from checks(settings)
-        except CensusError as error:
-            yield Check(part, "failed", str(error))
+        return Check("links", "warning", f"{options.url} cannot be reached from here. Try a mailed link.")
+    if response.data == _PROBE_PAGE:
+        return Check("links", "ok", f"{options.url} serves the links that this job signs.")
+    hint = _LINK_HINTS.get(response.headers.get(VERDICT_HEADER), _LINK_HINTS[None])
+    return Check("links", "failed", f"{options.url} answers {response.status}. {hint}")

@@ -1,110 +1,159 @@
-"""Take a census of whatever the settings point at: a live cluster, or dumps.
+"""The first stage: list each cluster's objects, from its API server or from dumps, and take its census."""
 
-Read a fleet's clusters at the same time, with only a few of them in memory.
-"""
-
+import random
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from importlib import import_module
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from queue import SimpleQueue
 
 from report.census import Census, kinds_to_read, take_census
-from report.cluster.auth import ClusterAccess
-from report.cluster.inventory import Inventory
 from report.errors import CensusError, ClusterError, ConfigError
-from report.settings import Settings
+from report.pipeline.plan import FleetOptions, Source
 
-Progress = Callable[[str, int], None]
+Progress = Callable[[str, int], None]  # It is called with a resource and its number of objects so far.
 
-
-def collect(settings: Settings, *, progress: Progress | None = None, deadline: float | None = None) -> Census:
-    """`progress` gets a resource and its count so far. `deadline` is on the monotonic clock."""
-    if settings.clusters is not None:
-        settings, *others = settings.require_members()
-        if others:
-            raise ConfigError(
-                "This reads one cluster, and `clusters` names several. Pick one with --cluster."
-            )
-    inventory = _read(settings, progress, deadline)
-    return take_census(
-        inventory, cluster=settings.cluster or inventory.default_name, options=settings.census_options
-    )
+# Clusters that have been missing get only this share of the time, so that silent servers cannot use it all.
+_TIME_SHARE_FOR_MISSING = 3 / 4
 
 
-def access_of(settings: Settings) -> ClusterAccess:
-    return ClusterAccess(
-        kubeconfig=settings.kubeconfig,
-        kubeconfig_secret=settings.kubeconfig_secret,
-        context=settings.context,
-        eks_cluster=settings.eks_cluster,
-        eks_region=settings.eks_region,
-        eks_role=settings.eks_role,
-    )
-
-
-def _read(settings: Settings, progress: Progress | None, deadline: float | None) -> Inventory:
-    kinds = kinds_to_read(settings.census_options)
-    if settings.from_file:
+def collect(source: Source, *, progress: Progress | None = None, deadline: float | None = None) -> Census:
+    """Read one cluster now. Kinds that are not read by `deadline`, a `time.monotonic()`, are missing."""
+    kinds = kinds_to_read(source.census_options)
+    # Each reader has slow imports that the other does not need.
+    if source.dumps:
         from report.cluster.dumps import read_dumps
 
-        return read_dumps(settings.from_file, kinds, at=settings.at, complete=settings.complete)
-    if settings.at:
+        inventory = read_dumps(source.dumps, kinds, at=source.dump_time, complete=source.dump_is_whole)
+    elif source.dump_time:
         raise ConfigError(
             "--at dates a dump, and a live cluster is read now. Add --from-file or leave it out."
         )
+    else:
+        from report.cluster.api import list_cluster
 
-    from report.cluster.api import list_cluster
-
-    return list_cluster(
-        access_of(settings).credentials(),
-        kinds,
-        timeout=settings.timeout.total_seconds(),
-        deadline=deadline,
-        progress=progress,
+        credentials = source.access.credentials()
+        inventory = list_cluster(
+            credentials, kinds, timeout=source.timeout, deadline=deadline, progress=progress
+        )
+    return take_census(
+        inventory, cluster=source.name or inventory.default_name, options=source.census_options
     )
 
 
-Turn = tuple[Settings, float | None]  # A cluster, and the deadline for reading it.
+class ClusterCollection:
+    """The collection of a single cluster. It starts at once, and its failure fails the run."""
 
-
-def read_each(
-    turns: Sequence[Turn],
-    take: Callable[[Settings, Census | CensusError], None],
-    *,
-    at_once: int,
-    progress: Progress | None,
-) -> None:
-    """`take` runs in this thread, as each read ends. The next read starts when it has let go of that census."""
-    if not all(member.from_file for member, _ in turns):
-        import_module("report.cluster.api")  # Threads that enter a cycle of imports see half-made modules.
-    waiting, reading = deque(turns), 0
-    ended: SimpleQueue[tuple[Settings, Census | CensusError]] = SimpleQueue()
-
-    def read(member: Settings, deadline: float | None) -> None:
-        ended.put((member, _outcome(member, progress, deadline)))
-
-    while waiting or reading:
-        if waiting and reading < at_once:
-            # Not in an executor, whose threads would make Ctrl-C wait for a silent server.
-            threading.Thread(target=read, args=waiting.popleft(), daemon=True).start()
-            reading += 1
+    def __init__(self, source: Source, progress: Progress | None, deadline: float | None) -> None:
+        self._census: Census | None = None
+        self._results: _Results = SimpleQueue()
+        if source.dumps:  # There is no server to wait for, so a thread would gain nothing.
+            self._census = collect(source)
         else:
-            take(*ended.get())
-            reading -= 1
+            _collect_in_thread(source, progress, deadline, self._results)
+
+    def wait(self) -> None:
+        """Wait for the census, so that a cluster that cannot be read leaves the database untouched."""
+        if self._census is None:
+            _, result = self._results.get()
+            if isinstance(result, Exception):
+                raise result
+            self._census = result
+
+    def take(self) -> Census:
+        """Hand over the census without keeping it, since its pods are most of the job's memory."""
+        census, self._census = self._census, None
+        assert census is not None, "Call `wait` first."
+        return census
 
 
-def _outcome(member: Settings, progress: Progress | None, deadline: float | None) -> Census | CensusError:
-    def show(resource: str, count: int) -> None:
-        if progress:
-            progress(f"{resource} of {member.cluster}", count)
+@dataclass(frozen=True)
+class FleetCollection:
+    """The collection of a fleet, a few clusters at a time. One that fails costs the others nothing."""
 
-    try:
-        return collect(member, progress=show, deadline=deadline)
-    except CensusError as error:
-        return ClusterError(str(error))  # Without the traceback, which holds on to all that was read.
-    except Exception as error:  # Its text may quote an object, so only its type is told.
-        return ClusterError(
-            f"Reading it ended in an unexpected {type(error).__name__}. "
-            "Run `kube-census nodes --cluster NAME` to see where."
-        )
+    sources: Sequence[Source]
+    options: FleetOptions
+    progress: Progress | None
+    deadline: float | None
+
+    def wait(self) -> None:
+        """Return at once. A fleet does not fit in memory, so it is collected while it is stored."""
+
+    def for_each(
+        self, handle: Callable[[Source, Census | ClusterError], None], *, missing: Collection[str | None] = ()
+    ) -> None:
+        """Call `handle` in this thread as each cluster is done, and only then start the next one.
+
+        The `missing` clusters, which have had no snapshot lately, go last.
+        """
+        waiting, running = deque(self._in_order(missing)), 0
+        results: _Results = SimpleQueue()
+        while waiting or running:
+            if waiting and running < self.options.at_once:
+                source, deadline = waiting.popleft()
+                _collect_in_thread(source, self._progress_for(source), deadline, results)
+                running += 1
+            else:
+                handle(*_with_plain_error(*results.get()))
+                running -= 1
+
+    def _in_order(self, missing: Collection[str | None]) -> list[tuple[Source, float | None]]:
+        now = time.monotonic()
+        sooner = self.deadline and now + (self.deadline - now) * _TIME_SHARE_FOR_MISSING
+        first = [(source, self.deadline) for source in self.sources if source.name not in missing]
+        last = [(source, sooner) for source in self.sources if source.name in missing]
+        random.shuffle(
+            last
+        )  # Otherwise a cluster that is back could wait behind the same silent ones each time.
+        return first + last
+
+    def _progress_for(self, source: Source) -> Progress | None:
+        progress = self.progress
+        return (lambda resource, count: progress(f"{resource} of {source.name}", count)) if progress else None
+
+
+def start_collection(
+    sources: Sequence[Source],
+    fleet: FleetOptions | None,
+    *,
+    progress: Progress | None,
+    deadline: float | None,
+) -> ClusterCollection | FleetCollection:
+    """Start to collect a single cluster in the background, or prepare to collect a fleet."""
+    if not all(source.dumps for source in sources):
+        # Threads that import a library at the same time can each see it half loaded.
+        import report.cluster.api  # noqa: F401
+    if fleet:
+        return FleetCollection(sources, fleet, progress, deadline)
+    return ClusterCollection(sources[0], progress, deadline)
+
+
+_Results = SimpleQueue[tuple[Source, Census | Exception]]
+
+
+def _collect_in_thread(
+    source: Source, progress: Progress | None, deadline: float | None, results: _Results
+) -> None:
+    def work() -> None:
+        try:
+            results.put((source, collect(source, progress=progress, deadline=deadline)))
+        except Exception as error:
+            results.put((source, error))
+
+    # An executor's threads would make Ctrl-C wait for a silent server.
+    threading.Thread(target=work, daemon=True).start()
+
+
+def _with_plain_error(source: Source, result: Census | Exception) -> tuple[Source, Census | ClusterError]:
+    """Replace an error by one that can be shown in the report."""
+    if not isinstance(result, Exception):
+        return source, result
+    result.__traceback__ = None  # Its frames hold on to all that was read.
+    if isinstance(result, CensusError):
+        return source, ClusterError(str(result))
+    # The text of an unexpected error may quote an object, so only its type is named.
+    return source, ClusterError(
+        f"Reading it ended in an unexpected {type(result).__name__}. "
+        "Run `kube-census nodes --cluster NAME` to see where."
+    )

@@ -1,253 +1,221 @@
-"""A period's mail, put together from its figures, its files and the links to them.
+"""The last stage: send the emails that are due.
 
-Send the mail that is owed: at least once, and twice only if a run dies between sending and recording.
-
-The real mail on request: sent to whom you name, or only written. It is not recorded as a send.
+Each is sent at least once. It is sent twice only if a run dies between sending it and recording that.
 """
 
 import time
-import uuid
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
-from report.accounting.periods import Period, PeriodKind
-from report.delivery.links import link_mode, links_to
-from report.delivery.message import Email, File, Rejection, mailer_for, select_attachments, send_batched
-from report.delivery.storage import Storage, open_storage
-from report.errors import ConfigError, DeliveryError
+from report.accounting.periods import Period
+from report.delivery.links import build_links
+from report.delivery.message import Email, Rejection, select_attachments, send_batched
+from report.delivery.storage import Storage
+from report.errors import DeliveryError
 from report.formatting import count_text
-from report.history import outbox as mails
-from report.history.clusters import all_clusters
-from report.history.db import open_database
+from report.history import outbox
 from report.history.db.database import Database
-from report.history.metadata import read_metadata
 from report.history.outbox import EmailState, OutboxEntry
 from report.logs import log
 from report.notices import Notice
-from report.pipeline.publish import last_whole_period, publish_period, read_usage
+from report.pipeline.plan import MailOptions
+from report.pipeline.publish import build_period_report, publish_period
 from report.render.files import period_files
 from report.render.mail import PAGE, ReportLinks, render_email
-from report.settings import Settings
-from report.settings.mail import plain_address
 from report.tables.period import PeriodReport
 
-_NO_SENDER = "kube-census@localhost"  # Only a preview can be made without one.
+_PREVIEW_SENDER = "kube-census@localhost"  # Only a preview can be made without `mail_from`.
+_POLL_SECONDS = 5
 
 
-def write_letter(
-    period: Period, usage: PeriodReport, storage: Storage, settings: Settings, *, attach: bool, identity: str
-) -> Email:
-    now = datetime.now(UTC)
-    files = _for_people(period_files(usage, by_schedule=True))
-    links = links_to(period.folder, [name for name, _ in files], storage, settings, now=now)
-    wanted = [file for file in files if links.mode == "attachments" or (attach and file[0] != PAGE)]
-    # Small tables first, so that a long list of runs never crowds out the statement.
-    attached = dict(select_attachments(sorted(wanted, key=lambda file: (file[0] != PAGE, len(file[1])))))
-    access = ReportLinks(
-        urls=links.urls,
-        expires_at=links.expires_at,
-        short_lived=links.mode == "presigned",
-        attached=list(attached),
-        too_large=[name for name, _ in wanted if name not in attached],
-        stored_at=storage.address(f"{period.folder}/{PAGE}"),
+@dataclass
+class MailResult:
+    """The folders of the periods that were mailed, and the recipients whom the server rejected."""
+
+    folders: list[str] = field(default_factory=list)
+    rejected: list[str] = field(default_factory=list)
+
+
+def claim_due(connection: Connection, options: MailOptions | None) -> set[OutboxEntry]:
+    """Claim the due emails in the snapshot's own transaction, so that keeping other runs off costs no write."""
+    if options is None:
+        return set()
+    return outbox.claim_emails(
+        connection, options.lists, now=int(time.time()), grace_seconds=options.grace_seconds
     )
-    words = render_email(usage, access)
+
+
+def send_due(
+    history: Database,
+    storage: Storage,
+    options: MailOptions | None,
+    claimed: Collection[OutboxEntry],
+    outages: Sequence[Notice],
+    *,
+    deadline: float | None,
+) -> MailResult:
+    """Mail every list. One list's failure holds up no other, and is raised once the rest is recorded."""
+    if options is None:
+        return MailResult()
+    recipients: dict[Period, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for entry in _wait_for_due_emails(history, options, claimed, deadline):
+        recipients[entry.period][entry.list_name].append(entry.recipient)
+
+    sender = _Sender(history, storage, options)
+    try:
+        for period, by_list in recipients.items():
+            if deadline is not None and time.monotonic() > deadline:
+                log.warning("Time has run out. The next run sends the emails that are left.")
+                break
+            # The report is published again from the figures that are mailed, so that a late email matches it.
+            report = build_period_report(history, period, outages=outages)
+            publish_period(storage, period, report, by_schedule=True)
+            for list_name, addresses in by_list.items():
+                sender.send(period, report, list_name, addresses)
+    finally:
+        sender.record(claimed)
+    if sender.failures:
+        raise DeliveryError(f"{sender.failures[0]} The report is published, and the next run mails it.")
+    return sender.result
+
+
+def build_email(
+    period: Period,
+    report: PeriodReport,
+    storage: Storage,
+    options: MailOptions,
+    *,
+    attach: bool,
+    identity: str,
+) -> Email:
+    """Put a period's email together from its figures, its files and the links to them."""
+    now = datetime.now(UTC)
+    published = dict(period_files(report, by_schedule=True))
+    tables = {
+        name: content for name, content in published.items() if name.endswith(".csv") and "/" not in name
+    }
+    files = {PAGE: published[PAGE], **tables}
+    links = build_links(period.folder, list(files), storage, options.links, now=now)
+    wanted = files if options.links.mode == "attachments" else tables if attach else {}
+    # The page and the small tables go first, so that a long list of runs never crowds out the statement.
+    attached = dict(
+        select_attachments(sorted(wanted.items(), key=lambda file: (file[0] != PAGE, len(file[1]))))
+    )
+    body = render_email(
+        report,
+        ReportLinks(
+            urls=links.urls,
+            expires_at=links.expires_at,
+            short_lived=options.links.mode == "presigned",
+            attached=list(attached),
+            too_large=[name for name in wanted if name not in attached],
+            stored_at=storage.address(f"{period.folder}/{PAGE}"),
+        ),
+    )
     return Email(
-        sender=settings.mail_from or _NO_SENDER,
-        subject=words.subject,
-        text=words.text,
-        html=words.html,
+        sender=options.sender or _PREVIEW_SENDER,
+        subject=body.subject,
+        text=body.text,
+        html=body.html,
         attachments=list(attached.items()),
-        identity=f"{usage.history_id} {period.folder} {identity}",
+        identity=f"{report.history_id} {period.folder} {identity}",
         date=now,
     )
 
 
-def _for_people(files: Sequence[File]) -> list[File]:
-    """The page, then the tables at the top of the folder."""
-    tables = [(name, content) for name, content in files if name.endswith(".csv") and "/" not in name]
-    return [(PAGE, dict(files)[PAGE]), *tables]
-
-
-_SECONDS_BETWEEN_LOOKS = 5
-
-
-@dataclass
-class Mailed:
-    folders: list[str] = field(default_factory=list)
-    refused: list[str] = field(default_factory=list)
-
-
-def claim_owed(connection: Connection, settings: Settings) -> set[OutboxEntry]:
-    """Part of the snapshot's own transaction, so that keeping other runs off costs no further write."""
-    return mails.claim_emails(
-        connection, settings.lists, now=int(time.time()), grace_seconds=settings.late_cluster_grace_seconds
-    )
-
-
-def send_owed(
-    history: Database,
-    storage: Storage,
-    settings: Settings,
-    *,
-    claimed: Collection[OutboxEntry],
-    deadline: float | None,
-    outages: Sequence[Notice] = (),
-) -> Mailed:
-    """One list's failure holds up no other. It is raised when what was sent has been recorded."""
-    owed = _ours_to_send(history, settings, claimed, deadline)
-    groups: dict[Period, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for mail in owed:
-        groups[mail.period][mail.list_name].append(mail.recipient)
-
-    sending = _Sending(history, storage, settings)
-    try:
-        for period, lists in groups.items():
-            if deadline is not None and time.monotonic() > deadline:
-                log.warning("Out of time; the next run sends the mail that is left.")
-                break
-            # Published again from the very figures that are mailed, since a late mail would differ from the page.
-            usage = read_usage(history, period, outages=outages)
-            publish_period(storage, period, usage, by_schedule=True)
-            for name, recipients in lists.items():
-                sending.send(period, usage, name, recipients)
-    finally:
-        sending.record(claimed)
-    if sending.failures:
-        raise DeliveryError(f"{sending.failures[0]} The report is published, and the next run mails it.")
-    return sending.mailed
-
-
-def _ours_to_send(
-    history: Database, settings: Settings, claimed: Collection[OutboxEntry], deadline: float | None
-) -> list[OutboxEntry]:
-    """Waits out another run's claim: that run may be sending just now, or may have died."""
-    has_said = False
-    while True:
-        with history.read_transaction() as connection:
-            owed = mails.due_emails(
-                connection,
-                settings.lists,
-                now=int(time.time()),
-                grace_seconds=settings.late_cluster_grace_seconds,
-            )
-        ours = [mail for mail, is_claimed in owed.items() if mail in claimed or not is_claimed]
-        no_time = deadline is not None and time.monotonic() + _SECONDS_BETWEEN_LOOKS > deadline
-        if ours or not owed or no_time:
-            return ours
-        if not has_said:
-            log.info("Another run has taken on the mail; waiting up to %d s for it.", mails.CLAIM_SECONDS)
-            has_said = True
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
-        history.prepare(create=False)  # Fetches a database in S3 again.
-
-
-class _Sending:
-    def __init__(self, history: Database, storage: Storage, settings: Settings) -> None:
-        self._history, self._storage, self._settings = history, storage, settings
-        self._states: dict[OutboxEntry, EmailState] = {}
-        self.mailed = Mailed()
-        self.failures: list[DeliveryError] = []
-
-    def send(self, period: Period, usage: PeriodReport, name: str, recipients: Sequence[str]) -> None:
-        mailer, attach = mailer_for(self._settings), self._settings.lists[name].attach
-        refusals: dict[str, Rejection] = {}
-        try:
-            letter = write_letter(period, usage, self._storage, self._settings, attach=attach, identity=name)
-            for recipient, refusal in send_batched(mailer, letter, recipients):
-                if refusal:
-                    refusals[recipient] = refusal
-                else:
-                    self._states[OutboxEntry(period, name, recipient)] = "sent"
-        except DeliveryError as error:
-            self.failures.append(error)
-            return
-        if sent := len(recipients) - len(refusals):
-            log.info("Mailed %s to %s of the list %s.", period.folder, count_text(sent, "recipient"), name)
-            self.mailed.folders = list(dict.fromkeys([*self.mailed.folders, period.folder]))
-        with self._history.read_transaction() as connection:
-            reaches_anyone = sent or mails.was_sent_to_anyone(connection, period, name)
-        if not reaches_anyone:  # More likely the relay's fault, or a setting's, than that of every address.
-            self.failures.append(nobody_reached(mailer.label, refusals))
-            return
-        log_refusals(refusals)
-        self.mailed.refused += refusals
-        permanent = (recipient for recipient, refusal in refusals.items() if refusal.permanent)
-        self._states |= {OutboxEntry(period, name, recipient): "refused" for recipient in permanent}
-
-    def record(self, claimed: Collection[OutboxEntry]) -> None:
-        states = dict.fromkeys(claimed, mails.RELEASED) | self._states
-        # Giving up a claim is not worth moving a whole database to S3: it soon lapses.
-        if self._states or (states and not self._settings.database.startswith("s3://")):
-            self._history.write_transaction(
-                lambda connection: mails.record_emails(connection, states, now=int(time.time()))
-            )
-
-
-def log_refusals(refusals: dict[str, Rejection]) -> None:
-    for recipient, refusal in refusals.items():
-        hint = (
-            "Correct the address, or take it off the list" if refusal.permanent else "It can be tried again"
-        )
+def log_rejections(rejections: Mapping[str, Rejection]) -> None:
+    for recipient, rejection in rejections.items():
+        hint = "Correct the address, or take it off the list" if rejection.permanent else "It can be retried"
         log.warning(
             "Mail to %s was refused (%s). %s.",
             recipient,
-            refusal.reason,
+            rejection.reason,
             hint,
             extra={"code": "mail_refused"},
         )
 
 
-def nobody_reached(label: str, refusals: dict[str, Rejection]) -> DeliveryError:
-    recipient, refusal = next(iter(refusals.items()))
+def all_rejected_error(server: str, rejections: Mapping[str, Rejection]) -> DeliveryError:
+    recipient, rejection = next(iter(rejections.items()))
     return DeliveryError(
-        f"Every recipient was refused by {label}, first {recipient} ({refusal.reason}). "
-        "Check the addresses, and that the relay lets this sender reach them."
+        f"Every recipient was refused by {server}, first {recipient} ({rejection.reason}). "
+        "Check the addresses, and that the server lets this sender reach them."
     )
 
 
-def trial_letter(settings: Settings, kind: PeriodKind | None, *, publish: bool) -> Email:
-    """For the last whole period, or the one under way in a history that began in it."""
-    link_mode(settings)
-    storage = open_storage(settings.output)
-    with open_database(settings.database, create=False) as history:
+def _wait_for_due_emails(
+    history: Database, options: MailOptions, claimed: Collection[OutboxEntry], deadline: float | None
+) -> list[OutboxEntry]:
+    """Return the emails for this run to send. It waits out the claim of another run, which may have died."""
+    has_logged = False
+    while True:
         with history.read_transaction() as connection:
-            zone, clusters = read_metadata(connection).zone, all_clusters(connection)
-        period = last_whole_period(
-            kind or next(iter(settings.mail_periods), "week"), clusters, zone, settings.at
-        )
-        usage = read_usage(history, period)
-    if publish:
-        is_over = any(period.end <= (found.last_whole_at or 0) for found in clusters)
-        publish_period(storage, period, usage, by_schedule=is_over)
-    # An identity of its own, or a mail client would hide the scheduled mail as a copy of this one.
-    return write_letter(
-        period, usage, storage, settings, attach=settings.mail_attach, identity=uuid.uuid4().hex
-    )
+            due = outbox.due_emails(
+                connection, options.lists, now=int(time.time()), grace_seconds=options.grace_seconds
+            )
+        ours = [entry for entry, is_claimed in due.items() if entry in claimed or not is_claimed]
+        is_out_of_time = deadline is not None and time.monotonic() + _POLL_SECONDS > deadline
+        if ours or not due or is_out_of_time:
+            return ours
+        if not has_logged:
+            log.info(
+                "Another run has claimed the emails. This one waits up to %d s for it.", outbox.CLAIM_SECONDS
+            )
+            has_logged = True
+        time.sleep(_POLL_SECONDS)
+        history.prepare(create=False)  # This downloads a database in S3 again.
 
 
-def send_trial(settings: Settings, kind: PeriodKind | None, recipients: Sequence[str]) -> list[str]:
-    """Gives those who were refused."""
-    if not settings.mail_from:
-        raise ConfigError("Mail needs a sender. Set mail_from.")
-    recipients = addresses(recipients)
-    mailer, letter = mailer_for(settings), trial_letter(settings, kind, publish=True)
-    refusals = {
-        recipient: refusal for recipient, refusal in send_batched(mailer, letter, recipients) if refusal
-    }
-    if len(refusals) == len(recipients):
-        raise nobody_reached(mailer.label, refusals)
-    log.info("Mailed %s through %s.", count_text(len(recipients) - len(refusals), "recipient"), mailer.label)
-    log_refusals(refusals)
-    return list(refusals)
+class _Sender:
+    """Sends one run's emails, and remembers what became of each recipient."""
 
+    def __init__(self, history: Database, storage: Storage, options: MailOptions) -> None:
+        self._history, self._storage, self._options = history, storage, options
+        self._states: dict[OutboxEntry, EmailState] = {}
+        self.result = MailResult()
+        self.failures: list[DeliveryError] = []
 
-def addresses(texts: Sequence[str]) -> list[str]:
-    try:
-        return list(dict.fromkeys(plain_address(part.strip()) for text in texts for part in text.split(",")))
-    except ValueError as error:
-        raise ConfigError(f"Wrong recipient: {error}.") from None
+    def send(self, period: Period, report: PeriodReport, list_name: str, recipients: Sequence[str]) -> None:
+        mailer, attach = self._options.mailer, self._options.lists[list_name].attach
+        rejections: dict[str, Rejection] = {}
+        try:
+            email = build_email(
+                period, report, self._storage, self._options, attach=attach, identity=list_name
+            )
+            for recipient, rejection in send_batched(mailer, email, recipients):
+                if rejection:
+                    rejections[recipient] = rejection
+                else:
+                    self._states[OutboxEntry(period, list_name, recipient)] = "sent"
+        except DeliveryError as error:
+            self.failures.append(error)
+            return
+        if sent := len(recipients) - len(rejections):
+            log.info(
+                "Mailed %s to %s of the list %s.", period.folder, count_text(sent, "recipient"), list_name
+            )
+            if period.folder not in self.result.folders:
+                self.result.folders.append(period.folder)
+        with self._history.read_transaction() as connection:
+            reached_anyone = sent or outbox.was_sent_to_anyone(connection, period, list_name)
+        if not reached_anyone:  # The server or a setting is more likely to blame than every address.
+            self.failures.append(all_rejected_error(mailer.label, rejections))
+            return
+        log_rejections(rejections)
+        self.result.rejected += rejections
+        for recipient, rejection in rejections.items():
+            if rejection.permanent:
+                self._states[OutboxEntry(period, list_name, recipient)] = "refused"
+
+    def record(self, claimed: Collection[OutboxEntry]) -> None:
+        """Record what was sent, and release the other claims."""
+        states = dict.fromkeys(claimed, outbox.RELEASED) | self._states
+        # Releasing a claim is not worth uploading a whole database to S3, since the claim soon expires.
+        if self._states or (states and not self._history.label.startswith("s3://")):
+            self._history.write_transaction(
+                lambda connection: outbox.record_emails(connection, states, now=int(time.time()))
+            )

@@ -1,232 +1,268 @@
-"""Store a census as a snapshot.
+"""The second stage: store each census as a snapshot, and do the upkeep of the history."""
 
-Bring the settings' prices and team corrections into the history. What they do not give stays as it is.
-
-What a fleet's reporter does for every cluster, since those who only take snapshots do not.
-
-All that a run of one cluster writes before it publishes, in one transaction.
-"""
-
-import dataclasses
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import shlex
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from sqlalchemy import Connection
 
 from report.accounting.periods import as_datetime, as_seconds
-from report.accounting.team_rules import date_team_rules, team_rules_at
 from report.census import Census
-from report.errors import ConfigError
+from report.errors import CensusError, ClusterError, ConfigError, DatabaseError
 from report.formatting import time_text
-from report.history import billing_config as rules
+from report.history import Retention
 from report.history.clusters import (
     Cluster,
     all_clusters,
     find_cluster,
-    get_cluster,
+    find_cluster_by_nodes,
     lock_cluster,
     resolve_name,
 )
 from report.history.db.database import Database
 from report.history.latest_cache import load_latest, store_latest
-from report.history.metadata import read_metadata
 from report.history.outbox import OutboxEntry, ReportVersion, mark_published
-from report.history.retention import Retention, prune
+from report.history.retention import prune
 from report.history.write import cluster_identity, record_snapshot
 from report.logs import log, log_notices
-from report.pipeline.mail import claim_owed
-from report.settings import Settings
-from report.settings.billing import PRICE_SOURCES
+from report.pipeline.billing_config import apply_stored_teams, store_billing_config, sync_billing_config
+from report.pipeline.collect import ClusterCollection, FleetCollection
+from report.pipeline.mail import claim_due
+from report.pipeline.plan import MailOptions, Source, StoreOptions
 from report.tables.snapshot import SnapshotReport, build_snapshot_report
 
-_FURTHEST_AHEAD = timedelta(days=366)
+_MAX_AHEAD = timedelta(days=366)
+_MAX_AHEAD_WITHOUT_WARNING = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    """What a run writes besides its snapshots: it marks reports as published, prunes, and claims due emails."""
+
+    published: Sequence[ReportVersion]
+    retention: Retention
+    mail: MailOptions | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stored:
+class StoredSnapshot:
+    """What became of one cluster's census."""
+
     cluster: Cluster
+    taken_at: int
     is_new: bool  # False for a repeated or overtaken run.
-    present: SnapshotReport | None  # The cluster's newest snapshot, whichever run took it.
+    is_partial: bool  # Only a new snapshot counts as partial.
 
 
-def store(
+@dataclass(frozen=True, kw_only=True)
+class StoreResult:
+    """What the stage stored. Clusters are keyed by name."""
+
+    snapshots: dict[str, StoredSnapshot] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    live: set[str] = field(default_factory=set)  # The clusters of a fleet whose API server answered.
+    claimed: Collection[OutboxEntry] = ()
+    report: SnapshotReport | None = None  # A single cluster's latest snapshot, whichever run took it.
+
+    @property
+    def has_new_snapshot(self) -> bool:
+        return any(snapshot.is_new for snapshot in self.snapshots.values())
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.failures) or any(snapshot.is_partial for snapshot in self.snapshots.values())
+
+
+def store_snapshots(
+    history: Database,
+    collection: ClusterCollection | FleetCollection,
+    options: StoreOptions,
+    upkeep: Upkeep | None = None,
+    *,
+    slot: datetime | None,
+) -> StoreResult:
+    """Store what is collected. A single cluster takes one transaction, and a fleet takes one upload to S3."""
+    if isinstance(collection, ClusterCollection):
+        return store_census(history, collection.take(), options, upkeep, slot=slot)
+
+    def store_fleet() -> StoreResult:
+        result = _store_each(history, collection, options, slot)
+        return replace(result, claimed=_fleet_upkeep(history, options, upkeep)) if upkeep else result
+
+    return history.batch(store_fleet)
+
+
+def store_census(
     history: Database,
     census: Census,
-    settings: Settings,
+    options: StoreOptions,
+    upkeep: Upkeep | None = None,
     *,
     slot: datetime | None = None,
-    also: Callable[[Connection, Cluster], None] = lambda _connection, _cluster: None,
-) -> Stored:
-    """One transaction, which `also` joins if the snapshot is new."""
-    _refuse_far_future(census.taken_at)
-    identity = cluster_identity(census, name_is_chosen=settings.cluster is not None)
+) -> StoreResult:
+    """Store one snapshot and, if it is new, do the upkeep, all in one transaction."""
+    _check_time(census.taken_at)
+    billing = options.billing_by_cluster.get(census.cluster, options.billing)
+    identity = cluster_identity(census, name_is_chosen=options.name_is_chosen)
     with history.read_transaction() as connection:
-        census = dataclasses.replace(census, cluster=resolve_name(connection, identity))
-        before = find_cluster(connection, identity)
-        shown = with_stored_teams(connection, census, before, settings)
-    present = build_snapshot_report(shown, shapes=settings.shapes)
+        census = replace(census, cluster=resolve_name(connection, identity))
+        known = find_cluster(connection, identity)
+        with_teams = apply_stored_teams(connection, census, known, billing, time_zone=options.time_zone)
+    report = build_snapshot_report(with_teams, shapes=options.shapes)
 
-    def write(connection: Connection) -> Stored:
+    def write(connection: Connection) -> StoreResult:
         recorded = record_snapshot(
             connection,
             census,
             identity,
-            interval=settings.interval_seconds,
-            time_zone=settings.time_zone,
+            interval=options.interval_seconds,
+            time_zone=options.time_zone,
             slot=as_seconds(slot) if slot else None,
         )
         cluster = recorded.cluster
-        if not recorded.stored:
-            return Stored(cluster=cluster, is_new=False, present=load_latest(connection, cluster.id))
-        store_rules(connection, cluster, settings)
-        store_latest(connection, cluster.id, present)
-        also(connection, cluster)
-        return Stored(cluster=cluster, is_new=True, present=present)
+        snapshot = StoredSnapshot(
+            cluster=cluster,
+            taken_at=as_seconds(census.taken_at),
+            is_new=recorded.stored,
+            is_partial=recorded.stored and not census.complete,
+        )
+        if not snapshot.is_new:
+            return StoreResult(snapshots={cluster.name: snapshot}, report=load_latest(connection, cluster.id))
+        store_billing_config(connection, cluster, billing)
+        store_latest(connection, cluster.id, report)
+        claimed = _cluster_upkeep(connection, cluster, upkeep) if upkeep else ()
+        return StoreResult(snapshots={cluster.name: snapshot}, report=report, claimed=claimed)
 
-    stored = history.write_transaction(write)
-    newest = time_text(as_datetime(stored.cluster.last_at))
-    if stored.is_new and before and not before.retired and before.name != stored.cluster.name:
-        log.warning(
-            "Renamed the cluster %s to %s, with all its history. --cluster gives a name; --context picks what is read.",
-            before.name,
-            stored.cluster.name,
-        )
-    if stored.is_new:
-        log_notices(present.notices)
-        log.info(
-            "Stored a%s snapshot of %s at %s.", "" if census.complete else " partial", census.cluster, newest
-        )
-    else:
-        log.info(
-            "Stored nothing: %s already has a snapshot at %s, so this run is repeated or overtaken.",
-            stored.cluster.name,
-            newest,
-        )
-    return stored
+    result = history.write_transaction(write)
+    [snapshot] = result.snapshots.values()
+    _log_outcome(snapshot, known, report)
+    return result
 
 
-def retention_of(settings: Settings) -> Retention:
-    return Retention(
-        samples_days=settings.keep_samples_days,
-        hourly_days=settings.keep_hourly_days,
-        lifetimes_days=settings.keep_lifetimes_days,
-        daily_days=settings.keep_daily_days,
+def _cluster_upkeep(connection: Connection, cluster: Cluster, upkeep: Upkeep) -> set[OutboxEntry]:
+    mark_published(connection, upkeep.published)
+    prune(connection, cluster, upkeep.retention)
+    return claim_due(connection, upkeep.mail)
+
+
+def _fleet_upkeep(history: Database, options: StoreOptions, upkeep: Upkeep) -> set[OutboxEntry]:
+    """Do the upkeep for every cluster of the history, also for those whose snapshots other jobs take."""
+
+    def prune_cluster(cluster: Cluster, connection: Connection) -> None:
+        prune(connection, lock_cluster(connection, cluster), upkeep.retention)
+
+    def mark_and_claim(connection: Connection) -> set[OutboxEntry]:
+        mark_published(connection, upkeep.published)
+        return claim_due(connection, upkeep.mail)
+
+    sync_billing_config(history, options)
+    with history.read_transaction() as connection:
+        clusters = [cluster for cluster in all_clusters(connection) if not cluster.retired]
+    for cluster in clusters:  # One transaction that locked them all would keep every other writer waiting.
+        history.write_transaction(partial(prune_cluster, cluster))
+    return history.write_transaction(mark_and_claim)
+
+
+def _store_each(
+    history: Database, collection: FleetCollection, options: StoreOptions, slot: datetime | None
+) -> StoreResult:
+    result = StoreResult()
+
+    def store(source: Source, census: Census | ClusterError) -> None:
+        name = str(source.name)
+        try:
+            if isinstance(census, ClusterError):
+                raise census
+            _reject_duplicate_cluster(history, census, collection.options.listed)
+            result.snapshots[name] = _store_fleet_member(history, census, options, slot)
+        except DatabaseError:
+            raise  # It would fail the other clusters too.
+        except CensusError as error:
+            result.failures[name] = str(error)
+            log.warning("The cluster %s failed. %s", name, error, extra={"code": "cluster_failed"})
+        else:
+            if not source.dumps:
+                result.live.add(name)
+
+    with history.read_transaction() as connection:
+        last_at = {cluster.name: cluster.last_at for cluster in all_clusters(connection)}
+    recent = max(last_at.values(), default=0) - collection.options.stale_after_seconds
+    collection.for_each(
+        store, missing={name for name in collection.options.listed if last_at.get(name, 0) < recent}
+    )
+    return result
+
+
+def _store_fleet_member(
+    history: Database, census: Census, options: StoreOptions, slot: datetime | None
+) -> StoredSnapshot:
+    try:
+        [snapshot] = store_census(history, census, options, slot=slot).snapshots.values()
+    except CensusError:
+        raise
+    except Exception as error:  # Its text may quote an object, so only its type is named.
+        raise ClusterError(
+            f"Storing it ended in an unexpected {type(error).__name__}. "
+            "Run `kube-census snapshot` on it without `clusters` to see where."
+        ) from None
+    if snapshot.cluster.name != census.cluster:
+        raise ClusterError(
+            f"The history knows it as {snapshot.cluster.name}, and takes a new name only with a newer snapshot."
+        )
+    return snapshot
+
+
+def _reject_duplicate_cluster(history: Database, census: Census, listed: Sequence[str]) -> None:
+    """Reject a second entry for one cluster, which would count it twice or rename it back and forth."""
+    identity = cluster_identity(census, name_is_chosen=True)
+    with history.read_transaction() as connection:
+        same_uid = (
+            cluster for cluster in all_clusters(connection) if cluster.uid and cluster.uid == identity.uid
+        )
+        other = next(same_uid, None) or find_cluster_by_nodes(connection, identity.node_uids)
+    if other is None or other.retired or other.name == census.cluster or other.name not in listed:
+        return
+    both_have_uids = bool(other.uid and identity.uid)
+    if both_have_uids and other.uid != identity.uid:
+        return
+    raise ClusterError(
+        f"It is the same cluster as {other.name}: both have "
+        f"{'one kube-system UID' if both_have_uids else 'the same nodes'}. Correct the entries in `clusters` or, "
+        f"if that name is to pass to another cluster, run: kube-census retire --cluster {shlex.quote(other.name)}"
     )
 
 
-def _refuse_far_future(taken_at: datetime) -> None:
-    """A snapshot from the future overtakes every real one until then, and seals the days before it."""
+def _check_time(taken_at: datetime) -> None:
+    """Reject an impossible time. A snapshot from the future would block every real one until then."""
     ahead = taken_at - datetime.now(UTC)
-    if ahead > _FURTHEST_AHEAD or taken_at.year <= 1970:
+    if ahead > _MAX_AHEAD or taken_at.year <= 1970:
         raise ConfigError(
             f"The snapshot's time, {time_text(taken_at)}, cannot be right. Give the real one with --at."
         )
-    if ahead > timedelta(hours=1):
+    if ahead > _MAX_AHEAD_WITHOUT_WARNING:
         log.warning(
-            "The snapshot's time, %s, is in the future; no earlier one can follow it.", time_text(taken_at)
+            "The snapshot's time, %s, is in the future. Snapshots with an earlier time will be ignored.",
+            time_text(taken_at),
         )
 
 
-def store_rules(connection: Connection, cluster: Cluster, settings: Settings) -> None:
-    zone = read_metadata(connection).zone
-    if settings.gives_prices:
-        rules.store_prices(connection, cluster.id, settings.price_list(), zone)
-    if (team_rules := settings.team_rules) is not None:
-        rules.store_team_rules(connection, cluster.id, date_team_rules(team_rules, zone))
-
-
-def with_stored_teams(
-    connection: Connection, census: Census, known: Cluster | None, settings: Settings
-) -> Census:
-    """So that the present names teams as the history does."""
-    zone = read_metadata(connection, time_zone=settings.time_zone).zone
-    corrections = date_team_rules(settings.team_rules or (), zone)
-    if known and settings.team_rules is None:
-        corrections = rules.read_team_rules(connection, known.id)
-    teams = census.teams.remembering(rules.read_namespace_teams(connection, known.id) if known else {})
-    return replace(
-        census, teams=replace(teams, in_force=team_rules_at(corrections, as_seconds(census.taken_at)))
-    )
-
-
-def bring_rules(history: Database, settings: Settings) -> None:
-    """For `render` and the reporter. It writes only if something differs, so a reader needs no right to write."""
-    with history.read_transaction() as connection:
-        clusters = (
-            [get_cluster(connection, settings.cluster)] if settings.cluster else all_clusters(connection)
+def _log_outcome(snapshot: StoredSnapshot, known: Cluster | None, report: SnapshotReport) -> None:
+    name, latest = snapshot.cluster.name, time_text(as_datetime(snapshot.cluster.last_at))
+    if not snapshot.is_new:
+        log.info(
+            "Stored nothing: %s already has a snapshot at %s, so this run is repeated or overtaken.",
+            name,
+            latest,
         )
-        groups = [(clusters, settings)]
-        if settings.clusters:
-            groups = [([cluster], _in_fleet(cluster, settings)) for cluster in clusters]
-        stale = [(found, own) for group, own in groups for found in _with_other_rules(connection, group, own)]
-
-    def write(connection: Connection) -> None:
-        for cluster, own in stale:
-            store_rules(connection, lock_cluster(connection, cluster), own)
-
-    if stale:
-        history.write_transaction(write)
-
-
-def _in_fleet(cluster: Cluster, settings: Settings) -> Settings:
-    """One that has left `clusters` may have had a price file of its own, so it is priced again only by name."""
-    for member in settings.clusters or ():
-        if member.name == cluster.name:
-            return settings.for_member(member)
-    return settings if settings.cluster else settings.model_copy(update=dict.fromkeys(PRICE_SOURCES))
-
-
-def _with_other_rules(
-    connection: Connection, clusters: Sequence[Cluster], settings: Settings
-) -> list[Cluster]:
-    compared: list[tuple[object, list[object]]] = []  # What is given, and what each cluster has.
-    if settings.gives_prices:
-        checksum = rules.price_list_checksum(settings.price_list())
-        compared.append((checksum, [rules.read_prices_checksum(connection, found.id) for found in clusters]))
-    if settings.team_rules is not None:
-        given = tuple(date_team_rules(settings.team_rules, read_metadata(connection).zone))
-        compared.append((given, [tuple(rules.read_team_rules(connection, found.id)) for found in clusters]))
-    if any(len(set(filter(None, stored))) > 1 for _, stored in compared):
-        raise ConfigError(
-            "The clusters have different prices or team rules, and these settings would replace them all. "
-            "Name one with --cluster, or render without those settings."
+        return
+    if known and not known.retired and known.name != name:
+        log.warning(
+            "Renamed the cluster %s to %s, with all its history. "
+            "--cluster only names a cluster; use --context to read another one.",
+            known.name,
+            name,
         )
-    return [
-        found for at, found in enumerate(clusters) if any(given != stored[at] for given, stored in compared)
-    ]
-
-
-def keep_up(history: Database, settings: Settings) -> None:
-    """A transaction for each cluster: one that held them all would keep every writer waiting."""
-    bring_rules(history, settings.model_copy(update={"cluster": None}))
-
-    def tend(cluster: Cluster, connection: Connection) -> None:
-        prune(connection, lock_cluster(connection, cluster), retention_of(settings))
-
-    with history.read_transaction() as connection:
-        clusters = [cluster for cluster in all_clusters(connection) if not cluster.retired]
-    for cluster in clusters:
-        history.write_transaction(partial(tend, cluster))
-
-
-def store_and_tidy(
-    history: Database,
-    census: Census,
-    settings: Settings,
-    *,
-    slot: datetime | None,
-    in_place: Sequence[ReportVersion],
-) -> tuple[Stored, set[OutboxEntry]]:
-    """With the snapshot, it notes the reports that are `in_place`, prunes, and claims the mails that it gives."""
-    claimed: set[OutboxEntry] = set()
-
-    def tidy(connection: Connection, cluster: Cluster) -> None:
-        nonlocal claimed
-        mark_published(connection, in_place)
-        prune(connection, cluster, retention_of(settings))
-        claimed = claim_owed(connection, settings)
-
-    stored = store(history, census, settings, slot=slot, also=tidy)
-    return stored, claimed if stored.is_new else set()  # A write that lost its race has claimed nothing.
+    log_notices(report.notices)
+    log.info("Stored a%s snapshot of %s at %s.", " partial" if snapshot.is_partial else "", name, latest)

@@ -9,16 +9,15 @@ import pytest
 import urllib3
 
 import handler
-from report.delivery import link_function
 from report.delivery.storage import open_storage
-from report.delivery.tokens import signed_folder
+from report.delivery.tokens import sign_folder
 from tests.support.mail import WEEK, configure
 
 KEY, PAGE, TABLE = "k" * 64, b"<h1>The week</h1>", b"a,b\r\n"
 
 
 def link(folder=WEEK, *, key=KEY, seconds=3600):
-    return signed_folder(key, folder, expiry=int(time.time()) + seconds)
+    return sign_folder(key, folder, expiry=int(time.time()) + seconds)
 
 
 def get(path, method="GET", **headers):
@@ -107,7 +106,8 @@ def test_an_expired_link_a_missing_file_and_a_write_each_get_a_plain_page():
 def test_rotating_the_secret_ends_old_links_in_a_warm_function(aws, monkeypatch):
     assert get(f"{link()}/index.html")[0] == 200
     aws.replace_secret("links", "n" * 64)
-    monkeypatch.setattr(link_function, "_KEY_SECONDS", 1e-9)
+    clock = time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + 60)
     assert get(f"{link()}/index.html")[0] == 403
     assert get(f"{link(key='n' * 64)}/index.html")[0] == 200
 

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from report.delivery.message import Email, mailer_for, send_batched
+from report.delivery.message import Email, send_batched
 from report.errors import DeliveryError
+from report.pipeline.plan import mail_options
 from report.settings.load import load_settings
 from tests.servers.processes import free_ports
 from tests.servers.serving import serving
@@ -13,7 +14,7 @@ from tests.servers.smtp import PASSWORD, running_relay
 from tests.support.builders import T0
 from tests.support.mail import FINANCE, LEAD, SENDER, attachments_of, text_of
 
-LETTER = Email(
+EMAIL = Email(
     sender=SENDER,
     subject="Usage",
     text="One\n.\nTwo é",
@@ -26,11 +27,11 @@ MANY = [f"user{number}@example.com" for number in range(51)]
 
 
 def mailer(**settings):
-    return mailer_for(load_settings({"mail_from": SENDER, **settings}))
+    return mail_options(load_settings({"mail_from": SENDER, **settings})).mailer
 
 
 def send(recipients=(LEAD,), **settings):
-    return dict(send_batched(mailer(**settings), LETTER, recipients))
+    return dict(send_batched(mailer(**settings), EMAIL, recipients))
 
 
 @pytest.mark.parametrize("tls", ["starttls", "tls", "none"])
@@ -39,7 +40,7 @@ def test_a_mail_arrives_whole(tmp_path, tls):
         assert send(**relay.settings) == {LEAD: None}
     [message] = relay.messages
     assert text_of(message) == "One\n.\nTwo é\n"
-    assert attachments_of(message) == dict(LETTER.attachments)
+    assert attachments_of(message) == dict(EMAIL.attachments)
 
 
 @pytest.mark.parametrize("tls", ["starttls", "tls"])
@@ -76,7 +77,7 @@ def test_a_wrong_setting_is_named_and_the_password_is_not(relay, change, words):
 
 
 def test_a_relay_that_is_down_is_one_clear_line():
-    with pytest.raises(DeliveryError, match=r"the relay 127\.0\.0\.1:\d+: .*refused"):
+    with pytest.raises(DeliveryError, match=r"the SMTP server 127\.0\.0\.1:\d+: .*refused"):
         send(smtp_host="127.0.0.1", smtp_port=free_ports(1)[0])
 
 
@@ -97,7 +98,7 @@ def test_ses_gets_a_list_of_more_than_50_in_parts(aws):
     assert send(MANY, ses_region="eu-west-1") == dict.fromkeys(MANY)
     sent = aws.sent("eu-west-1")
     assert sorted(each for recipients, _ in sent for each in set(recipients)) == sorted(MANY)
-    assert attachments_of(sent[0][1]) == dict(LETTER.attachments)
+    assert attachments_of(sent[0][1]) == dict(EMAIL.attachments)
 
 
 def test_ses_refusing_an_unverified_sender_names_the_mend(aws):

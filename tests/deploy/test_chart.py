@@ -14,6 +14,7 @@ import pytest
 import yaml
 from kubernetes.config import incluster_config
 
+import report
 from report.census import CensusOptions, kinds_to_read
 from tests.deploy.stack import ROOT
 from tests.servers.processes import program
@@ -218,4 +219,4 @@ def test_the_image_is_built_from_all_that_the_wheel_needs_and_runs_as_the_charts
     }
     assert copied == set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M))
     assert f"USER {job_of(rendered())['template']['spec']['securityContext']['runAsUser']}\n" in dockerfile
-    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == project["project"]["version"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == report.__version__

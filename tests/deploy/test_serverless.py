@@ -9,7 +9,7 @@ import pytest
 
 import handler
 from report.cluster.auth.eks import GROUP
-from report.lambda_handler import NAMESPACE, Request, parse_event
+from report.lambda_handler import METRICS_NAMESPACE, Event, parse_event
 from tests.deploy.stack import ACCOUNT, Stack, package
 from tests.support.builders import T0, stamp
 from tests.support.mail import LEAD, SENDER
@@ -134,9 +134,9 @@ def test_alarms_cover_failures_and_silence(usual):
     alarms = {(each["Namespace"], each["MetricName"]): each for each in usual.of_type("CloudWatch::Alarm")}
     assert alarms.keys() == {
         ("AWS/Lambda", "Errors"),
-        *((NAMESPACE, name) for name in ("Stored", "Partial", "MissingClusters")),
+        *((METRICS_NAMESPACE, name) for name in ("Stored", "Partial", "MissingClusters")),
     }
-    assert alarms[NAMESPACE, "Stored"]["TreatMissingData"] == "breaching"
+    assert alarms[METRICS_NAMESPACE, "Stored"]["TreatMissingData"] == "breaching"
     assert all(each["AlarmActions"] == ["<AlarmTopic>"] for each in alarms.values())
 
 
@@ -176,8 +176,8 @@ def test_a_fleet_gets_an_event_for_each_cluster_one_reporter_and_leave_to_reach_
     assert all(target["InputPathsMap"] == {"time": "$.time"} for target in targets)
     events = (json.loads(target["InputTemplate"].replace("<time>", stamp(T0))) for target in targets)
     assert list(map(parse_event, events)) == [
-        *(Request(step="snapshot", cluster=found["name"], slot=T0) for found in clusters),
-        Request(step="report", slot=T0),
+        *(Event(step="snapshot", cluster=found["name"], slot=T0) for found in clusters),
+        Event(step="report", slot=T0),
     ]
     assert stack.allows("Run", "eks:DescribeCluster", f"arn:aws:eks:us-east-1:{ACCOUNT}:cluster/prod")
     assert not stack.allows("Run", "eks:DescribeCluster", f"arn:aws:eks:eu-west-1:{ACCOUNT}:cluster/prod")

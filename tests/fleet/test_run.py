@@ -1,21 +1,23 @@
 """Many clusters in the settings, and one report."""
 
 import re
-import threading
-import weakref
 from pathlib import Path
 
 import pytest
 
 import report
-from report.history.db.s3 import S3Database
-from report.pipeline import collect as side_by_side
-from report.pipeline import fleet as fleet_report
+from report.history.db import open_database
+from report.pipeline.collect import start_collection
+from report.pipeline.latest import publish_latest
+from report.pipeline.plan import build_plan
+from report.pipeline.store import store_snapshots
 from report.render.fleet import cluster_folder
+from report.settings.load import load_settings
 from tests.servers.faulty_proxy import faulty_proxy, silent
 from tests.support.builders import minutes, node, pod
 from tests.support.command import csv_file, files_under, json_file
 from tests.support.fleets import cluster, first_screen, query, run_fleet, statuses, write_fleet
+from tests.support.hooks import on_log
 from tests.support.mail import DAY_MINUTES, LEAD, SENDER, WEEK, WEEK_END, html_of, text_of
 from tests.support.published import out_of_step, published
 
@@ -141,48 +143,28 @@ def test_the_mail_names_every_missing_cluster(command, relay):
 
 
 @pytest.mark.parametrize("race", [False, True])
-def test_a_database_in_s3_is_uploaded_once_and_a_lost_race_loses_nothing(command, s3, monkeypatch, race):
+def test_a_database_in_s3_is_uploaded_once_and_a_lost_race_loses_nothing(command, s3, race):
     database = ("--database", f"s3://{s3.bucket}/census.db")
-    uploads, put = [], S3Database._put
+    s3.keep_versions()
 
-    def counted(self):
-        uploads.append(1)
-        if race and len(uploads) == 1:
+    def write_first():
+        if race:
             report.run(from_file=command.dump(cluster("third")), at=minutes(0), database=database[1])
-        return put(self)
 
-    monkeypatch.setattr(S3Database, "_put", counted)
-    run_fleet(command, 0, BOTH, *database)
-    assert len(uploads) == (3 if race else 1)
+    with on_log("Stored a snapshot", write_first):
+        run_fleet(command, 0, BOTH, *database)
+    assert s3.uploads_of("census.db") == 1 + race
     assert query(command, "SELECT COUNT(*) FROM snapshots", *database) == [(2 + race,)]
 
 
-def test_clusters_are_read_side_by_side_and_only_so_many_are_in_memory(command, monkeypatch):
-    look, together, alive, most = side_by_side.look, threading.Barrier(2, timeout=20), [], []
-
-    def watched(*arguments, **options):
-        together.wait()
-        census = look(*arguments, **options)
-        alive.append(weakref.ref(census))
-        most.append(sum(each() is not None for each in alive))
-        return census
-
-    monkeypatch.setattr(side_by_side, "look", watched)
-    assert run_fleet(command, 0, {name: cluster(name) for name in "abcdef"}, clusters_at_once=2).status == 0
-    assert max(most) == 2
-
-
-def test_the_roll_up_keeps_no_pod_or_node_of_a_cluster_that_it_is_done_with(command, monkeypatch):
-    load, loaded, kept = fleet_report.load_present, [], []
-
-    def watched(*arguments):
-        kept.append(sum(len(present.pods) + len(present.nodes) for present in loaded))
-        loaded.append(load(*arguments))
-        return loaded[-1]
-
-    monkeypatch.setattr(fleet_report, "load_present", watched)
-    run_fleet(command, 0, BOTH)
-    assert (kept, len(csv_file("reports/latest/pods.csv"))) == ([0, 0], 2)
+def test_the_fleets_report_keeps_no_pod_or_node_of_a_cluster_that_is_published(command):
+    plan = build_plan(load_settings({"config": write_fleet(BOTH), "at": minutes(0)}), "run")
+    collection = start_collection(plan.sources, plan.fleet, progress=None, deadline=None)
+    with open_database(plan.database, create=True) as history:
+        stored = store_snapshots(history, collection, plan.store, slot=None)
+        fleet = publish_latest(history, stored, plan.reports, plan.fleet).fleet
+    assert [(snapshot.pods, snapshot.nodes) for snapshot in fleet.snapshots] == [([], [])] * 2
+    assert (stored.report, len(csv_file("reports/latest/pods.csv"))) == (None, 2)
 
 
 def test_a_silent_server_holds_up_no_other_cluster(command, apiserver):

@@ -10,8 +10,8 @@ import pytest
 
 import handler
 from report.errors import ConfigError
-from report.fleet_job import run_fleet, run_snapshots
 from report.history.db import database, open_database
+from report.job import run_job
 from report.settings.load import load_settings
 from tests.support.builders import minutes, stamp
 from tests.support.command import csv_file, json_file
@@ -45,10 +45,10 @@ def test_20_writers_at_once_on_a_new_postgresql_and_one_reporter(command, postgr
         own = {"cluster": name, "from_file": dumps[name], "complete": True, "at": minutes(minute)}
         settings = load_settings(common | own)
         start.wait()
-        return run_snapshots(settings)["stored"]
+        return run_job(settings, "snapshot")["stored"]
 
     def report(minute):
-        return run_fleet(load_settings(common | {"at": minutes(minute)}), read=False)
+        return run_job(load_settings(common | {"at": minutes(minute)}), "report")
 
     with ThreadPoolExecutor(len(NAMES)) as pool:
         for minute in (660, 720):

@@ -5,7 +5,8 @@ import pytest
 
 from report.history import sql
 from report.history.latest_cache import load_latest, load_latest_without_pods
-from report.pipeline.store import store
+from report.pipeline.plan import store_options
+from report.pipeline.store import store_census
 from report.settings import Settings
 from tests.support.builders import pod
 from tests.support.pages import busy_objects
@@ -30,7 +31,7 @@ def test_a_stored_census_is_freed_without_the_garbage_collector(history):
     try:
         census = census_of(busy_objects())
         reading = weakref.ref(census.inventory)
-        store(history.database, census, Settings())
+        store_census(history.database, census, store_options(Settings()))
         del census
         assert reading() is None
     finally:

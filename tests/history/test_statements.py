@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from report.history.db import open_database
-from report.pipeline.store import bring_rules
+from report.pipeline.billing_config import sync_billing_config
+from report.pipeline.plan import store_options
 from report.settings import Settings
 from tests.support.billing import fargate, labelled, machine, team_pod
 from tests.support.builders import minutes
@@ -161,7 +162,7 @@ def test_any_prices_and_range_add_up_to_what_was_bought(unpriced_history, prices
     given_settings = Settings(
         currency="USD", prices=own, fixed_costs=dated(fixed), fargate_rates=FARGATE, **others
     )
-    bring_rules(unpriced_history.database, given_settings)
+    sync_billing_config(unpriced_history.database, store_options(given_settings))
     usage = unpriced_history.usage(first, first + length)
 
     bought = sum(

@@ -1,8 +1,9 @@
 import json
 
-from report.delivery.storage import open_storage
 from report.history.latest_cache import load_latest_without_pods
-from report.pipeline.publish import publish_latest, publish_owed
+from report.pipeline.latest import publish_latest
+from report.pipeline.plan import report_options
+from report.pipeline.publish import publish_due
 from report.settings import Settings
 from tests.support import spark
 from tests.support.builders import minutes, node, pod, quota
@@ -54,12 +55,13 @@ def test_the_outline_is_the_present_without_pods(history):
 
 def test_published_pages_share_findings_and_the_present_links_the_last_day(history, tmp_path):
     history.settings = {"interval": "6h"}
-    settings, storage = Settings(**history.settings), open_storage(str(tmp_path / "out"))
+    options = report_options(Settings(**history.settings, output=tmp_path / "out"))
+    storage = options.storage
     objects = [*busy_objects()[1:], spark.application("done", run="s2", submitted=400, ended=500)]
     for minute in (0, 360, 721):
         stored = history.snapshot(minute, *objects)
-    list(publish_owed(history.database, storage, settings, in_place=()))
-    publish_latest(history.database, storage, stored, settings)
+    publish_due(history.database, options)
+    publish_latest(history.database, stored.result, options)
 
     day = json.loads(storage.read("day/2026-03-02/report.json"))
     assert "sick_nodes" in [found["code"] for found in day["findings"]]

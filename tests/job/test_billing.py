@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from report.demo import run_demo
-from report.settings import Settings
 from tests.servers.faulty_proxy import faulty_proxy, status
 from tests.support.billing import machine, node_metrics, pod_metrics, priced, team_pod
 from tests.support.builders import minutes, namespace
@@ -162,8 +161,12 @@ def test_metrics_that_are_switched_off_are_not_asked_for(command, proxy):
 
 
 def test_the_demos_periods_have_cost_and_usage_and_say_that_they_are_simulated(command):
-    settings = Settings.model_construct(output="demo", database="demo.db")
-    run_demo(settings, progress=lambda *_: None, history_length=minutes(11 * 60) - minutes(0))
+    run_demo(
+        output="demo",
+        database="demo.db",
+        progress=lambda *_: None,
+        history_length=minutes(11 * 60) - minutes(0),
+    )
     [day] = Path("demo/day").iterdir()
 
     assert "simulated" in [note["code"] for note in json_file(day / "report.json")["notes"]]

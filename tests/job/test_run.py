@@ -10,6 +10,7 @@ import handler
 import report
 from tests.support.builders import minutes, namespace, node, pod, stamp
 from tests.support.command import csv_file, files_under, json_file
+from tests.support.hooks import before_sql
 from tests.support.readings import CASES
 
 SIZE = """cpu_request_cores cpu_limit_cores memory_request_bytes memory_limit_bytes ephemeral_request_bytes
@@ -293,3 +294,11 @@ def test_the_handler_raises_on_failure(command, monkeypatch):
 
     with pytest.raises(report.CensusError, match=r"missing\.json"):
         handler.handler({}, None)
+
+
+def test_a_run_of_one_cluster_writes_in_one_transaction(command):
+    command.run_at(0, CLUSTER)
+    transactions = []
+    with before_sql("BEGIN IMMEDIATE", lambda *_: transactions.append(1)):
+        assert len(command.run_at(24 * 60, CLUSTER).out.splitlines()) == 2  # It prunes, and publishes a day.
+    assert len(transactions) == 1

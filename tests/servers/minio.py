@@ -19,6 +19,13 @@ class Bucket:
     endpoint: str
     client: Any
 
+    def keep_versions(self):
+        self.client.put_bucket_versioning(Bucket=self.bucket, VersioningConfiguration={"Status": "Enabled"})
+
+    def uploads_of(self, key):
+        """Count the uploads that were accepted since `keep_versions`."""
+        return len(self.client.list_object_versions(Bucket=self.bucket, Prefix=key).get("Versions", ()))
+
 
 def new_bucket(endpoint):
     import boto3

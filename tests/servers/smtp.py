@@ -1,5 +1,6 @@
 """A real SMTP server, with a certificate from an authority of its own."""
 
+import asyncio
 import ssl
 from contextlib import contextmanager
 from email import message_from_bytes, policy
@@ -19,6 +20,7 @@ class Relay:
     def __init__(self):
         self.password, self.replies, self.data_reply = PASSWORD, {}, None
         self.envelopes, self.settings = [], {}
+        self.on_data = lambda: None  # The sender waits while this runs.
 
     @property
     def messages(self):
@@ -42,6 +44,7 @@ class Relay:
         return self.replies.get(address, "250 OK")
 
     async def handle_DATA(self, _server, _session, envelope):
+        await asyncio.to_thread(self.on_data)
         if not self.data_reply:
             self.envelopes.append(envelope)
         return self.data_reply or "250 OK"

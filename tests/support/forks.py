@@ -16,7 +16,7 @@ from tests.support.command import Result
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
-        *("report.cli", "report.fleet_job", "report.cluster.dumps", "report.history.db.s3"),
+        *("report.cli.jobs", "report.pipeline.latest", "report.cluster.dumps", "report.history.db.s3"),
         *("alembic.command", "boto3", "psycopg", "pytest", "sqlalchemy.dialects.postgresql"),
     ]
 )

@@ -1,13 +1,14 @@
 """A history that a test feeds with snapshots and reads through the public views."""
 
 from datetime import timedelta
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 from report.accounting.periods import Period, as_seconds
 from report.history.read.query import run_query
-from report.history.retention import prune
-from report.pipeline.publish import read_usage
-from report.pipeline.store import retention_of, store
+from report.pipeline.plan import retention, store_options
+from report.pipeline.publish import build_period_report
+from report.pipeline.store import Upkeep, store_census
 from report.render.formats import plain
 from report.settings import Settings
 from tests.support.builders import minutes, namespace, node
@@ -29,8 +30,12 @@ class History:
             *([node()] if nodes is None else nodes),
         ]
         census = census_of([*base, *objects], cluster=cluster or "context", at=minutes(minute), **inventory)
-        keep = retention_of(settings)
-        return store(self.database, census, settings, slot=slot, also=lambda *given: prune(*given, keep))
+        upkeep = Upkeep(published=(), retention=retention(settings), mail=None)
+        result = store_census(self.database, census, store_options(settings), upkeep, slot=slot)
+        [stored] = result.snapshots.values()
+        return SimpleNamespace(
+            cluster=stored.cluster, is_new=stored.is_new, present=result.report, result=result
+        )
 
     def watch(self, first, last, *objects, step=5, **options):
         for minute in range(first, last + 1, step):
@@ -60,7 +65,7 @@ class History:
 
     def usage(self, first, last, *, cluster=None):
         period = Period("range", as_seconds(minutes(first)), as_seconds(minutes(last)), ZoneInfo("UTC"))
-        return read_usage(self.database, period, cluster=cluster)
+        return build_period_report(self.database, period, cluster=cluster)
 
 
 def minute_of(moment):

@@ -1,5 +1,6 @@
-"""What a beginner gets wrong is said, with the mend."""
+"""The command line: its help, its version, and what it says about a beginner's mistakes."""
 
+from importlib import metadata
 from pathlib import Path
 
 from tests.support.fleets import cluster, run_fleet, write_fleet
@@ -40,3 +41,8 @@ def test_check_finds_a_dump_that_is_not_there(command):
     result = command("check", "--config", config)
     assert result.status == 1
     assert "east: dump-0.json: there is no such file" in result.out
+
+
+def test_the_version_is_that_of_the_installed_package(command):
+    result = command("--version")
+    assert (result.status, result.out) == (0, f"kube-census {metadata.version('kube-census')}\n")

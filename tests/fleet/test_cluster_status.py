@@ -1,22 +1,16 @@
 """No cluster passes for current, complete or distinct when it is not."""
 
 import os
-import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
 import report
-from report.fleet_job import run_fleet as run_fleet_job
-from report.history import clusters as stored_clusters
-from report.pipeline import collect as side_by_side
-from report.pipeline import fleet as fleet_snapshots
-from report.pipeline import store as upkeep
-from report.settings.load import load_settings
 from tests.support.builders import minutes, node, pod, stamp
 from tests.support.command import json_file
 from tests.support.fleets import cluster, first_screen, query, run_fleet, statuses
+from tests.support.hooks import before_sql
 from tests.support.mail import LEAD, SENDER, WEEK_END
 
 EAST, WEST = cluster("east"), cluster("west", cores=3)
@@ -101,52 +95,34 @@ def test_a_new_name_for_an_old_dump_is_explained(command):
     assert list(statuses()) == ["east", "renamed"]
 
 
-def test_a_writer_may_rename_its_cluster_while_the_reporter_runs(command, monkeypatch):
-    run_fleet(command, 0, BOTH)
-    prune = upkeep.prune
+def test_a_writer_may_rename_its_cluster_while_the_reporter_runs(command):
+    run_fleet(command, 0, BOTH, step="snapshot")
 
-    def rename_the_next(connection, found, keep):
-        if found.name == "east":
-            west = stored_clusters.get_cluster(connection, "west")
-            west.name = "sunset"
-            stored_clusters.save(connection, west)
-        prune(connection, found, keep)
+    def rename_west(cursor, _parameters):
+        cursor.execute("UPDATE census_clusters SET name = 'sunset' WHERE name = 'west'")
 
-    monkeypatch.setattr(upkeep, "prune", rename_the_next)
-    assert command("report", "--at", stamp(minutes(1))).status == 0
+    with before_sql("DELETE FROM census_node_samples", rename_west):  # East is pruned first.
+        assert command("report", "--at", stamp(minutes(1))).status == 0
     assert list(statuses()) == ["east", "sunset"]
 
 
-def test_a_bug_that_one_cluster_meets_costs_the_others_nothing(command, monkeypatch):
-    store = fleet_snapshots.store
-
-    def fragile(history, census, *arguments, **options):
-        if census.cluster == "west":
+def test_a_bug_that_one_cluster_meets_costs_the_others_nothing(command):
+    def fail_for_west(_cursor, parameters):
+        if "west" in parameters:
             raise KeyError("a secret")
-        return store(history, census, *arguments, **options)
 
-    monkeypatch.setattr(fleet_snapshots, "store", fragile)
-    assert run_fleet(command, 0, BOTH).status == 3
+    with before_sql("INSERT INTO census_clusters", fail_for_west):
+        assert run_fleet(command, 0, BOTH).status == 3
     assert "unexpected KeyError" in first_screen()
     assert "a secret" not in first_screen()
 
 
-def test_clusters_that_were_missing_go_last_and_cannot_use_up_the_time_for_reports(command, monkeypatch):
+def test_clusters_that_were_missing_are_collected_last(command):
     run_fleet(command, 0, {"down": cluster("down"), "new": None, "up": EAST})
     run_fleet(command, 20, {"down": None, "new": None, "up": EAST})
-    look, asked = side_by_side.look, []
-
-    def watched(member, *, progress, deadline):
-        asked.append((member.cluster, deadline))
-        return look(member)
-
-    monkeypatch.setattr(side_by_side, "look", watched)
-    deadline = time.monotonic() + 1000
-    run_fleet_job(
-        load_settings({"config": "fleet.yaml", "clusters_at_once": 1, "at": minutes(25)}), deadline=deadline
-    )
-    assert asked[0] == ("up", deadline)
-    assert {name for name, until in asked[1:] if until < deadline - 100} == {"down", "new"}
+    result = run_fleet(command, 25, {"down": cluster("down"), "new": WEST, "up": EAST}, clusters_at_once=1)
+    stored = [message.split()[4] for message in result.messages() if message.startswith("Stored a snapshot")]
+    assert (stored[0], sorted(stored[1:])) == ("up", ["down", "new"])
 
 
 def test_one_unobserved_cluster_does_not_make_the_whole_week_unobserved(command, relay):

@@ -9,11 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 import handler
-from report import job
 from report.errors import CensusError, ConfigError
-from report.lambda_handler import Request, parse_event
-from report.pipeline import store as tidying
+from report.lambda_handler import Event, parse_event, time_limit
 from tests.support.builders import minutes, stamp
+from tests.support.hooks import before_sql, on_log
 from tests.support.mail import CLUSTER, LEAD, SENDER, configure
 
 SLOT = datetime(2026, 3, 2, 12, 5, tzinfo=UTC)
@@ -44,12 +43,12 @@ def on_lambda(command, s3, monkeypatch):
 @pytest.mark.parametrize(
     ("event", "asked"),
     [
-        (RULE, Request(slot=SLOT)),
-        (SCHEDULER, Request(slot=SLOT)),
-        *((empty, Request()) for empty in ({}, None, "", [], {"key1": "value1"})),
-        ({"time": "<aws.scheduler.scheduled-time>"}, Request()),
-        ({"step": "check"}, Request(step="check")),
-        ({"step": "mail", "to": LEAD, "period": "day"}, Request(step="mail", to=(LEAD,), period="day")),
+        (RULE, Event(slot=SLOT)),
+        (SCHEDULER, Event(slot=SLOT)),
+        *((empty, Event()) for empty in ({}, None, "", [], {"key1": "value1"})),
+        ({"time": "<aws.scheduler.scheduled-time>"}, Event()),
+        ({"step": "check"}, Event(step="check")),
+        ({"step": "mail", "to": LEAD, "period": "day"}, Event(step="mail", to=(LEAD,), period="day")),
     ],
 )
 def test_what_an_event_asks_for(event, asked):
@@ -114,24 +113,33 @@ def test_a_run_that_hangs_stops_before_lambda_does_and_leaves_nothing(on_lambda,
     handler.handler({}, None)
     configure(monkeypatch, at=stamp(minutes(11)))
     (scratch := tmp_path / "scratch").mkdir()
-    with monkeypatch.context() as hanging:
+    in_the_transaction = before_sql("INSERT INTO census_latest", lambda *_: time.sleep(120))
+    with monkeypatch.context() as hanging, in_the_transaction:
         hanging.setattr(tempfile, "tempdir", str(scratch))
-        hanging.setattr(tidying, "prune", lambda *_: time.sleep(120))  # Inside the snapshot's transaction.
-        for seconds in (3.5, 0.5):
+        for seconds in (6, 0.5):
             with pytest.raises(CensusError, match="time ran out"):
                 handler.handler({}, context(seconds))
     assert list(scratch.iterdir()) == []
     assert handler.handler({}, context())["stored"]
 
 
-def test_the_job_is_told_to_start_nothing_in_the_last_third(on_lambda, monkeypatch):
-    deadlines, look = [], job.look
-    monkeypatch.setattr(
-        job, "look", lambda *given, **more: deadlines.append(more["deadline"]) or look(*given)
-    )
+def test_new_work_may_start_in_the_first_two_thirds_of_the_time():
     started = time.monotonic()
-    handler.handler({}, context(3000))
-    assert deadlines[0] - started == pytest.approx(2000, abs=100)
+    with time_limit(context(3000)) as deadline:
+        assert deadline - started == pytest.approx(2000, abs=100)
+
+
+def test_reports_that_would_start_in_the_last_third_are_left_to_the_next_run(on_lambda, monkeypatch):
+    handler.handler({}, None)
+    configure(monkeypatch, at=stamp(minutes(24 * 60)))
+    clock = time.monotonic
+
+    def let_time_pass():
+        monkeypatch.setattr(time, "monotonic", lambda: clock() + 2100)
+
+    with on_log("Stored a snapshot", let_time_pass):
+        assert len(handler.handler({}, context(3000))["reports"]) == 1
+    assert len(handler.handler({}, context(3000))["reports"]) == 2
 
 
 def test_the_postgresql_url_comes_from_a_secret(on_lambda, aws, postgres_url, monkeypatch, command, capsys):

@@ -11,14 +11,14 @@ import urllib3
 from msgspec.structs import replace
 
 from report.accounting.periods import as_seconds, period_at
-from report.delivery import message as messages
-from report.delivery.links import link_mode
+from report.delivery.message import MAX_ATTACHED_BYTES
 from report.delivery.storage import Bucket, open_storage
 from report.errors import ConfigError, DeliveryError
 from report.history.db import open_database
 from report.notices import Finding, Notice
-from report.pipeline.mail import write_letter
-from report.pipeline.publish import publish_period, read_usage
+from report.pipeline.mail import build_email
+from report.pipeline.plan import link_options, mail_options
+from report.pipeline.publish import build_period_report, publish_period
 from report.settings.load import load_settings
 from tests.support.builders import T0
 from tests.support.mail import (
@@ -50,15 +50,15 @@ def usage(command, monkeypatch):
     last_hour_of_the_week(command)
     command.run_at(WEEK_END, CLUSTER)
     with open_database("census.db", create=False) as history:
-        return read_usage(history, PERIOD)
+        return build_period_report(history, PERIOD)
 
 
 def mailed(usage, **options):
     settings = load_settings({"mail_from": f"Zählung Ops <{SENDER}>"} | options)
-    letter = write_letter(
-        PERIOD, usage, open_storage(settings.output), settings, attach=False, identity="test"
+    email = build_email(
+        PERIOD, usage, open_storage(settings.output), mail_options(settings), attach=False, identity="test"
     )
-    raw = letter.addressed_to([LEAD])
+    raw = email.to_mime([LEAD])
     assert raw.isascii()
     assert max(map(len, raw.split(b"\r\n"))) <= 998
     return message_from_bytes(raw, policy=policy.default)
@@ -126,11 +126,14 @@ def test_with_nothing_to_link_to_the_page_and_the_tables_are_attached(usage):
     assert b",shop,2," in attachments_of(message)["usage.csv"]
 
 
-def test_a_file_too_large_to_attach_is_named(usage, monkeypatch):
-    monkeypatch.setattr(messages, "MAX_ATTACHED_BYTES", 4000)
-    message = mailed(usage)
+def test_a_file_too_large_to_attach_is_named(usage):
+    notices = [
+        *usage.notices,
+        Notice("note", "long", "x" * MAX_ATTACHED_BYTES),
+    ]  # Only the page shows a note.
+    message = mailed(replace(usage, notices=notices))
     assert "usage.csv" in attachments_of(message)
-    assert sum(map(len, attachments_of(message).values())) <= 4000
+    assert sum(map(len, attachments_of(message).values())) <= MAX_ATTACHED_BYTES
     assert "Too large to attach: index.html" in text_of(message)
     assert re.search(f"kept at .*/reports/{WEEK}/index.html", text_of(message))
 
@@ -149,7 +152,7 @@ def test_presigned_links_reach_the_page_and_each_table_and_say_that_they_are_sho
 def test_a_link_is_presigned_with_v4_for_the_buckets_own_region(monkeypatch):
     monkeypatch.delenv("AWS_ENDPOINT_URL")  # Signing makes no request.
     monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-west-1")
-    url = urlsplit(Bucket("census", "").presigned("index.html", 60))
+    url = urlsplit(Bucket("census", "").presign("index.html", 60))
     assert url.hostname == "census.s3.eu-west-1.amazonaws.com"
     assert parse_qs(url.query)["X-Amz-Algorithm"] == ["AWS4-HMAC-SHA256"]
 
@@ -165,9 +168,9 @@ def test_a_signed_link_lasts_30_days_and_needs_a_strong_secret(usage, aws):
 
 def test_presigned_links_are_never_the_default_on_lambda(monkeypatch):
     settings = load_settings({"output": "s3://census/reports"})
-    assert link_mode(settings) == "presigned"
+    assert link_options(settings).mode == "presigned"
     monkeypatch.setenv("AWS_LAMBDA_FUNCTION_NAME", "census")
-    assert link_mode(settings) == "attachments"
+    assert link_options(settings).mode == "attachments"
 
 
 @pytest.mark.parametrize(
@@ -195,5 +198,5 @@ def test_presigned_links_are_never_the_default_on_lambda(monkeypatch):
 )
 def test_settings_that_cannot_work_are_refused(settings, words):
     with pytest.raises(ConfigError, match=words) as refused:
-        link_mode(load_settings(settings))
+        link_options(load_settings(settings))
     assert "hunter2" not in str(refused.value)

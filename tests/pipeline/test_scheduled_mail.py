@@ -7,14 +7,13 @@ from pathlib import Path
 import pytest
 
 import report
-from report.history import outbox as mails
-from report.history.db.s3 import S3Database
+from report.history.outbox import CLAIM_SECONDS
 from report.job import run_job
-from report.pipeline import mail as mailing
 from report.settings.load import load_settings
 from tests.support.billing import machine, team_pod
 from tests.support.builders import minutes
 from tests.support.command import csv_file, json_file
+from tests.support.hooks import before_sql, on_log
 from tests.support.mail import (
     CLUSTER,
     DAY_MINUTES,
@@ -41,11 +40,14 @@ def mail_is_on(monkeypatch, relay):
 
 @pytest.fixture
 def in_s3(monkeypatch, s3):
-    """Gives a list that grows with each upload of the database."""
     configure(monkeypatch, database=f"s3://{s3.bucket}/census.db")
-    uploads, put = [], S3Database._put
-    monkeypatch.setattr(S3Database, "_put", lambda self: uploads.append(1) or put(self))
-    return uploads
+    s3.keep_versions()
+    return s3
+
+
+def wait_out_claims(monkeypatch):
+    clock = time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + CLAIM_SECONDS)
 
 
 def subjects(relay):
@@ -84,10 +86,14 @@ def test_a_failed_mail_is_sent_by_the_following_run(command, relay, later):
 
 def test_a_run_that_dies_before_recording_sends_again_with_the_same_message_id(command, relay, monkeypatch):
     last_hour_of_the_week(command)
-    with monkeypatch.context() as dying:
-        dying.setattr(mails, "record_emails", lambda *_, **__: None)
+
+    def die_once_sent(*_):
+        if relay.messages:
+            raise SystemExit
+
+    with before_sql("INSERT INTO census_mails", die_once_sent), pytest.raises(SystemExit):
         command.run_at(WEEK_END, CLUSTER)
-    monkeypatch.setattr(mails, "CLAIM_SECONDS", 0)
+    wait_out_claims(monkeypatch)
     command.run_at(WEEK_END + 60, CLUSTER)
     command.run_at(WEEK_END + 7 * DAY_MINUTES, CLUSTER)
 
@@ -188,17 +194,16 @@ def test_mail_that_the_deadline_leaves_over_goes_with_the_next_run(command, rela
 
 
 def test_a_database_in_s3_is_uploaded_twice_only_by_a_run_that_mailed(command, relay, in_s3, monkeypatch):
-    monkeypatch.setattr(mails, "CLAIM_SECONDS", 0)
-
     def uploads_at(minute):
-        in_s3.clear()
+        before = in_s3.uploads_of("census.db")
         command.run_at(minute, CLUSTER)
-        return len(in_s3)
+        return in_s3.uploads_of("census.db") - before
 
     assert uploads_at(WEEK_END - 60) == 1
     relay.data_reply = "451 Try later"
     assert uploads_at(WEEK_END) == 1
     relay.data_reply = None
+    wait_out_claims(monkeypatch)
     assert [uploads_at(WEEK_END + later) for later in (60, 60, 120)] == [2, 0, 1]
     assert relay.recipients == [[LEAD]]
 
@@ -208,39 +213,24 @@ def test_a_database_in_s3_is_uploaded_twice_only_by_a_run_that_mailed(command, r
 def test_a_run_that_starts_while_another_is_sending_doubles_nothing(
     command, relay, request, monkeypatch, kind, later
 ):
+    configure(monkeypatch, timeout="2m")  # The first run waits for the SMTP server while the second starts.
     if isinstance(url := request.getfixturevalue(kind), str):
         configure(monkeypatch, database=url)
-    monkeypatch.setattr(mailing, "_SECONDS_BETWEEN_LOOKS", 0.05)
     last_hour_of_the_week(command)
-    summaries, has_looked = [], threading.Event()
-    owed_mails, post = mails.due_emails, mailing.post
+    summaries, second_is_waiting = [], threading.Event()
 
     def run(minute):
         summaries.append(report.run(from_file="dump.json", complete=True, at=minutes(minute)))
 
+    def start_the_second():
+        second.start()
+        second_is_waiting.wait(60)
+
     second = threading.Thread(target=run, args=[WEEK_END + later])
-    send_owed = mailing.send_owed
-
-    def send_and_tell(*arguments, **options):
-        def look(*arguments, **options):
-            owed = owed_mails(*arguments, **options)
-            has_looked.set()
-            return owed
-
-        if threading.current_thread() is second:
-            monkeypatch.setattr(mails, "due_emails", look)
-        return send_owed(*arguments, **options)
-
-    def post_once_the_second_has_looked(*arguments):
-        if threading.current_thread() is not second:
-            second.start()
-            assert has_looked.wait(60)
-        return post(*arguments)
-
-    monkeypatch.setattr(mailing, "send_owed", send_and_tell)
-    monkeypatch.setattr(mailing, "post", post_once_the_second_has_looked)
-    run(WEEK_END)
-    second.join()
+    relay.on_data = start_the_second
+    with on_log("Another run has claimed the emails", second_is_waiting.set):
+        run(WEEK_END)
+        second.join()
     assert sorted(summary["mailed"] for summary in summaries) == [[], [WEEK]]
     assert relay.recipients == [[LEAD]]
 

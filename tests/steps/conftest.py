@@ -1,3 +1,0 @@
-from tests.support.command import command
-
-__all__ = ["command"]

@@ -1,4 +1,4 @@
-"""Size and CPU time of the pages, and of the trend's queries, at 5,000 nodes and 150,000 pods."""
+"""Measure the size and CPU time of the pages, and of the trend's queries, at 5,000 nodes and 150,000 pods."""
 
 import tempfile
 import time
@@ -13,7 +13,7 @@ from report.history.db import open_database
 from report.history.read.trends import read_trend
 from report.render.html import latest_page, period_page
 from tests.support.history import History
-from tests.support.pages import huge_present, huge_week
+from tests.support.pages import huge_snapshot, huge_week
 
 _NUMBERS = "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 4999)"
 
@@ -23,12 +23,12 @@ def timed(work):
     return work(), time.process_time() - start
 
 
-def latest(present, recent):
-    return latest_page(present, [], snapshot_findings(present), recent)
+def render_latest(snapshot, recent):
+    return latest_page(snapshot, [], snapshot_findings(snapshot), recent)
 
 
 def fill_a_week(connection, start):
-    """Hourly roll-ups of 5,000 nodes and 2,000 namespaces."""
+    """Insert a week of hourly roll-ups for 5,000 nodes and 2,000 namespaces."""
     figures = "sample_count, cpu_request_millis_mean, memory_request_bytes_mean, cpu_usage_millis_mean"
     for subject, count in (("node", 5000), ("namespace", 2000)):
         connection.execute(text(f"DELETE FROM census_{subject}_hours"))
@@ -40,7 +40,7 @@ def fill_a_week(connection, start):
 def main():
     for length in (40, 253):
         pages = {
-            "latest": partial(latest, *huge_present(length)),
+            "latest": partial(render_latest, *huge_snapshot(length)),
             "week": partial(period_page, huge_week(length)),
         }
         for name, render in pages.items():

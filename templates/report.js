@@ -1,4 +1,4 @@
-// Sorts, filters and folds the tables. Without it they are whole, in their first order.
+// Sorts, filters and folds the tables. Without this script they show every row, in the original order.
 "use strict";
 
 const FOLDED_ROWS = 12;
@@ -41,7 +41,7 @@ function enhance(box) {
     const foldable = matching.length > FOLDED_ROWS + 3;
     const shown = new Set(folded && foldable ? matching.slice(0, FOLDED_ROWS) : matching);
     for (const row of body.rows) row.hidden = !shown.has(row);
-    // The total is that of all rows, so it would mislead under some of them.
+    // The total covers all rows, so it would mislead under a filtered table.
     if (table.tFoot) table.tFoot.hidden = words.length > 0;
     status.textContent = [
       words.length ? `${matching.length} of ${texts.size} rows match.` : "",
@@ -80,7 +80,7 @@ function enhance(box) {
 
 document.querySelectorAll(".table").forEach(enhance);
 
-// Paper cannot be unfolded.
+// Open the folded warnings and findings before printing, since a reader cannot open them on paper.
 addEventListener("beforeprint", () => {
   for (const details of document.querySelectorAll("details.rest")) details.open = true;
 });

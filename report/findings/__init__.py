@@ -1,9 +1,11 @@
-"""All findings of a report, the most pressing first.
+"""Find what is worth acting on in a report, and rank it. Every rule is a pure function of the report's rows.
 
-What is worth acting on, ranked. Pure: every rule reads the report's own rows.
+To add a finding, write a function that returns `Finding | None` in a module of this package, and add one line to
+`RULES`. The tests then ask for a case that triggers it and for a row in docs/report.md.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import get_args
 
@@ -15,81 +17,85 @@ from report.notices import Finding, Notice, Severity
 from report.tables.period import PeriodReport
 from report.tables.snapshot import SnapshotReport
 
-# Long enough for the final edition, which comes 48 hours after the end.
-NEAR = timedelta(days=3)
+# This is long enough for the final version of a report, which comes 48 hours after its period ends.
+_MAX_TIME_AFTER_PERIOD = timedelta(days=3)
 
-# Among equals in severity: what stops work, then what wastes capacity.
-_ORDER = (
-    "sick_nodes",
-    "long_pending",
-    "quota_nearly_full",
-    "memory_overcommit",
-    "cpu_requests_above_usage",
-    "memory_requests_above_usage",
-    "idle_gpus",
-    "spark_leftovers",
-    "spark_misconfigured",
-    "stranded_capacity",
-    "pods_without_requests",
+
+@dataclass(frozen=True)
+class FindingRule:
+    """How one kind of finding is detected.
+
+    A period's report uses `check_period` if the rule has one, and otherwise `check_snapshot` on the latest snapshot.
+    `notice_codes` are the notices that say the same as the finding, and that the page therefore leaves out.
+    """
+
+    code: str
+    check_snapshot: Callable[[SnapshotReport], Finding | None] | None = None
+    check_period: Callable[[PeriodReport, str], Finding | None] | None = None
+    notice_codes: Sequence[str] = ()
+
+
+# Findings of equal severity are ranked in this order: first what stops work, then what wastes capacity.
+RULES = (
+    FindingRule("sick_nodes", nodes.sick_nodes),
+    FindingRule("long_pending", workloads.long_pending, notice_codes=["long_pending"]),
+    FindingRule("quota_nearly_full", workloads.quota_nearly_full),
+    FindingRule("memory_overcommit", nodes.memory_overcommit),
+    FindingRule("cpu_requests_above_usage", efficiency.unused_cpu, efficiency.unused_cpu_hours),
+    FindingRule("memory_requests_above_usage", efficiency.unused_memory, efficiency.unused_memory_hours),
+    FindingRule("idle_gpus", efficiency.idle_gpus, efficiency.idle_gpu_hours),
+    FindingRule("spark_leftovers", workloads.spark_leftovers, notice_codes=workloads.LEFTOVER_NOTICES),
+    FindingRule("spark_misconfigured", workloads.spark_misconfigured, notice_codes=workloads.SPEC_NOTICES),
+    FindingRule("stranded_capacity", nodes.stranded_capacity),
+    FindingRule("pods_without_requests", workloads.pods_without_requests),
 )
-_STATE_RULES = (
-    nodes.sick_nodes,
-    nodes.memory_overcommit,
-    nodes.stranded_capacity,
-    workloads.quota_nearly_full,
-    workloads.long_pending,
-    workloads.pods_without_requests,
-    workloads.spark_leftovers,
-    workloads.spark_misconfigured,
-)
-# A period's own figures tell these better.
-_MOMENT_RULES = (nodes.idle_gpus, efficiency.requests_above_usage_now)
-_TOLD_NOTICES = {
-    "long_pending": ("long_pending",),
-    "spark_leftovers": tuple(f"spark_{code}" for code in workloads.LEFTOVER_PROBLEMS),
-    "spark_misconfigured": tuple(f"spark_{code}" for code in workloads.SPEC_PROBLEMS),
-}
 
 
-def snapshot_findings(present: SnapshotReport) -> list[Finding]:
+def snapshot_findings(snapshot: SnapshotReport) -> list[Finding]:
+    """Return a snapshot's findings, ranked."""
+    findings = (rule.check_snapshot(snapshot) for rule in RULES if rule.check_snapshot)
     return rank_findings(
-        replace(found, cluster=present.cluster, as_of=present.taken_at)
-        for rule in (*_STATE_RULES, *_MOMENT_RULES)
-        for found in rule(present)
+        replace(finding, cluster=snapshot.cluster, as_of=snapshot.taken_at) for finding in findings if finding
     )
 
 
-def period_findings(usage: PeriodReport, cluster: str, present: SnapshotReport | None) -> list[Finding]:
-    """One cluster's. Those of its newest snapshot say their time in the evidence, wherever that is shown."""
-    found = [*efficiency.requests_above_usage(usage, cluster), *efficiency.idle_gpu_hours(usage, cluster)]
-    if present and is_near(present.taken_at, usage):
-        when = f"As of {local_time_text(present.taken_at, usage.time_zone)}"
-        found += [
-            replace(finding, evidence=f"{when}: {finding.evidence}", as_of=present.taken_at)
-            for rule in _STATE_RULES
-            for finding in rule(present)
-        ]
-    prefix = f"{cluster}: " if len(usage.coverage.clusters) > 1 else ""
-    return rank_findings(replace(finding, cluster=cluster, title=prefix + finding.title) for finding in found)
+def period_findings(report: PeriodReport, cluster: str, snapshot: SnapshotReport | None) -> list[Finding]:
+    """Return one cluster's findings for a period, ranked. Those from its latest `snapshot` state their time."""
+    findings = []
+    for rule in RULES:
+        if rule.check_period:
+            findings.append(rule.check_period(report, cluster))
+        elif rule.check_snapshot and snapshot and is_near(snapshot.taken_at, report):
+            finding = rule.check_snapshot(snapshot)
+            findings.append(finding and _add_time(finding, snapshot.taken_at, report.time_zone))
+    prefix = f"{cluster}: " if len(report.coverage.clusters) > 1 else ""
+    return rank_findings(
+        replace(finding, cluster=cluster, title=prefix + finding.title) for finding in findings if finding
+    )
 
 
 def rank_findings(findings: Iterable[Finding]) -> list[Finding]:
-    """In a period's report, what held for the whole period comes before what one snapshot saw."""
-    severities = get_args(Severity)
-    return sorted(
-        findings,
-        key=lambda found: (
-            severities.index(found.severity),
-            found.as_of is not None,
-            _ORDER.index(found.code),
-        ),
-    )
+    """Sort by severity, then put a period's own findings before a snapshot's, then follow `RULES`."""
+    severities, codes = get_args(Severity), [rule.code for rule in RULES]
+
+    def rank(finding: Finding) -> tuple[int, bool, int]:
+        return severities.index(finding.severity), finding.as_of is not None, codes.index(finding.code)
+
+    return sorted(findings, key=rank)
 
 
 def notices_not_in_findings(notices: Sequence[Notice], findings: Sequence[Finding]) -> list[Notice]:
-    told = {code for finding in findings for code in _TOLD_NOTICES.get(finding.code, ())}
-    return [notice for notice in notices if notice.level == "missing" or notice.code not in told]
+    """Drop the notices that a finding repeats. A notice of missing data is always kept."""
+    finding_codes = {finding.code for finding in findings}
+    repeated = {code for rule in RULES if rule.code in finding_codes for code in rule.notice_codes}
+    return [notice for notice in notices if notice.level == "missing" or notice.code not in repeated]
 
 
-def is_near(taken_at: datetime, usage: PeriodReport) -> bool:
-    return usage.start <= taken_at <= usage.end + NEAR
+def is_near(taken_at: datetime, report: PeriodReport) -> bool:
+    """Return whether a snapshot is close enough to a period for its findings to be in that period's report."""
+    return report.start <= taken_at <= report.end + _MAX_TIME_AFTER_PERIOD
+
+
+def _add_time(finding: Finding, taken_at: datetime, time_zone: str) -> Finding:
+    evidence = f"As of {local_time_text(taken_at, time_zone)}: {finding.evidence}"
+    return replace(finding, evidence=evidence, as_of=taken_at)

@@ -1,129 +1,116 @@
-"""Findings about nodes and pools at one moment."""
+"""Findings about the nodes and pools of a snapshot."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from report.formatting import bytes_text, count_text, duration_text, first_of, percent_text, size_text, verb
 from report.notices import Finding
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.nodes import NodeRow
 
-STARTUP_SECONDS = 5 * 60  # A node that an autoscaler adds is not ready at first.
-OVERCOMMITTED = 1.5
-NEARLY_OUT_OF_MEMORY = 0.9
-STRANDED = 0.1
-IDLE_GPUS = 0.25
-_LEAST_STRANDED_CORES, _LEAST_STRANDED_BYTES = 2, 8 * 2**30
-# The kubelet's and node-problem-detector's. Other agents add conditions for which true is healthy.
-BAD_CONDITIONS = frozenset(
-    (
-        *("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"),
-        *("KernelDeadlock", "ReadonlyFilesystem", "CorruptDockerOverlay2", "FrequentUnregisterNetDevice"),
-        *("FrequentKubeletRestart", "FrequentDockerRestart", "FrequentContainerdRestart"),
-        *("KubeletUnhealthy", "ContainerRuntimeUnhealthy"),
-    )
-)
+_STARTUP_SECONDS = 5 * 60  # A node that an autoscaler adds is not ready at first.
+_MAX_MEMORY_LIMIT_FRACTION = 1.5
+_NEARLY_OUT_OF_MEMORY = 0.9
+_MIN_STRANDED_SHARE = 0.1
+_MIN_STRANDED_CORES = 2
+_MIN_STRANDED_BYTES = 8 * 2**30
+# These come from the kubelet and node-problem-detector. Other agents add conditions for which true is healthy.
+_BAD_CONDITIONS = {
+    *("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable"),
+    *("KernelDeadlock", "ReadonlyFilesystem", "CorruptDockerOverlay2", "FrequentUnregisterNetDevice"),
+    *("FrequentKubeletRestart", "FrequentDockerRestart", "FrequentContainerdRestart"),
+    *("KubeletUnhealthy", "ContainerRuntimeUnhealthy"),
+}
 
 
-def bad_conditions(node: NodeRow) -> list[str]:
-    return [name for name in (node.conditions or "").split() if name in BAD_CONDITIONS]
-
-
-def sick_nodes(present: SnapshotReport) -> Iterator[Finding]:
-    sick = [(node, ailments) for node in present.nodes if (ailments := _ailments(present, node))]
+def sick_nodes(snapshot: SnapshotReport) -> Finding | None:
+    """Report nodes that are not ready or have a bad condition."""
+    sick = [node for node in snapshot.nodes if _health_problems(snapshot, node)]
     if not sick:
-        return
-    sick.sort(key=lambda found: (found[0].ready is not False, -(found[0].pod_count or 0)))
-    pods = sum(node.pod_count or 0 for node, _ in sick)
-    names = first_of([f"{node.node} ({', '.join(ailments)})" for node, ailments in sick], 2)
-    yield Finding(
+        return None
+    sick.sort(key=lambda node: (node.ready is not False, -(node.pod_count or 0)))
+    names = [f"{node.node} ({', '.join(_health_problems(snapshot, node))})" for node in sick]
+    evidence = f"This applies to {first_of(names, 2)}."
+    if pod_count := sum(node.pod_count or 0 for node in sick):
+        evidence += f" {verb(len(sick), 'It has', 'They have')} {count_text(pod_count, 'pod')}."
+    return Finding(
         "sick_nodes",
         f"{count_text(len(sick), 'node')} {verb(len(sick), 'is', 'are')} unhealthy",
-        f"{names}, with {count_text(pods, 'pod')}." if pods else f"{names}.",
-        "Find the cause with kubectl describe node, then drain and replace what does not recover.",
+        evidence,
+        "Find the cause with kubectl describe node, then drain and replace any node that does not recover.",
         "high",
     )
 
 
-def _ailments(present: SnapshotReport, node: NodeRow) -> list[str]:
-    if node.ready is not False:
-        return bad_conditions(node)
-    conditions = present.node_conditions.get(node.node, ())
-    since = next((found.last_transition_time for found in conditions if found.type == "Ready"), None)
-    if since is None:
-        return ["not ready", *bad_conditions(node)]
-    seconds = present.taken_at.timestamp() - since.timestamp()
-    if seconds < STARTUP_SECONDS:
-        return []
-    return [f"not ready for {duration_text(seconds)}", *bad_conditions(node)]
-
-
-def memory_overcommit(present: SnapshotReport) -> Iterator[Finding]:
-    over = [
+def memory_overcommit(snapshot: SnapshotReport) -> Finding | None:
+    """Report nodes whose memory limits or requests exceed what they can provide."""
+    overcommitted = [
         node
-        for node in present.nodes
-        if (node.memory_limit_fraction or 0) > OVERCOMMITTED or (node.memory_request_fraction or 0) > 1
+        for node in snapshot.nodes
+        if (node.memory_limit_fraction or 0) > _MAX_MEMORY_LIMIT_FRACTION
+        or (node.memory_request_fraction or 0) > 1
     ]
-    if not over:
-        return
-
-    def is_tight(node: NodeRow) -> bool:
-        return (node.memory_usage_fraction or 0) >= NEARLY_OUT_OF_MEMORY
-
-    worst = max(over, key=lambda node: (is_tight(node), node.memory_limit_fraction or 0))
+    if not overcommitted:
+        return None
+    worst = max(overcommitted, key=lambda node: (_is_nearly_full(node), node.memory_limit_fraction or 0))
     used = worst.memory_usage_fraction
-    yield Finding(
+    return Finding(
         "memory_overcommit",
-        f"Memory is overcommitted on {count_text(len(over), 'node')}",
+        f"Memory is overcommitted on {count_text(len(overcommitted), 'node')}",
         f"On {worst.node}, limits come to {percent_text(worst.memory_limit_fraction)} and requests to "
         f"{percent_text(worst.memory_request_fraction)} of {bytes_text(worst.memory_allocatable_bytes)}"
         + ("." if used is None else f"; {percent_text(used)} is in use."),
-        "Bring memory requests closer to limits, or pods are evicted or killed when several peak together.",
-        "high" if is_tight(worst) else "medium",
+        "Bring memory requests closer to limits. Otherwise pods are evicted or killed when several peak together.",
+        "high" if _is_nearly_full(worst) else "medium",
     )
 
 
-def stranded_capacity(present: SnapshotReport) -> Iterator[Finding]:
+def stranded_capacity(snapshot: SnapshotReport) -> Finding | None:
+    """Report pools with much free CPU or memory on nodes that have run out of something else."""
     cores: dict[str | None, float] = defaultdict(float)
     memory: dict[str | None, int] = defaultdict(int)
-    for node in present.nodes:
+    for node in snapshot.nodes:
         cores[node.pool] += node.cpu_allocatable_cores or 0
         memory[node.pool] += node.memory_allocatable_bytes or 0
     pools = [
-        pool
-        for pool in present.scheduling.pools
-        if (pool.cpu_stranded_cores or 0) >= max(cores[pool.pool] * STRANDED, _LEAST_STRANDED_CORES)
-        or (pool.memory_stranded_bytes or 0) >= max(memory[pool.pool] * STRANDED, _LEAST_STRANDED_BYTES)
+        row
+        for row in snapshot.scheduling.pools
+        if (row.cpu_stranded_cores or 0) >= max(cores[row.pool] * _MIN_STRANDED_SHARE, _MIN_STRANDED_CORES)
+        or (row.memory_stranded_bytes or 0)
+        >= max(memory[row.pool] * _MIN_STRANDED_SHARE, _MIN_STRANDED_BYTES)
     ]
     if not pools:
-        return
-    pools.sort(key=lambda pool: (-(pool.cpu_stranded_cores or 0), -(pool.memory_stranded_bytes or 0)))
-    parts = [
-        f"{size_text(pool.cpu_stranded_cores, pool.memory_stranded_bytes)} in {pool.pool or 'no pool'}"
-        for pool in pools
+        return None
+    pools.sort(key=lambda row: (-(row.cpu_stranded_cores or 0), -(row.memory_stranded_bytes or 0)))
+    amounts = [
+        f"{size_text(row.cpu_stranded_cores, row.memory_stranded_bytes)} in {row.pool or 'no pool'}"
+        for row in pools
     ]
-    yield Finding(
+    return Finding(
         "stranded_capacity",
         f"Capacity is stranded in {count_text(len(pools), 'pool')}",
-        f"Free, but on nodes that have run out of something else: {first_of(parts)}.",
-        "Choose instance types whose ratio of CPU to memory matches the pods, or reshape the requests.",
+        f"This capacity is free, but its nodes have run out of something else: {first_of(amounts)}.",
+        "Choose instance types whose ratio of CPU to memory matches the pods, or change the pods' requests.",
         "low",
     )
 
 
-def idle_gpus(present: SnapshotReport) -> Iterator[Finding]:
-    free: dict[str, int] = defaultdict(int)
-    for node in present.nodes:
-        if node.gpu_allocatable and node.size.gpu_request is not None:
-            free[node.pool or "(unnamed)"] += max(node.gpu_allocatable - node.size.gpu_request, 0)
-    idle, offered = sum(free.values()), present.totals.gpu_allocatable or 0
-    if idle and idle >= offered * IDLE_GPUS:
-        pools = [
-            f"{free[pool]:,} in {pool}" for pool in sorted(free, key=lambda pool: -free[pool]) if free[pool]
-        ]
-        yield Finding(
-            "idle_gpus",
-            f"{idle:,} of {count_text(offered, 'GPU')} {verb(idle, 'is', 'are')} idle",
-            f"Requested by no pod: {first_of(pools)}.",
-            "If this lasts, let the GPU pool scale down, to zero if it can.",
-        )
+def bad_conditions(node: NodeRow) -> list[str]:
+    """Return the node's conditions that are true and mean that it is unhealthy."""
+    return [name for name in (node.conditions or "").split() if name in _BAD_CONDITIONS]
+
+
+def _health_problems(snapshot: SnapshotReport, node: NodeRow) -> list[str]:
+    if node.ready is not False:
+        return bad_conditions(node)
+    conditions = snapshot.node_conditions.get(node.node, ())
+    ready = next((condition for condition in conditions if condition.type == "Ready"), None)
+    if ready is None or ready.last_transition_time is None:
+        return ["not ready", *bad_conditions(node)]
+    seconds = snapshot.taken_at.timestamp() - ready.last_transition_time.timestamp()
+    if seconds < _STARTUP_SECONDS:
+        return []
+    return [f"not ready for {duration_text(seconds)}", *bad_conditions(node)]
+
+
+def _is_nearly_full(node: NodeRow) -> bool:
+    return (node.memory_usage_fraction or 0) >= _NEARLY_OUT_OF_MEMORY

@@ -1,1 +1,1 @@
-"""HTML, CSV, JSON and terminal text, all from the rows in `report.tables`."""
+"""Render the rows of `report.tables` as pages, emails, CSV, JSON and terminal text."""

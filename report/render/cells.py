@@ -9,7 +9,7 @@ from functools import lru_cache
 from markupsafe import Markup, escape
 
 from report.formatting import UNKNOWN, bytes_text, duration_text, fixed_text, number_text, percent_text
-from report.render.charts import width
+from report.render.charts import svg_percent
 
 _MAX_UNWRAPPED_LENGTH = 44
 # Most columns repeat a few values. The cache is typed because 1, 1.0 and True are written differently.
@@ -70,7 +70,7 @@ def bar(fraction: float) -> Markup:
     """Return a small horizontal bar that is filled to `fraction`."""
     return Markup(
         '<svg width="40" height="8" aria-hidden="true"><rect class="track" width="40" height="8"/>'
-        f'<rect class="solid" width="{width(fraction)}" height="8"/></svg>'
+        f'<rect class="solid" width="{svg_percent(fraction)}" height="8"/></svg>'
     )
 
 

@@ -1,70 +1,78 @@
-"""The geometry of line charts and axes. The templates draw it, so that text is escaped in one place.
+"""Compute the geometry of the line charts, the sparklines and the timeline of Spark runs.
 
-Positions are percentages of the plot, which lets a chart stretch while its text keeps its size.
-
-Spark runs on a time axis, a lane for each application.
+The templates draw the shapes, so that text is escaped in one place. Positions are percentages of the plot, which
+lets a chart stretch while its text keeps its size.
 """
 
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
-from itertools import count
 from zoneinfo import ZoneInfo
 
 from report.formatting import number_text
 from report.tables.period import RunUsageRow
 from report.tables.trends import RunSpan, Trend
 
-Point = tuple[float, float]
-Tick = tuple[float, str]
-_MOST_TICKS = 8
-_RESOURCES = (
-    ("CPU", "cpu_request_cores", "cpu_allocatable_cores", "cpu_used_cores"),
-    ("Memory", "memory_request_bytes", "memory_allocatable_bytes", "memory_used_bytes"),
-    ("GPU", "gpu_request", "gpu_allocatable", None),
-)
+MAX_LANES = 25
+_MAX_TICKS = 8
+_MAX_SEPARATE_RUNS = 200  # In a lane with more runs, those that touch are drawn as one bar.
+_TOUCHING_PERCENT = 0.2  # This is about two pixels.
+_FAILED_STATES = ("FAILED", "FAILING", "SUBMISSION_FAILED")
+# Each chart's title, and its columns of `TrendRow` for requested, allocatable and used.
+_CHART_COLUMNS = {
+    "CPU": ("cpu_request_cores", "cpu_allocatable_cores", "cpu_used_cores"),
+    "Memory": ("memory_request_bytes", "memory_allocatable_bytes", "memory_used_bytes"),
+    "GPU": ("gpu_request", "gpu_allocatable", None),
+}
+
+Segment = list[tuple[float, float]]  # The points of an unbroken part of a line.
+Tick = tuple[float, str]  # A position and its label.
+TimelineRun = RunSpan | RunUsageRow
 
 
 @dataclass(frozen=True)
 class Axis:
+    """A horizontal time axis."""
+
     start: datetime
     end: datetime
     time_zone: str
 
-    def at(self, moment: datetime) -> float:
-        share = (moment - self.start) / (self.end - self.start)
+    def position(self, at: datetime) -> float:
+        """Return where a time is on the axis, from 0 to 100."""
+        share = (at - self.start) / (self.end - self.start)
         return round(min(max(share, 0), 1) * 100, 2)
 
-    def span(self, start: datetime, end: datetime) -> Point:
-        """Its left edge and width."""
-        return self.at(start), round(max(self.at(end) - self.at(start), 0.05), 2)
+    def span(self, start: datetime, end: datetime) -> tuple[float, float]:
+        """Return the left edge and the width of a bar, which is never too narrow to see."""
+        return self.position(start), round(max(self.position(end) - self.position(start), 0.05), 2)
 
     @property
     def ticks(self) -> list[Tick]:
-        """At round hours or days on the local clock."""
+        """The labels, at round hours or days of the local clock."""
         zone, hours = ZoneInfo(self.time_zone), (self.end - self.start) / timedelta(hours=1)
-        step = next((step for step in (1, 2, 4, 6, 12) if hours / step <= _MOST_TICKS), None)
-        step = step or 24 * math.ceil(hours / 24 / _MOST_TICKS)
-        midnight = datetime.combine(self.start.astimezone(zone).date(), time(), zone)
-        found = []
-        for index in count():
-            moment = midnight + timedelta(hours=index * step)
-            if moment >= self.end:
-                break
-            if moment >= self.start:
-                day = f"{moment:%a} {moment.day}" if step <= 24 else f"{moment.day} {moment:%b}"
-                found.append((self.at(moment), f"{moment:%H:%M}" if moment.hour else day))
-        return found
+        whole_days = 24 * math.ceil(hours / 24 / _MAX_TICKS)
+        step_hours = next((step for step in (1, 2, 4, 6, 12) if hours / step <= _MAX_TICKS), whole_days)
+        ticks = []
+        at = datetime.combine(self.start.astimezone(zone).date(), time(), zone)
+        while at < self.end:
+            if at >= self.start:
+                day = f"{at:%a} {at.day}" if step_hours <= 24 else f"{at.day} {at:%b}"
+                ticks.append((self.position(at), f"{at:%H:%M}" if at.hour else day))
+            at += timedelta(hours=step_hours)
+        return ticks
 
 
 @dataclass(frozen=True, kw_only=True)
 class LineChart:
+    """One resource over time. The last four fields are SVG paths."""
+
     title: str
     unit: str
-    peak: str  # Of the requests.
+    peak_request: str
     levels: list[Tick]
     area: str
     requested: str
@@ -72,171 +80,167 @@ class LineChart:
     used: str
 
 
-def trend_charts(trend: Trend) -> list[LineChart]:
-    """One for each resource that the cluster has or was asked for."""
-    axis = Axis(trend.start, trend.end, trend.time_zone)
-    xs = [axis.at(row.at) for row in trend.rows]
-    times = [row.at for row in trend.rows]
-    breaks = {bisect_left(times, start + (end - start) / 2) for start, end in trend.gaps}
-    charts = []
-    for title, *columns in _RESOURCES:
-        series = [[getattr(row, name) if name else None for row in trend.rows] for name in columns]
-        if not (highest := _highest(value for values in series for value in values)):
-            continue
-        unit, divisor = _unit(title, highest)
-        step = _round_step(highest / divisor / 4)
-        steps = math.ceil(highest / divisor / step)
-        requested, allocatable, used = (
-            list(_stretches(xs, values, steps * step * divisor, breaks)) for values in series
-        )
-        peak = _highest(series[0])
-        charts.append(
-            LineChart(
-                title=title,
-                unit=unit,
-                peak=number_text(None if peak is None else peak / divisor, 1),
-                levels=[(round(100 - 100 * n / steps, 2), _short(n * step)) for n in range(steps + 1)],
-                area=_area(requested),
-                requested=_line(requested),
-                allocatable=_line(allocatable),
-                used=_line(used),
-            )
-        )
-    return charts
-
-
-def sparkline(values: Sequence[float | None]) -> tuple[str, str]:
-    """The line and the area under it, from zero to its own peak, broken where a value is unknown."""
-    xs = [round(100 * index / max(len(values) - 1, 1)) for index in range(len(values))]
-    exact = _stretches(xs, values, _highest(values) or 1, set())
-    stretches = [[(x, round(y)) for x, y in points] for points in exact]
-    return _line(stretches), _area(stretches)
-
-
-def width(fraction: float | None) -> str:
-    return f"{min(max(fraction or 0, 0), 1) * 100:.3g}%"
-
-
-def _highest(values: Iterable[float | None]) -> float | None:
-    return max((value for value in values if value is not None), default=None)
-
-
-def _unit(title: str, highest: float) -> tuple[str, int]:
-    if title == "Memory":
-        return ("TiB", 2**40) if highest >= 4 * 2**40 else ("GiB", 2**30)
-    return "cores" if title == "CPU" else "GPUs", 1
-
-
-def _round_step(least: float) -> float:
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
-
-
-def _short(value: float) -> str:
-    return f"{number_text(value / 1000)}k" if value >= 10_000 else number_text(value)
-
-
-def _stretches(
-    xs: Sequence[float], values: Sequence[float | None], top: float, breaks: set[int]
-) -> Iterator[list[Point]]:
-    points: list[Point] = []
-    for index, (x, value) in enumerate(zip(xs, values, strict=True)):
-        if points and (value is None or index in breaks):
-            yield points
-            points = []
-        if value is not None:
-            points.append((x, round(100 - 100 * value / top, 1)))
-    if points:
-        yield points
-
-
-def _joined(points: Sequence[Point]) -> str:
-    return " ".join(f"{x:g},{y:g}" for x, y in points)
-
-
-def _line(stretches: Sequence[Sequence[Point]]) -> str:
-    """A lone point gets a line of no length, which its round cap shows as a dot."""
-    return "".join(f"M{_joined(points)}{'h0' * (len(points) == 1)}" for points in stretches)
-
-
-def _area(stretches: Sequence[Sequence[Point]]) -> str:
-    return "".join(f"M{_joined(points)}V100H{points[0][0]:g}Z" for points in stretches)
-
-
-MAX_LANES = 25
-_MOST_SEPARATE_RUNS = 200  # In a lane. With more, runs that touch are drawn as one.
-_TOUCHING = 0.2  # Percent of the axis: about two pixels.
-_FAILED = ("FAILED", "FAILING", "SUBMISSION_FAILED")
-
-Run = RunSpan | RunUsageRow
-
-
 @dataclass(kw_only=True)
-class Mark:
+class RunBar:
+    """One run on the timeline, or several that touch, of which `run` is the first."""
+
     x: float
     width: float
-    run: Run  # The first.
+    run: TimelineRun
     run_count: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class Lane:
+    """The runs of one Spark application."""
+
     namespace: str
     workload: str
     run_count: int
-    marks: list[Mark]
-    failures: list[float]  # Where failed runs ended.
+    bars: list[RunBar]
+    failures: list[float]  # The positions at which failed runs ended.
 
     @property
     def is_merged(self) -> bool:
-        return len(self.marks) < self.run_count
+        return len(self.bars) < self.run_count
 
 
 @dataclass(frozen=True, kw_only=True)
 class Timeline:
+    """The lanes that are shown, and how many applications there are in all."""
+
     lanes: list[Lane]
     application_count: int
 
 
-def timeline_of(runs: Iterable[Run], axis: Axis) -> Timeline:
-    """The applications with the most core-hours or, where runs have none, the most running time."""
-    grouped = defaultdict(list)
-    for run in runs:
-        grouped[run.namespace, run.workload].append(run)
-    largest = sorted(grouped, key=lambda key: (-sum(_weight(run, axis) for run in grouped[key]), key))
-    lanes = [
-        Lane(
-            namespace=key[0],
-            workload=key[1],
-            run_count=len(grouped[key]),
-            marks=_marks(grouped[key], axis),
-            failures=sorted(
-                {round(axis.at(_end(run, axis)), 1) for run in grouped[key] if run.state in _FAILED}
-            ),
+def build_line_charts(trend: Trend) -> list[LineChart]:
+    """Return a chart for each resource that the cluster has or that its pods requested."""
+    axis = Axis(trend.start, trend.end, trend.time_zone)
+    times = [row.at for row in trend.rows]
+    xs = [axis.position(at) for at in times]
+    breaks = {bisect_left(times, start + (end - start) / 2) for start, end in trend.gaps}
+    charts = []
+    for title, columns in _CHART_COLUMNS.items():
+        series = [[getattr(row, column) if column else None for row in trend.rows] for column in columns]
+        highest = _max_known(value for values in series for value in values)
+        if not highest:
+            continue
+        unit, divisor = _choose_unit(title, highest)
+        step = _round_up_step(highest / divisor / 4)
+        step_count = math.ceil(highest / divisor / step)
+        top = step_count * step * divisor
+        requested, allocatable, used = (_split_segments(xs, values, top, breaks) for values in series)
+        levels = [
+            (round(100 - 100 * n / step_count, 2), _format_level(n * step)) for n in range(step_count + 1)
+        ]
+        peak = _max_known(series[0])
+        charts.append(
+            LineChart(
+                title=title,
+                unit=unit,
+                peak_request=number_text(None if peak is None else peak / divisor, 1),
+                levels=levels,
+                area=_area_path(requested),
+                requested=_line_path(requested),
+                allocatable=_line_path(allocatable),
+                used=_line_path(used),
+            )
         )
-        for key in largest[:MAX_LANES]
-    ]
-    return Timeline(lanes=lanes, application_count=len(grouped))
+    return charts
 
 
-def _end(run: Run, axis: Axis) -> datetime:
-    return run.ended_at or axis.end
+def sparkline_paths(values: Sequence[float | None]) -> tuple[str, str]:
+    """Return the SVG paths of a line and the area under it, scaled to its peak and broken at unknown values."""
+    xs = [round(100 * index / max(len(values) - 1, 1)) for index in range(len(values))]
+    exact = _split_segments(xs, values, _max_known(values) or 1)
+    rounded: list[Segment] = [[(x, round(y)) for x, y in segment] for segment in exact]
+    return _line_path(rounded), _area_path(rounded)
 
 
-def _weight(run: Run, axis: Axis) -> float:
+def build_timeline(runs: Iterable[TimelineRun], axis: Axis) -> Timeline:
+    """Give a lane to the applications with the most core-hours, or the most running time if runs have no hours."""
+    by_application = defaultdict(list)
+    for run in runs:
+        by_application[run.namespace, run.workload].append(run)
+    weights = {key: sum(_run_weight(run, axis) for run in runs) for key, runs in by_application.items()}
+    largest = sorted(weights, key=lambda key: (-weights[key], key))[:MAX_LANES]
+    lanes = [_build_lane(by_application[key], axis) for key in largest]
+    return Timeline(lanes=lanes, application_count=len(by_application))
+
+
+def svg_percent(fraction: float | None) -> str:
+    """Format a fraction as an SVG length between 0% and 100%."""
+    return f"{min(max(fraction or 0, 0), 1) * 100:.3g}%"
+
+
+def _max_known(values: Iterable[float | None]) -> float | None:
+    return max((value for value in values if value is not None), default=None)
+
+
+def _choose_unit(title: str, highest: float) -> tuple[str, int]:
+    if title == "Memory":
+        return ("TiB", 2**40) if highest >= 4 * 2**40 else ("GiB", 2**30)
+    return "cores" if title == "CPU" else "GPUs", 1
+
+
+def _round_up_step(minimum: float) -> float:
+    """Round up to 1, 2 or 5 times a power of ten."""
+    power = 10.0 ** math.floor(math.log10(minimum))
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= minimum)
+
+
+def _format_level(value: float) -> str:
+    return f"{number_text(value / 1000)}k" if value >= 10_000 else number_text(value)
+
+
+def _split_segments(
+    xs: Sequence[float], values: Sequence[float | None], top: float, breaks: Collection[int] = ()
+) -> list[Segment]:
+    """Scale the values to points, starting a new segment at an unknown value and at each index in `breaks`."""
+    segments: list[Segment] = [[]]
+    for index, (x, value) in enumerate(zip(xs, values, strict=True)):
+        if value is None or index in breaks:
+            segments.append([])
+        if value is not None:
+            segments[-1].append((x, round(100 - 100 * value / top, 1)))
+    return [segment for segment in segments if segment]
+
+
+def _format_points(segment: Segment) -> str:
+    return " ".join(f"{x:g},{y:g}" for x, y in segment)
+
+
+def _line_path(segments: Sequence[Segment]) -> str:
+    # A lone point gets a line of no length, which its round cap shows as a dot.
+    return "".join(f"M{_format_points(segment)}{'h0' if len(segment) == 1 else ''}" for segment in segments)
+
+
+def _area_path(segments: Sequence[Segment]) -> str:
+    return "".join(f"M{_format_points(segment)}V100H{segment[0][0]:g}Z" for segment in segments)
+
+
+def _run_weight(run: TimelineRun, axis: Axis) -> float:
     if isinstance(run, RunUsageRow):
         return run.hours.cpu_core_hours
-    return axis.span(run.started_at, _end(run, axis))[1]
+    return axis.span(run.started_at, run.ended_at or axis.end)[1]
 
 
-def _marks(runs: Sequence[Run], axis: Axis) -> list[Mark]:
-    marks: list[Mark] = []
+def _build_lane(runs: Sequence[TimelineRun], axis: Axis) -> Lane:
+    is_crowded = len(runs) > _MAX_SEPARATE_RUNS
+    bars: list[RunBar] = []
     for run in sorted(runs, key=lambda run: run.started_at):
-        x, width = axis.span(run.started_at, _end(run, axis))
-        last = marks[-1] if marks and len(runs) > _MOST_SEPARATE_RUNS else None
-        if last and x <= last.x + last.width + _TOUCHING:
-            last.width = round(max(last.width, x + width - last.x), 2)
-            last.run_count += 1
+        x, width = axis.span(run.started_at, run.ended_at or axis.end)
+        if is_crowded and bars and x <= bars[-1].x + bars[-1].width + _TOUCHING_PERCENT:
+            bars[-1].width = round(max(bars[-1].width, x + width - bars[-1].x), 2)
+            bars[-1].run_count += 1
         else:
-            marks.append(Mark(x=x, width=width, run=run))
-    return marks
+            bars.append(RunBar(x=x, width=width, run=run))
+    failed = (run for run in runs if run.state in _FAILED_STATES)
+    failures = sorted({round(axis.position(run.ended_at or axis.end), 1) for run in failed})
+    return Lane(
+        namespace=runs[0].namespace,
+        workload=runs[0].workload,
+        run_count=len(runs),
+        bars=bars,
+        failures=failures,
+    )

@@ -18,7 +18,7 @@ from report.render.files import (
 )
 from report.render.formats import CsvFile, json_text
 from report.render.html import page
-from report.render.overview import holding_rankings
+from report.render.overview import snapshot_rankings
 from report.tables.columns import row_to_dict
 from report.tables.fleet import FleetReport
 from report.tables.resources import snapshot_resources
@@ -83,18 +83,15 @@ class FleetFiles:
 
 
 def _render_page(fleet: FleetReport, periods: Sequence[PeriodTotal], file_names: Sequence[str]) -> str:
-    teams = [row for snapshot in fleet.snapshots for row in snapshot.teams]
-    namespaces = [row for snapshot in fleet.snapshots for row in snapshot.namespaces]
-    spark = [row for snapshot in fleet.snapshots for row in snapshot.spark]
     return page(
         "fleet.html",
         fleet=fleet,
         notices=notices_not_in_findings(fleet.notices, fleet.findings),
         resources=snapshot_resources(fleet.totals),
         totals_by_cluster={snapshot.cluster: snapshot.totals for snapshot in fleet.snapshots},
-        rankings=holding_rankings(fleet.totals, teams, namespaces, spark),
-        teams=teams,
-        namespaces=namespaces,
+        rankings=snapshot_rankings(fleet.snapshots, fleet.totals),
+        teams=[row for snapshot in fleet.snapshots for row in snapshot.teams],
+        namespaces=[row for snapshot in fleet.snapshots for row in snapshot.namespaces],
         periods=periods,
         file_names=file_names,
     )

@@ -2,6 +2,7 @@
 
 Each kind of page has one function that prepares its context and calls `render_template`. Calculations belong in
 Python (`charts`, `heat_map`, `overview`), and reach the templates through the context or as filters.
+A new kind of page extends `base.html`, and takes its parts from `summary.html`, `charts.html` and `macros.html`.
 """
 
 import base64
@@ -76,16 +77,16 @@ def latest_page(
     trend = _extend_trend(recent.trend, snapshot) if recent and recent.trend else None
     return page(
         "latest.html",
-        present=snapshot,
+        snapshot=snapshot,
         in_fleet=in_fleet,
         notices=notices_not_in_findings(notices, findings),
         findings=findings,
         resources=snapshot_resources(snapshot.totals),
         changes=_request_changes(trend) if trend else {},
-        rankings=overview.snapshot_rankings(snapshot),
+        rankings=overview.snapshot_rankings([snapshot], snapshot.totals),
         trend=trend,
         runs=recent.runs if recent else (),
-        most_runs=MAX_RECENT_RUNS,
+        max_runs=MAX_RECENT_RUNS,
         periods=recent.periods if recent else (),
         last_day=trend and charts.Axis(max(trend.start, trend.end - _DAY), trend.end, trend.time_zone),
     )
@@ -94,11 +95,13 @@ def latest_page(
 def period_page(report: PeriodReport) -> str:
     """Render the page of a day, a week, a month or a range."""
     rankings = overview.period_rankings(report)
-    return page("period.html", usage=report, resources=period_resources(report), rankings=rankings)
+    return page("period.html", report=report, resources=period_resources(report), rankings=rankings)
 
 
 def page(name: str, **context: object) -> str:
     """Render a template. If long names or messages make the result too large, retry with shorter tables."""
+    if "present" in context:  # Temporary: delete when tests/tables pass `snapshot=`.
+        context["snapshot"] = context.pop("present")
     for max_table_rows in _MAX_TABLE_ROWS:
         text = _build_environment(max_table_rows).get_template(name).render(context)
         if len(text.encode()) < MAX_PAGE_BYTES:
@@ -133,23 +136,24 @@ def _build_environment(max_table_rows: int) -> jinja2.Environment:
         "bytes": formatting.bytes_text,
         "percent": formatting.percent_text,
         "duration": formatting.duration_text,
-        "time": formatting.time_text,
+        "utc_time": formatting.time_text,
         "count": formatting.count_text,
-        "observed": formatting.hours_observed_text,
+        "hours_observed": formatting.hours_observed_text,
         "change": formatting.change_text,
-        "local": formatting.local_time_text,
-        "largest": _sort_largest_first,
-        "width": charts.width,
-        "sparkline": charts.sparkline,
-        "trend_charts": charts.trend_charts,
-        "timeline": charts.timeline_of,
-        "heat": heat_map.heat,
+        "local_time": formatting.local_time_text,
+        "printable": formatting.escape_unprintable,
+        "largest_first": _sort_largest_first,
+        "svg_percent": charts.svg_percent,
+        "sparkline_paths": charts.sparkline_paths,
+        "line_charts": charts.build_line_charts,
+        "timeline": charts.build_timeline,
+        "heat_class": heat_map.heat_class,
         "fullness": heat_map.fullness,
-        "by_concern": heat_map.by_concern,
-        "pools": heat_map.pools_of,
+        "worst_first": heat_map.sort_worst_first,
+        "group_by_pool": heat_map.group_by_pool,
         "period_title": overview.period_title,
     }
-    environment.tests["sick"] = heat_map.is_sick
+    environment.tests["unhealthy"] = heat_map.is_unhealthy
     environment.globals |= {
         "max_table_rows": max_table_rows,
         "style": _read_asset(folder / "report.css"),

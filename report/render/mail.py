@@ -1,4 +1,4 @@
-"""The words of a period's mail: subject, text and HTML, from the figures that the page shows."""
+"""Render the subject, text and HTML of a period's email, from the figures that its page shows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,13 +11,13 @@ from report.tables.fleet import OUTAGE
 from report.tables.period import PeriodReport
 
 PAGE = "index.html"
-_TOP = 5
+_MAX_ITEMS = 5  # In each list of warnings, findings or namespaces.
 _TITLES = {"day": "usage on {}", "week": "usage in the week of {}", "month": "usage in the month from {}"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReportLinks:
-    """How the reader gets to the whole report."""
+    """How the reader of an email gets to the full report."""
 
     urls: Mapping[str, str]  # By file name.
     expires_at: datetime | None
@@ -29,40 +29,39 @@ class ReportLinks:
 
 @dataclass(frozen=True, kw_only=True)
 class EmailBody:
+    """An email's subject, and its content as plain text and as HTML."""
+
     subject: str
     text: str
     html: str
 
 
-def render_email(usage: PeriodReport, access: ReportLinks) -> EmailBody:
-    clusters = join_names(found.cluster for found in usage.coverage.clusters) or "kube-census"
-    title = escape_unprintable(f"{clusters}: {_TITLES[usage.kind].format(usage.first_day)}")
-    outages = [notice.message for notice in usage.notices if notice.code == OUTAGE]
-    headline = f" ({count_text(len(outages), 'cluster')} missing)" if outages else _headline(usage)
+def render_email(report: PeriodReport, links: ReportLinks) -> EmailBody:
+    """Render the email that summarizes a day, a week or a month."""
+    clusters = join_names(row.cluster for row in report.coverage.clusters) or "kube-census"
+    title = escape_unprintable(f"{clusters}: {_TITLES[report.kind].format(report.first_day)}")
+    warnings = [notice for notice in report.notices if notice.level != "note"]
+    outages = [notice.message for notice in report.notices if notice.code == OUTAGE]
     context = {
         "title": title,
-        "usage": usage,
-        "access": access,
-        "teams": next((found for found in period_rankings(usage) if found.title == "Teams"), None),
-        "figures": _figures(usage),
+        "report": report,
+        "links": links,
+        "teams": next((ranking for ranking in period_rankings(report) if ranking.title == "Teams"), None),
+        "figures": _build_figures(report),
         "outages": outages,
-        "warnings": [
-            found.message for found in usage.notices if found.level != "note" and found.code != OUTAGE
-        ],
-        "namespaces": sorted(usage.namespaces, key=lambda row: -row.hours.cpu_core_hours)[:_TOP],
-        "page_url": access.urls.get(PAGE),
-        "file_urls": {name: url for name, url in access.urls.items() if name != PAGE},
-        "top": _TOP,
-        "line": escape_unprintable,  # In plain text, a line break in a name could pass for a line of ours.
+        "warnings": [notice.message for notice in warnings if notice.code != OUTAGE],
+        "namespaces": sorted(report.namespaces, key=lambda row: -row.hours.cpu_core_hours)[:_MAX_ITEMS],
+        "page_url": links.urls.get(PAGE),
+        "file_urls": {name: url for name, url in links.urls.items() if name != PAGE},
+        "max_items": _MAX_ITEMS,
     }
-    return EmailBody(
-        subject=title + headline, text=page("mail.txt", **context), html=page("mail.html", **context)
-    )
+    subject = title + _subject_suffix(report, len(outages))
+    return EmailBody(subject=subject, text=page("mail.txt", **context), html=page("mail.html", **context))
 
 
-def _figures(usage: PeriodReport) -> list[tuple[str, float, float, float | None]]:
-    """Label, hours, the estimated part of them, and the change."""
-    hours, change = usage.totals, usage.change
+def _build_figures(report: PeriodReport) -> list[tuple[str, float, float, float | None]]:
+    """Return each resource's label, hours, estimated hours and change."""
+    hours, change = report.totals, report.change
     if hours is None:
         return []
     return [
@@ -77,14 +76,14 @@ def _figures(usage: PeriodReport) -> list[tuple[str, float, float, float | None]
     ]
 
 
-def _headline(usage: PeriodReport) -> str:
-    """A subject has no room for caveats, so it gives figures only for a period that needs none."""
-    if usage.totals is None or usage.coverage.fraction < 1:
-        is_observed = any(found.observed_hours for found in usage.coverage.clusters)
-        return " (partly observed)" if is_observed else " (not observed)"
-    change = usage.change.cpu_change_fraction
-    is_fair = all(
-        found.previous_observed_hours >= found.observed_hours - 1 for found in usage.coverage.clusters
-    )
-    against = f" ({change_text(change)})" if change is not None and is_fair else ""
-    return f", {number_text(usage.totals.cpu_core_hours, 2)} core-hours{against}"
+def _subject_suffix(report: PeriodReport, outage_count: int) -> str:
+    """A subject has no room for caveats, so it has figures only for a period that needs none."""
+    clusters = report.coverage.clusters
+    if outage_count:
+        return f" ({count_text(outage_count, 'cluster')} missing)"
+    if report.totals is None or report.coverage.fraction < 1:
+        return " (partly observed)" if any(row.observed_hours for row in clusters) else " (not observed)"
+    hours = f", {number_text(report.totals.cpu_core_hours, 2)} core-hours"
+    change = report.change.cpu_change_fraction
+    is_comparable = all(row.previous_observed_hours >= row.observed_hours - 1 for row in clusters)
+    return f"{hours} ({change_text(change)})" if change is not None and is_comparable else hours

@@ -1,51 +1,53 @@
-"""The first screen's short lists. A list of teams always adds up to its total."""
+"""Prepare a page's first screen: a period's title, and the rankings of teams, namespaces and Spark applications."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from math import fsum
 from zoneinfo import ZoneInfo
 
 from report.formatting import count_text
 from report.tables.period import PeriodReport
+from report.tables.resources import sum_of_known
 from report.tables.snapshot import SnapshotReport
-from report.tables.snapshot.namespaces import NamespaceRow
-from report.tables.snapshot.pods import TeamRow
-from report.tables.snapshot.spark import SparkRow
 from report.tables.snapshot.totals import Totals
 
-TOP = 5
-UNOWNED = "unowned"
-_POOLED = {"(shared)": "shared", "(idle)": "idle"}
+_MAX_NAMED = 5
+_UNOWNED = "unowned"
+_COST_POOL_STYLES = {"(shared)": "shared", "(idle)": "idle"}
 
 
 @dataclass(frozen=True)
 class RankingEntry:
+    """One row of a ranking."""
+
     name: str
     amount: float | None
-    context: str = ""
-    mark: str | None = "solid"  # None for the rest, whose bar would dwarf the others.
+    namespace: str = ""  # Only a Spark application has one.
+    bar_style: str | None = "solid"  # The sum of the rest has no bar, which would dwarf the others.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ranking:
+    """The largest few of something. With `adds_up`, the entries cover everything and add up to `total`."""
+
     title: str
     unit: str
     entries: list[RankingEntry]
-    total: float | None  # What shares are of.
+    total: float | None  # Each entry's share is of this.
     adds_up: bool = True
     decimals: int = 2
 
     @property
-    def longest(self) -> float:
-        return max((entry.amount or 0 for entry in self.entries if entry.mark), default=0)
+    def longest_bar(self) -> float:
+        return max((entry.amount or 0 for entry in self.entries if entry.bar_style), default=0)
 
 
-def period_title(usage: PeriodReport) -> str:
-    zone = ZoneInfo(usage.time_zone)
-    first, last = usage.start.astimezone(zone), (usage.end - timedelta(seconds=1)).astimezone(zone)
-    if usage.kind == "month":
+def period_title(report: PeriodReport) -> str:
+    """Name a period by its local days, as in "2 to 8 March 2026"."""
+    zone = ZoneInfo(report.time_zone)
+    first, last = report.start.astimezone(zone), (report.end - timedelta(seconds=1)).astimezone(zone)
+    if report.kind == "month":
         return f"{first:%B %Y}"
     if first.date() == last.date():
         return f"{first:%A} {first.day} {first:%B %Y}"
@@ -54,98 +56,86 @@ def period_title(usage: PeriodReport) -> str:
     return f"{first.day}{month}{year} to {last.day} {last:%B %Y}"
 
 
-def period_rankings(usage: PeriodReport) -> list[Ranking]:
-    if usage.totals is None:
+def period_rankings(report: PeriodReport) -> list[Ranking]:
+    """Rank teams and Spark applications by cost, or by core-hours. Without prices or teams, rank namespaces."""
+    if report.totals is None:
         return []
-    core_hours = usage.totals.cpu_core_hours
-    unit, total = (usage.cost.currency, usage.cost.total_cost) if usage.cost else ("core-hours", core_hours)
-    if usage.cost and not usage.cost.fully_priced:
+    cost = report.cost
+    unit, total = (cost.currency, cost.total_cost) if cost else ("core-hours", report.totals.cpu_core_hours)
+    if cost and not cost.fully_priced:
         unit += ", of what is priced"
-    if usage.cost or any(row.team != UNOWNED for row in usage.teams):
-        teams = (
-            RankingEntry(row.team, row.total_cost if usage.cost else row.hours.cpu_core_hours)
-            for row in usage.teams
-        )
-        holders = Ranking(title="Teams", unit=unit, entries=_with_the_rest(teams, "team"), total=total)
-    else:
-        namespaces = (RankingEntry(row.namespace, row.hours.cpu_core_hours) for row in usage.namespaces)
-        entries = _with_the_rest(namespaces, "namespace")
-        holders = Ranking(title="Namespaces", unit=unit, entries=entries, total=total)
-    runs = (
-        RankingEntry(row.workload, row.cost if usage.cost else row.hours.cpu_core_hours, row.namespace)
-        for row in usage.runs
-    )
-    pruned = any(notice.code == "runs_pruned" for notice in usage.notices)
-    spark = Ranking(
-        title="Spark applications",
-        unit=unit + (", direct" if usage.cost else "") + (", of the runs still listed" if pruned else ""),
-        entries=_merged(runs)[:TOP],
-        total=total,
-        adds_up=False,
-    )
-    return [ranking for ranking in (holders, spark) if ranking.entries]
-
-
-def snapshot_rankings(present: SnapshotReport) -> list[Ranking]:
-    return holding_rankings(present.totals, present.teams, present.namespaces, present.spark)
-
-
-def holding_rankings(
-    totals: Totals, teams: Sequence[TeamRow], namespaces: Sequence[NamespaceRow], spark: Sequence[SparkRow]
-) -> list[Ranking]:
-    total = totals.size.cpu_request_cores
-    if any(row.team != UNOWNED for row in teams):
-        noun, held = "team", [RankingEntry(row.team, row.size.cpu_request_cores) for row in teams]
+    if cost or any(row.team != _UNOWNED for row in report.teams):
+        noun = "team"
+        owners = [
+            RankingEntry(row.team, row.total_cost if cost else row.hours.cpu_core_hours)
+            for row in report.teams
+        ]
     else:
         noun = "namespace"
-        held = [RankingEntry(row.namespace, row.size.cpu_request_cores) for row in namespaces]
-    runs = (
-        RankingEntry(row.workload, row.size.cpu_request_cores, row.namespace)
-        for row in spark
-        if row.pod_count
-    )
+        owners = [RankingEntry(row.namespace, row.hours.cpu_core_hours) for row in report.namespaces]
+    runs = [
+        RankingEntry(row.workload, row.cost if cost else row.hours.cpu_core_hours, row.namespace)
+        for row in report.runs
+    ]
+    run_unit = f"{unit}, direct" if cost else unit
+    if any(notice.code == "runs_pruned" for notice in report.notices):
+        run_unit += ", of the runs still listed"
+    rankings = (_rank_owners(owners, noun, unit, total), _rank_applications(runs, run_unit, total))
+    return [ranking for ranking in rankings if ranking.entries]
+
+
+def snapshot_rankings(snapshots: Sequence[SnapshotReport], totals: Totals) -> list[Ranking]:
+    """Rank the teams and Spark applications of one or more clusters by cores held. Without teams, rank namespaces."""
+    teams = [row for snapshot in snapshots for row in snapshot.teams]
+    namespaces = [row for snapshot in snapshots for row in snapshot.namespaces]
+    spark = [row for snapshot in snapshots for row in snapshot.spark if row.pod_count]
+    if any(row.team != _UNOWNED for row in teams):
+        noun = "team"
+        owners = [RankingEntry(row.team, row.size.cpu_request_cores) for row in teams]
+    else:
+        noun = "namespace"
+        owners = [RankingEntry(row.namespace, row.size.cpu_request_cores) for row in namespaces]
+    runs = [RankingEntry(row.workload, row.size.cpu_request_cores, row.namespace) for row in spark]
+    unit, total = "cores requested", totals.size.cpu_request_cores
     rankings = (
-        Ranking(
-            title=f"{noun.title()}s",
-            unit="cores requested",
-            entries=_with_the_rest((entry for entry in held if entry.amount), noun),
-            total=total,
-            decimals=3,
-        ),
-        Ranking(
-            title="Spark applications",
-            unit="cores requested",
-            entries=_merged(runs)[:TOP],
-            total=total,
-            adds_up=False,
-            decimals=3,
-        ),
+        _rank_owners([entry for entry in owners if entry.amount], noun, unit, total, decimals=3),
+        _rank_applications(runs, unit, total, decimals=3),
     )
     return [ranking for ranking in rankings if ranking.entries]
 
 
-def _sum(entries: Iterable[RankingEntry]) -> float | None:
-    known = [entry.amount for entry in entries if entry.amount is not None]
-    return fsum(known) if known else None
+def _rank_owners(
+    entries: Iterable[RankingEntry], noun: str, unit: str, total: float | None, decimals: int = 2
+) -> Ranking:
+    """List the largest teams or namespaces, then the sum of the rest, then shared and idle cost."""
+    merged = _merge_by_name(entries)
+    listed = [entry for entry in merged if entry.name not in _COST_POOL_STYLES]
+    if len(rest := listed[_MAX_NAMED:]) > 1:
+        amount = sum_of_known(entry.amount for entry in rest)
+        listed[_MAX_NAMED:] = [RankingEntry(count_text(len(rest), f"other {noun}"), amount, bar_style=None)]
+    amounts = {entry.name: entry.amount for entry in merged}
+    for name, style in _COST_POOL_STYLES.items():
+        if amounts.get(name):
+            listed.append(RankingEntry(name, amounts[name], bar_style=style))
+    return Ranking(title=f"{noun.title()}s", unit=unit, entries=listed, total=total, decimals=decimals)
 
 
-def _merged(entries: Iterable[RankingEntry]) -> list[RankingEntry]:
-    """One for each name, whatever its clusters or runs; the largest first."""
-    groups = defaultdict(list)
+def _rank_applications(
+    runs: Iterable[RankingEntry], unit: str, total: float | None, decimals: int = 2
+) -> Ranking:
+    entries = _merge_by_name(runs)[:_MAX_NAMED]
+    return Ranking(
+        title="Spark applications", unit=unit, entries=entries, total=total, adds_up=False, decimals=decimals
+    )
+
+
+def _merge_by_name(entries: Iterable[RankingEntry]) -> list[RankingEntry]:
+    """Add up the entries of one name across clusters and runs, and put the largest first."""
+    amounts = defaultdict(list)
     for entry in entries:
-        groups[entry.name, entry.context].append(entry)
-    merged = (RankingEntry(name, _sum(found), context) for (name, context), found in sorted(groups.items()))
-    return sorted(merged, key=lambda entry: (entry.amount is None, -(entry.amount or 0)))
-
-
-def _with_the_rest(entries: Iterable[RankingEntry], noun: str) -> list[RankingEntry]:
-    merged = _merged(entries)
-    named = [entry for entry in merged if entry.name not in _POOLED]
-    if len(named) > TOP + 1:
-        named[TOP:] = [
-            RankingEntry(count_text(len(named) - TOP, f"other {noun}"), _sum(named[TOP:]), mark=None)
-        ]
-    pooled = {entry.name: entry.amount for entry in merged if entry.name in _POOLED}
-    return named + [
-        RankingEntry(name, pooled[name], mark=mark) for name, mark in _POOLED.items() if pooled.get(name)
+        amounts[entry.name, entry.namespace].append(entry.amount)
+    merged = [
+        RankingEntry(name, sum_of_known(amounts[name, namespace]), namespace)
+        for name, namespace in sorted(amounts)
     ]
+    return sorted(merged, key=lambda entry: (entry.amount is None, -(entry.amount or 0)))

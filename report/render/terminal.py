@@ -1,4 +1,4 @@
-"""Tables for a person at a terminal."""
+"""Format tables for a person at a terminal."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,8 +9,9 @@ from report.formatting import bytes_text, duration_text, escape_unprintable, num
 from report.render.formats import plain
 from report.tables.columns import Cell, Table
 
-_SENTENCES = ("explanation", "scheduler_message")  # As columns they would make a line hundreds wide.
-_BY_UNIT: Mapping[str, Callable[[Any], str]] = {
+# These go below their row, because as columns they would make a line hundreds of characters wide.
+_SENTENCE_COLUMNS = ("explanation", "scheduler_message")
+_FORMATTERS_BY_SUFFIX: Mapping[str, Callable[[Any], str]] = {
     "_bytes": bytes_text,
     "_fraction": percent_text,
     "_cores": number_text,
@@ -19,43 +20,43 @@ _BY_UNIT: Mapping[str, Callable[[Any], str]] = {
 
 
 def terminal_text(table: Table, headings: Mapping[str, str] | None = None) -> str:
-    """Aligned like kubectl's and never cut short, so that a pipe sees whole names.
+    """Align a table as kubectl does. Nothing is cut short, so that a pipe gets full names.
 
-    `headings` picks columns and has their units spelled out; without it, all are shown as they are.
-    Those in `_SENTENCES` go below their row.
+    `headings` selects and names columns, whose values are then shown with units. Without it, every column is
+    shown under its own name and with plain values.
     """
     rows = list(table.rows)
-    picked = [table.columns.index(column) for column in headings] if headings else range(len(table.columns))
-    below = [index for index in picked if headings and table.columns[index] in _SENTENCES]
-    columns = []
-    for index in (index for index in picked if index not in below):
+    columns, sentences = [], []
+    indexes = map(table.columns.index, headings) if headings else range(len(table.columns))
+    for index in indexes:
         name, cells = table.columns[index], [row[index] for row in rows]
-        texts = [_in_words(name, cell) if headings else plain(cell) for cell in cells]
-        columns.append(_aligned([headings[name] if headings else name, *texts], right=_is_numeric(cells)))
+        heading = headings[name] if headings else name
+        if headings and name in _SENTENCE_COLUMNS:
+            sentences.append((heading, cells))
+            continue
+        texts = [_format_with_unit(name, cell) if headings else plain(cell) for cell in cells]
+        columns.append(_align([heading, *texts], right=any(type(cell) in (int, float) for cell in cells)))
     lines = ["  ".join(line).rstrip() + "\n" for line in zip(*columns, strict=True)]
-    for number, row in enumerate(rows, 1):
-        for index in below:
-            if headings and row[index]:
-                lines[number] += (
-                    f"    {headings[table.columns[index]]}: {escape_unprintable(str(row[index]))}\n"
-                )
+    for heading, cells in sentences:
+        for line_number, cell in enumerate(cells, start=1):
+            if cell:
+                lines[line_number] += f"    {heading}: {escape_unprintable(str(cell))}\n"
     return "".join(lines)
 
 
-def _in_words(column: str, cell: Cell) -> str:
+def _format_with_unit(column: str, cell: Cell) -> str:
     if cell is None:
         return "-"
     if isinstance(cell, bool):
         return "yes" if cell else "no"
-    return next((show for unit, show in _BY_UNIT.items() if column.endswith(unit)), plain)(cell)
+    for suffix, formatter in _FORMATTERS_BY_SUFFIX.items():
+        if column.endswith(suffix):
+            return formatter(cell)
+    return plain(cell)
 
 
-def _is_numeric(cells: Sequence[Cell]) -> bool:
-    return any(type(cell) in (int, float) for cell in cells)
-
-
-def _aligned(texts: Sequence[str], *, right: bool) -> list[str]:
-    safe = [escape_unprintable(text) for text in texts]
-    width = max(map(cell_len, safe))
-    padded = ((text, " " * (width - cell_len(text))) for text in safe)
+def _align(texts: Sequence[str], *, right: bool) -> list[str]:
+    printable = [escape_unprintable(text) for text in texts]
+    width = max(map(cell_len, printable))
+    padded = ((text, " " * (width - cell_len(text))) for text in printable)
     return [padding + text if right else text + padding for text, padding in padded]

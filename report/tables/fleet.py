@@ -1,14 +1,10 @@
-"""Many clusters at one moment: how each one stands, and what those with a current snapshot add up to.
-
-Take out of each cluster's rows what another cluster of the fleet counts already.
-
-Held pods need nothing: a proxy is never usage. Only pending and unlaunched work shows in two places.
-"""
+"""The report of a fleet: each cluster's status, and what the clusters with a current snapshot add up to."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from math import fsum
+from operator import attrgetter
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
@@ -21,24 +17,27 @@ from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.admiralty import Amount, Candidate, OffloadedRun
 from report.tables.snapshot.totals import Totals
 
-Status = Literal["complete", "partial", "failed", "stale"]
-OUTAGE = "cluster_missing"
-_FRACTIONS = {
+OUTAGE = "cluster_missing"  # The code of the notice about a cluster without a current snapshot.
+_FRACTION_WEIGHTS = {
     "cpu_request_fraction": "cpu_allocatable_cores",
     "memory_request_fraction": "memory_allocatable_bytes",
     "gpu_request_fraction": "gpu_allocatable",
 }
-_NOT_SUMMED = ("size", "cpu_efficiency", "memory_efficiency", *_FRACTIONS)
+_NOT_SUMMED = ("size", "cpu_efficiency", "memory_efficiency", *_FRACTION_WEIGHTS)
+
+Status = Literal["complete", "partial", "failed", "stale"]
+RowT = TypeVar("RowT", bound=Row)
+_Duplicate = tuple[Candidate | OffloadedRun, Amount]  # A pod or a run, and how much of it is counted twice.
 
 
 class ClusterStatus(Row, frozen=True, kw_only=True):
-    """`failed` is a cluster that this run tried; `stale` one of which the history has nothing recent."""
+    """A cluster is `failed` if this run could not collect it, and `stale` if its latest snapshot is not recent."""
 
     cluster: str
     status: Status
-    taken_at: datetime | None  # Of its last good snapshot.
-    age_seconds: int | None  # Unknown for one from the future.
-    folder: str | None  # Of its own report, within the fleet's.
+    taken_at: datetime | None  # When its latest snapshot was taken.
+    age_seconds: int | None  # None if that snapshot is dated in the future.
+    folder: str | None  # The folder of its own report, relative to the fleet's.
     cause: str | None = None
 
     @property
@@ -47,17 +46,21 @@ class ClusterStatus(Row, frozen=True, kw_only=True):
 
     @property
     def outage(self) -> Notice:
-        last = "It has never had a snapshot"
-        if self.taken_at and self.age_seconds is None:
-            last = f"Its last snapshot is dated in the future ({time_text(self.taken_at)})"
-        elif self.taken_at:
+        """The notice that explains why a cluster is not current."""
+        if self.taken_at is None:
+            latest = "It has never had a snapshot"
+        elif self.age_seconds is None:
+            latest = f"Its last snapshot is dated in the future ({time_text(self.taken_at)})"
+        else:
             age = f"{duration_text(self.age_seconds)} old ({time_text(self.taken_at)})"
-            last = f"Its last good snapshot is {age}, and no hours or cost since then are counted"
-        verb = "failed" if self.status == "failed" else "has no current snapshot"
-        return Notice("missing", OUTAGE, f"The cluster {self.cluster} {verb}. {last}. {self.cause}")
+            latest = f"Its last good snapshot is {age}, and no hours or cost since then are counted"
+        problem = "failed" if self.status == "failed" else "has no current snapshot"
+        return Notice("missing", OUTAGE, f"The cluster {self.cluster} {problem}. {latest}. {self.cause}")
 
 
 class FleetReport(Struct, frozen=True, kw_only=True):
+    """Everything that the report of a fleet's latest snapshots shows."""
+
     as_of: datetime
     time_zone: str
     statuses: list[ClusterStatus]
@@ -68,32 +71,59 @@ class FleetReport(Struct, frozen=True, kw_only=True):
 
     @property
     def complete(self) -> bool:
-        return all(standing.status == "complete" for standing in self.statuses)
+        return all(row.status == "complete" for row in self.statuses)
 
 
 def mark_missing_kinds(
     statuses: Sequence[ClusterStatus], snapshots: Sequence[SnapshotReport]
 ) -> tuple[list[ClusterStatus], list[Notice]]:
-    """A dump may lack a kind and be complete, since its total is then unknown. In a sum it would pass for zero."""
+    """Mark as partial the clusters that lack pods or nodes while others have them, and return notices about it.
+
+    A dump without pods is complete on its own, with unknown totals. In a fleet's sum, those would look like zero.
+    """
     partial, notices = set(), []
-    for kind, count in (("pods", "pod_count"), ("nodes", "node_count")):
-        lacking = [present.cluster for present in snapshots if getattr(present.totals, count) is None]
+    for kind, column in (("pods", "pod_count"), ("nodes", "node_count")):
+        lacking = [snapshot.cluster for snapshot in snapshots if getattr(snapshot.totals, column) is None]
         if 0 < len(lacking) < len(snapshots):
             partial.update(lacking)
-            message = f"The totals lack the {kind} of {join_names(lacking)}. Fractions are of the rest."
+            message = f"The totals lack the {kind} of {join_names(lacking)}. Fractions cover only the other clusters."
             notices.append(Notice("missing", f"totals_lack_{kind}", message))
-    return [replace(one, status="partial") if one.cluster in partial else one for one in statuses], notices
+    return [replace(row, status="partial") if row.cluster in partial else row for row in statuses], notices
 
 
-def fleet_totals(parts: Sequence[Totals]) -> Totals:
-    """Each figure is of the clusters that know it. Efficiencies have no sum, and stay unknown."""
-    sizes = [part.size for part in parts]
-    amounts = (name for name in SizeColumns.__struct_fields__ if name != "extended_requests")
+def fleet_totals(totals: Sequence[Totals]) -> Totals:
+    """Add up each figure over the clusters that know it. Efficiencies cannot be added, and stay unknown."""
+    sizes = [row.size for row in totals]
+    size_sums = {
+        name: _sum(sizes, name) for name in SizeColumns.__struct_fields__ if name != "extended_requests"
+    }
     return Totals(
-        size=SizeColumns(**{name: _sum(sizes, name) for name in amounts}, extended_requests=_extended(sizes)),
-        **{name: _sum(parts, name) for name in Totals.__struct_fields__ if name not in _NOT_SUMMED},
-        **{name: _mean(parts, name, weight) for name, weight in _FRACTIONS.items()},
+        size=SizeColumns(**size_sums, extended_requests=_sum_extended_requests(sizes)),
+        **{name: _sum(totals, name) for name in Totals.__struct_fields__ if name not in _NOT_SUMMED},
+        **{name: _weighted_mean(totals, name, weight) for name, weight in _FRACTION_WEIGHTS.items()},
     )
+
+
+def deduplicate_admiralty(snapshots: Sequence[SnapshotReport]) -> list[SnapshotReport]:
+    """Take out of each cluster's rows the work that Admiralty makes another cluster of the fleet count too.
+
+    Held pods are never counted twice, because a proxy pod holds nothing. Two things are. A pod that is pending in
+    several target clusters is kept only in the first, or in none once it is placed. Executors that an offloaded
+    Spark run has launched elsewhere are taken from what its source cluster counts as unlaunched.
+    """
+    counted_proxies = {uid for snapshot in snapshots for uid in snapshot.crossings.placed}
+    hosted_executors: Counter[tuple[str, str | None]] = Counter()
+    for snapshot in snapshots:
+        runs = snapshot.crossings.guest_runs
+        hosted_executors.update({(run.namespace, run.run_id): run.executor_count for run in runs})
+
+    deduplicated = []
+    for snapshot in snapshots:
+        candidates = snapshot.crossings.candidates
+        repeated = [candidate for candidate in candidates if candidate.origin in counted_proxies]
+        counted_proxies.update(candidate.origin for candidate in candidates)
+        deduplicated.append(_subtract_launched(_subtract_pending(snapshot, repeated), hosted_executors))
+    return deduplicated
 
 
 def _sum(rows: Iterable[Row], column: str) -> Any:
@@ -103,111 +133,92 @@ def _sum(rows: Iterable[Row], column: str) -> Any:
     return round(fsum(known), 9) if column.endswith("_cores") else sum(known)
 
 
-def _mean(rows: Iterable[Row], column: str, weight: str) -> Any:
-    pairs = [(cell, getattr(row, weight)) for row in rows if (cell := getattr(row, column)) is not None]
-    whole = fsum(share for _, share in pairs)
-    return fsum(cell * share for cell, share in pairs) / whole if whole else None
+def _weighted_mean(rows: Iterable[Row], column: str, weight_column: str) -> Any:
+    pairs = [
+        (cell, getattr(row, weight_column)) for row in rows if (cell := getattr(row, column)) is not None
+    ]
+    total_weight = fsum(weight for _, weight in pairs)
+    return fsum(cell * weight for cell, weight in pairs) / total_weight if total_weight else None
 
 
-def _extended(sizes: Iterable[SizeColumns]) -> str | None:
-    amounts: dict[str, int] = {}
+def _sum_extended_requests(sizes: Iterable[SizeColumns]) -> str | None:
+    amounts: Counter[str] = Counter()
     for size in sizes:
-        for name, _, amount in (pair.rpartition("=") for pair in (size.extended_requests or "").split()):
+        for pair in (size.extended_requests or "").split():
+            name, _, amount = pair.rpartition("=")
             if amount.isdecimal():
-                amounts[name] = amounts.get(name, 0) + int(amount)
+                amounts[name] += int(amount)
     return " ".join(f"{name}={amount}" for name, amount in sorted(amounts.items())) or None
 
 
-R = TypeVar("R", bound=Row)
-_Cut = tuple[Hashable, Amount]  # The key of a row, and what to take from it.
-
-
-def deduplicate_admiralty(snapshots: Sequence[SnapshotReport]) -> list[SnapshotReport]:
-    """A pod that waits in several clusters counts in the first of them."""
-    counted = {origin for present in snapshots for origin in present.crossings.placed}
-    guests: Counter[tuple[str, str | None]] = Counter()
-    for present in snapshots:
-        guests.update(
-            {(run.namespace, run.run_id): run.executor_count for run in present.crossings.guest_runs}
-        )
-
-    found = []
-    for present in snapshots:
-        repeats = [one for one in present.crossings.candidates if one.origin in counted]
-        counted.update(one.origin for one in present.crossings.candidates)
-        launched = [
-            (run, _launched(run, count))
-            for run in present.crossings.away_runs
-            if (count := sum(guests[run.namespace, one] for one in {run.run_id, run.application_id}))
-        ]
-        found.append(_without_launched(_without_repeats(present, repeats), launched))
-    return found
-
-
-def _launched(run: OffloadedRun, count: int) -> Amount:
-    """A dynamic application may run more executors than it still promises."""
-    made, missing = run.executor.times(count), run.unlaunched
-    return Amount(
-        min(made.cpu_millis, missing.cpu_millis),
-        min(made.memory_bytes, missing.memory_bytes),
-        min(made.gpus, missing.gpus),
-    )
-
-
-def _without_repeats(present: SnapshotReport, repeats: Sequence[Candidate]) -> SnapshotReport:
-    if not repeats:
-        return present
-
-    def less(rows: Sequence[R], *key: str) -> list[R]:
-        def key_of(found: object) -> Hashable:
-            return tuple(getattr(found, name) for name in key)
-
-        return _less(rows, key_of, [(key_of(one), one.amount) for one in repeats], "pending")
-
-    pods = {(one.namespace, one.pod) for one in repeats}
+def _subtract_pending(snapshot: SnapshotReport, repeated: Sequence[Candidate]) -> SnapshotReport:
+    if not repeated:
+        return snapshot
+    duplicates = [(candidate, candidate.amount) for candidate in repeated]
+    pods = {(candidate.namespace, candidate.pod) for candidate in repeated}
     pending = [
         replace(row, is_demand=False) if (row.namespace, row.pod) in pods else row
-        for row in present.scheduling.pending
+        for row in snapshot.scheduling.pending
     ]
+    workload_key = ("namespace", "workload_kind", "workload")
     return replace(
-        present,
-        totals=less([present.totals])[0],
-        namespaces=less(present.namespaces, "namespace"),
-        teams=less(present.teams, "team"),
-        workloads=less(present.workloads, "namespace", "workload_kind", "workload"),
-        scheduling=replace(present.scheduling, pending=pending),
+        snapshot,
+        totals=_subtract_from_row(snapshot.totals, [candidate.amount for candidate in repeated], "pending"),
+        namespaces=_subtract(snapshot.namespaces, duplicates, "pending", key=["namespace"]),
+        teams=_subtract(snapshot.teams, duplicates, "pending", key=["team"]),
+        workloads=_subtract(snapshot.workloads, duplicates, "pending", key=workload_key),
+        scheduling=replace(snapshot.scheduling, pending=pending),
     )
 
 
-def _without_launched(
-    present: SnapshotReport, launched: Sequence[tuple[OffloadedRun, Amount]]
+def _subtract_launched(
+    snapshot: SnapshotReport, hosted_executors: Counter[tuple[str, str | None]]
 ) -> SnapshotReport:
-    if not launched:
-        return present
-    by_namespace = [(run.namespace, amount) for run, amount in launched]
-    by_run = [((run.namespace, run.run_id), amount) for run, amount in launched]
+    duplicates = []
+    for run in snapshot.crossings.away_runs:
+        if count := sum(
+            hosted_executors[run.namespace, run_id] for run_id in {run.run_id, run.application_id}
+        ):
+            # With dynamic allocation, a run may launch more executors than it declares.
+            launched = run.executor.times(count)
+            amount = Amount(
+                min(launched.cpu_millis, run.unlaunched.cpu_millis),
+                min(launched.memory_bytes, run.unlaunched.memory_bytes),
+                min(launched.gpus, run.unlaunched.gpus),
+            )
+            duplicates.append((run, amount))
     return replace(
-        present,
-        namespaces=_less(present.namespaces, lambda row: row.namespace, by_namespace, "unlaunched"),
-        spark=_less(present.spark, lambda row: (row.namespace, row.run_id), by_run, "unlaunched"),
+        snapshot,
+        namespaces=_subtract(snapshot.namespaces, duplicates, "unlaunched", key=["namespace"]),
+        spark=_subtract(snapshot.spark, duplicates, "unlaunched", key=["namespace", "run_id"]),
     )
 
 
-def _less(rows: Sequence[R], key_of: Callable[[R], Hashable], cuts: Iterable[_Cut], part: str) -> list[R]:
-    """`part` starts the names of the columns to lower. Committed includes it, and so falls with it."""
+def _subtract(
+    rows: Sequence[RowT], duplicates: Sequence[_Duplicate], prefix: str, *, key: Sequence[str]
+) -> list[RowT]:
+    """Subtract each duplicate from the row that has the same values in the `key` fields."""
+    get_key = attrgetter(*key)
     amounts = defaultdict(list)
-    for key, amount in cuts:
-        amounts[key].append(amount)
-    return [_lowered(row, amounts[key_of(row)], part) if key_of(row) in amounts else row for row in rows]
+    for source, amount in duplicates:
+        amounts[get_key(source)].append(amount)
+    return [
+        _subtract_from_row(row, amounts[get_key(row)], prefix) if get_key(row) in amounts else row
+        for row in rows
+    ]
 
 
-def _lowered(row: R, amounts: Sequence[Amount], part: str) -> R:
-    cut = sum(amounts, Amount())
-    units = {"cpu_cores": cut.cpu_millis, "memory_bytes": cut.memory_bytes, "gpu": cut.gpus}
-    by = {f"{start}_{unit}": amount for start in (part, "committed") for unit, amount in units.items()}
-    cells = {
-        column: (round(cell * 1000) - amount) / 1000 if column.endswith("_cores") else cell - amount
-        for column, amount in (by | {f"{part}_pod_count": len(amounts)}).items()
-        if (cell := getattr(row, column, None)) is not None
-    }
+def _subtract_from_row(row: RowT, amounts: Sequence[Amount], prefix: str) -> RowT:
+    """Lower a row's known columns that start with `prefix`, and the committed columns, which include them."""
+    total = sum(amounts, Amount())
+    decrements = {f"{prefix}_pod_count": len(amounts)}
+    for start in (prefix, "committed"):
+        decrements[f"{start}_cpu_cores"] = total.cpu_millis
+        decrements[f"{start}_memory_bytes"] = total.memory_bytes
+        decrements[f"{start}_gpu"] = total.gpus
+    cells = {}
+    for column, decrement in decrements.items():
+        if (cell := getattr(row, column, None)) is not None:
+            is_cores = column.endswith("_cores")  # These are subtracted in millicores, which is exact.
+            cells[column] = (round(cell * 1000) - decrement) / 1000 if is_cores else cell - decrement
     return replace(row, **cells)

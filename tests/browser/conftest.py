@@ -1,4 +1,4 @@
-"""Reports served on loopback under a prefix, as a signed link serves them, and opened in Chromium."""
+"""Serve reports on loopback under a prefix, as a signed link does, and open them in Chromium."""
 
 import threading
 from contextlib import ExitStack
@@ -10,7 +10,7 @@ import pytest
 from tests.support.chromium import HOW_TO_GET, chromium_path, running_chromium
 
 
-class _Quiet(SimpleHTTPRequestHandler):
+class _QuietHandler(SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
@@ -20,19 +20,19 @@ class _Quiet(SimpleHTTPRequestHandler):
 def browser():
     if not chromium_path():
         pytest.skip(HOW_TO_GET)
-    with running_chromium() as found:
-        yield found
+    with running_chromium() as chromium:
+        yield chromium
 
 
 @pytest.fixture
 def visit(browser, tmp_path):
-    """Opens a report's files. The test fails if the page logs, throws, opens a dialog or requests anything."""
+    """Open a report's files. The test fails if the page logs, throws, opens a dialog or requests anything."""
     folder = tmp_path / "token" / "week"
     folder.mkdir(parents=True)
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_Quiet, directory=tmp_path))
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_QuietHandler, directory=tmp_path))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     url = f"http://127.0.0.1:{server.server_port}/token/week/index.html"
-    faults = []
+    errors = []
 
     with ExitStack() as stack:
         stack.callback(server.server_close)
@@ -42,12 +42,12 @@ def visit(browser, tmp_path):
             for name, content in files.items():
                 (folder / name).write_bytes(content)
             page = stack.enter_context(browser.new_context(**options)).new_page()
-            page.on("console", lambda message: faults.append(message.text))
-            page.on("pageerror", lambda error: faults.append(error.message))
-            page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-            page.on("request", lambda request: request.url == url or faults.append(request.url))
+            page.on("console", lambda message: errors.append(message.text))
+            page.on("pageerror", lambda error: errors.append(error.message))
+            page.on("dialog", lambda dialog: (errors.append(dialog.message), dialog.dismiss()))
+            page.on("request", lambda request: request.url == url or errors.append(request.url))
             page.goto(url)
             return page
 
         yield open_page
-    assert faults == []
+    assert errors == []

@@ -1,4 +1,4 @@
-"""`make screenshot`: the first screen and trends of the demo's last week."""
+"""Take the picture for `make screenshot`: the first screen and the trends of the demo's last week."""
 
 import io
 import subprocess
@@ -14,8 +14,8 @@ WIDTH = 1376
 
 
 def demo_week(folder):
-    places = ("--database", f"sqlite:///{folder}/demo.db", "--output", folder)
-    subprocess.run((sys.executable, "-m", "report", "demo", *places), check=True)
+    options = ("--database", f"sqlite:///{folder}/demo.db", "--output", folder)
+    subprocess.run((sys.executable, "-m", "report", "demo", *options), check=True)
     return max(Path(folder).glob("week/*/index.html"))
 
 

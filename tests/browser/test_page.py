@@ -11,18 +11,18 @@ from tests.support.pages import (
     HOSTILE,
     START,
     busy_objects,
-    files_of,
-    huge_present,
+    huge_snapshot,
     pool,
-    present,
     priced_week,
+    render_files,
     run,
+    snapshot_report,
     trend,
 )
 
 # As text, 1,000.00 would come before 200.00, and team-10 before team-2.
 COSTS = {f"team-{number}": 100.0 * number for number in range(1, 21)} | {"unknown-price": None}
-WEEK = files_of(priced_week(COSTS, runs=[run("etl", 1, 9), run("etl", 20, 30, state="FAILED")]))
+WEEK = render_files(priced_week(COSTS, runs=[run("etl", 1, 9), run("etl", 20, 30, state="FAILED")]))
 
 # The lowest contrast of any text against what is behind it, as WCAG defines it.
 LOWEST_CONTRAST = """() => {
@@ -46,23 +46,27 @@ def names(page, section="workloads"):
     return page.locator(f"#{section} tbody tr:visible td:first-child").all_text_contents()
 
 
-def hostile_present():
-    rows = present(busy_objects(HOSTILE), cluster=HOSTILE, notices=[Notice("missing", "forbidden", HOSTILE)])
+def hostile_snapshot():
+    snapshot = snapshot_report(
+        busy_objects(HOSTILE), cluster=HOSTILE, notices=[Notice("missing", "forbidden", HOSTILE)]
+    )
     span = RunSpan(
         namespace=HOSTILE, workload=HOSTILE, name=HOSTILE, state=HOSTILE, started_at=START, ended_at=END
     )
-    return files_of(rows, recent=Recent(trend=trend(gaps=[(150, 160)]), runs=[span]))
+    return render_files(snapshot, recent=Recent(trend=trend(gaps=[(150, 160)]), runs=[span]))
 
 
 def hostile_week():
-    usage = priced_week(
+    report = priced_week(
         {HOSTILE: 5},
         runs=[run(HOSTILE, 1, 50, state=HOSTILE, team=HOSTILE)],
         nodes=[pool(HOSTILE, gpu_hours=10)],
         cost_rules=[HOSTILE],
         trends=[trend(quota_peaks={HOSTILE: QuotaPeak(resource=HOSTILE, fraction=1)})],
     )
-    return files_of(replace(usage, findings=period_findings(usage, "test", present(busy_objects(HOSTILE)))))
+    return render_files(
+        replace(report, findings=period_findings(report, "test", snapshot_report(busy_objects(HOSTILE))))
+    )
 
 
 def test_columns_sort_by_value_with_unknown_last_either_way(visit):
@@ -107,11 +111,11 @@ def test_a_table_works_by_keyboard_alone(visit):
 
 
 @pytest.mark.parametrize(
-    ("make", "csv", "column"),
-    [(hostile_present, "nodes.csv", "node"), (hostile_week, "chargeback.csv", "team")],
+    ("build_files", "csv", "column"),
+    [(hostile_snapshot, "nodes.csv", "node"), (hostile_week, "chargeback.csv", "team")],
 )
-def test_hostile_names_stay_text_in_the_page_and_its_download(visit, make, csv, column):
-    files = make()
+def test_hostile_names_stay_text_in_the_page_and_its_download(visit, build_files, csv, column):
+    files = build_files()
     page = visit(files)
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
     assert HOSTILE in page.locator("#nodes td").all_text_contents()
@@ -140,14 +144,14 @@ def test_without_javascript_every_row_shows_and_no_dead_control(visit):
     assert page.locator("#trends figure").is_visible()
 
 
-@pytest.mark.parametrize("make", [hostile_present, hostile_week])
-def test_a_phone_needs_no_sideways_scrolling_of_the_page(visit, make):
-    page = visit(make(), viewport={"width": 360, "height": 740})
+@pytest.mark.parametrize("build_files", [hostile_snapshot, hostile_week])
+def test_a_phone_needs_no_sideways_scrolling_of_the_page(visit, build_files):
+    page = visit(build_files(), viewport={"width": 360, "height": 740})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_both_colour_schemes_are_legible(visit):
-    page, backgrounds = visit(hostile_present()), set()
+    page, backgrounds = visit(hostile_snapshot()), set()
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
@@ -155,7 +159,7 @@ def test_both_colour_schemes_are_legible(visit):
     assert len(backgrounds) == 2
 
 
-def test_print_is_on_white_with_whole_columns_and_says_what_is_folded(visit):
+def test_print_is_on_white_with_every_column_and_says_what_is_folded(visit):
     page = visit(WEEK, color_scheme="dark", viewport={"width": 1045, "height": 720})  # A4 on its side.
     page.emulate_media(media="print")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
@@ -165,7 +169,7 @@ def test_print_is_on_white_with_whole_columns_and_says_what_is_folded(visit):
 
 
 def test_the_largest_cluster_still_filters(visit):
-    rows, recent = huge_present()
-    page = visit({"index.html": latest_page(rows, [], [], recent).encode()})
+    snapshot, recent = huge_snapshot()
+    page = visit({"index.html": latest_page(snapshot, [], [], recent).encode()})
     page.locator('[aria-label="Filter: Nodes"]').fill("not ready")
     assert page.locator('table[aria-label="Nodes"] tbody tr:not([hidden])').count() == 6

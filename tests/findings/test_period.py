@@ -3,21 +3,21 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from report.findings import period_findings
-from tests.support.pages import END, START, busy_objects, pool, present, priced_week, week, workload
+from report.findings import RULES, period_findings
+from tests.support.pages import END, START, busy_objects, pool, priced_week, snapshot_report, week, workload
 
 CPU, MEMORY = "cpu_requests_above_usage", "memory_requests_above_usage"
-RULES = {
-    "unknown usage claims nothing": (week([workload("web", 100)]), []),
+CASES = {
+    "unknown real usage gives no finding": (week([workload("web", 100)]), []),
     "30% used is enough": (week([workload("web", 100, cpu_efficiency=0.3)]), []),
-    "less is not": (week([workload("web", 100, cpu_efficiency=0.29)]), [(CPU, "high")]),
-    "nothing used is known": (week([workload("web", 100, cpu_efficiency=0)]), [(CPU, "high")]),
+    "29% used is too little": (week([workload("web", 100, cpu_efficiency=0.29)]), [(CPU, "high")]),
+    "zero used is not unknown": (week([workload("web", 100, cpu_efficiency=0)]), [(CPU, "high")]),
     "a twentieth of the cluster": (
         week([workload("a", 5, cpu_efficiency=0), workload("b", 95)]),
         [(CPU, "medium")],
     ),
-    "a hundredth is not worth telling": (week([workload("a", 1, cpu_efficiency=0), workload("b", 99)]), []),
-    "memory is judged apart": (
+    "a hundredth is not reported": (week([workload("a", 1, cpu_efficiency=0), workload("b", 99)]), []),
+    "memory is judged separately": (
         week([workload("web", 100, gib_hours=50, cpu_efficiency=0.9, memory_efficiency=0.1)]),
         [(MEMORY, "high")],
     ),
@@ -34,11 +34,16 @@ RULES = {
 }
 
 
-@pytest.mark.parametrize(("usage", "expected"), RULES.values(), ids=RULES)
-def test_rule(usage, expected):
-    found = period_findings(usage, "test", None)
-    assert [(each.code, each.severity) for each in found] == expected
-    assert all(each.as_of is None for each in found)
+@pytest.mark.parametrize(("report", "expected"), CASES.values(), ids=CASES)
+def test_a_period_gives_the_expected_findings(report, expected):
+    findings = period_findings(report, "test", None)
+    assert [(finding.code, finding.severity) for finding in findings] == expected
+    assert all(finding.as_of is None for finding in findings)
+
+
+def test_every_rule_for_periods_has_a_case():
+    tested = {code for _, expected in CASES.values() for code, _ in expected}
+    assert tested == {rule.code for rule in RULES if rule.check_period}
 
 
 def test_evidence_gives_the_unused_hours_and_what_those_workloads_cost():
@@ -47,11 +52,12 @@ def test_evidence_gives_the_unused_hours_and_what_those_workloads_cost():
         workload("large", 500, cpu_efficiency=0.2, cost=1000),
         workload("busy", 400, cpu_efficiency=0.9, cost=7),
     ]
-    [found] = period_findings(replace(priced_week({}), workloads=rows), "test", None)
-    assert found.title == "2 workloads used under 30% of the CPU they requested"
-    assert found.evidence == (
-        "shop/large (20%), shop/small (10%). About 490 core-hours went unused, 49% of all requested. "
-        "They cost 1,010.50 EUR in all."
+    [finding] = period_findings(replace(priced_week({}), workloads=rows), "test", None)
+    assert finding.title == "2 workloads used under 30% of the CPU they requested"
+    assert finding.evidence == (
+        "This applies to shop/large (20%), shop/small (10%). "
+        "About 490 core-hours went unused, which is 49% of all that were requested. "
+        "These workloads cost 1,010.50 EUR in all."
     )
 
 
@@ -64,21 +70,21 @@ def test_evidence_gives_the_unused_hours_and_what_those_workloads_cost():
         (END + timedelta(days=3, seconds=1), False),
     ],
 )
-def test_the_present_counts_only_near_the_period(taken_at, shown):
-    found = period_findings(week([]), "test", present(busy_objects(), at=taken_at))
-    assert ("sick_nodes" in [each.code for each in found]) is shown
+def test_a_snapshot_counts_only_near_the_period(taken_at, shown):
+    findings = period_findings(week([]), "test", snapshot_report(busy_objects(), at=taken_at))
+    assert ("sick_nodes" in [finding.code for finding in findings]) is shown
 
 
-def test_the_present_says_its_time_in_the_periods_zone_and_follows_the_period():
-    usage = week([workload("web", 100, cpu_efficiency=0)], time_zone="Asia/Tokyo")
-    first, *rest = period_findings(usage, "test", present(busy_objects()))
+def test_a_snapshots_findings_state_their_local_time_and_follow_the_periods_own():
+    report = week([workload("web", 100, cpu_efficiency=0)], time_zone="Asia/Tokyo")
+    first, *rest = period_findings(report, "test", snapshot_report(busy_objects()))
     assert first.code == CPU
-    assert {each.evidence[:28] for each in rest} == {"As of Mon 2026-03-02 21:00: "}
-    assert "idle_gpus" not in [each.code for each in rest]
+    assert {finding.evidence[:28] for finding in rest} == {"As of Mon 2026-03-02 21:00: "}
+    assert "idle_gpus" not in [finding.code for finding in rest]
 
 
-def test_with_several_clusters_a_title_names_its_own():
-    usage = week([workload("web", 100, cpu_efficiency=0)])
-    usage = replace(usage, coverage=replace(usage.coverage, clusters=usage.coverage.clusters * 2))
-    [found] = period_findings(usage, "test", None)
-    assert found.title.startswith("test: 1 workload used")
+def test_with_several_clusters_a_title_names_its_cluster():
+    report = week([workload("web", 100, cpu_efficiency=0)])
+    report = replace(report, coverage=replace(report.coverage, clusters=report.coverage.clusters * 2))
+    [finding] = period_findings(report, "test", None)
+    assert finding.title.startswith("test: 1 workload used")

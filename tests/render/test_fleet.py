@@ -7,11 +7,11 @@ from report.render.fleet import FleetFiles
 from report.tables.fleet import FleetReport, fleet_totals
 from report.tables.trends import Recent
 from tests.support.command import rows_of
-from tests.support.pages import END, busy_objects, present, trend
+from tests.support.pages import END, busy_objects, snapshot_report, trend
 
 
 def test_a_fleets_files_have_the_rows_of_every_cluster_in_order():
-    snapshots = [present(busy_objects(name), cluster=name) for name in ("east", "west")]
+    snapshots = [snapshot_report(busy_objects(name), cluster=name) for name in ("east", "west")]
     east, west = (dict(latest_files(snapshot)) for snapshot in snapshots)
     builder = FleetFiles()
     fleet = FleetReport(
@@ -32,7 +32,7 @@ def test_a_fleets_files_have_the_rows_of_every_cluster_in_order():
 
 
 def test_nothing_refers_to_a_clusters_pods_and_nodes_once_it_is_rendered_and_added():
-    snapshot = present(busy_objects())
+    snapshot = snapshot_report(busy_objects())
     tables = (snapshot, snapshot.pods, snapshot.nodes, snapshot.node_resources, snapshot.node_conditions)
     builder = FleetFiles()
     gc.disable()  # The job seldom collects, so a reference cycle would keep every cluster in memory.

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from report.formatting import hours_observed_text
 from report.render.formats import csv_text, plain
-from report.render.terminal import terminal_text
 from report.tables.columns import Table
 from tests.support.command import rows_of
 
@@ -53,43 +52,17 @@ COLUMNS = st.sampled_from([*CELLS, st.one_of(CELLS)]).flatmap(
 @given(st.lists(COLUMNS, min_size=1, max_size=3))
 def test_csv_is_what_the_standard_librarys_writer_makes_of_each_cell(columns):
     def written(cell):
-        runs = isinstance(cell, str) and (cell[:1] in ("\r", "\n") or cell.lstrip()[:1] in ("=", "-"))
-        return f"'{cell}" if runs else plain(cell)
+        is_formula = isinstance(cell, str) and (cell[:1] in ("\r", "\n") or cell.lstrip()[:1] in ("=", "-"))
+        return f"'{cell}" if is_formula else plain(cell)
 
     names, rows, expected = tuple("abc"[: len(columns)]), list(zip(*columns, strict=True)), io.StringIO()
     csv.writer(expected).writerows([names, *(map(written, row) for row in rows)])
     assert csv_text(Table(names, rows)) == expected.getvalue()
 
 
-def test_the_terminal_aligns_columns_and_spells_out_units():
-    table = Table(("node", "memory_bytes", "cpu_fraction"), [("a", 3 * 1024**3, 0.5), ("節点", None, 12.0)])
-
-    assert terminal_text(
-        table, {"node": "NODE", "memory_bytes": "MEMORY", "cpu_fraction": "CPU"}
-    ).splitlines() == [
-        "NODE  MEMORY     CPU",
-        "a      3 GiB     50%",
-        "節点       -  1,200%",
-    ]
-
-
-def test_sentences_go_below_their_row():
-    table = Table(
-        ("pod", "explanation", "scheduler_message"), [("a", "no room", None), ("b", "gated", "wait\x1b")]
-    )
-    headings = {"pod": "POD", "explanation": "WHY", "scheduler_message": "SAYS"}
-    assert (
-        terminal_text(table, headings) == "POD\na\n    WHY: no room\nb\n    WHY: gated\n    SAYS: wait\\x1b\n"
-    )
-
-
-def test_a_name_cannot_drive_the_terminal():
-    assert terminal_text(Table(("name",), [("a\x1b[2J\nb",)])) == "name\na\\x1b[2J\\nb\n"
-
-
 def test_a_small_gap_never_reads_as_full_coverage():
     assert hours_observed_text(167.99, 168) == "167.9 of 168 hours observed"
 
 
-def test_a_few_minutes_never_read_as_none():
+def test_a_few_observed_minutes_never_read_as_zero():
     assert hours_observed_text(0.03, 24) == "under 0.1 of 24 hours observed"

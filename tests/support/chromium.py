@@ -1,4 +1,4 @@
-"""The Chromium on PATH, driven by Playwright and kept off the network."""
+"""Drive the Chromium on PATH with Playwright, and keep it off the network."""
 
 import shutil
 from contextlib import contextmanager

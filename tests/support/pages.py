@@ -1,4 +1,4 @@
-"""Rows for pages: a small cluster, a priced week, and both blown up to the largest size that we support."""
+"""Build reports for pages (a small cluster, a priced week, and both at the largest size), and read pages."""
 
 import html
 import re
@@ -31,29 +31,29 @@ from tests.support.readings import census_of
 HOSTILE = "=1+1\"'><img src=x onerror=alert(1)></title></svg><script>alert(1)</script>{{ 7*7 }}"
 START = T0.replace(hour=0)
 END = START + timedelta(days=7)
-HEAD = {"period_start": START, "period_end": END, "final": True, "cluster": "test"}
+PERIOD_COLUMNS = {"period_start": START, "period_end": END, "final": True, "cluster": "test"}
 
 
-def present(objects, **options):
+def snapshot_report(objects, **options):
     return build_snapshot_report(census_of(objects, **options), shapes={})
 
 
 def busy_objects(name="shop"):
-    """Something for most tables. `name` stands wherever a user can choose one."""
+    """Return objects that give most tables a row. `name` is used wherever a user can choose a name."""
     labels = {"karpenter.sh/nodepool": name, "node.kubernetes.io/instance-type": name}
-    offered = {"cpu": "4", "memory": "16Gi", "pods": "110", "nvidia.com/gpu": "1"}
+    allocatable = {"cpu": "4", "memory": "16Gi", "pods": "110", "nvidia.com/gpu": "1"}
     waiting = {"conditions": [{"type": "PodScheduled", "status": "False", "message": name}]}
-    born = {"creationTimestamp": stamp(minutes(-90))}
+    created = {"creationTimestamp": stamp(minutes(-90))}
     return [
         node(),
         node(
             name,
             labels=labels,
-            allocatable=offered,
+            allocatable=allocatable,
             status={"conditions": [{"type": "Ready", "status": "False"}]},
         ),
         pod(name, namespace=name, node=name, requests={"cpu": "1", "memory": "1Gi"}),
-        pod("big", namespace=name, node=None, requests={"cpu": "64"}, metadata=born, status=waiting),
+        pod("big", namespace=name, node=None, requests={"cpu": "64"}, metadata=created, status=waiting),
         quota(name, namespace=name, hard={"cpu": "70"}, used={"cpu": "65"}),
         spark.application(name, submitted=-30),
         spark.driver(name, started=-30),
@@ -77,13 +77,15 @@ def trend(cluster="test", *, hours=range(168), gaps=(), **fields):
 def workload(name, core_hours, *, namespace="shop", gib_hours=0, gpu_hours=0, **fields):
     hours = Hours(core_hours, gib_hours, gpu_hours)
     return WorkloadUsageRow(
-        **HEAD | fields, namespace=namespace, workload_kind="Deployment", workload=name, hours=hours
+        **PERIOD_COLUMNS | fields, namespace=namespace, workload_kind="Deployment", workload=name, hours=hours
     )
 
 
 def run(name, first_hour, last_hour, *, state="COMPLETED", core_hours=1, **fields):
     return RunUsageRow(
-        **HEAD | {"namespace": "spark", "workload": name, "run_id": f"{name}-{first_hour}"} | fields,
+        **PERIOD_COLUMNS
+        | {"namespace": "spark", "workload": name, "run_id": f"{name}-{first_hour}"}
+        | fields,
         name=name,
         state=state,
         started_at=START + timedelta(hours=first_hour),
@@ -94,7 +96,7 @@ def run(name, first_hour, last_hour, *, state="COMPLETED", core_hours=1, **field
 
 def pool(name="general", *, core_hours=1000, gpu_hours=0):
     return NodeUsageRow(
-        **HEAD,
+        **PERIOD_COLUMNS,
         pool=name,
         instance_type=name,
         capacity_type=None,
@@ -107,10 +109,10 @@ def pool(name="general", *, core_hours=1000, gpu_hours=0):
 
 
 def week(workloads, **fields):
-    """Each workload stands for its namespace too, so give each its own where that matters."""
+    """Return a week's report. Each workload also makes a namespace row, so give each its own if that matters."""
     coverage = ClusterCoverage(cluster="test", observed_hours=168, previous_observed_hours=168, final=True)
     shared = ("namespace", "hours", "cost", "fully_priced", "cpu_efficiency", "memory_efficiency")
-    usage = PeriodReport(
+    report = PeriodReport(
         kind="week",
         first_day=START.date(),
         start=START,
@@ -123,7 +125,7 @@ def week(workloads, **fields):
         totals=total_hours(row.hours for row in workloads),
         change=Change(),
         namespaces=[
-            UsageRow(**HEAD, **{name: getattr(row, name) for name in shared}, change=Change())
+            UsageRow(**PERIOD_COLUMNS, **{name: getattr(row, name) for name in shared}, change=Change())
             for row in workloads
         ],
         workloads=workloads,
@@ -132,21 +134,25 @@ def week(workloads, **fields):
         notices=[],
         trends=[trend()],
     )
-    return replace(usage, **fields)
+    return replace(report, **fields)
 
 
 def priced_week(costs, *, idle=25.5, **fields):
     """`costs` maps teams to their direct cost, or to None if it is unpriced."""
-    whole = None not in costs.values()
+    fully_priced = None not in costs.values()
     rows = [
         workload(team, 10.0 * number, namespace=team, team=team, cost=cost, fully_priced=cost is not None)
         for number, (team, cost) in enumerate(costs.items(), start=1)
     ]
     teams = [
-        ChargebackRow(**HEAD, team=row.team, hours=row.hours, direct_cost=row.cost, total_cost=row.cost)
+        ChargebackRow(
+            **PERIOD_COLUMNS, team=row.team, hours=row.hours, direct_cost=row.cost, total_cost=row.cost
+        )
         for row in rows
     ]
-    teams.append(ChargebackRow(**HEAD, team="(idle)", hours=Hours(), idle_cost=idle, total_cost=idle))
+    teams.append(
+        ChargebackRow(**PERIOD_COLUMNS, team="(idle)", hours=Hours(), idle_cost=idle, total_cost=idle)
+    )
     direct = round(sum(filter(None, costs.values())), 2)
     total = round(direct + idle, 2)
     statement = Statement(
@@ -158,16 +164,16 @@ def priced_week(costs, *, idle=25.5, **fields):
         node_cost=total,
         fargate_cost=0,
         fixed_cost=0,
-        fully_priced=whole,
+        fully_priced=fully_priced,
         previous_total_cost=total / 1.1,
         cost_change_fraction=0.1,
     )
     return week(rows, **{"teams": teams, "cost": statement} | fields)
 
 
-def huge_present(name_length=40):
-    """5,000 nodes and 150,000 pods, in 2,000 namespaces and 20,000 workloads."""
-    small = present(busy_objects(), at=END)
+def huge_snapshot(name_length=40):
+    """Return a snapshot of 5,000 nodes and 150,000 pods, in 2,000 namespaces and 20,000 workloads."""
+    small = snapshot_report(busy_objects(), at=END)
     sized = SizeColumns(cpu_request_cores=123.456, memory_request_bytes=123_456_789_012, gpu_request=0)
     healthy = next(row for row in small.nodes if row.ready)
 
@@ -236,18 +242,18 @@ def huge_week(name_length=40):
     return priced_week({name: 1.01 + number for number, name in enumerate(names)}, runs=runs)
 
 
-def files_of(subject, **options):
-    if isinstance(subject, PeriodReport):
-        return dict(period_files(subject, by_schedule=True))
-    return dict(latest_files(subject, **options))
+def render_files(report, **options):
+    if isinstance(report, PeriodReport):
+        return dict(period_files(report, by_schedule=True))
+    return dict(latest_files(report, **options))
 
 
-def page_of(subject, **options):
-    return files_of(subject, **options)["index.html"].decode()
+def render_page(report, **options):
+    return render_files(report, **options)["index.html"].decode()
 
 
 def words(markup):
-    """What a reader sees."""
+    """Return the text that a reader sees."""
     body = re.sub(r"(?s)<(style|script|title)>.*?</\1>", "", markup)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 

@@ -14,15 +14,15 @@ from tests.support.builders import node, pod
 from tests.support.command import rows_of
 from tests.support.pages import (
     busy_objects,
-    files_of,
     first_screen,
-    huge_present,
+    huge_snapshot,
     huge_week,
-    page_of,
-    present,
     priced_week,
+    render_files,
+    render_page,
     run,
     section,
+    snapshot_report,
     trend,
     week,
     words,
@@ -35,8 +35,8 @@ UNPRICED = UnpricedRow(
 )
 
 
-def test_a_periods_first_screen_stands_alone():
-    shown = first_screen(page_of(priced_week(COSTS, final=False, runs=[run("etl", 1, 2, cost=3.5)])))
+def test_a_periods_first_screen_has_its_dates_coverage_total_and_rankings():
+    shown = first_screen(render_page(priced_week(COSTS, final=False, runs=[run("etl", 1, 2, cost=3.5)])))
     for text in (
         "2 to 8 March 2026",
         "From Mon 2026-03-02 00:00 up to Mon 2026-03-09 00:00, UTC",
@@ -51,7 +51,7 @@ def test_a_periods_first_screen_stands_alone():
 
 
 def test_the_top_teams_add_up_to_the_total_of_the_page_the_csv_and_the_json():
-    files = files_of(priced_week(COSTS))
+    files = render_files(priced_week(COSTS))
     table = re.search(r'(?s)<table class="ranking".*?</table>', files["index.html"].decode())[0]
     *parts, total = (Decimal(cell.replace(",", "")) for cell in re.findall(r'<td class="n">(.*?)<', table))
     assert "4 other teams" in table
@@ -63,15 +63,15 @@ def test_the_top_teams_add_up_to_the_total_of_the_page_the_csv_and_the_json():
     assert json.loads(files["report.json"], parse_float=Decimal)["cost"]["total_cost"] == total
 
 
-def test_without_prices_and_usage_the_page_is_in_hours_and_claims_nothing():
-    markup = page_of(week([workload("web", 12.5)]))
+def test_without_prices_or_real_usage_the_page_is_in_hours_and_claims_nothing():
+    markup = render_page(week([workload("web", 12.5)]))
     assert "12.50 core-hours" in first_screen(markup)
     assert "no saving is claimed" in words(markup)
     assert not re.search("Cost|unpriced|CPU efficiency", words(markup))
 
 
-def test_what_is_unpriced_is_said_first_and_is_never_free():
-    markup = page_of(priced_week({"a": 5, "b": None}, unpriced=[UNPRICED]))
+def test_what_is_unpriced_is_on_the_first_screen_and_is_never_free():
+    markup = render_page(priced_week({"a": 5, "b": None}, unpriced=[UNPRICED]))
     assert "Cost of what is priced" in first_screen(markup)
     assert "b unpriced" in first_screen(markup)
     assert "Total at least 30.50" in words(section(markup, "teams"))
@@ -79,19 +79,19 @@ def test_what_is_unpriced_is_said_first_and_is_never_free():
 
 
 @pytest.mark.parametrize(("other", "text"), [(5, "Used about 50.00"), (50, "Used unknown")])
-def test_a_periods_use_is_shown_only_if_most_requests_were_measured(other, text):
+def test_a_periods_real_usage_is_shown_only_if_most_requests_were_measured(other, text):
     rows = [workload("a", 100 - other, cpu_efficiency=0.5), workload("b", other, namespace="other")]
-    assert text in first_screen(page_of(week(rows))).partition("Memory")[0]
+    assert text in first_screen(render_page(week(rows))).partition("Memory")[0]
 
 
 def test_requests_on_virtual_nodes_are_not_divided_by_allocatable():
-    usage = week([workload("web", 2000)], trends=[trend(has_virtual_nodes=True)])
-    assert "200%" not in first_screen(page_of(usage))
+    report = week([workload("web", 2000)], trends=[trend(has_virtual_nodes=True)])
+    assert "200%" not in first_screen(render_page(report))
 
 
 def test_a_period_without_history_shows_no_figure():
     notice = Notice("warning", "no_history", "Its hours are unknown.")
-    shown = words(page_of(week([], totals=None, notices=[notice])))
+    shown = words(render_page(week([], totals=None, notices=[notice])))
     assert "Its hours are unknown." in shown
     assert "0.00" not in shown
 
@@ -99,7 +99,7 @@ def test_a_period_without_history_shows_no_figure():
 @pytest.mark.parametrize("unread", [["pods"], ["nodes"], ["pods", "nodes"]])
 def test_what_was_not_read_is_on_the_first_screen_and_is_not_zero(unread):
     notices = [Notice("missing", "forbidden", "Could not list them."), Notice("note", "aside", "By the way.")]
-    markup = page_of(present(busy_objects(), unread=unread, notices=notices))
+    markup = render_page(snapshot_report(busy_objects(), unread=unread, notices=notices))
     shown = first_screen(markup)
     assert "This snapshot is partial Missing: Could not list them." in shown
     assert ("Requested unknown" in shown) == ("pods" in unread)
@@ -114,32 +114,31 @@ def test_many_missing_things_of_one_kind_hide_none_of_another():
         *(Notice("missing", "a", f"Object {n}.") for n in range(50)),
         Notice("missing", "b", "No quotas."),
     ]
-    unfolded, _, folded = page_of(present([], notices=notices)).partition("<details")
+    unfolded, _, folded = render_page(snapshot_report([], notices=notices)).partition("<details")
     assert "No quotas." in unfolded
     assert "49 more missing" in folded
 
 
-def test_a_notice_that_a_finding_tells_is_shown_once_and_kept_for_scripts():
-    files = files_of(present(busy_objects()))
+def test_a_notice_that_a_finding_repeats_is_shown_once_and_kept_for_scripts():
+    files = render_files(snapshot_report(busy_objects()))
     assert "Warning:" not in words(files["index.html"].decode())
     summary = json.loads(files["report.json"])
-    assert "long_pending" in {found["code"] for found in summary["warnings"]} & {
-        found["code"] for found in summary["findings"]
-    }
+    assert "long_pending" in {notice["code"] for notice in summary["warnings"]}
+    assert "long_pending" in {finding["code"] for finding in summary["findings"]}
 
 
 @pytest.mark.parametrize(
-    "subject",
+    "report",
     [
-        present(busy_objects()),
-        present([]),
+        snapshot_report(busy_objects()),
+        snapshot_report([]),
         priced_week(COSTS, runs=[run("etl", 1, None)], unpriced=[UNPRICED]),
         week([]),
     ],
-    ids=["present", "empty present", "period", "empty period"],
+    ids=["snapshot", "empty snapshot", "period", "empty period"],
 )
-def test_every_table_links_a_file_beside_the_page_and_every_anchor_exists(subject):
-    files = files_of(subject)
+def test_every_table_links_a_file_beside_the_page_and_every_anchor_exists(report):
+    files = render_files(report)
     markup = files["index.html"].decode()
     targets = {*files, "data:,", *(f"#{name}" for name in re.findall(r' id="(.*?)"', markup))}
     assert set(re.findall(r'href="(.*?)"', markup)) <= targets
@@ -149,9 +148,9 @@ def test_every_table_links_a_file_beside_the_page_and_every_anchor_exists(subjec
     assert not re.search(r"\b(None|nan)\b", words(markup))
 
 
-def test_the_heat_map_tells_fractions_and_sickness_in_text():
+def test_the_heat_map_shows_fractions_and_health_as_text():
     objects = [*busy_objects(), node("full"), pod("a", node="full", requests={"cpu": "5", "memory": "8Gi"})]
-    nodes = section(page_of(present(objects)), "nodes")
+    nodes = section(render_page(snapshot_report(objects)), "nodes")
     assert '<b class="h5">125</b><b class="h2">50</b>' in nodes
     assert 'class="tile sick" title="shop: CPU 25%, memory 6.2%, GPU 0%, unhealthy"' in nodes
 
@@ -165,19 +164,19 @@ def test_the_heat_map_tells_fractions_and_sickness_in_text():
         ("month", (2026, 3, 1), (2026, 4, 1), "March 2026"),
     ],
 )
-def test_a_title_ends_on_the_last_day_inside(kind, start, end, title):
-    usage = week([], kind=kind, start=datetime(*start, tzinfo=UTC), end=datetime(*end, tzinfo=UTC))
-    assert period_title(usage) == title
+def test_a_title_ends_on_the_periods_last_day(kind, start, end, title):
+    report = week([], kind=kind, start=datetime(*start, tzinfo=UTC), end=datetime(*end, tzinfo=UTC))
+    assert period_title(report) == title
 
 
 @pytest.mark.parametrize("name_length", [40, 253])
 def test_the_largest_cluster_fits_the_limit_and_keeps_what_matters(name_length):
-    rows, recent = huge_present(name_length)
-    markup = latest_page(rows, [], [], recent)
+    snapshot, recent = huge_snapshot(name_length)
+    markup = latest_page(snapshot, [], [], recent)
     assert len(markup.encode()) < MAX_PAGE_BYTES == 5_000_000
     nodes = section(markup, "nodes")
     assert re.search(r"Shortened to the \d+ least healthy or fullest of 5,000 rows", nodes)
-    assert nodes.count("Not ready") == sum(not row.ready for row in rows.nodes) == 6
+    assert nodes.count("Not ready") == sum(not row.ready for row in snapshot.nodes) == 6
 
 
 def test_the_largest_period_fits_the_limit_and_keeps_its_largest_rows():
@@ -188,14 +187,14 @@ def test_the_largest_period_fits_the_limit_and_keeps_its_largest_rows():
     assert ("name-4999-" in workloads, "name-0-" in workloads) == (True, False)
 
 
-def test_several_clusters_are_told_apart_and_their_teams_merged():
-    usage = priced_week({"a": 5})
-    other = replace(usage.coverage.clusters[0], cluster="east", observed_hours=100)
-    markup = page_of(
+def test_several_clusters_are_distinguished_and_their_teams_merged():
+    report = priced_week({"a": 5})
+    other = replace(report.coverage.clusters[0], cluster="east", observed_hours=100)
+    markup = render_page(
         replace(
-            usage,
-            coverage=replace(usage.coverage, clusters=[*usage.coverage.clusters, other]),
-            teams=[*usage.teams, replace(usage.teams[0], cluster="east")],
+            report,
+            coverage=replace(report.coverage, clusters=[*report.coverage.clusters, other]),
+            teams=[*report.teams, replace(report.teams[0], cluster="east")],
             trends=[trend(), trend("east")],
         )
     )
@@ -206,5 +205,5 @@ def test_several_clusters_are_told_apart_and_their_teams_merged():
 
 def test_other_warnings_do_not_fold_away_what_is_unpriced():
     notices = [Notice("warning", code, f"About {code}.") for code in ("a", "b", "c", "unpriced")]
-    unfolded, _, folded = page_of(week([], notices=notices)).partition("<details")
+    unfolded, _, folded = render_page(week([], notices=notices)).partition("<details")
     assert ("About unpriced." in unfolded, "About c." in folded) == (True, True)

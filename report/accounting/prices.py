@@ -1,4 +1,7 @@
-"""The user's prices, as history keeps them."""
+"""The user's prices, as the history stores them.
+
+The `repr` of `Price` and `PricingConfig` goes into a stored checksum, so their names and fields must not change.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,11 +13,11 @@ from report.accounting.periods import in_succession
 
 
 class Price(NamedTuple):
-    """A node's or the cluster's is `hourly`; `rates` and `fargate` go by resource. Empty text is any."""
+    """One price. The kinds `node` and `fixed` set `hourly`; `rates` and `fargate` set a rate for each resource."""
 
     kind: Literal["node", "rates", "fargate", "fixed"]
     instance_type: str = ""
-    capacity_type: str = ""
+    capacity_type: str = ""  # Empty matches any capacity type.
     valid_from: date | None = None
     hourly: float | None = None
     core_hour: float | None = None
@@ -23,6 +26,8 @@ class Price(NamedTuple):
 
 
 class PricingConfig(NamedTuple):
+    """How a node's price is split over its resources, and which costs are spread over teams."""
+
     currency: str
     cpu_weight: float
     memory_weight: float
@@ -32,14 +37,16 @@ class PricingConfig(NamedTuple):
 
 
 class PriceList(NamedTuple):
+    """All of one cluster's price settings."""
+
     terms: PricingConfig
     prices: tuple[Price, ...]
 
 
 def dated_prices(prices: Iterable[Price], zone: ZoneInfo) -> Iterator[tuple[Price, int, int]]:
-    """Each with its start and end: it holds until the next one for the same thing."""
-    alike = defaultdict(list)
+    """Yield each price with its start and end. A price holds until the next one for the same thing starts."""
+    by_subject = defaultdict(list)
     for price in prices:
-        alike[price.kind, price.instance_type, price.capacity_type].append(price)
-    for successive in alike.values():
+        by_subject[price.kind, price.instance_type, price.capacity_type].append(price)
+    for successive in by_subject.values():
         yield from in_succession(successive, zone)

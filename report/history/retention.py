@@ -1,12 +1,12 @@
 """Pruning. It never changes a sealed day's totals, and never drops what is open or unsealed."""
 
-from sqlalchemy import Connection, Table, exists, func, select
+from sqlalchemy import Connection, Table, exists, func, select, text
 
 from report.accounting.periods import DAY, HOUR
 from report.history import Retention, schema
 from report.history.clusters import Cluster, all_clusters, get_cluster, save
 from report.history.sql import batches, update_all
-from report.history.views.daily_usage import read_pruned_run_seconds
+from report.history.views.templates import load_macros
 
 
 def prune(connection: Connection, cluster: Cluster, keep: Retention) -> None:
@@ -58,7 +58,11 @@ def _prune_lifetimes(connection: Connection, cluster: Cluster, until: int) -> No
 
 def _keep_hours_of_runs(connection: Connection, cluster: Cluster, until: int) -> None:
     """A run outlives its first executors, so their hours move into its own row before they go."""
-    update_all(connection, schema.runs, read_pruned_run_seconds(connection, cluster.id, until).items())
+    query = text(load_macros(connection.dialect.name, "seconds.sql").pruned_run_seconds())
+    rows = connection.execute(query, {"cluster_id": cluster.id, "until": until}).mappings().all()
+    update_all(
+        connection, schema.runs, ((row["id"], {name: row[name] for name in schema.SECONDS}) for row in rows)
+    )
 
 
 def _prune_days(connection: Connection, cluster: Cluster, until: int) -> None:

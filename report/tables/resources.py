@@ -1,19 +1,21 @@
-"""Used, requested and allocatable, side by side: at one moment, or in hours over a period."""
+"""Put used, requested and allocatable amounts side by side, for a snapshot or in hours for a period."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from math import fsum
 from typing import Literal
 
 from report.tables.columns import Row
-from report.tables.period import NodeUsageRow, PeriodReport, UsageRow
+from report.tables.period import PeriodReport
 from report.tables.snapshot.totals import Totals
 
-# With less of the requests measured, what they used says too little of the whole.
-_MOSTLY_MEASURED = 0.9
+ResourceName = Literal["cpu", "memory", "gpu"]
+
+# If less of the requests was measured, their efficiency says too little about the rest.
+_MIN_MEASURED_SHARE = 0.9
 
 
 class Resource(Row, frozen=True, kw_only=True):
-    name: Literal["cpu", "memory", "gpu"]
+    name: ResourceName
     requested: float | None
     allocatable: float | None
     request_fraction: float | None
@@ -22,6 +24,7 @@ class Resource(Row, frozen=True, kw_only=True):
 
 
 def snapshot_resources(totals: Totals) -> list[Resource]:
+    """Return a snapshot's CPU, memory and GPUs, in cores, bytes and devices."""
     return [
         Resource(
             name="cpu",
@@ -48,46 +51,48 @@ def snapshot_resources(totals: Totals) -> list[Resource]:
     ]
 
 
-def period_resources(usage: PeriodReport) -> list[Resource]:
-    """Use is sampled, so its hours are each namespace's requested hours times its efficiency."""
-    if usage.totals is None:
+def period_resources(report: PeriodReport) -> list[Resource]:
+    """Return a period's resources in hours. Real usage is each namespace's requested hours times its efficiency."""
+    if report.totals is None:
         return []
-    # Pods on virtual nodes are in the requests, but what they run on is in no allocatable.
-    comparable = not any(trend.has_virtual_nodes for trend in usage.trends)
-    found = []
-    for name, hours, offered in (
-        ("cpu", "cpu_core_hours", "cpu_allocatable_core_hours"),
-        ("memory", "memory_gib_hours", "memory_allocatable_gib_hours"),
-        ("gpu", "gpu_hours", "gpu_allocatable_hours"),
-    ):
-        requested, allocatable = getattr(usage.totals, hours), _offered(usage.nodes, offered)
-        efficiency = _efficiency(usage.namespaces, hours, f"{name}_efficiency", requested)
-        found.append(
-            Resource(
-                name=name,  # type: ignore[arg-type]
-                requested=requested,
-                allocatable=allocatable,
-                request_fraction=requested / allocatable if allocatable and comparable else None,
-                used=None if efficiency is None else requested * efficiency,
-                efficiency=efficiency,
-            )
+    # Pods on virtual nodes count as requested, but their nodes do not count as allocatable.
+    comparable = not any(trend.has_virtual_nodes for trend in report.trends)
+
+    def build(
+        name: ResourceName,
+        requested: float,
+        by_node: Iterable[float | None],
+        by_namespace: Iterable[tuple[float, float | None]] = (),
+    ) -> Resource:
+        allocatable, efficiency = sum_of_known(by_node), _mean_efficiency(by_namespace, requested)
+        return Resource(
+            name=name,
+            requested=requested,
+            allocatable=allocatable,
+            request_fraction=requested / allocatable if allocatable and comparable else None,
+            used=None if efficiency is None else requested * efficiency,
+            efficiency=efficiency,
         )
-    return found
+
+    totals, nodes = report.totals, report.nodes
+    cpu = ((row.hours.cpu_core_hours, row.cpu_efficiency) for row in report.namespaces)
+    memory = ((row.hours.memory_gib_hours, row.memory_efficiency) for row in report.namespaces)
+    return [
+        build("cpu", totals.cpu_core_hours, (row.cpu_allocatable_core_hours for row in nodes), cpu),
+        build("memory", totals.memory_gib_hours, (row.memory_allocatable_gib_hours for row in nodes), memory),
+        build("gpu", totals.gpu_hours, (row.gpu_allocatable_hours for row in nodes)),
+    ]
 
 
 def sum_of_known(amounts: Iterable[float | None]) -> float | None:
+    """Add up the amounts that are known, or return None if none is."""
     known = [amount for amount in amounts if amount is not None]
     return fsum(known) if known else None
 
 
-def _offered(nodes: Sequence[NodeUsageRow], column: str) -> float | None:
-    return sum_of_known(getattr(row, column) for row in nodes)
-
-
-def _efficiency(rows: Sequence[UsageRow], hours: str, column: str, requested: float) -> float | None:
-    pairs = ((getattr(row.hours, hours), getattr(row, column, None)) for row in rows)
-    measured = [(amount, efficiency) for amount, efficiency in pairs if efficiency is not None]
-    weight = fsum(amount for amount, _ in measured)
-    if not weight or weight < requested * _MOSTLY_MEASURED:
+def _mean_efficiency(namespaces: Iterable[tuple[float, float | None]], requested: float) -> float | None:
+    measured = [(hours, efficiency) for hours, efficiency in namespaces if efficiency is not None]
+    measured_hours = fsum(hours for hours, _ in measured)
+    if not measured_hours or measured_hours < requested * _MIN_MEASURED_SHARE:
         return None
-    return fsum(amount * efficiency for amount, efficiency in measured) / weight
+    return fsum(hours * efficiency for hours, efficiency in measured) / measured_hours

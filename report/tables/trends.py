@@ -1,4 +1,4 @@
-"""What the charts show. It comes from samples, so it gives shapes and peaks, and never hours."""
+"""The data behind the charts. It comes from samples, so it shows shapes and peaks but never resource-hours."""
 
 from datetime import date, datetime
 
@@ -20,7 +20,7 @@ class TrendRow(Row, frozen=True, kw_only=True):
     cpu_allocatable_cores: float | None = None
     memory_allocatable_bytes: int | None = None
     gpu_allocatable: float | None = None
-    cpu_used_cores: float | None = None  # By whole nodes, system included.
+    cpu_used_cores: float | None = None  # Real usage is that of entire nodes, with the system's own.
     memory_used_bytes: int | None = None
 
 
@@ -39,7 +39,7 @@ class QuotaPeak(Row, frozen=True, kw_only=True):
 
 
 class Trend(Struct, frozen=True, kw_only=True):
-    """One cluster from `start` to `end`."""
+    """The charts of one cluster from `start` to `end`."""
 
     cluster: str
     start: datetime
@@ -47,13 +47,15 @@ class Trend(Struct, frozen=True, kw_only=True):
     time_zone: str
     has_virtual_nodes: bool = False
     rows: list[TrendRow] = []
-    gaps: list[tuple[datetime, datetime]] = []  # What was not observed.
-    namespace_cores: dict[str, list[float | None]] = {}  # Of the largest ones, in equal steps.
-    quota_peaks: dict[str, QuotaPeak] = {}  # Each namespace's fullest line.
+    gaps: list[tuple[datetime, datetime]] = []  # The times that were not observed.
+    namespace_cores: dict[
+        str, list[float | None]
+    ] = {}  # Sparklines of the largest namespaces, in equal steps.
+    quota_peaks: dict[str, QuotaPeak] = {}  # Each namespace's fullest quota.
 
 
 class PeriodTotal(Row, frozen=True, kw_only=True):
-    """The headline of a published report."""
+    """The headline figures of a published period report."""
 
     kind: str
     first_day: date
@@ -69,7 +71,7 @@ class PeriodTotal(Row, frozen=True, kw_only=True):
 
 
 class Recent(Struct, frozen=True, kw_only=True):
-    """What the page of the present shows of the past."""
+    """The recent history that the latest snapshot's page shows."""
 
     trend: Trend
     runs: list[RunSpan] = []

@@ -11,12 +11,13 @@ from tests.support.statements import FARGATE, MIDNIGHT, cents, exact_lines, line
 
 
 def hold(history, *pods, nodes=None, until=60, **settings):
+    """Record the pods from minute 0 to `until`, and return the report that covers them."""
     history.settings = settings
     history.watch(0, until, *pods, step=until, nodes=[machine()] if nodes is None else nodes)
     return history.usage(-MIDNIGHT, until + DAY)
 
 
-def test_awss_example_of_an_oversubscribed_node(history):
+def test_the_aws_example_of_an_oversubscribed_node(history):
     sizes = {"1": (1, 4), "2": (1.9, 6), "3": (1, 2), "4": (1, 2)}
     pods = [team_pod(f"pod-{name}", name, cpu=cpu, gib=gib) for name, (cpu, gib) in sizes.items()]
     usage = hold(history, *pods, **priced(1, spread=["idle"]))
@@ -32,7 +33,7 @@ def test_awss_example_of_an_oversubscribed_node(history):
     assert [row.total_cost for row in usage.teams] == [0.23, 0.40, 0.19, 0.18]
 
 
-def test_awss_example_with_gpus(history):
+def test_the_aws_example_with_gpus(history):
     sizes = {"1": (1, 16, 100), "2": (3, 18, 140), "3": (2, 16, 100), "4": (2, 16, 100)}
     pods = [team_pod(f"pod-{name}", name, gpus=g, cpu=c, gib=m) for name, (g, c, m) in sizes.items()]
     usage = hold(history, *pods, nodes=[machine(cpu=64, gib=488, gpus=8)], **priced(10, spread=["idle"]))
@@ -128,10 +129,10 @@ def test_idle_is_unknown_on_a_day_without_any_price(history):
 
 
 @pytest.mark.parametrize("spread", ["idle", "shared"])
-def test_a_share_of_what_is_priced_in_part_is_priced_in_part(history, spread):
+def test_a_share_of_a_partly_priced_cost_is_not_fully_priced(history, spread):
     pods = [
         team_pod("a", "a", cpu=2, gib=8),
-        *(team_pod(on, namespace="sys", node=on) for on in ("node-a", "odd")),
+        *(team_pod(host, namespace="sys", node=host) for host in ("node-a", "odd")),
     ]
     settings = priced(spread=[spread], shared_namespaces=["sys"])
     usage = hold(history, *pods, nodes=[machine(), machine("odd", "x1.odd")], **settings)
@@ -143,7 +144,7 @@ def test_a_share_of_what_is_priced_in_part_is_priced_in_part(history, spread):
     ]
 
 
-def test_a_rate_that_a_full_cluster_lowers_to_nothing_is_stated(history):
+def test_the_report_states_a_no_node_rate_that_a_full_cluster_lowers_to_zero(history):
     usage = hold(history, team_pod("a", "a", cpu=4, gib=16), team_pod("b", "b", node="gone"), **priced())
 
     assert lines(usage) == {"a": (1, 0, 0), "b": (0, 0, 0)}
@@ -152,9 +153,9 @@ def test_a_rate_that_a_full_cluster_lowers_to_nothing_is_stated(history):
 
 def test_a_run_has_no_price_where_its_workload_has_none(history):
     pods = [driver(run=run, started=0) for run in ("s1", "s2")]
-    for found, run in zip(pods, ("s1", "s2"), strict=True):
-        found["metadata"]["name"] += run
-        found["spec"]["nodeName"] = "gone"
+    for pod, run in zip(pods, ("s1", "s2"), strict=True):
+        pod["metadata"]["name"] += run
+        pod["spec"]["nodeName"] = "gone"
     pods[1]["spec"]["containers"][0]["resources"]["requests"]["nvidia.com/gpu"] = "1"
     usage = hold(history, *pods, **priced())
 
@@ -202,7 +203,7 @@ def test_a_price_holds_from_midnight_in_the_databases_zone(history):
     ]
 
 
-def test_a_correction_reprices_sealed_and_pruned_days_and_silence_keeps_prices(history):
+def test_new_prices_reprice_sealed_and_pruned_days_and_absent_settings_keep_the_stored_ones(history):
     hold(history, team_pod("p", "a"), **priced(1))
     history.settings = {}
     history.snapshot(60 * DAY, nodes=[])
@@ -259,7 +260,7 @@ def test_estimated_executors_pay_the_mean_rate_out_of_idle_and_never_more(histor
     assert rate in usage.cost_rules[-1]
 
 
-def test_a_runs_cost_outlasts_sealing_and_goes_with_the_run(history):
+def test_a_runs_cost_outlasts_sealing_and_is_pruned_with_the_run(history):
     pods = [labelled(driver(started=0), "a"), labelled(executor(1, started=0), "b")]
     hold(history, application(submitted=0), *pods, **priced(4, cost_weights={"cpu": 1, "memory": 0}))
     history.snapshot(4 * DAY, nodes=[])

@@ -1,23 +1,23 @@
-"""What SQLite does with our queries. A scan of a large table would make every run slower as history grows."""
+"""SQLite's plans use indexes, since a scan of a large table would slow every run as the history grows."""
 
 from sqlalchemy import Engine, event
 
 from report.history.db import open_database
-from report.history.views.daily_usage import pod_seconds
-from report.history.views.dialect import Dialect
+from report.history.views.templates import load_macros
 from tests.support.builders import pod
 from tests.support.history import History
 
 
 def test_sqlite_does_not_scan_every_node_for_every_pod(tmp_path):
-    query = pod_seconds(Dialect(is_sqlite=True), "SELECT * FROM census_days WHERE cluster_id = 1")
+    query = load_macros("sqlite", "seconds.sql").pod_seconds("SELECT * FROM census_days WHERE cluster_id = 1")
     with (
         open_database(str(tmp_path / "h.db"), create=True) as database,
         database.read_transaction() as connection,
     ):
         plan = [row.detail for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {query}")]
 
-    assert [step.split()[0] for step in plan if step.split()[1:2] == ["m"] and "JOIN" in step] == ["SEARCH"]
+    joins = [step.split() for step in plan if "JOIN" in step]
+    assert [words[0] for words in joins if words[1] == "offer"] == ["SEARCH"]
 
 
 def test_thousands_of_new_pods_are_looked_up_and_not_scanned_for(tmp_path):

@@ -40,7 +40,7 @@ def test_only_a_whole_snapshot_seals(history):
     assert history.rows(DAYS)[0] == ("2026-03-02", True, 12)
 
 
-def test_later_news_is_clipped_to_unsealed_time(history):
+def test_pods_that_are_seen_late_are_clipped_to_unsealed_time(history):
     history.snapshot(0)
     history.snapshot(SEAL)
     history.snapshot(SEAL + 5, job("sealed", 10, 20), job("across", MIDNIGHT - 60, MIDNIGHT + 30))
@@ -94,16 +94,16 @@ def test_a_range_adds_sealed_days_and_the_lifetimes_at_its_edges(history):
     assert history.usage(90, 5 * DAY + 30).nodes[0].node_hours == pytest.approx(5 * 24 - 1)
 
 
-def test_part_of_a_day_whose_lifetimes_are_pruned_is_refused(history):
+def test_part_of_a_day_whose_lifetimes_are_pruned_is_rejected(history):
     history.snapshot(0)
     history.snapshot(60, job("done", 10, 40))
     history.snapshot(60 * DAY)
 
-    with pytest.raises(HistoryError, match=r"only as whole days.*midnight"):
+    with pytest.raises(HistoryError, match=r"only as daily totals.*midnight"):
         history.usage(20, 2 * DAY)
 
 
-def test_days_past_their_own_retention_are_refused_not_shown_as_zero(history):
+def test_days_past_their_own_retention_are_rejected_not_shown_as_zero(history):
     history.settings = {"keep_lifetimes_days": 1, "keep_daily_days": 5}
     history.snapshot(0)
     history.snapshot(60, job("done", 10, 40))

@@ -64,7 +64,7 @@ def test_each_question_gets_its_answer(history):
 
 def test_every_view_has_the_columns_that_the_page_lists(history):
     def names(cell, groups):
-        listed = {name for found in re.findall("`(.*?)`", cell) for name in found.split(", ")}
+        listed = {name for code in re.findall("`(.*?)`", cell) for name in code.split(", ")}
         return listed.union(*(groups[group] for group in re.findall(r"\b[A-Z]{4,}\b", cell)))
 
     groups = {name: names(cell, {}) for name, cell in re.findall(r"^\| ([A-Z]+) \| (.*) \|$", PAGE, re.M)}

@@ -43,64 +43,62 @@ def assert_adds_up(usage):
     assert sum(row.hours.cpu_core_hours for row in usage.teams) == pytest.approx(usage.totals.cpu_core_hours)
 
 
-def random_pods(dice, step, minute):
+def random_pods(rng, step, minute):
     teams, hosts = ["a", "b", "c", None], ["n0", "n1", "n2", "gone"]
-    for number in range(dice.randint(0, 8)):
+    for number in range(rng.randint(0, 8)):
         size = {
-            "cpu": dice.randint(0, 5000) / 1000,
-            "gib": dice.randint(0, 20),
-            "gpus": dice.choice([0, 0, 0, 1]),
+            "cpu": rng.randint(0, 5000) / 1000,
+            "gib": rng.randint(0, 20),
+            "gpus": rng.choice([0, 0, 0, 1]),
         }
-        where = {"node": dice.choice(hosts), "namespace": dice.choice(["x", "y", "sys"])}
-        yield team_pod(
-            f"p{step}-{number}", dice.choice(teams), started=minutes(minute - 300), **size, **where
-        )
-    name, times = f"r{step}", {"submitted": minute - dice.randint(100, 400), "ended": minute - 50}
+        where = {"node": rng.choice(hosts), "namespace": rng.choice(["x", "y", "sys"])}
+        yield team_pod(f"p{step}-{number}", rng.choice(teams), started=minutes(minute - 300), **size, **where)
+    name, times = f"r{step}", {"submitted": minute - rng.randint(100, 400), "ended": minute - 50}
     yield application(run=name, **times, states={1: "COMPLETED", 2: "COMPLETED"})
-    yield labelled(driver(run=name, started=times["submitted"], finished=times["ended"]), dice.choice(teams))
+    yield labelled(driver(run=name, started=times["submitted"], finished=times["ended"]), rng.choice(teams))
 
 
-def watch_random_cluster(history, dice):
+def watch_random_cluster(history, rng):
     host, guest = fargate("f", "a")
     nodes = [machine("n0", "t0"), machine("n1", "t1", cpu=2, gib=7), machine("n2", "t2", gpus=1), host]
     for step in range(9):
-        history.snapshot(step * 700, guest, *random_pods(dice, step, step * 700), nodes=nodes)
+        history.snapshot(step * 700, guest, *random_pods(rng, step, step * 700), nodes=nodes)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_any_statement_adds_up_to_the_cent_and_agrees_with_sql(history, seed):
-    dice = random.Random(seed)
-    hourly = [Decimal(dice.randint(1, 99_999)) / 10_000 for _ in range(4)]
+    rng = random.Random(seed)
+    hourly = [Decimal(rng.randint(1, 99_999)) / 10_000 for _ in range(4)]
     history.settings = {
         "currency": "USD",
         "interval": "12h",
-        "prices": [{"instance_type": f"t{at}", "hourly": price} for at, price in enumerate(hourly[:3])],
+        "prices": [{"instance_type": f"t{index}", "hourly": price} for index, price in enumerate(hourly[:3])],
         "fixed_costs": {"hourly": hourly[3]},
         "fargate_rates": FARGATE,
         "shared_namespaces": ["sys"],
         "team_aliases": [{"alias": "c", "team": "b", "valid_from": "2026-03-04"}],
         "spread": [[], ["idle"], ["shared"], ["shared", "idle"]][seed],
     }
-    watch_random_cluster(history, dice)
+    watch_random_cluster(history, rng)
 
-    for first, last in ((-MIDNIGHT, 6 * DAY), (dice.randint(1, 600), dice.randint(4000, LAST))):
+    for first, last in ((-MIDNIGHT, 6 * DAY), (rng.randint(1, 600), rng.randint(4000, LAST))):
         usage, hours = history.usage(first, last), Decimal(min(last, LAST) - max(first, 0)) / 60
         assert abs(cents([usage.cost.total_cost]) - (sum(hourly) + 2) * hours) <= Decimal("0.005")
         assert_adds_up(usage)
 
-    whole = history.usage(-MIDNIGHT, 6 * DAY)
-    for team, costs in lines(whole).items():
+    all_days = history.usage(-MIDNIGHT, 6 * DAY)
+    for team, costs in lines(all_days).items():
         assert costs == pytest.approx(exact_lines(history)[team], abs=0.02)
     assert history.rows("SELECT SUM(total_cost) FROM daily_chargeback") == [
         (pytest.approx(float(sum(hourly) + 2) * LAST / 60),)
     ]
     in_sql = dict(history.rows("SELECT namespace, SUM(cost) FROM daily_costs GROUP BY namespace"))
-    assert {row.namespace: row.cost for row in whole.namespaces} == pytest.approx(in_sql, abs=0.1)
+    assert {row.namespace: row.cost for row in all_days.namespaces} == pytest.approx(in_sql, abs=0.1)
 
 
 @pytest.fixture(scope="module")
 def unpriced_history(tmp_path_factory):
-    """Some of its days are sealed. Pricing it again is much faster than making another."""
+    """A history with some sealed days. Pricing it again is much faster than recording another."""
     url = f"sqlite:///{tmp_path_factory.mktemp('statements') / 'census.db'}"
     with open_database(url, create=True) as database:
         history = History(database, url)
@@ -137,7 +135,7 @@ OTHER_SETTINGS = st.fixed_dictionaries(
 
 
 def bill(by_day, first, last):
-    """For one thing that is there from the first snapshot to the last."""
+    """Return the cost of something that exists from the first snapshot to the last."""
     total, hourly = 0, 0
     for day in range(2, 7):
         hourly, start = by_day.get(day, hourly), (day - 2) * DAY - MIDNIGHT
@@ -157,19 +155,20 @@ def dated(by_day, **fields):
     st.integers(MIDNIGHT + 1, 6 * DAY),
 )
 def test_any_prices_and_range_add_up_to_what_was_bought(unpriced_history, prices, others, first, length):
-    *of_nodes, fixed = prices
-    own = [price for at, by_day in enumerate(of_nodes) for price in dated(by_day, instance_type=f"t{at}")]
-    given_settings = Settings(
-        currency="USD", prices=own, fixed_costs=dated(fixed), fargate_rates=FARGATE, **others
+    *by_node, fixed = prices
+    node_prices = [
+        price for index, by_day in enumerate(by_node) for price in dated(by_day, instance_type=f"t{index}")
+    ]
+    billing = Settings(
+        currency="USD", prices=node_prices, fixed_costs=dated(fixed), fargate_rates=FARGATE, **others
     )
-    sync_billing_config(unpriced_history.database, store_options(given_settings))
+    sync_billing_config(unpriced_history.database, store_options(billing))
     usage = unpriced_history.usage(first, first + length)
 
-    bought = sum(
-        bill(by_day, first, first + length) for by_day in (*prices, {2: 2})
-    )  # The last is on Fargate.
+    with_fargate = (*prices, {2: 2})  # The Fargate pod costs 2 an hour.
+    bought = sum(bill(by_day, first, first + length) for by_day in with_fargate)
     assert abs(cents([usage.cost.total_cost]) - bought) <= Decimal("0.00501")
     assert_adds_up(usage)
     # Rounding makes any parts add up, so the exact ones must do so before it.
     [(exact,)] = unpriced_history.rows("SELECT SUM(total_cost) FROM daily_chargeback")
-    assert exact == pytest.approx(float(sum(bill(by_day, 0, LAST) for by_day in (*prices, {2: 2}))), abs=1e-6)
+    assert exact == pytest.approx(float(sum(bill(by_day, 0, LAST) for by_day in with_fargate)), abs=1e-6)

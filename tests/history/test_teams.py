@@ -40,7 +40,7 @@ def test_a_namespace_that_loses_its_label_is_unowned(history):
     assert history.rows("SELECT team FROM pod_lifetimes ORDER BY started_at") == [("data",), ("unowned",)]
 
 
-def test_dated_aliases_mend_sealed_days_and_can_be_taken_back(history):
+def test_dated_aliases_apply_to_sealed_days_and_can_be_removed(history):
     history.watch(0, 4 * DAY, team_pod("p", "dta"), step=4 * DAY)
     aliases = [
         {"alias": "dta", "team": "data"},
@@ -62,7 +62,7 @@ def test_dated_aliases_mend_sealed_days_and_can_be_taken_back(history):
     assert team_hours(history.usage(0, 5 * DAY)) == {"dta": 99}
 
 
-def test_sql_and_the_present_agree_that_a_workloads_override_beats_its_namespaces(history):
+def test_sql_and_the_latest_snapshot_agree_that_a_workloads_override_beats_its_namespaces(history):
     history.settings = {
         "team_overrides": [
             {"namespace": "default", "team": "old"},

@@ -1,3 +1,5 @@
+"""The data behind the charts. Times are minutes after noon on 2 March."""
+
 import json
 
 from report.history.latest_cache import load_latest_without_pods
@@ -6,6 +8,7 @@ from report.pipeline.plan import report_options
 from report.pipeline.publish import publish_due
 from report.settings import Settings
 from tests.support import spark
+from tests.support.billing import node_metrics
 from tests.support.builders import minutes, node, pod, quota
 from tests.support.history import minute_of
 from tests.support.pages import busy_objects, first_screen, section, words
@@ -45,15 +48,15 @@ def test_unread_and_virtual_nodes_are_no_capacity(history):
     assert trend.has_virtual_nodes
 
 
-def test_the_outline_is_the_present_without_pods(history):
+def test_the_latest_snapshot_can_be_loaded_without_its_pods(history):
     stored = history.snapshot(0, web("1"))
     with history.database.read_transaction() as connection:
-        outline = load_latest_without_pods(connection, stored.cluster.id)
+        latest = load_latest_without_pods(connection, stored.cluster.id)
         assert load_latest_without_pods(connection, stored.cluster.id + 1) is None
-    assert (outline.pods, outline.workloads) == ([], stored.present.workloads)
+    assert (latest.pods, latest.workloads) == ([], stored.present.workloads)
 
 
-def test_published_pages_share_findings_and_the_present_links_the_last_day(history, tmp_path):
+def test_published_pages_share_findings_and_the_latest_page_links_the_last_day(history, tmp_path):
     history.settings = {"interval": "6h"}
     options = report_options(Settings(**history.settings, output=tmp_path / "out"))
     storage = options.storage
@@ -64,9 +67,9 @@ def test_published_pages_share_findings_and_the_present_links_the_last_day(histo
     publish_latest(history.database, stored.result, options)
 
     day = json.loads(storage.read("day/2026-03-02/report.json"))
-    assert "sick_nodes" in [found["code"] for found in day["findings"]]
+    assert "sick_nodes" in [finding["code"] for finding in day["findings"]]
     shown = first_screen(storage.read("day/2026-03-02/index.html").decode())
-    assert [found["title"] for found in day["findings"] if found["title"] not in shown] == []
+    assert [finding["title"] for finding in day["findings"] if finding["title"] not in shown] == []
 
     latest = storage.read("latest/index.html").decode()
     assert 'href="../day/2026-03-02/index.html"' in latest
@@ -74,19 +77,11 @@ def test_published_pages_share_findings_and_the_present_links_the_last_day(histo
     assert "2 runs in the last 24 hours" in words(section(latest, "spark"))
 
 
-def test_use_is_that_of_the_nodes_and_unknown_without_metrics(history):
-    def used(name, cpu):
-        usage = {"cpu": cpu, "memory": "1Gi"}
-        return {
-            "apiVersion": "metrics.k8s.io/v1beta1",
-            "kind": "NodeMetrics",
-            "metadata": {"name": name},
-            "usage": usage,
-        }
-
+def test_real_usage_is_that_of_the_nodes_and_unknown_without_metrics(history):
     history.settings = {"interval": "30m"}
-    history.snapshot(0, used("node-a", "1"))
-    history.snapshot(30, used("node-a", "2"), used("node-b", "1"), nodes=[node(), node("node-b")])
+    history.snapshot(0, node_metrics("node-a", "1", "1Gi"))
+    metrics = [node_metrics("node-a", "2", "1Gi"), node_metrics("node-b", "1", "1Gi")]
+    history.snapshot(30, *metrics, nodes=[node(), node("node-b")])
     history.watch(60, 120, step=30)
     [trend] = history.usage(0, 120).trends
     assert [(row.cpu_used_cores, row.memory_used_bytes) for row in trend.rows] == [

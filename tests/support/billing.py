@@ -1,4 +1,4 @@
-"""Priced nodes, pods of teams, and their metrics."""
+"""Build priced nodes, pods that belong to teams, and their metrics."""
 
 from tests.support.builders import node, pod, stamp
 
@@ -22,26 +22,27 @@ def labelled(item, team):
 
 
 def fargate(name, team, *, provisioned="0.25vCPU 0.5GB"):
-    """A node and its pod."""
+    """Return a Fargate node and its pod."""
     host = node(f"fargate-{name}", labels={"eks.amazonaws.com/compute-type": "fargate"})
     metadata = {"annotations": {"CapacityProvisioned": provisioned}}
     return host, team_pod(name, team, cpu=0.1, gib=0.25, node=f"fargate-{name}", metadata=metadata)
 
 
 def priced(hourly=1, kind="m5.xlarge", **settings):
+    """Return settings with a price for one instance type."""
     return {"currency": "USD", "prices": [{"instance_type": kind, "hourly": hourly}], **settings}
 
 
 def pod_metrics(name, *containers, namespace="default", at=None):
-    """Each container is its CPU and its memory."""
+    """Return a PodMetrics object. Each container is a pair of its CPU and memory usage."""
     return {
         "apiVersion": "metrics.k8s.io/v1beta1",
         "kind": "PodMetrics",
         "metadata": {"name": name, "namespace": namespace, "labels": {"app": name}},
         "timestamp": at and stamp(at),
         "containers": [
-            {"name": f"unlisted-{at}", "usage": {"cpu": cpu, "memory": memory}}
-            for at, (cpu, memory) in enumerate(containers)
+            {"name": f"unlisted-{index}", "usage": {"cpu": cpu, "memory": memory}}
+            for index, (cpu, memory) in enumerate(containers)
         ],
     }
 

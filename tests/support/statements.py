@@ -1,4 +1,4 @@
-"""Reading a statement's lines, from a period's tables and from SQL."""
+"""Read a statement's lines, from a period's report and from SQL."""
 
 from decimal import Decimal
 
@@ -8,10 +8,12 @@ LINES = "SELECT team, SUM(direct_cost), SUM(shared_cost), SUM(idle_cost) FROM da
 
 
 def lines(usage):
+    """Return each team's direct, shared and idle cost, as the report rounds them."""
     return {row.team: (row.direct_cost, row.shared_cost, row.idle_cost) for row in usage.teams}
 
 
 def exact_lines(history, digits=4):
+    """Return the same from the view `daily_chargeback`, which does not round to cents."""
     return {
         team: tuple(None if cost is None else round(cost, digits) for cost in costs)
         for team, *costs in history.rows(LINES)
@@ -19,4 +21,5 @@ def exact_lines(history, digits=4):
 
 
 def cents(amounts):
+    """Add up the known amounts of money without floating-point error."""
     return sum(Decimal(str(amount)) for amount in amounts if amount is not None)

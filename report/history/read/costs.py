@@ -1,203 +1,195 @@
-"""Where one cluster's figures for any stretch of time come from.
+"""Read one cluster's hours, exact costs and real usage for a period. The SQL is in views/sql/period.sql."""
 
-Sealed days that lie wholly inside come from their fixed figures, and the rest from lifetimes.
-
-One cluster's hours and exact costs in a stretch of time. One query gives them all, so the work is done once.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from operator import itemgetter
-from typing import Any
+from collections import defaultdict, namedtuple
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, func, select, text
 
 from report.accounting.periods import Period, as_datetime
-from report.accounting.statement import Account, CostEntry, ExactCosts, Line, Unpriced, to_microcents
+from report.accounting.statement import Account, NodeGroup, to_microcents
 from report.errors import HistoryError
 from report.formatting import time_text
 from report.history.billing_config import read_pricing_config
 from report.history.clusters import Cluster
-from report.history.schema import SECONDS, days
-from report.history.views.cost import run_charges_of, with_costs
-from report.history.views.daily_usage import (
-    FARGATE,
-    NO_NODE,
-    added_up,
-    cached_daily_usage,
-    node_seconds,
-    pod_seconds,
+from report.history.daily_cache import cache_days
+from report.history.schema import days, owners, run_measurements, runs
+from report.history.views.figures import FIGURES
+from report.history.views.templates import load_macros
+from report.tables.period import Hours, UnpricedRow
+from report.tables.period.cost_allocation import (
+    ClusterUsage,
+    DirectCost,
+    HourlyRates,
+    ListedRun,
+    NodeCost,
+    NodeHours,
+    TeamShares,
+    UsageDetails,
+    UsageSamples,
 )
-from report.history.views.dialect import SECONDS_PER_HOUR, Dialect, real
+
+T = TypeVar("T", bound=NamedTuple)
+
+if _unmatched := {figure.hours for figure in FIGURES} ^ set(Hours.__struct_fields__):
+    raise TypeError(f"FIGURES and Hours must both have {sorted(_unmatched)}.")
+
+# The results that period.sql defines, and the columns that are read of each.
+_RESULTS = {
+    "by_account": (*Account._fields, *Hours.__struct_fields__, "cost", "priced"),
+    "by_run": (*Account._fields, "run_id", *Hours.__struct_fields__, "cost", "priced"),
+    "by_team": ("team", "shared_cost", "idle_cost", "priced"),
+    "by_node_class": (*NodeGroup._fields, *NodeHours._fields, "cost", "priced"),
+    "fargate_total": ("cost",),
+    "fixed_total": ("cost",),
+    "unpriced": ("kind", "instance_type", "capacity_type", "node_hours", "cpu_core_hours"),
+    "no_node_rates": HourlyRates._fields,
+}
+# Every other column is a float.
+_COLUMN_TYPES = dict.fromkeys((*Account._fields, *NodeGroup._fields, "kind"), "TEXT") | {"run_id": "BIGINT"}
+_get_hours = attrgetter(*Hours.__struct_fields__)
 
 
 class PrunedError(HistoryError):
     """The figures that a period needs are past their retention."""
 
 
-class PeriodSources:
-    """`sources` and `runs` are queries for `cost_sql`. Their bounds are numbers of ours, and are written out."""
+class PeriodSources(NamedTuple):
+    """Where a period's figures come from: the daily tables between the sealed bounds, and lifetimes elsewhere."""
 
-    def __init__(self, connection: Connection, cluster: Cluster, period: Period) -> None:
-        sql = Dialect.of(connection)
-        self.cluster = cluster
-        sealed = select(func.min(days.c.starts_at), func.max(days.c.ends_at)).where(
-            days.c.cluster_id == cluster.id,
-            days.c.starts_at >= max(period.start, cluster.daily_kept_from),
-            days.c.ends_at <= min(period.end, cluster.sealed_until),
-        )
-        sealed_start, sealed_end = (bound or period.end for bound in connection.execute(sealed).one())
-        for since, until in ((period.start, sealed_start), (sealed_end, period.end)):
-            if max(since, cluster.first_at) < until and since < cluster.lifetimes_kept_from:
-                raise PrunedError(_past_retention(cluster))
-        # No run is listed whose beginning may have been pruned.
-        self.runs_from = cluster.lifetimes_kept_from if period.start < cluster.lifetimes_kept_from else 0
-
-        self.days = f"""
-            SELECT id, cluster_id, {sql.greatest("starts_at", f"{period.start:d}")} AS starts_at,
-                {sql.least("ends_at", f"{period.end:d}")} AS ends_at, measured_count
-            FROM census_days
-            WHERE cluster_id = {cluster.id:d} AND starts_at < {period.end:d} AND ends_at > {period.start:d}"""
-        is_sealed = f"census_days.starts_at >= {sealed_start:d} AND census_days.ends_at <= {sealed_end:d}"
-        other_days = f"{self.days} AND NOT ({is_sealed})"
-
-        def both(subject: str, from_lifetimes: str) -> str:
-            ids = f"SELECT id FROM census_days WHERE cluster_id = {cluster.id:d} AND {is_sealed}"
-            return f"SELECT * FROM census_daily_{subject} WHERE day_id IN ({ids}) UNION ALL {from_lifetimes}"
-
-        if sql.is_sqlite:
-            first, unsealed = {}, cached_daily_usage(connection, cluster, other_days)
-        else:
-            first = {"pod_seconds": pod_seconds(sql, other_days)}
-            unsealed = {name: added_up("pod_seconds", by_run=name == "runs") for name in ("usage", "runs")}
-        self.sources = {
-            "days": self.days,
-            **first,
-            "held": both("usage", unsealed["usage"]),
-            "machines": both("nodes", node_seconds(sql, other_days)),
-        }
-        self.runs = both("runs", unsealed["runs"])
+    cluster: Cluster
+    start: int
+    end: int
+    sealed_start: int
+    sealed_end: int
+    runs_from: int  # Runs that began earlier are not listed, since their first pods may have been pruned.
 
 
-def _past_retention(cluster: Cluster) -> str:
-    lifetimes = time_text(as_datetime(cluster.lifetimes_kept_from))
-    daily = f" from {time_text(as_datetime(cluster.daily_kept_from))} on" if cluster.daily_kept_from else ""
-    return (
-        f"Before {lifetimes}, the history of {cluster.name} is kept only as whole days{daily}. "
-        "Start and end the range at midnight in the database's time zone, within what is kept."
+def find_sources(connection: Connection, cluster: Cluster, period: Period) -> PeriodSources:
+    """Find the sealed days that lie entirely in the period. Raise `PrunedError` if the rest is no longer kept."""
+    sealed = select(func.min(days.c.starts_at), func.max(days.c.ends_at)).where(
+        days.c.cluster_id == cluster.id,
+        days.c.starts_at >= max(period.start, cluster.daily_kept_from),
+        days.c.ends_at <= min(period.end, cluster.sealed_until),
     )
+    sealed_start, sealed_end = (bound or period.end for bound in connection.execute(sealed).one())
+    for since, until in ((period.start, sealed_start), (sealed_end, period.end)):
+        if max(since, cluster.first_at) < until and since < cluster.lifetimes_kept_from:
+            raise PrunedError(_describe_retention(cluster))
+    runs_from = cluster.lifetimes_kept_from if period.start < cluster.lifetimes_kept_from else 0
+    return PeriodSources(cluster, period.start, period.end, sealed_start, sealed_end, runs_from)
 
 
-_HOURS = [f"SUM(x.{name}) / {divisor}" for name, divisor in zip(SECONDS, SECONDS_PER_HOUR, strict=True)]
-_ACCOUNT = ["x.team", "x.namespace", "x.workload_kind", "x.workload"]
-_NODE_CLASS = ["k.pool", "k.instance_type", "k.capacity_type"]
-_KEYS, _FIGURES = 4, 8
-
-_Rows = Sequence[tuple[Any, ...]]  # Each has its keys, a number and its figures.
-
-
-def read_costs(connection: Connection, stretch: PeriodSources, *, with_runs: bool) -> ExactCosts:
-    if connection.dialect.name == "postgresql":  # With the default, a large month's steps spill to disk.
-        connection.exec_driver_sql("SET LOCAL work_mem = '32MB'")
-    found: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
-    for row in map(tuple, connection.execute(text(_query(Dialect.of(connection), stretch, with_runs))).all()):
-        found[row[0]].append((row[1 : _KEYS + 1], row[_KEYS + 1], row[_KEYS + 2 :]))
-    runs: dict[tuple[str, ...], dict[int, CostEntry]] = defaultdict(dict)
-    for keys, run_id, figures in sorted(found.pop("run", ()), key=itemgetter(1)):
-        runs[keys][run_id] = _entry(figures)
-    for rows in found.values():
-        rows.sort(key=lambda row: [key or "" for key in row[0]])
-    no_node_rates = tuple(found["no node"][0][2][:3])
-    terms = read_pricing_config(connection, stretch.cluster.id)
-    return ExactCosts(
-        terms=terms,
-        accounts={Account(*keys): _entry(figures) for keys, _, figures in found["account"]},
-        runs={Account(*keys): runs[keys] for keys in sorted(runs)},
-        lines={
-            keys[0]: Line(_grains(figures[0]), _grains(figures[1]), bool(figures[2]))
-            for keys, _, figures in found["line"]
+def read_cluster_usage(connection: Connection, sources: PeriodSources, *, with_runs: bool) -> ClusterUsage:
+    """Read the period's hours and costs. Leaving out the Spark runs saves time where only totals are needed."""
+    cluster = sources.cluster
+    results = _read_results(connection, sources, with_runs)
+    pricing = read_pricing_config(connection, cluster.id)
+    run_costs: dict[Account, dict[int, DirectCost]] = defaultdict(dict)
+    for row in results["by_run"]:
+        run_costs[_pick(Account, row)][row.run_id] = _direct_cost(row)
+    unpriced = sorted(results["unpriced"], key=lambda row: row.node_hours is None)  # Nodes come before pods.
+    return ClusterUsage(
+        cluster=cluster.name,
+        pricing=pricing,
+        accounts={_pick(Account, row): _direct_cost(row) for row in results["by_account"]},
+        runs=dict(run_costs),
+        teams={
+            row.team: TeamShares(_microcents(row.shared_cost), _microcents(row.idle_cost), bool(row.priced))
+            for row in results["by_team"]
         },
-        nodes={keys[:3]: _entry(figures) for keys, _, figures in found["node"]},
-        fargate=_grains(found["fargate"][0][2][0]) or 0,
-        fixed=_grains(found["fixed"][0][2][0]) or 0,
-        unpriced=_unpriced(found["unpriced nodes"], found["unpriced pods"]) if terms else (),
-        no_node_rates=no_node_rates if any(rate is not None for rate in no_node_rates) else None,
+        nodes={
+            _pick(NodeGroup, row): NodeCost(_pick(NodeHours, row), _microcents(row.cost), bool(row.priced))
+            for row in results["by_node_class"]
+        },
+        fargate=_microcents(results["fargate_total"][0].cost) or 0,
+        fixed=_microcents(results["fixed_total"][0].cost) or 0,
+        unpriced=[UnpricedRow(cluster=cluster.name, **row._asdict()) for row in unpriced if pricing],
+        no_node_rates=_pick(HourlyRates, results["no_node_rates"][0]),
     )
 
 
-def _query(sql: Dialect, stretch: PeriodSources, with_runs: bool) -> str:
-    of_class = "JOIN census_node_classes k ON k.id = x.class_id"
-    costs = ["SUM(x.cost)", "MIN(x.priced)"]
-    seconds = real("x.seconds")
-    node_figures = [
-        f"SUM({seconds}) / 3600",
-        f"SUM({real('x.seconds_estimated')}) / 3600",
-        f"SUM({seconds} * k.cpu_allocatable_millis) / 3600 / 1000",
-        f"SUM({seconds} * k.memory_allocatable_bytes) / 3600 / 1073741824",
-        f"SUM({seconds} * k.gpu_allocatable) / 3600",
-        "NULL",
-        "SUM(x.cost)",
-        "MIN(CASE WHEN x.cost IS NULL THEN 0 ELSE 1 END)",
-    ]
-    where = f"""CASE WHEN x.class_id = {FARGATE} THEN 'fargate' WHEN x.class_id = {NO_NODE} THEN 'no_node'
-        WHEN k.is_virtual THEN 'virtual' ELSE 'node' END"""
-    paid = zip(("cpu", "memory", "gpu"), _HOURS, strict=False)
-    parts = [
-        _part("account", "charges x", _ACCOUNT, [*_HOURS, *costs]),
-        _part("line", "lines x", ["x.team"], ["SUM(x.shared_cost)", "SUM(x.idle_cost)", "MIN(x.priced)"]),
-        _part("node", f"node_costs x {of_class}", _NODE_CLASS, node_figures),
-        _part("fargate", f"charges x WHERE x.class_id = {FARGATE}", [], ["SUM(x.cost)"]),
-        _part("fixed", "fixed_costs x", [], ["SUM(x.cost)"]),
-        _part(
-            "unpriced nodes", f"node_costs x {of_class} WHERE x.cost IS NULL", _NODE_CLASS[1:], node_figures
-        ),
-        _part(
-            "unpriced pods",
-            f"charges x LEFT {of_class} WHERE x.priced = 0",
-            [where, *_NODE_CLASS[1:]],
-            _HOURS,
-        ),
-        _part(
-            "no node",
-            f"charges x WHERE x.class_id = {NO_NODE} AND x.priced = 1",
-            [],
-            [f"SUM(x.{resource}_cost) / NULLIF({hours}, 0)" for resource, hours in paid],
-        ),
-    ]
-    more = {}
-    if with_runs:
-        more["run_charges"] = run_charges_of(stretch.runs)
-        parts.append(_part("run", "run_charges x", _ACCOUNT, [*_HOURS, *costs], number="x.run_id"))
-    return f"{with_costs(sql, stretch.sources, **more)} {' UNION ALL '.join(parts)}"
-
-
-def _part(name: str, source: str, keys: Sequence[str], figures: Sequence[str], *, number: str = "") -> str:
-    """Padded to the same columns as every other part."""
-
-    def padded(values: Sequence[str], count: int, column_type: str) -> Iterable[str]:
-        return (f"CAST({value} AS {column_type})" for value in [*values, *["NULL"] * count][:count])
-
-    columns = (
-        *padded(keys, _KEYS, "TEXT"),
-        f"CAST({number or 'NULL'} AS BIGINT)",
-        *padded(figures, _FIGURES, "DOUBLE PRECISION"),
+def read_usage_details(connection: Connection, sources: PeriodSources, usage: ClusterUsage) -> UsageDetails:
+    """Read the period's real usage, and the Spark runs that have hours in `usage`."""
+    sql = load_macros(connection.dialect.name, "period.sql")
+    measured = connection.scalar(text(f"SELECT SUM(measured_count) FROM ({sql.days(sources)}) AS day"))
+    by_account = connection.execute(text(sql.real_usage_by_account(sources))).all()
+    ids = {run_id for account_runs in usage.runs.values() for run_id in account_runs}
+    listed = select(runs.c.id).where(
+        runs.c.cluster_id == sources.cluster.id,
+        runs.c.started_at >= sources.runs_from,
+        # Ids follow time, so their range is read much faster than a list of them.
+        runs.c.id.between(min(ids, default=0), max(ids, default=0)),
     )
-    groups = ", ".join(filter(None, (*keys, number)))
-    return f"SELECT '{name}', {', '.join(columns)} FROM {source} {groups and f'GROUP BY {groups}'}"
+    run_columns = (owners.c.workload if name == "workload" else runs.c[name] for name in ListedRun._fields)
+    run_query = listed.add_columns(*run_columns).join_from(runs, owners, owners.c.id == runs.c.owner_id)
+    sample_query = listed.add_columns(*run_measurements.c[UsageSamples._fields]).where(
+        run_measurements.c.run_id == runs.c.id, run_measurements.c.sample_count > 0
+    )
+    return UsageDetails(
+        measured_snapshots=measured or 0,
+        samples={_pick(Account, row): _pick(UsageSamples, row) for row in by_account},
+        runs={key: ListedRun(*run) for key, *run in connection.execute(run_query) if key in ids},
+        run_samples={key: UsageSamples(*sums) for key, *sums in connection.execute(sample_query)},
+    )
 
 
-def _entry(figures: tuple[Any, ...]) -> CostEntry:
-    return CostEntry(figures[:-2], _grains(figures[-2]), bool(figures[-1]))
+def _read_results(connection: Connection, sources: PeriodSources, with_runs: bool) -> dict[str, list[Any]]:
+    """Return each result's rows as named tuples that have only its columns, sorted by its text columns.
+
+    All results come from one query, so that the cost CTEs are evaluated once. It is a union by column name, in
+    which a result is NULL in the columns of the others.
+    """
+    sql = load_macros(connection.dialect.name, "period.sql")
+    if connection.dialect.name == "sqlite":
+        cached = cache_days(connection, sources.cluster, sql.computed_days(sources))
+    else:
+        cached = None
+        connection.exec_driver_sql("SET LOCAL work_mem = '32MB'")  # Or a large month spills to disk.
+    names = [name for name in _RESULTS if with_runs or name != "by_run"]
+    columns = list(dict.fromkeys(column for name in names for column in _RESULTS[name]))
+    union = " UNION ALL ".join(_select_result(name, columns) for name in names)
+    rows = connection.execute(text(f"{sql.with_results(sources, cached)} {union}"))
+
+    row_types: dict[str, Any] = {name: namedtuple(name, _RESULTS[name]) for name in names}
+    positions = {name: [1 + columns.index(column) for column in _RESULTS[name]] for name in names}
+    results = defaultdict(list)
+    for row in map(tuple, rows):
+        name = row[0]
+        results[name].append(row_types[name]._make([row[position] for position in positions[name]]))
+    for name in results.keys() - {"by_run"}:  # Runs are many, and are sorted where they are listed.
+        keys = [column for column in _RESULTS[name] if column in _COLUMN_TYPES]
+        results[name].sort(key=lambda row: [getattr(row, column) or "" for column in keys])
+    return results
 
 
-def _grains(amount: float | None) -> int | None:
+def _select_result(name: str, columns: Sequence[str]) -> str:
+    # PostgreSQL needs a type for each NULL of a union.
+    values = (
+        f"CAST({column if column in _RESULTS[name] else 'NULL'} AS {_COLUMN_TYPES.get(column, 'FLOAT8')})"
+        for column in columns
+    )
+    return f"SELECT '{name}', {', '.join(values)} FROM {name}"
+
+
+def _pick(row_type: type[T], row: Any) -> T:
+    """Fill a named tuple from the row's columns of the same names."""
+    return row_type._make(attrgetter(*row_type._fields)(row))
+
+
+def _direct_cost(row: Any) -> DirectCost:
+    return DirectCost(Hours(*_get_hours(row)), _microcents(row.cost), bool(row.priced))
+
+
+def _microcents(amount: float | None) -> int | None:
     return None if amount is None else to_microcents(amount)
 
 
-def _unpriced(nodes: _Rows, pods: _Rows) -> list[Unpriced]:
-    node_hours: Mapping[Any, float] = {("node", *keys[:2]): figures[0] for keys, _, figures in nodes}
-    core_hours: Mapping[Any, float] = {keys[:3]: figures[0] for keys, _, figures in pods}
-    return [
-        Unpriced(key[0], key[1], key[2], node_hours.get(key), core_hours.get(key) or 0)
-        for key in dict.fromkeys([*node_hours, *core_hours])
-    ]
+def _describe_retention(cluster: Cluster) -> str:
+    lifetimes = time_text(as_datetime(cluster.lifetimes_kept_from))
+    daily = f" from {time_text(as_datetime(cluster.daily_kept_from))} on" if cluster.daily_kept_from else ""
+    return (
+        f"Before {lifetimes}, the history of {cluster.name} is kept only as daily totals{daily}. "
+        "Start and end the range at midnight in the database's time zone, within what is kept."
+    )

@@ -1,4 +1,4 @@
-"""A user's SQL, run so that it cannot write."""
+"""Run a user's SQL in such a way that it cannot write."""
 
 import sqlite3
 from datetime import UTC, date, datetime
@@ -9,9 +9,11 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from report.errors import HistoryError, first_line
-from report.history.views import BOOLEAN_COLUMNS
 from report.tables.columns import Cell, Table
 
+# SQLite returns these columns of the views as 0 and 1.
+_BOOLEAN_COLUMNS = {"complete", "whole", "final", "seen", "end_estimated", "end_recorded", "fully_priced"}
+_BOOLEAN_COLUMNS |= {"ready", "cordoned", "virtual"}
 _SQLITE_READS = (
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -21,26 +23,26 @@ _SQLITE_READS = (
 
 
 def run_query(connection: Connection, sql: str) -> Table:
-    """`connection` is in a reading transaction, which is rolled back afterwards."""
+    """Run one SELECT. `connection` must be in a read transaction, which is rolled back afterwards."""
     driver: Any = connection.connection.driver_connection
     try:
-        run = _on_sqlite if connection.dialect.name == "sqlite" else _on_postgresql
+        run = _run_on_sqlite if connection.dialect.name == "sqlite" else _run_on_postgresql
         names, rows = run(driver, sql)
     except (connection.dialect.loaded_dbapi.Error, ValueError) as error:
-        if getattr(driver, "closed", False):  # The connection is at fault, not the SQL.
+        if getattr(driver, "closed", False):  # The connection failed, not the SQL.
             connection.invalidate()
             raise DBAPIError(None, None, error) from None
         raise HistoryError(
             f"The query failed: {first_line(error)}. `query` is read-only and runs one SELECT on the views "
             "in docs/sql.md."
         ) from None
-    cells = [tuple(_cell(name, value) for name, value in zip(names, row, strict=True)) for row in rows]
+    cells = [tuple(_to_cell(name, value) for name, value in zip(names, row, strict=True)) for row in rows]
     # JSON objects would keep only one of two columns with the same name.
-    unique = (name if name not in names[:at] else f"{name}_{at + 1}" for at, name in enumerate(names))
+    unique = (f"{name}_{index + 1}" if name in names[:index] else name for index, name in enumerate(names))
     return Table(tuple(unique), cells)
 
 
-def _on_sqlite(driver: sqlite3.Connection, sql: str) -> tuple[list[str], list[Any]]:
+def _run_on_sqlite(driver: sqlite3.Connection, sql: str) -> tuple[list[str], list[Any]]:
     # Opening the file read-only would still let ATTACH and VACUUM INTO write other files.
     driver.set_authorizer(
         lambda action, *_: sqlite3.SQLITE_OK if action in _SQLITE_READS else sqlite3.SQLITE_DENY
@@ -54,7 +56,7 @@ def _on_sqlite(driver: sqlite3.Connection, sql: str) -> tuple[list[str], list[An
         driver.set_authorizer(None)
 
 
-def _on_postgresql(driver: Any, sql: str) -> tuple[list[str], list[Any]]:
+def _run_on_postgresql(driver: Any, sql: str) -> tuple[list[str], list[Any]]:
     driver.execute("SET LOCAL TIME ZONE 'UTC'")
     # A cursor takes exactly one SELECT, so the text cannot end the read-only transaction and go on.
     with driver.cursor(name="census_query") as cursor:
@@ -62,9 +64,9 @@ def _on_postgresql(driver: Any, sql: str) -> tuple[list[str], list[Any]]:
         return [column.name for column in cursor.description or ()], cursor.fetchall()
 
 
-def _cell(column: str, value: object) -> Cell:
-    """The same value comes out the same from both databases."""
-    if column in BOOLEAN_COLUMNS and type(value) is int and value in (0, 1):
+def _to_cell(column: str, value: object) -> Cell:
+    """Convert a driver's value, so that both databases return the same cell for it."""
+    if column in _BOOLEAN_COLUMNS and type(value) is int and value in (0, 1):
         return bool(value)
     if isinstance(value, Decimal):
         return int(value) if value.is_finite() and value == value.to_integral_value() else float(value)

@@ -1,11 +1,12 @@
-"""Figures for charts. Each query reads one window through an index, so none grows with the history."""
+"""Read the data for charts. Each query reads one window through an index, so none slows as the history grows."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
+from math import ceil
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -24,51 +25,70 @@ from report.accounting.lifetimes import OPEN
 from report.accounting.periods import HOUR, Period, as_datetime
 from report.history import schema
 from report.history.clusters import Cluster
+from report.history.read.quality import read_observed_ranges
 from report.tables.trends import MAX_RECENT_RUNS, QuotaPeak, RunSpan, Trend, TrendRow
 
-MAX_STEPS = 800  # A month, by the hour.
-SPARKLINE_STEPS = 42
+MAX_STEPS = 800  # Enough for a month, by the hour.
+MAX_SPARKLINE_STEPS = 42
 MAX_SPARKLINES = 200
 
-_hours = schema.namespace_hours
-_Times = dict[int, list[int]]  # Snapshots' times, by the number of their step.
+_REQUESTED = ("cpu_request_millis", "memory_request_bytes", "gpu_request")
+_ALLOCATABLE = ("cpu_allocatable_millis", "memory_allocatable_bytes", "gpu_allocatable")
+
+
+class _Steps(NamedTuple):
+    """A period in equal steps of one or more hours, which are numbered from 0."""
+
+    start: int
+    seconds: int
+
+    @classmethod
+    def divide(cls, period: Period, max_steps: int) -> "_Steps":
+        return cls(_next_hour(period.start), ceil((period.end - period.start) / (max_steps * HOUR)) * HOUR)
+
+    def group(self, times: Iterable[int]) -> dict[int, list[int]]:
+        groups = defaultdict(list)
+        for time in sorted(times):
+            groups[(time - self.start) // self.seconds].append(time)
+        return groups
+
+    def column(self, hourly: Table) -> ColumnElement[Any]:
+        # The numbers are written out, since PostgreSQL cannot match bound values between SELECT and GROUP BY.
+        return literal_column(f"({hourly.name}.hour - {self.start:d}) / {self.seconds:d}")
 
 
 def read_trend(connection: Connection, cluster: Cluster, period: Period) -> Trend:
-    snapshots = schema.snapshots
-    # Roll-ups are of whole UTC hours. One that the period cuts belongs to it if it begins inside.
-    start = period.start + -period.start % HOUR
-    end = min(period.end + -period.end % HOUR, cluster.rolled_until)
-    taken = connection.execute(
-        select(snapshots.c.taken_at, snapshots.c.node_count).where(
-            snapshots.c.cluster_id == cluster.id,
-            snapshots.c.whole,
-            snapshots.c.taken_at.between(start, end - 1),
-        )
-    ).all()
-    times = [at for at, _ in taken]
-    with_nodes = [at for at, node_count in taken if node_count is not None]
-    virtual = _nodes_between(cluster, period.start, period.end).where(schema.node_classes.c.is_virtual)
-    gaps = list(_gaps(connection, cluster, period))
+    """Read one cluster's charts for a period."""
+    # Roll-ups cover UTC hours. An hour that the period cuts belongs to it if the hour begins inside.
+    start, end = _next_hour(period.start), min(_next_hour(period.end), cluster.rolled_until)
+    query = select(schema.snapshots.c.taken_at, schema.snapshots.c.node_count).where(
+        schema.snapshots.c.cluster_id == cluster.id,
+        schema.snapshots.c.whole,
+        schema.snapshots.c.taken_at.between(start, end - 1),
+    )
+    snapshots = connection.execute(query).all()
+    times = [snapshot.taken_at for snapshot in snapshots]
+    times_with_nodes = [snapshot.taken_at for snapshot in snapshots if snapshot.node_count is not None]
+    virtual_nodes = _select_nodes(cluster, period.start, period.end).where(schema.node_classes.c.is_virtual)
+    gaps = list(_read_gaps(connection, cluster, period))
     return Trend(
         cluster=cluster.name,
         start=as_datetime(period.start),
         end=as_datetime(period.end),
         time_zone=period.zone.key,
-        has_virtual_nodes=bool(connection.scalar(select(exists(virtual)))),
-        rows=list(_rows(connection, cluster, period, start, times, with_nodes)),
+        has_virtual_nodes=bool(connection.scalar(select(exists(virtual_nodes)))),
+        rows=list(_read_rows(connection, cluster, period, times, times_with_nodes)),
         gaps=[(as_datetime(since), as_datetime(until)) for since, until in gaps],
-        namespace_cores=_namespace_cores(connection, cluster, period, start, times, gaps),
-        quota_peaks=_quota_peaks(connection, cluster, period),
+        namespace_cores=_read_sparklines(connection, cluster, period, times, gaps),
+        quota_peaks=_read_quota_peaks(connection, cluster, period),
     )
 
 
 def recent_runs(connection: Connection, cluster: Cluster, since: int) -> list[RunSpan]:
+    """Read the Spark runs that are open or ended after `since`, latest first."""
     runs, owners = schema.runs, schema.owners
     query = (
-        select(
-            runs.c.namespace, owners.c.workload, runs.c.name, runs.c.state, runs.c.started_at, runs.c.ended_at
-        )
+        select(owners.c.workload, *runs.c["namespace", "name", "state", "started_at", "ended_at"])
         .join_from(runs, owners, owners.c.id == runs.c.owner_id)
         .where(runs.c.cluster_id == cluster.id, runs.c.ended_at > since)
         .order_by(runs.c.ended_at.desc(), runs.c.run_id)
@@ -83,165 +103,160 @@ def recent_runs(connection: Connection, cluster: Cluster, since: int) -> list[Ru
             started_at=as_datetime(started_at),
             ended_at=None if ended_at == OPEN else as_datetime(ended_at),
         )
-        for namespace, workload, name, state, started_at, ended_at in connection.execute(query)
+        for workload, namespace, name, state, started_at, ended_at in connection.execute(query)
     ]
 
 
-def _step(period: Period, most: int) -> int:
-    return -(-(period.end - period.start) // (most * HOUR)) * HOUR
+def _next_hour(time: int) -> int:
+    return time + -time % HOUR
 
 
-def _by_step(times: Sequence[int], start: int, step: int) -> _Times:
-    found = defaultdict(list)
-    for at in sorted(times):
-        found[(at - start) // step].append(at)
-    return found
+def _sum_samples(hourly: Table, name: str) -> ColumnElement[Any]:
+    """Sum over samples, so that a namespace or node that lived for part of an hour counts for that part."""
+    return func.sum(cast(hourly.c[f"{name}_mean"], Double) * hourly.c.sample_count)
 
 
-def _step_number(start: int, step: int, hours: Table = _hours) -> ColumnElement[Any]:
-    # Written out, since PostgreSQL cannot match bound values between SELECT and GROUP BY.
-    return literal_column(f"({hours.name}.hour - {start:d}) / {step:d}")
+def _within(hourly: Table, cluster: Cluster, period: Period) -> ColumnElement[bool]:
+    return (hourly.c.cluster_id == cluster.id) & hourly.c.hour.between(period.start, period.end - 1)
 
 
-def _summed(name: str, hours: Table = _hours) -> ColumnElement[Any]:
-    """Over samples, so that a namespace or node that lived for part of an hour counts for that part."""
-    return func.sum(cast(hours.c[f"{name}_mean"], Double) * hours.c.sample_count)
-
-
-def _within(cluster: Cluster, period: Period, hours: Table = _hours) -> ColumnElement[bool]:
-    return (hours.c.cluster_id == cluster.id) & hours.c.hour.between(period.start, period.end - 1)
-
-
-def _rows(
-    connection: Connection,
-    cluster: Cluster,
-    period: Period,
-    start: int,
-    times: Sequence[int],
-    with_nodes: Sequence[int],
+def _read_rows(
+    connection: Connection, cluster: Cluster, period: Period, times: list[int], times_with_nodes: list[int]
 ) -> Iterator[TrendRow]:
-    step = _step(period, MAX_STEPS)
-    number = _step_number(start, step)
-    sums = map(_summed, ("cpu_request_millis", "memory_request_bytes", "gpu_request"))
-    query = select(number, *sums).where(_within(cluster, period)).group_by(number).order_by(number)
-    steps = _by_step(times, start, step)
-    capacity = _capacity(connection, cluster, _by_step(with_nodes, start, step))
-    used = _used(connection, cluster, period, start, step)
-    for index, *totals in connection.execute(query):
-        if not (taken := steps.get(index)):
-            continue
-        totals += used.get(index, (None, None))
-        millis, memory, gpus, used_millis, used_mib = (
-            None if total is None else total / len(taken) for total in totals
-        )
-        offered = capacity.get(index)
+    steps = _Steps.divide(period, MAX_STEPS)
+    times_by_step = steps.group(times)
+
+    def read_means(hourly: Table, *names: str) -> dict[int, dict[str, float]]:
+        """Return the known means of each step that has snapshots."""
+        step = steps.column(hourly)
+        sums = (_sum_samples(hourly, name) for name in names)
+        query = select(step, *sums).where(_within(hourly, cluster, period)).group_by(step).order_by(step)
+        means = {}
+        for index, *totals in connection.execute(query):
+            if taken := times_by_step.get(index):
+                named = zip(names, totals, strict=True)
+                means[index] = {name: total / len(taken) for name, total in named if total is not None}
+        return means
+
+    requested = read_means(schema.namespace_hours, *_REQUESTED)
+    # A namespace's mean usage leaves out the samples in which it ran nothing, so only the nodes' means add up.
+    used = read_means(schema.node_hours, "cpu_usage_millis", "memory_usage_mib")
+    allocatable = _read_allocatable(connection, cluster, steps.group(times_with_nodes))
+    for index in requested:
+        means = requested[index] | used.get(index, {}) | allocatable.get(index, {})
         yield TrendRow(
             cluster=cluster.name,
-            at=as_datetime(min(round(fmean(taken)), period.end)),
-            cpu_request_cores=None if millis is None else round(millis) / 1000,
-            memory_request_bytes=None if memory is None else round(memory),
-            gpu_request=None if gpus is None else round(gpus, 3),
-            cpu_allocatable_cores=round(offered[0]) / 1000 if offered else None,
-            memory_allocatable_bytes=round(offered[1]) if offered else None,
-            gpu_allocatable=round(offered[2], 3) if offered else None,
-            cpu_used_cores=None if used_millis is None else round(used_millis) / 1000,
-            memory_used_bytes=None if used_mib is None else round(used_mib * 2**20),
+            at=as_datetime(min(round(fmean(times_by_step[index])), period.end)),
+            cpu_request_cores=_round_cores(means.get("cpu_request_millis")),
+            memory_request_bytes=_round_bytes(means.get("memory_request_bytes")),
+            gpu_request=_round_gpus(means.get("gpu_request")),
+            cpu_allocatable_cores=_round_cores(means.get("cpu_allocatable_millis")),
+            memory_allocatable_bytes=_round_bytes(means.get("memory_allocatable_bytes")),
+            gpu_allocatable=_round_gpus(means.get("gpu_allocatable")),
+            cpu_used_cores=_round_cores(means.get("cpu_usage_millis")),
+            memory_used_bytes=_round_bytes(means.get("memory_usage_mib"), unit=2**20),
         )
 
 
-def _used(
-    connection: Connection, cluster: Cluster, period: Period, start: int, step: int
-) -> dict[int, list[Any]]:
-    """By nodes. A namespace's mean leaves out the samples in which it ran nothing, so those do not add up."""
-    hours = schema.node_hours
-    number = _step_number(start, step, hours)
-    sums = (_summed(name, hours) for name in ("cpu_usage_millis", "memory_usage_mib"))
-    query = select(number, *sums).where(_within(cluster, period, hours)).group_by(number)
-    return {index: totals for index, *totals in connection.execute(query)}
+def _round_cores(millis: float | None) -> float | None:
+    return None if millis is None else round(millis) / 1000
 
 
-def _nodes_between(cluster: Cluster, first: int, last: int) -> Select[*tuple[Any, ...]]:
-    lives, nodes, classes = schema.node_lifetimes, schema.nodes, schema.node_classes
-    amounts = classes.c["cpu_allocatable_millis", "memory_allocatable_bytes", "gpu_allocatable"]
+def _round_bytes(amount: float | None, unit: int = 1) -> int | None:
+    return None if amount is None else round(amount * unit)
+
+
+def _round_gpus(gpus: float | None) -> float | None:
+    return None if gpus is None else round(gpus, 3)
+
+
+def _select_nodes(cluster: Cluster, first: int, last: int) -> Select[*tuple[Any, ...]]:
+    lifetimes, nodes, classes = schema.node_lifetimes, schema.nodes, schema.node_classes
     return (
-        select(lives.c.started_at, lives.c.ended_at, *amounts)
-        .join_from(lives, nodes, nodes.c.id == lives.c.node_id)
+        select(lifetimes.c.started_at, lifetimes.c.ended_at, *classes.c[_ALLOCATABLE])
+        .join_from(lifetimes, nodes, nodes.c.id == lifetimes.c.node_id)
         .join(classes, classes.c.id == nodes.c.class_id)
-        .where(lives.c.cluster_id == cluster.id)
-        .where(lives.c.ended_at >= first, lives.c.started_at <= last)
+        .where(lifetimes.c.cluster_id == cluster.id)
+        .where(lifetimes.c.ended_at >= first, lifetimes.c.started_at <= last)
     )
 
 
-def _capacity(connection: Connection, cluster: Cluster, steps: _Times) -> dict[int, list[float]]:
-    """Mean millicores, bytes and GPUs at the snapshots' times. Lifetimes are far fewer than node-hours."""
-    known = {
+def _read_allocatable(
+    connection: Connection, cluster: Cluster, times_by_step: dict[int, list[int]]
+) -> dict[int, dict[str, float]]:
+    """Return each step's mean allocatable amounts. They come from lifetimes, which are far fewer than node-hours."""
+    known_steps = {
         index: times
-        for index, times in steps.items()
+        for index, times in times_by_step.items()
         if cluster.lifetimes_kept_from < times[0] and times[-1] <= (cluster.nodes_whole_at or 0)
     }
-    moments = sorted(at for times in known.values() for at in times)
-    if not moments:
+    all_times = sorted(time for times in known_steps.values() for time in times)
+    if not all_times:
         return {}
-    query = _nodes_between(cluster, moments[0], moments[-1]).where(~schema.node_classes.c.is_virtual)
-    changes = [[0] * (len(moments) + 1) for _ in range(3)]
-    for started_at, ended_at, *offered in connection.execute(query):
-        first, after = bisect_left(moments, started_at), bisect_right(moments, ended_at)
-        for change, amount in zip(changes, offered, strict=True):
-            change[first] += amount or 0
-            change[after] -= amount or 0
-    levels = [dict(zip(moments, accumulate(change), strict=False)) for change in changes]
-    return {index: [fmean(level[at] for at in times) for level in levels] for index, times in known.items()}
+    query = _select_nodes(cluster, all_times[0], all_times[-1]).where(~schema.node_classes.c.is_virtual)
+    # A node adds its amount at its first snapshot and takes it away after its last, so running sums are totals.
+    changes = {name: [0] * (len(all_times) + 1) for name in _ALLOCATABLE}
+    for started_at, ended_at, *amounts in connection.execute(query):
+        first, after_last = bisect_left(all_times, started_at), bisect_right(all_times, ended_at)
+        for name, amount in zip(_ALLOCATABLE, amounts, strict=True):
+            changes[name][first] += amount or 0
+            changes[name][after_last] -= amount or 0
+    totals = {name: dict(zip(all_times, accumulate(changes[name]), strict=False)) for name in _ALLOCATABLE}
+    return {
+        index: {name: fmean(totals[name][time] for time in times) for name in _ALLOCATABLE}
+        for index, times in known_steps.items()
+    }
 
 
-def _gaps(connection: Connection, cluster: Cluster, period: Period) -> Iterator[tuple[int, int]]:
-    coverage = schema.coverage
-    query = select(coverage.c.started_at, coverage.c.ended_at).where(
-        coverage.c.cluster_id == cluster.id,
-        coverage.c.started_at < period.end,
-        coverage.c.ended_at > period.start,
-    )
-    reached = period.start
-    for start, end in (*connection.execute(query.order_by(coverage.c.started_at)), (period.end, period.end)):
-        if start > reached:
-            yield reached, start
-        reached = end
+def _read_gaps(connection: Connection, cluster: Cluster, period: Period) -> Iterator[tuple[int, int]]:
+    observed_until = period.start
+    for start, end in (*read_observed_ranges(connection, cluster, period), (period.end, period.end)):
+        if start > observed_until:
+            yield observed_until, start
+        observed_until = end
 
 
-def _namespace_cores(
+def _read_sparklines(
     connection: Connection,
     cluster: Cluster,
     period: Period,
-    start: int,
-    times: Sequence[int],
+    times: list[int],
     gaps: Sequence[tuple[int, int]],
 ) -> dict[str, list[float | None]]:
-    step = _step(period, SPARKLINE_STEPS)
-    number, millis, names = _step_number(start, step), _summed("cpu_request_millis"), schema.namespaces
-    largest = select(_hours.c.namespace_id).where(_within(cluster, period)).group_by(_hours.c.namespace_id)
-    largest = largest.order_by(func.coalesce(millis, 0).desc(), _hours.c.namespace_id).limit(MAX_SPARKLINES)
-    query = (
-        select(names.c.namespace, number, millis)
-        .join_from(_hours, names, names.c.id == _hours.c.namespace_id)
-        .where(_within(cluster, period), _hours.c.namespace_id.in_(connection.scalars(largest).all()))
-        .group_by(names.c.namespace, number)
+    """Return the requested cores of the largest namespaces in each step, with None where it was not observed."""
+    hourly, namespaces = schema.namespace_hours, schema.namespaces
+    steps = _Steps.divide(period, MAX_SPARKLINE_STEPS)
+    step, millis = steps.column(hourly), _sum_samples(hourly, "cpu_request_millis")
+    largest = (
+        select(hourly.c.namespace_id).where(_within(hourly, cluster, period)).group_by(hourly.c.namespace_id)
     )
-    steps = _by_step(times, start, step)
+    largest = largest.order_by(func.coalesce(millis, 0).desc(), hourly.c.namespace_id).limit(MAX_SPARKLINES)
+    query = (
+        select(namespaces.c.namespace, step, millis)
+        .join_from(hourly, namespaces, namespaces.c.id == hourly.c.namespace_id)
+        .where(_within(hourly, cluster, period), hourly.c.namespace_id.in_(connection.scalars(largest).all()))
+        .group_by(namespaces.c.namespace, step)
+    )
+    times_by_step = steps.group(times)
+    step_count = ceil((period.end - steps.start) / steps.seconds)
     # In a step that was observed, a namespace without samples did not exist and held nothing.
-    blank = [0.0 if index in steps else None for index in range(-(-(period.end - start) // step))]
+    blank = [0.0 if index in times_by_step else None for index in range(step_count)]
     lines: dict[str, list[float | None]] = defaultdict(blank.copy)
     for name, index, total in connection.execute(query):
-        if index in steps:
-            lines[name][index] = None if total is None else total / len(steps[index]) / 1000
-    # Snapshots may be further apart than steps, which is no gap.
-    for index in range(1, len(blank)):
-        since = start + index * step
-        if index not in steps and not any(first < since + step and last > since for first, last in gaps):
+        if index in times_by_step:
+            lines[name][index] = None if total is None else total / len(times_by_step[index]) / 1000
+    # Snapshots may be further apart than steps are. That is no gap, so the line goes on.
+    for index in range(1, step_count):
+        since = steps.start + index * steps.seconds
+        in_gap = any(start < since + steps.seconds and end > since for start, end in gaps)
+        if index not in times_by_step and not in_gap:
             for line in lines.values():
                 line[index] = line[index - 1]
     return dict(lines)
 
 
-def _quota_peaks(connection: Connection, cluster: Cluster, period: Period) -> dict[str, QuotaPeak]:
+def _read_quota_peaks(connection: Connection, cluster: Cluster, period: Period) -> dict[str, QuotaPeak]:
+    """Return each namespace's fullest quota, which is its last row in this order."""
     days, used, quotas = schema.days, schema.daily_quotas, schema.quotas
     fraction = func.max(cast(used.c.peak_used, Double) / cast(used.c.hard, Double))
     query = (

@@ -1,4 +1,4 @@
-"""A cluster's calendar: its days, which of them are sealed, and how much of the time was observed."""
+"""Keep a cluster's calendar: its days, which of them are sealed, and how much of the time was observed."""
 
 from zoneinfo import ZoneInfo
 
@@ -7,55 +7,63 @@ from sqlalchemy import Connection, select, text
 from report.accounting.lifetimes import SnapshotContext
 from report.accounting.periods import HOUR, periods_between
 from report.history.clusters import Cluster
-from report.history.schema import coverage, days
+from report.history.daily_cache import cache_days
+from report.history.schema import coverage, daily_nodes, daily_runs, daily_usage, days
 from report.history.sql import insert_all
-from report.history.views.daily_usage import cached_daily_usage, daily_figures
-from report.history.views.dialect import Dialect
+from report.history.views.templates import list_columns, load_macros
 
 SEAL_AFTER = 48 * HOUR
 
 
 def extend_calendar(connection: Connection, cluster: Cluster, zone: ZoneInfo) -> int:
-    """Add the days up to the cluster's newest snapshot, and give the last one's id."""
+    """Add the days up to the cluster's latest snapshot, and return the last day's id."""
     newest = select(days).where(days.c.cluster_id == cluster.id).order_by(days.c.starts_at.desc()).limit(1)
-    last = connection.execute(newest).first()
-    if last is None or last.ends_at <= cluster.last_at:
+    last_day = connection.execute(newest).first()
+    if last_day is None or last_day.ends_at <= cluster.last_at:
+        start = last_day.ends_at if last_day else cluster.first_at
+        defaults = {"cluster_id": cluster.id, "sealed": False, "measured_count": 0}
         rows = (
-            {"cluster_id": cluster.id, "day": day.first_day, "sealed": False, "measured_count": 0}
-            | {"starts_at": day.start, "ends_at": day.end}
-            for day in periods_between(
-                "day", last.ends_at if last else cluster.first_at, cluster.last_at, zone
-            )
+            defaults | {"day": day.first_day, "starts_at": day.start, "ends_at": day.end}
+            for day in periods_between("day", start, cluster.last_at, zone)
         )
         insert_all(connection, days, rows)
-        last = connection.execute(newest).one()
-    return int(last.id)
+        last_day = connection.execute(newest).one()
+    return int(last_day.id)
 
 
-def extend_coverage(connection: Connection, cluster: Cluster, moment: SnapshotContext) -> None:
-    since = moment.previous_whole
-    if since is None or not moment.whole or moment.is_gap_since(since):
+def extend_coverage(connection: Connection, cluster: Cluster, context: SnapshotContext) -> None:
+    """Count the time since the previous whole snapshot as observed, if this one is whole and follows no gap."""
+    since = context.previous_whole
+    if since is None or not context.whole or context.is_gap_since(since):
         return
     ongoing = coverage.update().where(coverage.c.cluster_id == cluster.id, coverage.c.ended_at == since)
-    if not connection.execute(ongoing.values(ended_at=moment.now)).rowcount:
+    if not connection.execute(ongoing.values(ended_at=context.now)).rowcount:
         connection.execute(
-            coverage.insert().values(cluster_id=cluster.id, started_at=since, ended_at=moment.now)
+            coverage.insert().values(cluster_id=cluster.id, started_at=since, ended_at=context.now)
         )
 
 
 def seal_days(connection: Connection, cluster: Cluster, now: int) -> None:
-    """Fix the figures of each day that ended 48 hours before `now`. The cluster must be saved as it stands."""
+    """Store the final figures of each day that ended 48 hours before `now`. Save the cluster before this."""
     due = select(days.c.id, days.c.ends_at).where(
         days.c.cluster_id == cluster.id,
         days.c.starts_at >= cluster.sealed_until,
         days.c.ends_at <= now - SEAL_AFTER,
     )
     for day_id, ends_at in connection.execute(due.order_by(days.c.starts_at)).all():
-        sql, day = Dialect.of(connection), f"SELECT * FROM census_days WHERE id = {day_id:d}"
-        figures = daily_figures(sql, day) | (
-            cached_daily_usage(connection, cluster, day) if sql.is_sqlite else {}
-        )
-        for subject, query in figures.items():
-            connection.execute(text(f"INSERT INTO census_daily_{subject} {query}"))
+        _store_daily_figures(connection, cluster, f"SELECT * FROM census_days WHERE id = {day_id:d}")
         connection.execute(days.update().where(days.c.id == day_id).values(sealed=True))
         cluster.sealed_until = ends_at
+
+
+def _store_daily_figures(connection: Connection, cluster: Cluster, day: str) -> None:
+    sql = load_macros(connection.dialect.name, "seconds.sql")
+    if connection.dialect.name == "sqlite":
+        cached = cache_days(connection, cluster, day)
+        usage, runs = cached.usage, cached.runs
+    else:
+        pods = sql.pod_seconds(day)
+        usage, runs = sql.sum_pod_seconds(pods, by_run=False), sql.sum_pod_seconds(pods, by_run=True)
+    for table, query in ((daily_usage, usage), (daily_runs, runs), (daily_nodes, sql.node_seconds(day))):
+        names = list_columns(table.name)
+        connection.execute(text(f"INSERT INTO {table.name} ({names}) SELECT {names} FROM ({query}) AS day"))

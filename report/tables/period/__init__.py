@@ -1,8 +1,8 @@
-"""A period's tables: resource-hours and cost by team, namespace, workload and Spark run, and by node class.
+"""The rows of a period's report: usage and cost by team, namespace, workload, Spark run and node class.
 
-Money is in whole cents, so that every table adds up to the statement. `cost` is direct cost, with no
-share of idle or shared cost. It is unknown where nothing was priced; where only a part was, it is that
-part's, and `fully_priced` is false.
+Money is rounded to cents in such a way that every table adds up to the statement. `cost` is direct cost, with no
+share of idle or shared cost. It is None where nothing has a price. Where only a part has one, it is the cost of
+that part, and `fully_priced` is false.
 """
 
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from report.tables.trends import Trend
 
 
 class Hours(Row, frozen=True):
-    """An `_estimated` figure is a part of the one that it is named after."""
+    """Resource-hours, with a field for each per-day figure. An `_estimated` one is a part of its namesake."""
 
     cpu_core_hours: float = 0
     memory_gib_hours: float = 0
@@ -27,12 +27,8 @@ class Hours(Row, frozen=True):
     gpu_hours_estimated: float = 0
 
 
-def total_hours(parts: Iterable[Hours]) -> Hours:
-    return Hours(*map(fsum, zip(*map(structs.astuple, parts), strict=True)))
-
-
 class Change(Row, frozen=True):
-    """Against the period before: 0.1 is a tenth more. Unknown where that period had none, or no history."""
+    """The change from the previous period, where 0.1 is a tenth more. It is None if that period had no hours."""
 
     previous_cpu_core_hours: float | None = None
     previous_memory_gib_hours: float | None = None
@@ -42,16 +38,9 @@ class Change(Row, frozen=True):
     gpu_change_fraction: float | None = None
 
 
-def change_of(now: Hours, before: Hours | None) -> Change:
-    if before is None:
-        return Change()
-    current, previous = structs.astuple(now)[:3], structs.astuple(before)[:3]
-    return Change(
-        *previous, *(new / old - 1 if old else None for new, old in zip(current, previous, strict=True))
-    )
-
-
 class PeriodRow(Row, frozen=True, kw_only=True):
+    """The columns with which every table of a period begins."""
+
     period_start: datetime
     period_end: datetime
     final: bool
@@ -65,7 +54,7 @@ class UsageRow(PeriodRow, frozen=True, kw_only=True):
     currency: str | None = None
     cost: float | None = None
     fully_priced: bool | None = None
-    # Means over all snapshots with metrics.
+    # The means are over all snapshots that had metrics.
     mean_cpu_usage_cores: float | None = None
     mean_memory_usage_bytes: int | None = None
     cpu_efficiency: float | None = None
@@ -77,11 +66,11 @@ class WorkloadUsageRow(PeriodRow, frozen=True, kw_only=True):
     workload_kind: str
     workload: str
     hours: Hours
-    team: str = "unowned"  # The one with the most core-hours, if it had several.
+    team: str = "unowned"  # If it had several teams, this is the one with the most core-hours.
     currency: str | None = None
     cost: float | None = None
     fully_priced: bool | None = None
-    # Means over the snapshots that measured it, so over the time in which it ran.
+    # The means are over the snapshots that measured the workload, so over the time in which it ran.
     mean_cpu_usage_cores: float | None = None
     mean_memory_usage_bytes: int | None = None
     peak_cpu_usage_cores: float | None = None
@@ -91,7 +80,7 @@ class WorkloadUsageRow(PeriodRow, frozen=True, kw_only=True):
 
 
 class RunUsageRow(PeriodRow, frozen=True, kw_only=True):
-    """`hours` are those within the period."""
+    """A Spark run. Its hours and cost are those within the period, but its real usage covers the entire run."""
 
     namespace: str
     workload: str
@@ -105,7 +94,6 @@ class RunUsageRow(PeriodRow, frozen=True, kw_only=True):
     currency: str | None = None
     cost: float | None = None
     fully_priced: bool | None = None
-    # Over the whole run.
     mean_cpu_usage_cores: float | None = None
     mean_memory_usage_bytes: int | None = None
     peak_cpu_usage_cores: float | None = None
@@ -129,7 +117,7 @@ class NodeUsageRow(PeriodRow, frozen=True, kw_only=True):
 
 
 class ChargebackRow(PeriodRow, frozen=True, kw_only=True):
-    """What is not spread over teams has a row of its own, as the team `(shared)` or `(idle)`."""
+    """A team's line of the statement. Cost that is not spread has its own line, as `(shared)` or `(idle)`."""
 
     team: str
     hours: Hours
@@ -146,7 +134,7 @@ class ChargebackRow(PeriodRow, frozen=True, kw_only=True):
 
 
 class ChargeRow(PeriodRow, frozen=True, kw_only=True):
-    """A team's rows add up to its line. A `workload` item is what is left of it beside its `run` items."""
+    """An item behind a team's line. A `workload` item is the part of a workload that is in no `run` item."""
 
     team: str
     item: str  # `workload`, `run`, `shared` or `idle`; in `(shared)`, `fixed` and what was `spread`.
@@ -162,18 +150,18 @@ class ChargeRow(PeriodRow, frozen=True, kw_only=True):
 
 
 class UnpricedRow(Row, frozen=True, kw_only=True):
-    """What no price covers, and so is in no cost."""
+    """Nodes or pods that no price covers, and that are therefore left out of every cost."""
 
     cluster: str
     kind: str  # `node`; or pods on `fargate`, on another `virtual` node, or on `no_node` with no rate.
     instance_type: str | None
     capacity_type: str | None
     node_hours: float | None
-    cpu_core_hours: float  # Requested there.
+    cpu_core_hours: float  # What pods requested there.
 
 
 class Statement(Row, frozen=True, kw_only=True):
-    """direct + shared + idle = total = node + fargate + fixed, to the cent."""
+    """The totals of all clusters: direct + shared + idle = total = node + fargate + fixed, to the cent."""
 
     currency: str
     total_cost: float
@@ -196,7 +184,7 @@ class ClusterCoverage(Row, frozen=True, kw_only=True):
 
 
 class Coverage(Struct, frozen=True, kw_only=True):
-    """`observed_hours` is that of the least observed cluster."""
+    """How much of the period was observed. `observed_hours` is that of the least observed cluster."""
 
     period_hours: float
     observed_hours: float
@@ -211,7 +199,7 @@ class SnapshotRow(Row, frozen=True, kw_only=True):
 
 
 class PeriodReport(Struct, frozen=True, kw_only=True):
-    """All that a period's report shows. `totals` is unknown when no history reaches into the period."""
+    """Everything that a period's report shows. `totals` is None when no history covers any of the period."""
 
     kind: str
     first_day: date
@@ -221,7 +209,7 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     final: bool
     history_id: str
     coverage: Coverage
-    snapshots: list[SnapshotRow]  # Each cluster's newest in the period.
+    snapshots: list[SnapshotRow]  # Each cluster's last snapshot in the period.
     totals: Hours | None
     change: Change
     namespaces: list[UsageRow]
@@ -234,5 +222,12 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     teams: list[ChargebackRow] = []
     charges: list[ChargeRow] = []
     cost: Statement | None = None  # None without prices.
-    cost_rules: list[str] = []  # In sentences: the weights, what is spread, the rate of pods with no node.
+    cost_rules: list[
+        str
+    ] = []  # Sentences that state the weights, what is spread, and the rate of pods with no node.
     unpriced: list[UnpricedRow] = []
+
+
+def total_hours(parts: Iterable[Hours]) -> Hours:
+    """Add hours up, figure by figure."""
+    return Hours(*map(fsum, zip(*map(structs.astuple, parts), strict=True)))

@@ -1,29 +1,108 @@
-"""One cluster's period in cents, as items from which every table is added up, with its real usage."""
+"""Split one cluster's period into line items in cents, from which every table of the report is added up.
+
+`ClusterUsage` and `UsageDetails` are what history/read/costs.py reads. Their costs are exact, in microcents.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from math import fsum
 from typing import Any, NamedTuple, TypeVar
 
+from msgspec import Struct, structs
+
+from report.accounting.prices import PricingConfig
 from report.accounting.size import fraction
 from report.accounting.statement import (
     Account,
-    CostEntry,
     ExactCosts,
+    NodeGroup,
     RoundedCosts,
     apportion,
     as_money,
     round_to_cents,
 )
-from report.tables.period import Hours
+from report.tables.period import Hours, PeriodRow, UnpricedRow, total_hours
 
 K = TypeVar("K")
 V = TypeVar("V")
 
+_NOISE_HOURS = 1e-7  # A difference below this is floating-point noise.
 
-class Samples(NamedTuple):
-    """Sums over snapshots, and peaks, in millicores and MiB."""
+
+class DirectCost(Struct, frozen=True, gc=False):
+    """The hours of an account or a Spark run, and the cost of the part that has a price."""
+
+    hours: Hours
+    cost: int | None
+    fully_priced: bool
+
+
+class TeamShares(NamedTuple):
+    """A team's shares of shared and idle cost. They are None if nothing of the team's has a price."""
+
+    shared: int | None
+    idle: int | None
+    fully_priced: bool
+
+
+class NodeHours(NamedTuple):
+    node_hours: float
+    node_hours_estimated: float
+    cpu_allocatable_core_hours: float | None
+    memory_allocatable_gib_hours: float | None
+    gpu_allocatable_hours: float | None
+
+
+class NodeCost(NamedTuple):
+    hours: NodeHours
+    cost: int | None
+    fully_priced: bool
+
+
+class HourlyRates(NamedTuple):
+    core_hour: float | None
+    gib_hour: float | None
+    gpu_hour: float | None
+
+
+class ClusterUsage(Struct, frozen=True, kw_only=True):
+    """One cluster's hours and exact costs in a period. The mappings are sorted, so that rounding is repeatable."""
+
+    cluster: str
+    pricing: PricingConfig | None
+    accounts: Mapping[Account, DirectCost]
+    runs: Mapping[
+        Account, Mapping[int, DirectCost]
+    ]  # Parts of their account, by the run's id in the history.
+    teams: Mapping[str, TeamShares]
+    nodes: Mapping[NodeGroup, NodeCost]
+    fargate: int
+    fixed: int
+    unpriced: Sequence[UnpricedRow]
+    no_node_rates: HourlyRates  # What pods with no known node paid.
+
+    @property
+    def has_cost(self) -> bool:
+        """Whether there is a statement. A fixed cost makes none for a cluster whose nodes all lack a price."""
+        costs = [node.cost for node in self.nodes.values()] + [
+            direct.cost for direct in self.accounts.values()
+        ]
+        return any(cost is not None for cost in costs) or (self.fixed > 0 and not costs)
+
+    def in_cents(self) -> RoundedCosts:
+        """Round the costs that are known."""
+        exact = ExactCosts(
+            fargate=self.fargate,
+            fixed=self.fixed,
+            nodes={group: node.cost for group, node in self.nodes.items() if node.cost is not None},
+            accounts={key: direct.cost for key, direct in self.accounts.items() if direct.cost is not None},
+            shared={team: shares.shared for team, shares in self.teams.items() if shares.shared is not None},
+            idle={team: shares.idle for team, shares in self.teams.items() if shares.idle is not None},
+        )
+        return round_to_cents(exact)
+
+
+class UsageSamples(NamedTuple):
+    """Real usage in millicores and MiB. The peaks are maxima over snapshots, and the rest are sums."""
 
     sample_count: int
     cpu_used: float
@@ -36,7 +115,7 @@ class Samples(NamedTuple):
     memory_peak: float
 
 
-class RunFacts(NamedTuple):
+class ListedRun(NamedTuple):
     namespace: str
     workload: str
     name: str
@@ -44,75 +123,70 @@ class RunFacts(NamedTuple):
     state: str
     started_at: int
     ended_at: int
-    samples: Samples | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Details:
+class UsageDetails(NamedTuple):
+    """What a period's rows show beside hours and cost. Runs are keyed by their id in the history."""
+
     measured_snapshots: int
-    samples: Mapping[Account, Samples]
-    runs: Mapping[int, RunFacts]  # Only those that are listed.
+    samples: Mapping[Account, UsageSamples]
+    runs: Mapping[int, ListedRun]
+    run_samples: Mapping[int, UsageSamples]
 
 
 class LineItem(NamedTuple):
-    """An account's part that belongs to one listed run, or to none."""
+    """The part of an account that belongs to one listed run, or to no run."""
 
     account: Account
     run: int | None
-    hours: tuple[float, ...]
+    hours: Hours
     cents: int | None
     fully_priced: bool
 
 
 class CostAllocation:
-    """`head` has each row's first cells."""
+    """One cluster's period in cents. `previous` is its period before, if the history covers that."""
 
-    def __init__(self, ledger: ExactCosts, details: Details, head: Mapping[str, Any]) -> None:
-        self.ledger, self.details, self.head = ledger, details, head
-        self.cents: RoundedCosts = round_to_cents(ledger)
-        self.items = [item for account in ledger.accounts for item in self._items_of(account)]
+    def __init__(
+        self, head: PeriodRow, usage: ClusterUsage, details: UsageDetails, previous: ClusterUsage | None
+    ) -> None:
+        self.head = structs.asdict(head)
+        self.usage, self.details, self.previous = usage, details, previous
+        self.cents = usage.in_cents()
+        self.items = [item for account in usage.accounts for item in self._split_account(account)]
 
-    def cost_cells(self, cents: Sequence[int | None], fully_priced: Iterable[bool]) -> dict[str, Any]:
-        if self.ledger.terms is None:
-            return {}
-        known = [amount for amount in cents if amount is not None]
-        cost = as_money(sum(known)) if known else None
-        return {"currency": self.ledger.terms.currency, "cost": cost, "fully_priced": all(fully_priced)}
+    def cells(self, cents: int | None, fully_priced: bool) -> dict[str, Any]:
+        """Return a row's first cells and its cost cells. The latter stay empty without price settings."""
+        cells = dict(self.head)
+        if pricing := self.usage.pricing:
+            cells.update(currency=pricing.currency, cost=as_money(cents), fully_priced=fully_priced)
+        return cells
 
-    def cells_of(self, items: Sequence[LineItem]) -> dict[str, Any]:
-        if len(items) == 1:  # Nearly every run, and a month can have a hundred thousand.
-            item, cells = items[0], dict(self.head)
-            cells["hours"] = Hours(*item.hours)
-            if terms := self.ledger.terms:
-                cells["currency"], cells["cost"] = terms.currency, as_money(item.cents)
-                cells["fully_priced"] = item.fully_priced
+    def sum_items(self, items: Sequence[LineItem]) -> dict[str, Any]:
+        """Return the first cells, the cost cells and the hours of a row that adds up these items."""
+        if len(items) == 1:  # Nearly every run has one item, and a month can have 100,000 runs.
+            cells = self.cells(items[0].cents, items[0].fully_priced)
+            cells["hours"] = items[0].hours
             return cells
-        costs = self.cost_cells([item.cents for item in items], (item.fully_priced for item in items))
-        return {**self.head, "hours": hours_of(item.hours for item in items), **costs}
+        known = [item.cents for item in items if item.cents is not None]
+        cells = self.cells(sum(known) if known else None, all(item.fully_priced for item in items))
+        return cells | {"hours": total_hours(item.hours for item in items)}
 
-    def samples_by(self, key: Callable[[Account], K]) -> dict[K, Samples]:
-        groups = grouped(self.details.samples, key)
+    def samples_by(self, key: Callable[[Account], K]) -> dict[K, UsageSamples]:
+        """Combine the real usage of the accounts that have the same key."""
+        samples = self.details.samples
         return {
-            name: _together([self.details.samples[account] for account in found])
-            for name, found in groups.items()
+            group: _combine_samples([samples[account] for account in accounts])
+            for group, accounts in group_by(samples, key).items()
         }
 
-    def _items_of(self, account: Account) -> list[LineItem]:
-        whole = self.ledger.accounts[account]
-        runs = self.ledger.runs.get(account, {})
-        listed = sorted(runs.keys() & self.details.runs.keys(), key=lambda run: self.details.runs[run][2:4])
-        parts: dict[int | None, CostEntry] = {run: runs[run] for run in listed}
-        taken = [fsum(column) for column in zip(*(part.hours for part in parts.values()), strict=True)]
-        # What is left beside the runs is often nothing but the doubles' own noise.
-        left = [all_of - part for all_of, part in zip(whole.hours, taken, strict=False)]
-        hours = tuple(rest if rest > 1e-7 else 0 for rest in left) or whole.hours
-        cost = (
-            None
-            if whole.cost is None
-            else max(whole.cost - sum(part.cost or 0 for part in parts.values()), 0)
-        )
-        if not parts or any(hours) or (cost or 0) > len(parts):
-            parts[None] = CostEntry(hours, cost if cost or whole.fully_priced else None, whole.fully_priced)
+    def _split_account(self, account: Account) -> list[LineItem]:
+        """Return an item for each of the account's listed runs, and one for the rest if anything is left."""
+        runs, listed = self.usage.runs.get(account, {}), self.details.runs
+        run_ids = sorted(runs.keys() & listed.keys(), key=lambda run: (listed[run].name, listed[run].run_id))
+        parts: dict[int | None, DirectCost] = {run: runs[run] for run in run_ids}
+        if rest := _subtract_runs(self.usage.accounts[account], list(parts.values())):
+            parts[None] = rest
         costs = {run: part.cost for run, part in parts.items() if part.cost is not None}
         cents = apportion(self.cents.accounts.get(account, 0), costs)
         return [
@@ -121,18 +195,16 @@ class CostAllocation:
         ]
 
 
-def grouped(values: Iterable[V], key: Callable[[V], K]) -> dict[K, list[V]]:
+def group_by(values: Iterable[V], key: Callable[[V], K]) -> dict[K, list[V]]:
+    """Group values by a key, keeping their order."""
     groups = defaultdict(list)
     for value in values:
         groups[key(value)].append(value)
     return dict(groups)
 
 
-def hours_of(parts: Iterable[Sequence[float]]) -> Hours:
-    return Hours(*map(fsum, zip(*parts, strict=True)))
-
-
-def efficiencies(samples: Samples | None) -> dict[str, Any]:
+def efficiency_cells(samples: UsageSamples | None) -> dict[str, Any]:
+    """Return a row's efficiency cells, which stay empty without metrics."""
     if samples is None:
         return {}
     return {
@@ -141,8 +213,24 @@ def efficiencies(samples: Samples | None) -> dict[str, Any]:
     }
 
 
-def _together(parts: Sequence[Samples]) -> Samples:
+def _subtract_runs(account: DirectCost, runs: Sequence[DirectCost]) -> DirectCost | None:
+    """Return what is left of an account beside its runs, or None if that is only rounding noise."""
+    hours, cost = account.hours, account.cost
+    if runs:
+        in_runs = total_hours(run.hours for run in runs)
+        rest = {name: value - getattr(in_runs, name) for name, value in structs.asdict(hours).items()}
+        hours = Hours(**{name: value for name, value in rest.items() if value > _NOISE_HOURS})
+        if cost is not None:
+            cost = max(cost - sum(run.cost or 0 for run in runs), 0)
+        if hours == Hours() and (cost or 0) <= len(runs):  # Each run's cost can be off by a microcent.
+            return None
+    return DirectCost(hours, cost if cost or account.fully_priced else None, account.fully_priced)
+
+
+def _combine_samples(parts: Sequence[UsageSamples]) -> UsageSamples:
     if len(parts) == 1:
         return parts[0]
-    columns = zip(Samples._fields, zip(*parts, strict=True), strict=True)
-    return Samples._make(max(values) if name.endswith("_peak") else sum(values) for name, values in columns)
+    columns = zip(UsageSamples._fields, zip(*parts, strict=True), strict=True)
+    return UsageSamples._make(
+        max(values) if name.endswith("_peak") else sum(values) for name, values in columns
+    )

@@ -1,95 +1,169 @@
-"""One cluster's rows for a period: by namespace, workload, Spark run and node class."""
+"""Build a period's report, and its usage rows by namespace, workload, Spark run and node class."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from report.accounting.lifetimes import OPEN
-from report.accounting.periods import as_datetime
-from report.accounting.statement import ExactCosts
-from report.tables.period import NodeUsageRow, RunUsageRow, UsageRow, WorkloadUsageRow, change_of
+from report.accounting.periods import Period, as_datetime
+from report.accounting.statement import Account
+from report.tables.period import (
+    Change,
+    Coverage,
+    Hours,
+    NodeUsageRow,
+    PeriodReport,
+    RunUsageRow,
+    SnapshotRow,
+    UsageRow,
+    WorkloadUsageRow,
+    chargeback,
+    total_hours,
+)
 from report.tables.period.cost_allocation import (
+    ClusterUsage,
     CostAllocation,
     LineItem,
-    Samples,
-    efficiencies,
-    grouped,
-    hours_of,
+    UsageSamples,
+    efficiency_cells,
+    group_by,
 )
 
 _MIB = 2**20
 
 
-def namespace_usage_rows(books: CostAllocation, before: ExactCosts | None) -> list[UsageRow]:
-    earlier = grouped(before.accounts.items() if before else (), lambda pair: pair[0].namespace)
-    samples = books.samples_by(lambda account: account.namespace)
+def build_period_report(
+    period: Period,
+    allocations: Sequence[CostAllocation],
+    previous: Mapping[str, ClusterUsage],
+    *,
+    final: bool,
+    history_id: str,
+    coverage: Coverage,
+    snapshots: list[SnapshotRow],
+) -> PeriodReport:
+    """Build every table from the clusters' allocations. `previous` is the period before, by cluster name."""
+    usages = [allocation.usage for allocation in allocations]
+    namespaces = [row for allocation in allocations for row in _namespace_rows(allocation)]
+    has_history = bool(namespaces) or any(cluster.observed_hours for cluster in coverage.clusters)
+    totals = total_hours(row.hours for row in namespaces) if has_history else None
+    previous_hours = (direct.hours for usage in previous.values() for direct in usage.accounts.values())
+    current_names = {usage.cluster for usage in usages}
+    retired = [usage for name, usage in previous.items() if name not in current_names]
+    return PeriodReport(
+        kind=period.kind,
+        first_day=period.first_day,
+        start=as_datetime(period.start),
+        end=as_datetime(period.end),
+        time_zone=period.zone.key,
+        final=final,
+        history_id=history_id,
+        coverage=coverage,
+        snapshots=snapshots,
+        totals=totals,
+        change=_compare_hours(totals, total_hours(previous_hours)) if totals and previous else Change(),
+        namespaces=namespaces,
+        workloads=[row for allocation in allocations for row in _workload_rows(allocation)],
+        runs=[row for allocation in allocations for row in _run_rows(allocation)],
+        nodes=[row for allocation in allocations for row in _node_rows(allocation)],
+        teams=[row for allocation in allocations for row in chargeback.build_team_rows(allocation)],
+        charges=[row for allocation in allocations for row in chargeback.build_charge_rows(allocation)],
+        cost=chargeback.build_statement(allocations, retired),
+        cost_rules=chargeback.describe_cost_rules(usages),
+        unpriced=[row for usage in usages for row in usage.unpriced],
+        notices=list(chargeback.cost_notices(usages)),
+    )
+
+
+def _namespace_rows(allocation: CostAllocation) -> list[UsageRow]:
+    previous = allocation.previous.accounts if allocation.previous else {}
+    previous_accounts = group_by(previous, lambda account: account.namespace)
+    samples = allocation.samples_by(lambda account: account.namespace)
     rows = []
-    for name, items in sorted(grouped(books.items, lambda item: item.account.namespace).items()):
-        cells, measured = books.cells_of(items), samples.get(name)
-        previous = hours_of(entry.hours for _, entry in earlier.get(name, ())) if before else None
-        usage = _means(measured, books.details.measured_snapshots) | efficiencies(measured)
-        rows.append(UsageRow(**cells, **usage, namespace=name, change=change_of(cells["hours"], previous)))
+    for name, items in sorted(group_by(allocation.items, lambda item: item.account.namespace).items()):
+        cells = allocation.sum_items(items) | efficiency_cells(samples.get(name))
+        cells |= _mean_cells(samples.get(name), allocation.details.measured_snapshots)
+        before = total_hours(previous[account].hours for account in previous_accounts.get(name, ()))
+        change = _compare_hours(cells["hours"], before) if allocation.previous else Change()
+        rows.append(UsageRow(**cells, namespace=name, change=change))
     return rows
 
 
-def workload_usage_rows(books: CostAllocation) -> list[WorkloadUsageRow]:
-    samples = books.samples_by(lambda account: account[1:])
+def _workload_rows(allocation: CostAllocation) -> list[WorkloadUsageRow]:
+    def workload_key(account: Account) -> tuple[str, str, str]:
+        return account.namespace, account.workload_kind, account.workload
+
+    samples = allocation.samples_by(workload_key)
+    by_workload = group_by(allocation.items, lambda item: workload_key(item.account))
     return [
         WorkloadUsageRow(
-            **books.cells_of(items),
-            **_while_running(samples.get(key)),
-            namespace=key[0],
-            workload_kind=key[1],
-            workload=key[2],
+            **allocation.sum_items(items),
+            **_real_usage_cells(samples.get((namespace, kind, workload))),
+            namespace=namespace,
+            workload_kind=kind,
+            workload=workload,
             team=_main_team(items),
         )
-        for key, items in sorted(grouped(books.items, lambda item: item.account[1:]).items())
+        for (namespace, kind, workload), items in sorted(by_workload.items())
     ]
 
 
-def run_usage_rows(books: CostAllocation) -> list[RunUsageRow]:
-    by_run = grouped(books.items, lambda item: item.run)
+def _run_rows(allocation: CostAllocation) -> list[RunUsageRow]:
+    by_run = group_by(allocation.items, lambda item: item.run)
+    order = attrgetter("namespace", "workload", "name", "run_id")
     return [
         RunUsageRow(
-            **books.cells_of(by_run[run]),
-            **_while_running(facts.samples),
-            namespace=facts.namespace,
-            workload=facts.workload,
-            name=facts.name,
-            run_id=facts.run_id,
-            state=facts.state,
-            started_at=as_datetime(facts.started_at),
-            ended_at=None if facts.ended_at == OPEN else as_datetime(facts.ended_at),
-            team=_main_team(by_run[run]),
+            **allocation.sum_items(by_run[key]),
+            **_real_usage_cells(allocation.details.run_samples.get(key)),
+            namespace=run.namespace,
+            workload=run.workload,
+            name=run.name,
+            run_id=run.run_id,
+            state=run.state,
+            started_at=as_datetime(run.started_at),
+            ended_at=None if run.ended_at == OPEN else as_datetime(run.ended_at),
+            team=_main_team(by_run[key]),
         )
-        for run, facts in sorted(books.details.runs.items(), key=lambda pair: pair[1][:4])
+        for key, run in sorted(allocation.details.runs.items(), key=lambda pair: order(pair[1]))
     ]
 
 
-def node_usage_rows(books: CostAllocation) -> list[NodeUsageRow]:
-    columns = NodeUsageRow.__struct_fields__[len(books.head) :]
+def _node_rows(allocation: CostAllocation) -> list[NodeUsageRow]:
     return [
         NodeUsageRow(
-            **books.head,
-            **dict(zip(columns, (*key, *entry.hours[:5]), strict=False)),  # type: ignore[arg-type]
-            **books.cost_cells([books.cents.nodes.get(key)], [entry.fully_priced]),
+            **allocation.cells(allocation.cents.nodes.get(group), node.fully_priced),
+            **group._asdict(),
+            **node.hours._asdict(),
         )
-        for key, entry in books.ledger.nodes.items()
+        for group, node in allocation.usage.nodes.items()
     ]
 
 
-def _means(samples: Samples | None, count: int) -> dict[str, Any]:
-    if samples is None or not count:
+def _compare_hours(hours: Hours, previous: Hours) -> Change:
+    return Change(
+        previous_cpu_core_hours=previous.cpu_core_hours,
+        previous_memory_gib_hours=previous.memory_gib_hours,
+        previous_gpu_hours=previous.gpu_hours,
+        cpu_change_fraction=chargeback.change_fraction(hours.cpu_core_hours, previous.cpu_core_hours),
+        memory_change_fraction=chargeback.change_fraction(hours.memory_gib_hours, previous.memory_gib_hours),
+        gpu_change_fraction=chargeback.change_fraction(hours.gpu_hours, previous.gpu_hours),
+    )
+
+
+def _mean_cells(samples: UsageSamples | None, snapshot_count: int) -> dict[str, Any]:
+    if samples is None or not snapshot_count:
         return {}
     return {
-        "mean_cpu_usage_cores": samples.cpu_used / count / 1000,
-        "mean_memory_usage_bytes": round(samples.memory_used / count * _MIB),
+        "mean_cpu_usage_cores": samples.cpu_used / snapshot_count / 1000,
+        "mean_memory_usage_bytes": round(samples.memory_used / snapshot_count * _MIB),
     }
 
 
-def _while_running(samples: Samples | None) -> dict[str, Any]:
+def _real_usage_cells(samples: UsageSamples | None) -> dict[str, Any]:
+    """Return the means, peaks and efficiency over the time in which a workload or run was measured."""
     if samples is None:
         return {}
-    cells = _means(samples, samples.sample_count) | efficiencies(samples)
+    cells = _mean_cells(samples, samples.sample_count) | efficiency_cells(samples)
     cells["peak_cpu_usage_cores"] = samples.cpu_peak / 1000
     cells["peak_memory_usage_bytes"] = round(samples.memory_peak * _MIB)
     return cells
@@ -98,5 +172,5 @@ def _while_running(samples: Samples | None) -> dict[str, Any]:
 def _main_team(items: Sequence[LineItem]) -> str:
     if len(items) == 1:
         return items[0].account.team
-    teams = grouped(items, lambda item: item.account.team)
-    return max(teams, key=lambda team: sum(item.hours[0] for item in teams[team]))
+    teams = group_by(items, lambda item: item.account.team)
+    return max(teams, key=lambda team: sum(item.hours.cpu_core_hours for item in teams[team]))

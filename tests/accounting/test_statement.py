@@ -1,3 +1,5 @@
+"""Rounding to cents loses and invents none."""
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,7 +21,7 @@ def test_rounded_parts_add_up_and_each_is_within_a_cent(amounts):
 
 
 @given(AMOUNTS, st.integers(0, 10**9))
-def test_any_total_is_shared_out_whole(amounts, total):
+def test_any_total_is_shared_out_exactly(amounts, total):
     cents = apportion(total, amounts)
 
     assert sum(cents.values()) == total

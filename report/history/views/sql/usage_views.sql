@@ -1,0 +1,69 @@
+{% from "columns.sql" import ALLOCATABLE, CLASS, SIZE %}
+{% from "seconds.sql" import all_days, uncut_pod_spans %}
+{% from "teams.sql" import TEAM, join_team_rules %}
+
+-- A lifetime or a run has one row, so it shows the team that it had at its last moment.
+CREATE OR REPLACE VIEW pod_lifetimes AS
+SELECT cluster.name AS cluster, owner.namespace, {{ TEAM }} AS team,
+    owner.workload_kind, owner.workload, span.pod, span.uid AS pod_uid, NULLIF(node.node, '') AS node,
+    run.run_id, span.role, span.uid IS NOT NULL AS seen, to_timestamp(span.started_at) AS started_at,
+    to_timestamp(NULLIF(span.ended_at, {{ OPEN }})) AS ended_at, span.end_estimated,
+    {{ SIZE }},
+    {{ each_original_figure("span.{amount} * {duration} / {per_hour} AS {hours}") }},
+    span.provisioned_cpu_millis / 1000 AS provisioned_cpu_cores,
+    span.provisioned_memory_mib * 1048576 AS provisioned_memory_bytes
+    {{ append_added_figures("span.{amount} * {duration} / {per_hour} AS {hours}") }}
+FROM ({{ uncut_pod_spans() }}) AS span
+JOIN census_clusters AS cluster ON cluster.id = span.cluster_id
+JOIN census_owners AS owner ON owner.id = span.owner_id
+JOIN census_sizes AS size ON size.id = span.size_id
+JOIN census_nodes AS node ON node.id = span.node_id
+LEFT JOIN census_runs AS run ON run.id = span.run_id
+{{ join_team_rules(at="LEAST(span.ended_at - 1, cluster.last_at)") }};
+
+CREATE OR REPLACE VIEW node_lifetimes AS
+SELECT cluster.name AS cluster, node.node, span.uid AS node_uid, node.zone,
+    {{ CLASS }},
+    to_timestamp(span.started_at) AS started_at,
+    to_timestamp(NULLIF(span.ended_at, {{ OPEN }})) AS ended_at, span.end_estimated,
+    {{ ALLOCATABLE }}, node.ephemeral_allocatable_bytes
+FROM census_node_spans AS span
+JOIN census_clusters AS cluster ON cluster.id = span.cluster_id
+JOIN census_nodes AS node ON node.id = span.node_id
+JOIN census_node_classes AS class ON class.id = node.class_id;
+
+-- A run's own row holds the seconds of its pods that were pruned.
+CREATE OR REPLACE VIEW spark_runs AS
+SELECT cluster.name AS cluster, owner.namespace, {{ TEAM }} AS team,
+    owner.workload_kind, owner.workload, run.name, run.run_id, run.state,
+    to_timestamp(run.started_at) AS started_at,
+    to_timestamp(NULLIF(run.ended_at, {{ OPEN }})) AS ended_at, run.end_recorded,
+    {{ each_figure("(run.{seconds} + COALESCE(SUM(span.{amount} * {duration}), 0)) / {per_hour} AS {hours}") }}
+FROM census_runs AS run
+JOIN census_clusters AS cluster ON cluster.id = run.cluster_id
+JOIN census_owners AS owner ON owner.id = run.owner_id
+LEFT JOIN ({{ uncut_pod_spans() }}) AS span ON span.run_id = run.id
+{{ join_team_rules(at="LEAST(run.ended_at - 1, cluster.last_at)") }}
+GROUP BY run.id, cluster.id, owner.namespace, {{ TEAM }}, owner.workload_kind, owner.workload;
+
+CREATE OR REPLACE VIEW daily_usage AS
+SELECT cluster.name AS cluster, day.day, day.sealed AS final, owner.namespace,
+    {{ TEAM }} AS team, owner.workload_kind, owner.workload,
+    {{ each_figure("SUM({seconds}) / {per_hour} AS {hours}") }}
+FROM ({{ all_days("usage") }}) AS usage
+JOIN census_days AS day ON day.id = usage.day_id
+JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
+JOIN census_owners AS owner ON owner.id = usage.owner_id
+{{ join_team_rules(at="day.starts_at") }}
+GROUP BY cluster.name, day.day, day.sealed, owner.namespace,
+    {{ TEAM }}, owner.workload_kind, owner.workload;
+
+CREATE OR REPLACE VIEW daily_nodes AS
+SELECT cluster.name AS cluster, day.day, day.sealed AS final,
+    {{ CLASS }},
+    {{ ALLOCATABLE }},
+    CAST(seconds AS FLOAT8) / 3600 AS node_hours, CAST(seconds_estimated AS FLOAT8) / 3600 AS node_hours_estimated
+FROM ({{ all_days("nodes") }}) AS node_day
+JOIN census_days AS day ON day.id = node_day.day_id
+JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
+JOIN census_node_classes AS class ON class.id = node_day.class_id;

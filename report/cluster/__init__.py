@@ -1,1 +1,1 @@
-"""Reading a cluster, live or from dumps, into a small typed subset of its API objects."""
+"""Collect a cluster's inventory, live (`api`, `auth`) or from files (`dumps`), as typed objects (`objects`)."""

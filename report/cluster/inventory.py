@@ -1,4 +1,4 @@
-"""One look at a cluster: the objects, and what could not be read. Live and dump readers both make it."""
+"""The inventory of a cluster: the objects that were listed, and what could not be read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,17 +13,17 @@ T = TypeVar("T", bound=ApiObject)
 
 @dataclass(frozen=True, kw_only=True)
 class Kind(Generic[T]):
-    """A kind to list. Group and name together tell it from same-named kinds of other operators."""
+    """A kind of object to list. Its group distinguishes it from other operators' kinds of the same name."""
 
     name: str
     plural: str
     type: type[T]
     group: str = ""
-    versions: tuple[str, ...] = ("v1",)  # Those that `type` can decode, best first.
+    versions: tuple[str, ...] = ("v1",)  # The versions that `type` can decode, best first.
     namespaced: bool = True
-    # Only for a kind that a server of its own serves: what is lost without it, and what to do if it fails.
-    without: str = ""
-    hint: str = ""
+    # The last two are set only for a kind that an extension server, such as metrics-server, provides.
+    without: str = ""  # What the report lacks without the kind.
+    hint: str = ""  # What to do if that server fails.
 
     @property
     def resource(self) -> str:
@@ -37,10 +37,20 @@ NAMESPACES = Kind(name="Namespace", plural="namespaces", type=Namespace, namespa
 QUOTAS = Kind(name="ResourceQuota", plural="resourcequotas", type=ResourceQuota)
 CORE_KINDS: tuple[Kind[Any], ...] = (NAMESPACES, NODES, PODS, QUOTAS)
 
+_METRICS_API: dict[str, Any] = {
+    "group": "metrics.k8s.io",
+    "versions": ("v1beta1", "v1"),
+    "without": "real usage is unknown",
+    "hint": "Check metrics-server, or set `metrics` to false",
+}
+NODE_METRICS = Kind(name="NodeMetrics", plural="nodes", type=NodeMetrics, namespaced=False, **_METRICS_API)
+POD_METRICS = Kind(name="PodMetrics", plural="pods", type=PodMetrics, **_METRICS_API)
+METRICS_KINDS: tuple[Kind[Any], ...] = (NODE_METRICS, POD_METRICS)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Unreadable:
-    """An object that exists but could not be understood. Parts that could not be made out are empty."""
+    """An object that exists but could not be understood. Names that could not be found are empty."""
 
     kind: Kind[Any]
     name: str
@@ -51,9 +61,12 @@ class Unreadable:
 
     @classmethod
     def of(cls, kind: Kind[T], item: T, *, cause: str, node: str = "") -> "Unreadable":
-        found = item.metadata
-        namespace = found.namespace if kind.namespaced else ""
-        return cls(kind=kind, name=found.name, namespace=namespace, uid=found.uid, cause=cause, node=node)
+        """Describe an object that was decoded but then proved invalid, for example by a bad quantity."""
+        metadata = item.metadata
+        namespace = metadata.namespace if kind.namespaced else ""
+        return cls(
+            kind=kind, name=metadata.name, namespace=namespace, uid=metadata.uid, cause=cause, node=node
+        )
 
     @property
     def notice(self) -> Notice:
@@ -67,7 +80,7 @@ class Unreadable:
 
 @dataclass(frozen=True)
 class Listing(Generic[T]):
-    """The objects of one kind. `whole` vouches that an object which is absent does not exist."""
+    """The objects of one kind. If it is `whole`, an object that is not in it does not exist."""
 
     items: Sequence[T]
     whole: bool
@@ -75,19 +88,20 @@ class Listing(Generic[T]):
 
 @dataclass(frozen=True, kw_only=True)
 class Inventory:
-    """A kind without a listing is unread, which is not the same as empty; a notice says why.
+    """What was collected from a live cluster or from dumps.
 
-    A custom kind that discovery shows is not installed has an empty, whole listing, and a note.
-    Unreadable objects leave their listing whole, and are not repeated in `notices`.
+    A kind without a listing is unread, which is not the same as empty, and a notice says why. A custom kind that is
+    not installed has an empty, whole listing. Unreadable objects leave their listing whole, and are not in `notices`.
     """
 
     taken_at: datetime
     listings: Mapping[Kind[Any], Listing[Any]]
-    default_name: str = "default"  # For a cluster that no setting names: its kubeconfig context.
+    default_name: str = "default"  # The kubeconfig context, which names the cluster unless a setting does.
     unreadable: Sequence[Unreadable] = field(default_factory=tuple)
     notices: Sequence[Notice] = field(default_factory=tuple)
 
     def items(self, kind: Kind[T]) -> Sequence[T]:
+        """Return the objects of a kind, or none if it is unread."""
         listing = self.listings.get(kind)
         return listing.items if listing else ()
 
@@ -98,26 +112,14 @@ class Inventory:
         return kind in self.listings and self.listings[kind].whole
 
     def without_items_of(self, kinds: Sequence[Kind[Any]]) -> "Inventory":
-        """Frees their objects. The kinds still count as read, but no longer as whole."""
+        """Return a copy without these kinds' objects, to free memory. They count as read, but not as whole."""
         emptied = {kind: Listing[Any]((), whole=False) for kind in kinds if kind in self.listings}
         return replace(self, listings={**self.listings, **emptied})
 
     @property
     def cluster_uid(self) -> str | None:
-        names = (namespace.metadata for namespace in self.items(NAMESPACES))
-        return next((found.uid for found in names if found.name == "kube-system"), None) or None
-
-
-_METRICS: dict[str, Any] = {
-    "group": "metrics.k8s.io",
-    "versions": ("v1beta1", "v1"),
-    "without": "real usage is unknown",
-    "hint": "Check metrics-server, or set `metrics` to false",
-}
-NODE_METRICS = Kind(name="NodeMetrics", plural="nodes", type=NodeMetrics, namespaced=False, **_METRICS)
-
-
-POD_METRICS = Kind(name="PodMetrics", plural="pods", type=PodMetrics, **_METRICS)
-
-
-METRICS_KINDS: tuple[Kind[Any], ...] = (NODE_METRICS, POD_METRICS)
+        """The UID of the kube-system namespace, which identifies the cluster, if it is known."""
+        for namespace in self.items(NAMESPACES):
+            if namespace.metadata.name == "kube-system":
+                return namespace.metadata.uid or None
+        return None

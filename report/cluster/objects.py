@@ -1,9 +1,8 @@
-"""The typed subset of the core API objects. Fields that are not named here are never decoded.
+"""The typed subset of the core and metrics API objects. Fields that are not named here are never decoded.
 
-Names follow the API, in snake case. Every field that the API may leave out has a default.
-Environment values, commands and arguments are left out on purpose: they can hold secrets.
-
-The objects of metrics.k8s.io: what nodes and pods really use.
+Each struct mirrors the Kubernetes type of the same or a similar name, with its fields in snake case. Every field
+that the API may leave out has a default. Environment values, commands and arguments are left out on purpose,
+because they can hold secrets. A new field of a pod also needs its number in `api/protobuf_schema.py`.
 """
 
 from datetime import datetime
@@ -15,13 +14,13 @@ from msgspec.structs import replace
 Quantity = str | int | float
 ResourceList = dict[str, Quantity]
 
-# A copy of the whole manifest, secrets included, and often the largest part of an object. It is dropped.
+# This annotation is dropped: it copies the whole manifest, secrets included, and is often the largest part.
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 NEEDED_CONDITIONS = frozenset({"PodScheduled", "Ready", "DisruptionTarget", "PodResizePending"})
 
 
 class ApiStruct(Struct, rename="camel", kw_only=True, gc=False):
-    """Base of all decoded API data. It holds no cycles, so the garbage collector can skip it."""
+    """The base of all decoded API data. It holds no cycles, so the garbage collector can skip it."""
 
 
 class OwnerReference(ApiStruct):
@@ -49,7 +48,7 @@ class Metadata(ApiStruct):
 
 
 class ApiObject(ApiStruct):
-    """Anything that the API server lists."""
+    """The base of every kind that the API server lists."""
 
     metadata: Metadata = field(default_factory=Metadata)
 
@@ -122,11 +121,11 @@ class NamedReference(ApiStruct):
 
 
 class Marker(ApiStruct):
-    """A field of which only the presence matters."""
+    """A value whose content is ignored, because only its presence matters."""
 
 
 class Volume(ApiStruct):
-    """With only those sources that the scheduler's volume filters look at."""
+    """A volume, with only the sources that the scheduler's volume filters consider."""
 
     name: str = ""
     persistent_volume_claim: Marker | None = None
@@ -162,7 +161,7 @@ class Container(ApiStruct):
 
     @property
     def is_sidecar(self) -> bool:
-        """Only meaningful for an init container."""
+        """Whether this init container keeps running beside the main containers."""
         return self.restart_policy == "Always"
 
 
@@ -219,14 +218,15 @@ class PodStatus(ApiStruct):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
     def __post_init__(self) -> None:
-        # Every pod has three more, which would be a fifth of its memory.
-        self.conditions = tuple([found for found in self.conditions if found.type in NEEDED_CONDITIONS])
+        # Every pod has three other conditions, which would take a fifth of its memory.
+        self.conditions = tuple([entry for entry in self.conditions if entry.type in NEEDED_CONDITIONS])
 
     def condition(self, condition_type: str) -> PodCondition | None:
+        """Return the condition of a type, which must be one of NEEDED_CONDITIONS, if the pod has it."""
         assert condition_type in NEEDED_CONDITIONS
-        for found in self.conditions:
-            if found.type == condition_type:
-                return found
+        for condition in self.conditions:
+            if condition.type == condition_type:
+                return condition
         return None
 
 
@@ -235,10 +235,10 @@ class Pod(ApiObject):
     status: PodStatus = field(default_factory=PodStatus)
 
     def __post_init__(self) -> None:
-        # Most are a name and no more, such as the token's, and that name differs in every replica.
+        # Volumes without a relevant source are dropped, and so are names, which can differ in every replica.
         if volumes := self.spec.volumes:
-            kept = [replace(found, name="") for found in volumes if found != Volume(name=found.name)]
-            self.spec.volumes = tuple(kept)
+            relevant = [replace(volume, name="") for volume in volumes if volume != Volume(name=volume.name)]
+            self.spec.volumes = tuple(relevant)
 
 
 class Taint(ApiStruct):
@@ -303,7 +303,7 @@ class ResourceQuota(ApiObject):
 
 
 class _UnlabelledMetadata(Metadata):
-    # Metrics repeat all their pod's labels. Under a name that nothing has, they are skipped.
+    # Metrics repeat all of their pod's labels. Renaming the field makes the decoder skip them.
     labels: dict[str, str] = field(default={}, name="-")
 
 

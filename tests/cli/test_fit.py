@@ -1,3 +1,5 @@
+"""The `fit` command, from manifests and a dump to what it prints."""
+
 import json
 
 import pytest
@@ -23,13 +25,13 @@ def manifest(kind, spec, api_version="v1"):
 
 
 @pytest.fixture
-def ask(tmp_path, monkeypatch, capsys):
-    """Gives the exit status and what was printed."""
+def run_fit(tmp_path, monkeypatch, capsys):
+    """Return a function that runs `fit` and returns its exit status and output."""
     monkeypatch.chdir(tmp_path)
     app = typer.Typer()
     app.command()(fit)
 
-    def ask(*documents, cluster=CLUSTER, output="json", options=("--complete",), **list_fields):
+    def run_fit(*documents, cluster=CLUSTER, output="json", options=("--complete",), **list_fields):
         (tmp_path / "pod.yaml").write_text(yaml.safe_dump_all(documents))
         (tmp_path / "dump.json").write_text(json.dumps(listing(cluster) | list_fields))
         arguments = ["--pod=pod.yaml", "--from-file=dump.json", f"--format={output}", *options]
@@ -37,7 +39,7 @@ def ask(tmp_path, monkeypatch, capsys):
         printed = capsys.readouterr().out
         return status, json.loads(printed) if output == "json" else printed
 
-    return ask
+    return run_fit
 
 
 KINDS = {
@@ -51,23 +53,23 @@ KINDS = {
 
 
 @pytest.mark.parametrize(("document", "wanted"), KINDS.values(), ids=KINDS)
-def test_the_copies_of_each_kind_are_counted(ask, document, wanted):
-    status, [answer] = ask(SERVICE, document)
-    assert (status, answer["fits"], answer["wanted"], answer["wanted_fit"]) == (0, 3, wanted, wanted <= 3)
-    assert (answer["pools"], answer["nodes"]) == ("general=2 spot=1", "a=2 b=1")
-    assert answer["reasons"] == "2 Insufficient cpu"
+def test_the_copies_of_each_kind_are_counted(run_fit, document, wanted):
+    status, [row] = run_fit(SERVICE, document)
+    assert (status, row["fits"], row["wanted"], row["wanted_fit"]) == (0, 3, wanted, wanted <= 3)
+    assert (row["pools"], row["nodes"]) == ("general=2 spot=1", "a=2 b=1")
+    assert row["reasons"] == "2 Insufficient cpu"
 
 
 @pytest.mark.parametrize("name", SHAPES)
-def test_a_bare_pod_and_a_plain_dump_give_the_schedulers_count(ask, name):
-    status, [answer] = ask(SHAPES[name]["pod"], cluster=case("pending.json")["items"], options=())
-    assert (status, answer["kind"], answer["fits"]) == (0, "Pod", SHAPES[name]["fits"])
-    assert "quotas were not read" in answer["caveats"]
+def test_a_bare_pod_and_a_plain_dump_give_the_schedulers_count(run_fit, name):
+    status, [row] = run_fit(SHAPES[name]["pod"], cluster=case("pending.json")["items"], options=())
+    assert (status, row["kind"], row["fits"]) == (0, "Pod", SHAPES[name]["fits"])
+    assert "quotas were not read" in row["caveats"]
 
 
-def test_a_dump_that_is_cut_off_gives_no_count(ask):
-    status, [answer] = ask(manifest("Pod", SPEC), metadata={"continue": "more"})
-    assert (status, answer["fits"], answer["wanted_fit"]) == (3, None, None)
+def test_a_dump_that_is_cut_off_gives_no_count(run_fit):
+    status, [row] = run_fit(manifest("Pod", SPEC), metadata={"continue": "more"})
+    assert (status, row["fits"], row["wanted_fit"]) == (3, None, None)
 
 
 GPU_TAINT = {"taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]}
@@ -95,43 +97,48 @@ CAVEATS = {
 }
 
 
-@pytest.mark.parametrize(("documents", "others", "words"), CAVEATS.values(), ids=CAVEATS)
-def test_caveat(ask, documents, others, words):
-    _, [answer, *_] = ask(*documents, cluster=[*CLUSTER, *others])
-    assert words in answer["caveats"]
-    _, [plain] = ask(manifest("Pod", SPEC))
-    assert words not in plain["caveats"]
+@pytest.mark.parametrize(("documents", "others", "expected"), CAVEATS.values(), ids=CAVEATS)
+def test_a_caveat_appears_only_where_it_applies(run_fit, documents, others, expected):
+    _, [row, *_] = run_fit(*documents, cluster=[*CLUSTER, *others])
+    assert expected in row["caveats"]
+    _, [plain] = run_fit(manifest("Pod", SPEC))
+    assert expected not in plain["caveats"]
 
 
-def test_a_person_gets_words(ask):
-    _, printed = ask(manifest("Pod", SPEC), output="table")
+def test_the_table_format_prints_sentences(run_fit):
+    _, printed = run_fit(manifest("Pod", SPEC), output="table")
     assert printed.startswith("Pod default/web: 3 more fit (enough for the 1 wanted)\n")
     assert "Next stopped by  pool general has 1 core free on its best node; each pod needs 1.5\n" in printed
 
 
 @pytest.mark.parametrize("document", [application(state=None), schedule()], ids=["application", "schedule"])
-def test_a_spark_application_is_answered_whole_and_then_in_parts(ask, document):
-    _, answers = ask(document)
-    assert [(one["part"], one["fits"], one["wanted"], one["cpu_request_cores"]) for one in answers] == [
+def test_a_spark_application_has_a_row_for_itself_its_driver_and_its_executors(run_fit, document):
+    _, rows = run_fit(document)
+    assert [(row["part"], row["fits"], row["wanted"], row["cpu_request_cores"]) for row in rows] == [
         ("application", 1, 1, 4),
         ("driver", 6, 1, 1),
         ("executor", 5, 3, 1),
     ]
 
 
-def test_a_spark_application_over_quota_does_not_fit(ask):
+def test_a_spark_application_over_quota_does_not_fit(run_fit):
     tight = quota("team", hard={"requests.cpu": "10"}, used={"requests.cpu": "7"})
-    _, [whole, *_] = ask(application(state=None), cluster=[*CLUSTER, tight])
-    assert (whole["fits"], whole["fits_on_nodes"], whole["fits_in_quota"], whole["wanted_fit"]) == (
+    _, [row, *_] = run_fit(application(state=None), cluster=[*CLUSTER, tight])
+    assert (
+        row["fits"],
+        row["fits_on_nodes"],
+        row["fits_in_quota"],
+        row["wanted_fit"],
+    ) == (
         0,
         1,
         0,
         False,
     )
-    assert whole["stopped_by"] == "quota team has 3 cores left under requests.cpu; the next needs 4 cores"
+    assert row["stopped_by"] == "quota team has 3 cores left under requests.cpu; the next needs 4 cores"
 
 
-UNSEEN = {
+NOT_EVALUATED = {
     "claim": (manifest("Pod", SPEC | CLAIM), "volumes"),
     "inline disk": (manifest("Pod", SPEC | {"volumes": [{"name": "d", "iscsi": {}}]}), "volumes"),
     "claim template": (
@@ -142,16 +149,16 @@ UNSEEN = {
 }
 
 
-@pytest.mark.parametrize(("document", "words"), UNSEEN.values(), ids=UNSEEN)
-def test_what_is_not_evaluated_is_never_said_to_fit(ask, document, words):
-    _, [answer] = ask(document)
-    assert (answer["fits"], answer["wanted_fit"], answer["fits_on_nodes"]) == (None, None, 3)
-    assert words in answer["caveats"]
+@pytest.mark.parametrize(("document", "expected"), NOT_EVALUATED.values(), ids=NOT_EVALUATED)
+def test_what_is_not_evaluated_is_never_said_to_fit(run_fit, document, expected):
+    _, [row] = run_fit(document)
+    assert (row["fits"], row["wanted_fit"], row["fits_on_nodes"]) == (None, None, 3)
+    assert expected in row["caveats"]
 
 
-def test_a_dump_without_nodes_gives_no_count_and_a_partial_status(ask):
-    status, [answer] = ask(manifest("Pod", SPEC), cluster=[waiting()], options=())
-    assert (status, answer["fits"], answer["stopped_by"]) == (3, None, "nodes were not read")
+def test_a_dump_without_nodes_gives_no_count_and_a_partial_status(run_fit):
+    status, [row] = run_fit(manifest("Pod", SPEC), cluster=[waiting()], options=())
+    assert (status, row["fits"], row["stopped_by"]) == (3, None, "nodes were not read")
 
 
 def with_resources(**resources):
@@ -179,7 +186,7 @@ MISTAKES = {
 }
 
 
-@pytest.mark.parametrize(("document", "words"), MISTAKES.values(), ids=MISTAKES)
-def test_a_mistake_in_the_manifest_is_named(ask, document, words):
-    with pytest.raises(ConfigError, match=words):
-        ask(document)
+@pytest.mark.parametrize(("document", "expected"), MISTAKES.values(), ids=MISTAKES)
+def test_a_mistake_in_the_manifest_is_named(run_fit, document, expected):
+    with pytest.raises(ConfigError, match=expected):
+        run_fit(document)

@@ -1,4 +1,4 @@
-"""One object, by the way of a live page and by the way of a dump."""
+"""An object decodes the same from a live page's JSON as from a dump's plain data."""
 
 import json
 
@@ -16,9 +16,9 @@ from tests.support.readings import case
 
 
 def decoded(data, kind=PODS):
-    found = convert_object(data, kind)
-    assert decode_object(msgspec.Raw(json.dumps(data)), kind) == found
-    return found
+    result = convert_object(data, kind)
+    assert decode_object(msgspec.Raw(json.dumps(data)), kind) == result
+    return result
 
 
 def test_null_means_absent():
@@ -32,8 +32,8 @@ def test_null_means_absent():
 
 
 def test_numbers_and_booleans_are_text_where_text_belongs():
-    found = decoded(pod(2026, metadata={"labels": {"shard": 7, "spot": True, "version": 1.5}})).metadata
-    assert (found.name, found.labels) == ("2026", {"shard": "7", "spot": "true", "version": "1.5"})
+    result = decoded(pod(2026, metadata={"labels": {"shard": 7, "spot": True, "version": 1.5}})).metadata
+    assert (result.name, result.labels) == ("2026", {"shard": "7", "spot": "true", "version": "1.5"})
 
 
 def test_text_is_a_number_or_boolean_where_those_belong():
@@ -44,7 +44,7 @@ def test_text_is_a_number_or_boolean_where_those_belong():
 
 
 @pytest.mark.parametrize(
-    ("written", "meant"),
+    ("written", "expected"),
     [
         ("2026-03-02T12:00:00Z", T0),
         ("2026-03-02T13:00:00+01:00", T0),
@@ -56,14 +56,14 @@ def test_text_is_a_number_or_boolean_where_those_belong():
         ("", None),
     ],
 )
-def test_a_time_has_a_zone_or_is_unknown(written, meant):
-    assert decoded(pod("a", status={"startTime": written})).status.start_time == meant
+def test_a_time_has_a_zone_or_is_unknown(written, expected):
+    assert decoded(pod("a", status={"startTime": written})).status.start_time == expected
 
 
 @pytest.mark.parametrize("bad", ["\0", "\ud800"])
 def test_characters_that_postgresql_refuses_are_replaced(bad):
-    found = decoded(pod(f"a{bad}", metadata={"labels": {f"k{bad}": f"v{bad}"}})).metadata
-    assert (found.name, found.labels) == ("a\ufffd", {"k\ufffd": "v\ufffd"})
+    result = decoded(pod(f"a{bad}", metadata={"labels": {f"k{bad}": f"v{bad}"}})).metadata
+    assert (result.name, result.labels) == ("a\ufffd", {"k\ufffd": "v\ufffd"})
 
 
 @pytest.mark.parametrize(
@@ -78,29 +78,29 @@ def test_characters_that_postgresql_refuses_are_replaced(bad):
     ],
 )
 def test_an_unreadable_pod_is_named_and_its_values_are_not_quoted(fields, cause):
-    found = decoded(pod("a", namespace="team", **fields))
-    assert (found.name, found.namespace, found.uid, found.node) == ("a", "team", "uid-team-a", "node-a")
-    assert cause in found.cause
-    assert "hunter2" not in found.cause
+    result = decoded(pod("a", namespace="team", **fields))
+    assert (result.name, result.namespace, result.uid, result.node) == ("a", "team", "uid-team-a", "node-a")
+    assert cause in result.cause
+    assert "hunter2" not in result.cause
 
 
 @pytest.mark.parametrize(
     "data", [{}, {"metadata": {"name": None}}, {"metadata": []}, "text", node("n" * 254)]
 )
 def test_an_object_without_a_usable_name_is_unreadable(data):
-    found = decoded(data, NODES)
-    assert isinstance(found, Unreadable)
-    assert found.namespace == ""
+    result = decoded(data, NODES)
+    assert isinstance(result, Unreadable)
+    assert result.namespace == ""
 
 
-def test_sharing_parts_changes_no_pod():
+def test_interning_changes_no_pod():
     items = [item for name in ("pods.json", "pending.json") for item in case(name)["items"]]
     plain, shared = (
         [convert_object(item, PODS) for item in items if item["kind"] == "Pod"] for _ in range(2)
     )
-    parts = Interner()
+    interner = Interner()
     for item in shared:
-        parts.intern(item)
+        interner.intern(item)
     assert shared == plain
     assert len({id(item.spec.tolerations) for item in shared}) < len(shared) / 4
 
@@ -110,28 +110,32 @@ ANY_VALUE = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
     max_leaves=4,
 )
-PLACES = {
+FIELDS = {
     "metadata": ("name", "namespace", "uid", "labels", "annotations", "creationTimestamp", "ownerReferences"),
     "spec": ("nodeName", "containers", "overhead", "priority", "hostNetwork", "affinity"),
     "status": ("phase", "conditions"),
 }
 
 
-@given(st.sampled_from([(part, key) for part in PLACES for key in PLACES[part]]), ANY_VALUE)
+@given(st.sampled_from([(part, key) for part in FIELDS for key in FIELDS[part]]), ANY_VALUE)
 @example(("spec", "hostNetwork"), "\ud800")
-def test_any_value_in_any_field_gives_a_storable_pod_or_an_unreadable(place, value):
+def test_any_value_in_any_field_gives_a_storable_pod_or_an_unreadable(path, value):
     data = pod("a")
-    data[place[0]][place[1]] = value
-    for found in (convert_object(data, PODS), decode_object(msgspec.Raw(json.dumps(data)), PODS)):
-        kept = (found.notice, found.uid, found.node) if isinstance(found, Unreadable) else found
-        assert b"\\u0000" not in msgspec.json.encode(kept)
+    data[path[0]][path[1]] = value
+    for result in (convert_object(data, PODS), decode_object(msgspec.Raw(json.dumps(data)), PODS)):
+        stored = (result.notice, result.uid, result.node) if isinstance(result, Unreadable) else result
+        assert b"\\u0000" not in msgspec.json.encode(stored)
 
 
 def test_a_pod_keeps_only_the_conditions_and_volumes_that_count():
     kinds = ["Initialized", "PodScheduled", "ContainersReady", "Ready", "DisruptionTarget"]
     volumes = [{"name": "token", "projected": {}}, {"name": "data", "persistentVolumeClaim": {}}]
     status = {"conditions": [{"type": kind} for kind in kinds]}
-    found = decoded({"metadata": {"name": "a"}, "spec": {"volumes": volumes}, "status": status})
+    result = decoded({"metadata": {"name": "a"}, "spec": {"volumes": volumes}, "status": status})
 
-    assert [each.type for each in found.status.conditions] == ["PodScheduled", "Ready", "DisruptionTarget"]
-    assert found.spec.volumes == (Volume(persistent_volume_claim=Marker()),)
+    assert [condition.type for condition in result.status.conditions] == [
+        "PodScheduled",
+        "Ready",
+        "DisruptionTarget",
+    ]
+    assert result.spec.volumes == (Volume(persistent_volume_claim=Marker()),)

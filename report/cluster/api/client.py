@@ -269,7 +269,7 @@ def _read_all(read: Callable[[int], bytes], max_bytes: int) -> bytes:
 def _decompress(body: bytes, max_bytes: int) -> bytes:
     try:
         # ISA-L takes a quarter of zlib's CPU time, which saves two seconds at 150,000 pods.
-        with igzip.IGzipFile(fileobj=io.BytesIO(body)) as file:
+        with igzip.open(io.BytesIO(body)) as file:  # type: ignore[no-untyped-call]
             return _read_all(file.read, max_bytes)
     except (EOFError, OSError, igzip_lib.IsalError):  # type: ignore[misc]  # The stub is not a class.
         raise ValueError("the gzip data is cut off or damaged") from None

@@ -1,7 +1,4 @@
-"""Where a cluster is and how to sign in: from a kubeconfig, or from the pod that the job runs in.
-
-Credentials from a kubeconfig that is kept in Secrets Manager.
-"""
+"""Load a cluster's address and credentials from a kubeconfig, a secret that holds one, or the job's own pod."""
 
 import base64
 import math
@@ -16,47 +13,66 @@ from typing import Any
 import yaml
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException, load_incluster_config
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
 
 from report.aws import read_secret
 from report.cluster.auth.exec_plugin import run_plugin
 from report.errors import CensusError, ClusterError, ConfigError, first_line
 from report.formatting import join_names
 
+# With these, whoever can write the secret could run a program as the job, or make it send one of its files.
+_FORBIDDEN_IN_SECRET = ("exec", "auth-provider", "tokenFile")
+_FILE_KEYS = ("certificate-authority", "client-certificate", "client-key")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Credentials:
-    """`load` gets them anew within the seconds given, as a `kubernetes.client.Configuration`."""
+    """The way to authenticate to one cluster. They are loaded again after a 401, and after `renew_after`."""
 
-    name: str
-    load: Callable[[float], Any]
-    renew_after: float = math.inf  # Seconds. Any are loaded again after a refusal.
-    unauthorized_hint: str = "Sign in again, or renew the token or certificate"
+    name: str  # The cluster's name, unless a setting gives another.
+    load: Callable[[float], Configuration]  # Its argument is a timeout in seconds.
+    renew_after: float = math.inf  # In seconds.
+    unauthorized_hint: str = "Log in again, or renew the token or certificate"
 
 
 def find_credentials(kubeconfig: Path | None, context: str | None) -> Credentials:
-    """Looks where kubectl does: the given file, else $KUBECONFIG, else ~/.kube/config, else the pod."""
-    listed = [Path(name) for name in os.environ.get("KUBECONFIG", "").split(os.pathsep) if name]
-    named = [path.expanduser() for path in ([kubeconfig] if kubeconfig else listed)]
-    with _explained(named):
-        if named and not any(path.exists() for path in named):
+    """Search as kubectl does: the given file, then $KUBECONFIG, then ~/.kube/config, then the pod."""
+    from_environment = [Path(name) for name in os.environ.get("KUBECONFIG", "").split(os.pathsep) if name]
+    explicit = [path.expanduser() for path in ([kubeconfig] if kubeconfig else from_environment)]
+    with _kubeconfig_errors(explicit):
+        if explicit and not any(path.exists() for path in explicit):
             raise ConfigError(
-                f"The kubeconfig {_names(named)} does not exist. Correct --kubeconfig or $KUBECONFIG."
+                f"The kubeconfig {_join_paths(explicit)} does not exist. Correct --kubeconfig or $KUBECONFIG."
             )
-        candidates = named or [Path.home() / ".kube/config"]
+        candidates = explicit or [Path.home() / ".kube/config"]
         paths = [path for path in candidates if path.exists() and path.stat().st_size]
     if paths:
         name = _choose_context(paths, context)
-        return Credentials(name=name, load=lambda seconds: _from_kubeconfig(paths, name, seconds))
+        return Credentials(name=name, load=lambda timeout: _load_context(paths, name, timeout))
     if os.environ.get("KUBERNETES_SERVICE_HOST") and not (kubeconfig or context):
-        return Credentials(name="default", load=lambda _: _from_pod())
+        return Credentials(name="default", load=lambda _timeout: _load_service_account())
     raise ConfigError(
-        f"No cluster to read: the kubeconfig {_names(candidates)} is missing or empty. "
+        f"No cluster to read: the kubeconfig {_join_paths(candidates)} is missing or empty. "
         "Give --kubeconfig FILE, or read a dump with --from-file PATH."
     )
 
 
-def _from_pod() -> Any:
+def find_secret_credentials(secret: str, context: str | None) -> Credentials:
+    """Return the credentials of a kubeconfig that is stored in AWS Secrets Manager."""
+    first_text = [read_secret(secret, ClusterError)]
+    with _open_secret(secret, first_text[0], context) as credentials:
+        name = credentials.name
+
+    def load(timeout: float) -> Configuration:
+        # Any later load follows a 401, so it reads the secret again in case that was rotated.
+        text = first_text.pop() if first_text else read_secret(secret, ClusterError)
+        with _open_secret(secret, text, context) as credentials:
+            return credentials.load(timeout)
+
+    return Credentials(name=name, load=load, unauthorized_hint=f"Renew them in the secret {secret}")
+
+
+def _load_service_account() -> Configuration:
     configuration = Configuration()
     try:
         load_incluster_config(configuration)
@@ -68,75 +84,107 @@ def _from_pod() -> Any:
     return configuration
 
 
-def _choose_context(paths: list[Path], wanted: str | None) -> str:
-    with _explained(paths):
-        files = _merged(paths).config_files.values()
-        known = {str(entry["name"]) for file in files for entry in file.get("contexts") or ()}
-        # The first file that sets one decides, as in kubectl; the library would take the last.
-        name = wanted or next((file["current-context"] for file in files if file.get("current-context")), "")
-    if str(name) not in known:
-        lacks = f"has no context {name!r}" if name else "sets no current context"
+def _choose_context(paths: list[Path], requested: str | None) -> str:
+    with _kubeconfig_errors(paths):
+        files = _merge(paths).config_files.values()
+        names = {str(entry["name"]) for file in files for entry in file.get("contexts") or ()}
+        # As in kubectl, the first file that sets a current context decides. The library would take the last.
+        current = next((file["current-context"] for file in files if file.get("current-context")), "")
+    name = requested or current
+    if str(name) not in names:
+        problem = f"has no context {name!r}" if name else "sets no current context"
         hint = (
-            f"Give --context with one of: {join_names(known, 10)}" if known else "Add one with kubectl config"
+            f"Give --context with one of: {join_names(names, 10)}" if names else "Add one with kubectl config"
         )
-        raise ConfigError(f"The kubeconfig {_names(paths)} {lacks}. {hint}.")
+        raise ConfigError(f"The kubeconfig {_join_paths(paths)} {problem}. {hint}.")
     return str(name)
 
 
-def _from_kubeconfig(paths: list[Path], context: str, seconds: float) -> Any:
+def _load_context(paths: list[Path], context: str, timeout: float) -> Configuration:
+    with _kubeconfig_errors(paths):
+        merged = _merge(paths)
+        cluster, user = _find_entries(merged.config, context)
+        if "server" not in cluster:  # The library would try localhost.
+            raise ConfigError(f"The kubeconfig gives no server for the context {context!r}. Add its address.")
+        # We run any exec plugin ourselves, so the library must not see it. It outranks a password, but not a token.
+        if plugin := user.value.pop("exec", None):
+            user.value.pop("password", None)
+        configuration = _build_configuration(merged, context, [cluster, user])
+        if plugin and not configuration.api_key:
+            folder = Path(user.path).absolute().parent
+            status = run_plugin(plugin, cluster=cluster.value, folder=folder, timeout=timeout)
+            if status.token:
+                user.value["token"] = status.token
+            if status.client_certificate_data and status.client_key_data:
+                user.value["client-certificate-data"] = base64.b64encode(
+                    status.client_certificate_data.encode()
+                )
+                user.value["client-key-data"] = base64.b64encode(status.client_key_data.encode())
+            configuration = _build_configuration(merged, context, [cluster, user])
+        return configuration
+
+
+def _find_entries(config: ConfigNode, context: str) -> tuple[ConfigNode, ConfigNode]:
+    """Return a context's cluster and user. The user is a copy, so changes to it are never saved to the file."""
+    names = config["contexts"].get_with_name(context)["context"]
+    cluster = config["clusters"].get_with_name(names["cluster"])["cluster"]
+    entry = config["users"].get_with_name(names["user"], safe=True) if names.safe_get("user") else None
+    if not entry:
+        return cluster, ConfigNode("anonymous", {})
+    entry.value = entry.value | {"user": dict(entry["user"].value)}
+    return cluster, entry["user"]
+
+
+def _build_configuration(merged: KubeConfigMerger, context: str, entries: list[ConfigNode]) -> Configuration:
     configuration = Configuration()
-    with _explained(paths):
-        merged = _merged(paths)
-        # An OIDC refresh token works once, so its successor must be saved.
-        loader = _Loader(merged.config, context, config_base_path=None, config_persister=merged.save_changes)
-        loader.seconds = seconds
+    # An OIDC refresh token works only once, so its successor must be saved.
+    loader = KubeConfigLoader(
+        merged.config, context, config_base_path=None, config_persister=merged.save_changes
+    )
+    try:
         loader.load_and_set(configuration)
-    if not hasattr(loader, "host"):  # The library would try localhost.
-        raise ConfigError(f"The kubeconfig gives no server for the context {context!r}. Add its address.")
+    except ConfigException:
+        for entry in entries:
+            _require_files(entry)  # A missing file is the one cause that is safe to name.
+        raise
     return configuration
 
 
-class _Loader(KubeConfigLoader):  # type: ignore[misc]
-    seconds: float
-
-    def _load_from_exec_plugin(self) -> bool:
-        if not (plugin := self._user.safe_get("exec")):
-            return False
-        folder = Path(self._user.path).absolute().parent
-        found = run_plugin(plugin, cluster=self._cluster.value, folder=folder, timeout=self.seconds)
-        if found.token:
-            self.token = f"Bearer {found.token}"
-        if found.client_certificate_data and found.client_key_data:
-            self._user.value = self._user.value | {
-                "client-certificate-data": base64.b64encode(found.client_certificate_data.encode()),
-                "client-key-data": base64.b64encode(found.client_key_data.encode()),
-            }
-        return True
+def _require_files(entry: ConfigNode) -> None:
+    for key in _FILE_KEYS:
+        if key in entry and f"{key}-data" not in entry:
+            path = Path(entry.path).absolute().parent / entry[key]
+            if not path.is_file():
+                raise _unusable_kubeconfig([entry.path], f"{path} does not exist") from None
 
 
-def _merged(paths: list[Path]) -> Any:
+def _merge(paths: list[Path]) -> KubeConfigMerger:
     return KubeConfigMerger(os.pathsep.join(map(str, paths)))
 
 
-def _names(paths: list[Path]) -> str:
+def _join_paths(paths: list[Path]) -> str:
     return ", ".join(map(str, paths))
 
 
 @contextmanager
-def _explained(paths: list[Path]) -> Iterator[None]:
-    """The library checks little, and its messages quote whole entries, tokens included. None is passed on."""
+def _kubeconfig_errors(paths: list[Path]) -> Iterator[None]:
+    """Replace the library's errors, whose messages quote whole entries, tokens included."""
     try:
         yield
     except CensusError:
         raise
-    except Exception as error:
-        raise ConfigError(
-            f"The kubeconfig {_names(paths)} cannot be used: {_cause(error)}. "
-            "Correct it, and try it with `kubectl get nodes`."
-        ) from None
+    except Exception as error:  # The library checks little, so a malformed file can raise anything.
+        raise _unusable_kubeconfig(paths, _describe_error(error)) from None
 
 
-def _cause(error: Exception) -> str:
+def _unusable_kubeconfig(paths: list[Path], cause: str) -> ConfigError:
+    return ConfigError(
+        f"The kubeconfig {_join_paths(paths)} cannot be used: {cause}. "
+        "Correct it, and try it with `kubectl get nodes`."
+    )
+
+
+def _describe_error(error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError):
         return "it is not saved as UTF-8"
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
@@ -145,51 +193,30 @@ def _cause(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, OSError) and error.strerror:
         return f"its certificates cannot be put in the temporary folder ({error.strerror})"
-    if isinstance(error, ConfigException) and str(error).startswith("File does not exist: "):
-        return f"{str(error).partition(': ')[2]} does not exist"
     return "its context, cluster or user entry is missing, malformed or expired"
 
 
-# With these, whoever can write the secret could run a program as the job, or have it send one of its files.
-_NOT_INLINE = ("exec", "auth-provider", "tokenFile")
-
-
-@dataclass(frozen=True, kw_only=True)
-class SecretKubeconfig:
-    secret: str
-    context: str | None = None
-
-    def credentials(self) -> Credentials:
-        unused = [read_secret(self.secret, ClusterError)]
-        with self._opened(unused[0]) as found:
-            name = found.name
-
-        def load(seconds: float) -> Any:
-            """A second sign-in follows a refusal, so it reads the secret again: it may have been rotated."""
-            with self._opened(unused.pop() if unused else read_secret(self.secret, ClusterError)) as found:
-                return found.load(seconds)
-
-        return Credentials(name=name, load=load, unauthorized_hint=f"Renew them in the secret {self.secret}")
-
-    @contextmanager
-    def _opened(self, text: str) -> Iterator[Credentials]:
-        with tempfile.TemporaryDirectory(prefix="kube-census-") as folder:  # Only its owner can enter it.
-            path = Path(folder, "kubeconfig")
-            path.write_text(text, encoding="utf-8")
-            try:
-                found = find_credentials(path, self.context)
-                self._require_inline(yaml.safe_load(text))
-                yield found
-            except ConfigError as error:
-                raise ConfigError(str(error).replace(str(path), f"in the secret {self.secret}")) from None
-
-    def _require_inline(self, kubeconfig: Any) -> None:
+@contextmanager
+def _open_secret(secret: str, text: str, context: str | None) -> Iterator[Credentials]:
+    """Yield the credentials in a secret's text. They can be loaded only inside the block."""
+    with tempfile.TemporaryDirectory(prefix="kube-census-") as folder:  # Only its owner can enter it.
+        path = Path(folder, "kubeconfig")
+        path.write_text(text, encoding="utf-8")
         try:
-            keys = {key for entry in kubeconfig.get("users") or () for key in entry.get("user") or ()}
-        except (AttributeError, TypeError):
-            raise ConfigError(f"The kubeconfig in the secret {self.secret} has a malformed user.") from None
-        if unwanted := [key for key in _NOT_INLINE if key in keys]:
-            raise ConfigError(
-                f"The kubeconfig in the secret {self.secret} uses {unwanted[0]}, which a secret may not. "
-                "Put a token or a client certificate in it; for EKS, set eks_cluster instead."
-            )
+            credentials = find_credentials(path, context)
+            _require_inline_credentials(secret, yaml.safe_load(text))
+            yield credentials
+        except ConfigError as error:
+            raise ConfigError(str(error).replace(str(path), f"in the secret {secret}")) from None
+
+
+def _require_inline_credentials(secret: str, kubeconfig: Any) -> None:
+    try:
+        keys = {key for entry in kubeconfig.get("users") or () for key in entry.get("user") or ()}
+    except (AttributeError, TypeError):
+        raise ConfigError(f"The kubeconfig in the secret {secret} has a malformed user.") from None
+    if forbidden := [key for key in _FORBIDDEN_IN_SECRET if key in keys]:
+        raise ConfigError(
+            f"The kubeconfig in the secret {secret} uses {forbidden[0]}, which is not allowed in a secret. "
+            "Put a token or a client certificate in it; for EKS, set eks_cluster instead."
+        )

@@ -1,9 +1,5 @@
-"""The text of a dump, piece by piece, however it was packed, encoded and saved.
+"""Find dump files, and read each as text in chunks, whatever its compression and encoding."""
 
-From the paths that a user gives to the parts of each file, in JSON or YAML.
-"""
-
-import codecs
 import gzip
 import io
 import json
@@ -12,184 +8,198 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
-from report.cluster.decoding import MAX_DUMP_SIZE, MAX_GZIP_GROWTH, MAX_OBJECT_SIZE, MIB
+from report.cluster.decoding import MAX_OBJECTS, MIB
 from report.errors import ConfigError, DumpError, first_line
 
-PIECE_SIZE = MIB
-SAVE_AGAIN = "Save it again with `kubectl get nodes,pods,namespaces,resourcequotas -A -o json`"
+STDIN = "-"
+MAX_GZIP_RATIO = 500  # It applies beyond the size of two objects. gzip itself cannot exceed about 1,030.
 
-# What `kubectl cluster-info dump` prints around each container's log. A log may lack its last line break.
+_SAVE_AGAIN = "Save it again with `kubectl get nodes,pods,namespaces,resourcequotas -A -o json`"
+_GZIP_MAGIC = b"\x1f\x8b"
+_DUMP_NAME = re.compile(r"[^.].*\.(json|jsonl|ndjson|yaml|yml)(\.gz)?", re.IGNORECASE)
+# `kubectl cluster-info dump` prints this before each container's log, and a matching END line after it.
 _LOG_START = re.compile(r"^==== START (logs for [^\n]* ====)$", re.MULTILINE)
 
 
+@dataclass(frozen=True, kw_only=True)
+class DumpLimits:
+    """How much of a dump is read at a time, and how much is accepted. Sizes are in characters of text."""
+
+    chunk_size: int = MIB
+    max_file_size: int = 8192 * MIB  # 150,000 pods take about 2 GiB in kubectl's JSON.
+    max_object_size: int = 8 * MIB  # etcd stores at most 1.5 MiB.
+    max_objects: int = MAX_OBJECTS
+
+
+DEFAULT_DUMP_LIMITS = DumpLimits()
+
+
 class DumpText:
-    """Lines keep their numbers, so that an error can say where it is."""
+    """The text of one dump, without container logs. Lines keep their numbers, so that errors can name them."""
 
-    def __init__(self, stream: IO[bytes], name: str) -> None:
-        self.name = name
-        self._pieces = self._without_logs(self._decoded(stream))
-        self._ahead: list[str] = []
-        self._since_object = 0
-
-    def error(self, cause: str, *, line: int | None = None, hint: str = SAVE_AGAIN) -> DumpError:
-        place = f"{self.name}, line {line}" if line else self.name
-        return DumpError(f"{place}: {cause}. {hint}.")
+    def __init__(self, stream: IO[bytes], name: str, *, limits: DumpLimits, default_hint: str) -> None:
+        self.name, self.limits, self.default_hint = name, limits, default_hint
+        self._chunks = self._skip_logs(self._decode(stream))
+        self._peeked: list[str] = []
+        self._object_size = 0
 
     def peek(self) -> tuple[str, bool]:
-        """The first piece, and whether that is all. Call it once, before `read`."""
-        self._ahead = [next(self._pieces, ""), next(self._pieces, "")]
-        return self._ahead[0], not self._ahead[1]
+        """Return the first chunk, and whether it is the only one. Call this once, before `read`."""
+        self._peeked = [next(self._chunks, ""), next(self._chunks, "")]
+        return self._peeked[0], not self._peeked[1]
 
     def read(self, _size: int = -1) -> str:
-        """The next piece; empty at the end."""
-        if self._since_object > MAX_OBJECT_SIZE + PIECE_SIZE:
-            raise self.too_large()
-        piece = self._ahead.pop(0) if self._ahead else next(self._pieces, "")
-        self._since_object += len(piece)
-        return piece
+        """Return the next chunk, or "" at the end. The YAML parser passes a size, which is ignored."""
+        if self._object_size > self.limits.max_object_size + self.limits.chunk_size:
+            raise self.error(f"one object is larger than {self.limits.max_object_size // MIB} MiB")
+        chunk = self._peeked.pop(0) if self._peeked else next(self._chunks, "")
+        self._object_size += len(chunk)
+        return chunk
 
-    def object_ended(self) -> None:
-        self._since_object = 0
+    def end_object(self) -> None:
+        """Note that an object has ended, so that further text counts toward the size of the next."""
+        self._object_size = 0
 
-    def too_large(self, line: int | None = None) -> DumpError:
-        return self.error(f"one object is larger than {MAX_OBJECT_SIZE // MIB} MiB", line=line)
+    def error(self, cause: str, *, line: int | None = None, hint: str | None = None) -> DumpError:
+        """Return an error that names this file, and the line if it is known."""
+        location = f"{self.name}, line {line}" if line else self.name
+        return DumpError(f"{location}: {cause}. {hint or self.default_hint}.")
 
-    def _decoded(self, stream: IO[bytes]) -> Iterator[str]:
-        size = 0
+    def _decode(self, stream: IO[bytes]) -> Iterator[str]:
+        limits, source, size = self.limits, _CountingReader(stream), 0
         try:
-            head, content = _peeked(stream)
-            stored = content.raw
-            if head.startswith(b"\x1f\x8b"):
-                head, content = _peeked(gzip.GzipFile(fileobj=content))
-            encoding = codecs.lookup(json.detect_encoding(head)).name
-            text = io.TextIOWrapper(content, encoding=encoding, errors="replace")
-            while piece := text.read(PIECE_SIZE):
-                piece += text.readline(PIECE_SIZE)  # So that a log's marker is not split.
-                if (size := size + len(piece)) > MAX_DUMP_SIZE:
-                    cause = f"it is larger than {MAX_DUMP_SIZE // MIB:,} MiB when unpacked"
+            text = _open_text(source)
+            while chunk := text.read(limits.chunk_size):
+                chunk += text.readline(limits.chunk_size)  # This keeps a log's marker in one chunk.
+                size += len(chunk)
+                if size > limits.max_file_size:
+                    cause = f"it is larger than {limits.max_file_size // MIB:,} MiB when decompressed"
                     raise self.error(cause, hint="Save only the kinds that are read, or split it")
-                if size > max(2 * MAX_OBJECT_SIZE, MAX_GZIP_GROWTH * stored.bytes_read):
-                    cause = f"it unpacks to more than {MAX_GZIP_GROWTH} times its size"
-                    raise self.error(cause, hint="If it really is a dump, unpack it first")
-                # Files that were joined keep their byte-order marks.
-                yield piece.replace("\ufeff", "")
+                if size > max(2 * limits.max_object_size, MAX_GZIP_RATIO * source.bytes_read):
+                    cause = f"it decompresses to more than {MAX_GZIP_RATIO} times its size"
+                    raise self.error(cause, hint="If it really is a dump, decompress it first")
+                yield chunk.replace("\ufeff", "")  # Files that were concatenated keep their byte-order marks.
         except (EOFError, zlib.error, gzip.BadGzipFile):
             raise self.error("the gzip data is cut off or damaged", hint="Copy or save it again") from None
         except OSError as error:
-            raise self.error(
-                error.strerror or first_line(error), hint="Check the file and its disk"
-            ) from None
+            cause = error.strerror or first_line(error)
+            raise self.error(cause, hint="Check the file and its disk") from None
 
-    def _without_logs(self, pieces: Iterator[str]) -> Iterator[str]:
-        logs = _LogFilter()
-        for piece in pieces:
-            if logs.end_marker or "==== START " in piece:
-                piece = logs.blank(piece)
-                self.object_ended()
-            if piece:
-                yield piece
-        if logs.end_marker:
+    def _skip_logs(self, chunks: Iterator[str]) -> Iterator[str]:
+        log_filter = _LogFilter()
+        for chunk in chunks:
+            if log_filter.end_marker or "==== START " in chunk:
+                chunk = log_filter.blank_logs(chunk)
+                self.end_object()
+            if chunk:
+                yield chunk
+        if log_filter.end_marker:
             raise self.error("it is cut off inside a container's log")
 
 
-class _LogFilter:
-    """Leaves only the line breaks of each container's log."""
-
-    def __init__(self) -> None:
-        self.end_marker = ""  # Set while inside a log.
-        self._tail = ""  # Of the last piece, in case the marker began there.
-
-    def blank(self, piece: str) -> str:
-        piece, self._tail = self._tail + piece, ""
-        kept: list[str] = []
-        position = 0
-        while True:
-            if self.end_marker:
-                if (end := piece.find(self.end_marker, position)) < 0:
-                    self._tail = piece[position:][-len(self.end_marker) :].rpartition("\n")[2]
-                    return "".join(kept) + "\n" * piece.count("\n", position)
-                kept.append("\n" * piece.count("\n", position, end))
-                position, self.end_marker = end + len(self.end_marker), ""
-            if not (start := _LOG_START.search(piece, position)):
-                return "".join(kept) + piece[position:]
-            kept.append(piece[position : start.start()])
-            position, self.end_marker = start.end(), f"==== END {start[1]}"
+def find_files(paths: Sequence[str]) -> list[str]:
+    """Return the files to read. A folder stands for the JSON and YAML files below it, except hidden ones."""
+    files = []
+    for path in paths:
+        with _file_errors(path):
+            if path != STDIN and not (path and Path(path).exists()):
+                raise ConfigError(f"{path}: there is no such file or folder. Correct the path.")
+            matches = list(_walk_folder(path)) if path != STDIN and Path(path).is_dir() else [path]
+        if not matches:
+            raise DumpError(f"{path}: the folder has no .json or .yaml file. Name the dump's own file.")
+        files += matches
+    return list(dict.fromkeys(files))
 
 
-class _Rewound(io.RawIOBase):
-    """A stream with its first bytes put back; a pipe cannot seek."""
+def modified_at(file: str) -> datetime:
+    """Return a file's modification time in whole seconds, or the current time for a pipe."""
+    is_regular_file = file != STDIN and Path(file).is_file()
+    time = datetime.fromtimestamp(Path(file).stat().st_mtime, UTC) if is_regular_file else datetime.now(UTC)
+    return time.replace(microsecond=0)
 
-    def __init__(self, head: bytes, rest: IO[bytes] | gzip.GzipFile) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
+
+@contextmanager
+def open_dump(
+    file: str, *, limits: DumpLimits = DEFAULT_DUMP_LIMITS, default_hint: str = _SAVE_AGAIN
+) -> Iterator[DumpText]:
+    """Open a file or standard input. `default_hint` says what to do about an error that has no better hint."""
+    name = "standard input" if file == STDIN else file
+    with (
+        _file_errors(name),
+        nullcontext(sys.stdin.buffer) if file == STDIN else Path(file).open("rb") as stream,
+    ):
+        yield DumpText(stream, name, limits=limits, default_hint=default_hint)
+
+
+class _CountingReader(io.RawIOBase):
+    """Counts the bytes that are read from a stream, because a pipe cannot tell its position."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
         self.bytes_read = 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        data = self._stream.read(len(buffer))
         buffer[: len(data)] = data
         self.bytes_read += len(data)
         return len(data)
 
 
-def _peeked(stream: IO[bytes] | gzip.GzipFile) -> tuple[bytes, "io.BufferedReader[_Rewound]"]:
-    head = stream.read(4)
-    return head, io.BufferedReader(_Rewound(head, stream))
+class _LogFilter:
+    """Reduces each container's log to its line breaks, across chunks."""
+
+    def __init__(self) -> None:
+        self.end_marker = ""  # This is set while inside a log. The marker may start in the middle of a line.
+        self._tail = ""  # The end of the previous chunk, in case the marker started there.
+
+    def blank_logs(self, chunk: str) -> str:
+        chunk, self._tail = self._tail + chunk, ""
+        output: list[str] = []
+        position = 0
+        while True:
+            if self.end_marker:
+                if (end := chunk.find(self.end_marker, position)) < 0:
+                    self._tail = chunk[position:][-len(self.end_marker) :].rpartition("\n")[2]
+                    return "".join(output) + "\n" * chunk.count("\n", position)
+                output.append("\n" * chunk.count("\n", position, end))
+                position, self.end_marker = end + len(self.end_marker), ""
+            if not (start := _LOG_START.search(chunk, position)):
+                return "".join(output) + chunk[position:]
+            output.append(chunk[position : start.start()])
+            position, self.end_marker = start.end(), f"==== END {start[1]}"
 
 
-STDIN = "-"
-
-_DUMP_NAME = re.compile(r"[^.].*\.(json|jsonl|ndjson|yaml|yml)(\.gz)?", re.IGNORECASE)
-
-
-def find_files(paths: Sequence[str]) -> list[str]:
-    """A folder stands for the JSON and YAML files in and below it, hidden ones aside."""
-    files = []
-    for path in paths:
-        with _explained(path):
-            if path != STDIN and not (path and Path(path).exists()):
-                raise ConfigError(f"{path}: there is no such file or folder. Correct the path.")
-            found = list(_files_below(path)) if path != STDIN and Path(path).is_dir() else [path]
-        if not found:
-            raise DumpError(f"{path}: the folder has no .json or .yaml file. Name the dump's own file.")
-        files += found
-    return list(dict.fromkeys(files))
+def _open_text(source: io.RawIOBase) -> io.TextIOWrapper:
+    """Detect gzip and the encoding from the first bytes, and return the decoded stream."""
+    content: io.BufferedReader[Any] = io.BufferedReader(source)
+    if content.peek(2).startswith(_GZIP_MAGIC):
+        content = io.BufferedReader(gzip.GzipFile(fileobj=content))
+    return io.TextIOWrapper(content, encoding=json.detect_encoding(content.peek(4)[:4]), errors="replace")
 
 
-def saved_at(file: str) -> datetime:
-    is_saved = file != STDIN and Path(file).is_file()
-    moment = datetime.fromtimestamp(Path(file).stat().st_mtime, UTC) if is_saved else datetime.now(UTC)
-    return moment.replace(microsecond=0)
-
-
-@contextmanager
-def open_dump(file: str) -> Iterator[DumpText]:
-    if file == STDIN:
-        yield DumpText(sys.stdin.buffer, "standard input")
-        return
-    with _explained(file), Path(file).open("rb") as stream:
-        yield DumpText(stream, file)
-
-
-def _files_below(folder: str) -> Iterator[str]:
-    def fail(error: OSError) -> None:
+def _walk_folder(folder: str) -> Iterator[str]:
+    def reraise(error: OSError) -> None:
         raise error
 
-    for parent, folders, names in os.walk(folder, onerror=fail):
+    for parent, folders, names in os.walk(folder, onerror=reraise):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (str(Path(parent, name)) for name in sorted(names) if _DUMP_NAME.fullmatch(name))
 
 
 @contextmanager
-def _explained(path: str) -> Iterator[None]:
+def _file_errors(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        place = error.filename or path
-        raise DumpError(f"{place}: {error.strerror}. Check its permissions and the disk.") from None
+        raise DumpError(
+            f"{error.filename or path}: {error.strerror}. Check its permissions and the disk."
+        ) from None

@@ -186,9 +186,18 @@ def test_a_failing_plugin_is_an_error_not_an_anonymous_request(control_plane, us
     assert expected in error_message(ClusterError, control_plane.write_kubeconfig(user))
 
 
+def test_a_token_takes_precedence_over_a_plugin_and_a_plugin_over_a_password(control_plane):
+    read(control_plane.write_kubeconfig(plugin("raise SystemExit(1)") | {"token": control_plane.token}))
+    user = plugin(printing({"token": control_plane.token})) | {"username": "me", "password": SECRET}
+    kubeconfig = control_plane.write_kubeconfig(user)
+    before = kubeconfig.read_text()
+    read(kubeconfig)
+    assert kubeconfig.read_text() == before
+
+
 def test_a_plugin_that_hangs_is_stopped(control_plane):
     kubeconfig = control_plane.write_kubeconfig(plugin("import time; time.sleep(600)"))
-    assert "no answer in 1 s" in error_message(ClusterError, kubeconfig, timeout=1)
+    assert "did not finish in 1 s" in error_message(ClusterError, kubeconfig, timeout=1)
 
 
 def test_a_kubeconfig_in_utf16_says_so(tmp_path):

@@ -1,4 +1,4 @@
-"""The same objects, saved in the ways that people save them, give the same reading."""
+"""The same objects, saved in the ways that people save them, yield the same inventory."""
 
 import gzip
 import io
@@ -10,8 +10,8 @@ import yaml
 
 from report.cluster.api import list_cluster
 from report.cluster.auth.kubeconfig import find_credentials
-from report.cluster.dumps import files as dump_text
 from report.cluster.dumps import read_dumps
+from report.cluster.dumps.files import DumpLimits
 from report.cluster.inventory import CORE_KINDS, NODES, PODS
 from tests.support.builders import T0, listing, node, pod
 from tests.support.readings import reading_of
@@ -40,21 +40,21 @@ FORMS = {
     "kubectl's YAML": YAML,
     "one line": json.dumps(listing(OBJECTS)),
     "raw lists": "".join(map(json.dumps, RAW)),
-    "raw lists with the kind last": "\n".join(json.dumps(each, sort_keys=True) for each in RAW),
+    "raw lists with the kind last": "\n".join(json.dumps(item, sort_keys=True) for item in RAW),
     "raw lists in YAML": yaml.safe_dump_all(RAW),
     "YAML appended without a separator": "".join(map(yaml.safe_dump, RAW)),
     "YAML documents, some empty": "# saved\n---\n---\n" + yaml.safe_dump_all(OBJECTS) + "---\n...\n",
     "kinds in lower case": YAML.replace("kind: Pod", "kind: pod"),
     "a YAML sequence": yaml.safe_dump(OBJECTS),
     "YAML in flow style": yaml.safe_dump(listing(OBJECTS), default_flow_style=True),
-    "JSON lines": "".join(json.dumps(each) + "\n" for each in OBJECTS),
+    "JSON lines": "".join(json.dumps(item) + "\n" for item in OBJECTS),
     "JSON documents with separators": "\n---\n".join(map(json.dumps, OBJECTS)),
     "an array": json.dumps(OBJECTS, indent=1),
     "an array of lists": json.dumps(RAW),
     "lists in a list": json.dumps(listing(RAW)),
     "JSON with logs": json.dumps(RAW[0]) + "\n" + LOGS + json.dumps(RAW[1]) + "\n" + LOGS,
     "YAML with logs": yaml.safe_dump(RAW[0]) + LOGS + "---\n" + yaml.safe_dump(RAW[1]) + LOGS,
-    "joined files, each with a BOM": "".join("\ufeff" + json.dumps(each) for each in RAW),
+    "joined files, item with a BOM": "".join("\ufeff" + json.dumps(item) for item in RAW),
 }
 ENCODINGS = {
     "BOM": lambda text: text.encode("utf-8-sig"),
@@ -63,6 +63,9 @@ ENCODINGS = {
     "UTF-16 without a BOM": lambda text: text.encode("utf-16-be"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "gzip of UTF-16": lambda text: gzip.compress(text.encode("utf-16")),
+    "gzip of UTF-32, with one byte in the first member": lambda text: b"".join(
+        map(gzip.compress, (text.encode("utf-32")[:1], text.encode("utf-32")[1:]))
+    ),
     "gzip in two members": lambda text: gzip.compress(text[:99].encode()) + gzip.compress(text[99:].encode()),
 }
 
@@ -72,13 +75,15 @@ def nodes_and_pods(inventory):
     return [inventory.items(NODES), inventory.items(PODS)]
 
 
-def read(path):
-    return nodes_and_pods(read_dumps([str(path)], CORE_KINDS, at=T0, complete=False))
+def read(path, **limits):
+    return nodes_and_pods(
+        read_dumps([str(path)], CORE_KINDS, at=T0, complete=False, limits=DumpLimits(**limits))
+    )
 
 
-def read_bytes(tmp_path, content):
+def read_bytes(tmp_path, content, **limits):
     (tmp_path / "dump").write_bytes(content)
-    return read(tmp_path / "dump")
+    return read(tmp_path / "dump", **limits)
 
 
 @pytest.fixture(scope="module")
@@ -92,15 +97,16 @@ def test_the_form_makes_no_difference(tmp_path, form, expected):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_nor_does_where_the_text_is_cut_into_pieces(tmp_path, form, expected, monkeypatch):
+def test_chunk_boundaries_make_no_difference(tmp_path, form, expected):
     for size in (64, 71, 97, 256):
-        monkeypatch.setattr(dump_text, "PIECE_SIZE", size)
-        assert read_bytes(tmp_path, FORMS[form].encode()) == expected
+        assert read_bytes(tmp_path, FORMS[form].encode(), chunk_size=size) == expected
 
 
 @pytest.mark.parametrize("text", [JSON, YAML], ids=["json", "yaml"])
 @pytest.mark.parametrize("encoding", ENCODINGS)
-def test_nor_does_the_encoding_in_a_file_or_on_stdin(tmp_path, monkeypatch, text, encoding, expected):
+def test_the_encoding_makes_no_difference_in_a_file_or_on_stdin(
+    tmp_path, monkeypatch, text, encoding, expected
+):
     content = ENCODINGS[encoding](text)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
     assert read_bytes(tmp_path, content) == read("-") == expected
@@ -122,11 +128,15 @@ def test_plain_yaml_scalars_keep_their_meaning(tmp_path, start):
         "  labels: {a: 007, b: 1.10, c: no, d: true, e: 2026-03-02, f: 12:30, 1e3: 5, g: !!str null}},\n"
         "  spec: {hostNetwork: yes, priority: 10, overhead: {cpu: 0.5, memory: 129e6, pods: 007}}}"
     )
-    _, [found] = read_bytes(tmp_path, text.encode())
+    _, [decoded] = read_bytes(tmp_path, text.encode())
     labels = {"a": "007", "b": "1.10", "c": "no", "d": "true", "e": "2026-03-02", "f": "12:30", "1e3": "5"}
-    assert (found.metadata.name, found.metadata.labels) == ("0x1F", labels | {"g": "null"})
-    assert (found.metadata.creation_timestamp, found.spec.host_network, found.spec.priority) == (T0, True, 10)
-    assert found.spec.overhead == {"cpu": 0.5, "memory": "129e6", "pods": "007"}
+    assert (decoded.metadata.name, decoded.metadata.labels) == ("0x1F", labels | {"g": "null"})
+    assert (decoded.metadata.creation_timestamp, decoded.spec.host_network, decoded.spec.priority) == (
+        T0,
+        True,
+        10,
+    )
+    assert decoded.spec.overhead == {"cpu": 0.5, "memory": "129e6", "pods": "007"}
 
 
 def test_aliases_and_merge_keys_are_followed(tmp_path):
@@ -136,11 +146,11 @@ def test_aliases_and_merge_keys_are_followed(tmp_path):
         "- {metadata: {name: b, labels: *labels}, <<: *first}\n"
     )
     _, pods = read_bytes(tmp_path, text.encode())
-    told = [(each.metadata.name, each.metadata.labels, each.spec.node_name) for each in pods]
-    assert told == [("a", {"team": "data"}, "n"), ("b", {"team": "data"}, "n")]
+    actual = [(item.metadata.name, item.metadata.labels, item.spec.node_name) for item in pods]
+    assert actual == [("a", {"team": "data"}, "n"), ("b", {"team": "data"}, "n")]
 
 
-def test_what_the_real_kubectl_saves_equals_the_live_reading(apiserver, tmp_path):
+def test_what_the_real_kubectl_saves_equals_the_live_inventory(apiserver, tmp_path):
     for item in (node(labels={"shard": "007", "size": "1e3", "on": "no"}), *TWO_PODS):
         # With no node, asking for a pod's log makes the server look for no kubelet.
         apiserver.create(

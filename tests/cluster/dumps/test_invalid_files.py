@@ -1,4 +1,4 @@
-"""A dump that cannot be read is refused in one line, with the file, the place and the mend."""
+"""A dump that cannot be read is rejected in one line that names the file, the line and the fix."""
 
 import gzip
 import json
@@ -9,10 +9,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from report.cluster import dumps
 from report.cluster.decoding import MIB
-from report.cluster.dumps import files as dump_text
 from report.cluster.dumps import read_dumps
+from report.cluster.dumps.files import DumpLimits
 from report.cluster.inventory import CORE_KINDS, PODS
 from report.errors import ConfigError, DumpError
 from tests.support.builders import T0, listing, node, pod
@@ -59,14 +58,14 @@ BROKEN = {
 }
 
 
-def read(path):
-    return read_dumps([str(path)], CORE_KINDS, at=T0, complete=True)
+def read(path, **limits):
+    return read_dumps([str(path)], CORE_KINDS, at=T0, complete=True, limits=DumpLimits(**limits))
 
 
-def refusal(tmp_path, content):
+def error_message(tmp_path, content, **limits):
     (tmp_path / "dump").write_bytes(content)
     with pytest.raises(DumpError) as caught:
-        read(tmp_path / "dump")
+        read(tmp_path / "dump", **limits)
     message = str(caught.value)
     assert message.startswith(str(tmp_path / "dump"))
     assert "\n" not in message
@@ -75,21 +74,20 @@ def refusal(tmp_path, content):
 
 
 @pytest.mark.parametrize("case", BROKEN)
-def test_a_broken_dump_is_refused_with_its_cause(tmp_path, case):
-    content, said = BROKEN[case]
-    assert said in refusal(tmp_path, content)
+def test_a_broken_dump_is_rejected_with_its_cause(tmp_path, case):
+    content, expected = BROKEN[case]
+    assert expected in error_message(tmp_path, content)
 
 
-def test_the_line_is_right_far_into_a_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(dump_text, "PIECE_SIZE", 64)
+def test_the_line_is_right_far_into_a_file(tmp_path):
     line = JSON[: JSON.index(b'"uid-default-b"')].count(b"\n") + 1
-    assert f"line {line}:" in refusal(tmp_path, JSON.replace(b'"uid-default-b"', b"?"))
+    assert f"line {line}:" in error_message(tmp_path, JSON.replace(b'"uid-default-b"', b"?"), chunk_size=64)
 
 
-@pytest.mark.parametrize("whole", [JSON, YAML.strip()], ids=["json", "yaml"])
-def test_kubectls_list_is_refused_wherever_it_is_cut_off(tmp_path, whole):
-    for length in range(len(whole)):
-        refusal(tmp_path, whole[:length])
+@pytest.mark.parametrize("content", [JSON, YAML.strip()], ids=["json", "yaml"])
+def test_kubectls_list_is_rejected_wherever_it_is_cut_off(tmp_path, content):
+    for length in range(len(content)):
+        error_message(tmp_path, content[:length])
 
 
 @pytest.mark.parametrize(
@@ -97,30 +95,26 @@ def test_kubectls_list_is_refused_wherever_it_is_cut_off(tmp_path, whole):
     [(b'{"a": "', b"x"), (b'{"items": [', b" "), (b"a: ", b"x"), (b"a: 1\n", b"\n")],
     ids=["a JSON string", "JSON space", "a YAML scalar", "YAML space"],
 )
-def test_a_gzip_bomb_is_refused_before_it_fills_memory(tmp_path, start, filler):
+def test_a_gzip_bomb_is_rejected_before_it_fills_memory(tmp_path, start, filler):
     bomb = gzip.compress(start) + gzip.compress(filler * MIB) * 4000
-    assert "one object is larger than 8 MiB" in refusal(tmp_path, bomb)
+    assert "one object is larger than 8 MiB" in error_message(tmp_path, bomb)
 
 
-def test_the_size_and_the_number_of_objects_are_limited(tmp_path, monkeypatch):
-    monkeypatch.setattr(dumps, "MAX_OBJECTS", 1)
-    assert "more than 1 pods" in refusal(tmp_path, JSON)
-    monkeypatch.setattr(dump_text, "MAX_DUMP_SIZE", MIB)
-    assert "larger than 1 MiB when unpacked" in refusal(tmp_path, gzip.compress(JSON + b" " * MIB))
+def test_the_size_and_the_number_of_objects_are_limited(tmp_path):
+    assert "more than 1 pods" in error_message(tmp_path, JSON, max_objects=1)
+    padded = gzip.compress(JSON + b" " * MIB)
+    assert "larger than 1 MiB when decompressed" in error_message(tmp_path, padded, max_file_size=MIB)
 
 
 @pytest.mark.parametrize("content", [b"{}" * 4, b"---\n" * 4, b'{"items": [{}, {}, {}, {}]}'])
-def test_values_that_are_no_objects_are_limited_too(tmp_path, monkeypatch, content):
-    monkeypatch.setattr("report.cluster.dumps.documents.MAX_OBJECTS", 3)
-    assert "more than 3 values in a row" in refusal(tmp_path, content)
+def test_values_that_are_no_objects_are_limited_too(tmp_path, content):
+    assert "more than 3 values in a row" in error_message(tmp_path, content, max_objects=3)
 
 
-def test_replicas_that_differ_only_in_name_do_not_pack_too_well(tmp_path, monkeypatch):
-    monkeypatch.setattr(dump_text, "MAX_OBJECT_SIZE", MIB // 4)
-    monkeypatch.setattr(dump_text, "PIECE_SIZE", MIB // 4)
+def test_replicas_that_differ_only_in_name_stay_under_the_gzip_ratio(tmp_path):
     pods = [{"kind": "Pod", "metadata": {"name": f"p{n}"}, "unread": [{"a": "b"}] * 200} for n in range(200)]
     (tmp_path / "dump").write_bytes(gzip.compress(json.dumps(pods, indent=4).encode()))
-    assert len(read(tmp_path / "dump").items(PODS)) == 200
+    assert len(read(tmp_path / "dump", max_object_size=MIB // 4, chunk_size=MIB // 4).items(PODS)) == 200
 
 
 @pytest.mark.parametrize(
@@ -157,9 +151,9 @@ EDITS = st.lists(
 
 
 @given(st.sampled_from([JSON, YAML]), EDITS)
-def test_any_damage_gives_a_reading_or_one_line(tmp_path_factory, content, edits):
-    for place, removed, added in edits:
-        content = content[:place] + added.encode() + content[place + removed :]
+def test_any_damage_yields_an_inventory_or_a_one_line_error(tmp_path_factory, content, edits):
+    for position, removed, added in edits:
+        content = content[:position] + added.encode() + content[position + removed :]
     path = tmp_path_factory.getbasetemp() / "damaged"
     path.write_bytes(content)
     try:

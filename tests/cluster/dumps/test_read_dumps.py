@@ -1,4 +1,4 @@
-"""What a dump is taken to say: which kinds were read, which are whole, and which copy of an object counts."""
+"""The inventory of a dump: which kinds were read, which are whole, and which copy of an object counts."""
 
 import json
 import os
@@ -26,7 +26,7 @@ def read(tmp_path):
 
 
 def wholeness(inventory):
-    return {kind: found.whole for kind, found in inventory.listings.items()}
+    return {kind: kind_listing.whole for kind, kind_listing in inventory.listings.items()}
 
 
 def pod_list(items, **metadata):
@@ -51,7 +51,7 @@ def test_an_empty_list_alone_is_an_empty_cluster(read):
     assert wholeness(read(listing([]), pod("a"))) == {PODS: False}
 
 
-def test_complete_vouches_for_nodes_and_pods_even_if_there_are_none_and_for_nothing_else(read):
+def test_complete_makes_only_nodes_and_pods_whole_even_if_there_are_none(read):
     inventory = read(listing([namespace("a"), quota("q", hard={}), widget("w")]), complete=True)
     assert wholeness(inventory) == {kind: kind in (NODES, PODS) for kind in KINDS}
 
@@ -73,7 +73,7 @@ def test_an_object_without_a_kind_could_be_any_pod_so_nothing_is_whole(read):
 def test_an_unreadable_object_leaves_the_rest_whole(read):
     inventory = read(pod_list([pod("a", spec={"priority": []}), {}, 5, pod("b")]), complete=True)
     assert (names(inventory, PODS), inventory.is_whole(PODS)) == (["b"], True)
-    assert [found.uid for found in inventory.unreadable] == ["uid-default-a", "", ""]
+    assert [item.uid for item in inventory.unreadable] == ["uid-default-a", "", ""]
 
 
 def test_unknown_kinds_and_same_named_kinds_of_other_groups_are_ignored(read):
@@ -84,16 +84,13 @@ def test_unknown_kinds_and_same_named_kinds_of_other_groups_are_ignored(read):
         {"apiVersion": "v1", "kind": "Secret", "metadata": 5},
     ]
     inventory = read(listing([*others, widget("ours")]))
-    assert (list(inventory.listings), names(inventory, WIDGETS), inventory.unreadable) == (
-        [WIDGETS],
-        ["ours"],
-        [],
-    )
+    assert list(inventory.listings) == [WIDGETS]
+    assert (names(inventory, WIDGETS), inventory.unreadable) == (["ours"], [])
 
 
 def test_a_custom_object_in_an_unknown_version_is_unreadable(read):
-    [found] = read(widget("w", api_version="toys.example/v9")).unreadable
-    assert (found.name, found.cause) == ("w", "its apiVersion is not toys.example/v1 or toys.example/v1beta1")
+    [item] = read(widget("w", api_version="toys.example/v9")).unreadable
+    assert (item.name, item.cause) == ("w", "its apiVersion is not toys.example/v1 or toys.example/v1beta1")
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -103,8 +100,8 @@ def test_of_two_copies_the_newer_counts(read, order):
         return listing([pod("a", phase=phase, metadata=metadata), node(metadata=metadata | {"uid": uid})])
 
     inventory = read(*[copies("9", "Running", "old"), copies("10", "Succeeded", "new")][::order])
-    assert [found.status.phase for found in inventory.items(PODS)] == ["Succeeded"]
-    assert [found.metadata.uid for found in inventory.items(NODES)] == ["new"]
+    assert [item.status.phase for item in inventory.items(PODS)] == ["Succeeded"]
+    assert [item.metadata.uid for item in inventory.items(NODES)] == ["new"]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +118,7 @@ def test_one_name_in_two_namespaces_is_two_objects(read):
 
 
 def test_the_time_is_the_newest_files_in_whole_seconds(tmp_path):
-    for name, moment in (("a.json", minutes(5)), ("b.json", T0), ("notes.txt", datetime.now(UTC))):
+    for name, modified in (("a.json", minutes(5)), ("b.json", T0), ("notes.txt", datetime.now(UTC))):
         (tmp_path / name).write_text(json.dumps(node()))
-        os.utime(tmp_path / name, (0, moment.timestamp() + 0.75))
+        os.utime(tmp_path / name, (0, modified.timestamp() + 0.75))
     assert read_dumps([str(tmp_path)], KINDS, at=None, complete=False).taken_at == minutes(5)

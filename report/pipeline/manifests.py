@@ -32,12 +32,11 @@ def load_manifests(path: str) -> list[LoadedManifest]:
     for entry in _read_objects(path):
         group, manifest_type = MANIFEST_TYPES.get(entry.kind, ("", None))
         if manifest_type is None or (entry.api_version and entry.api_version.rpartition("/")[0] != group):
-            other_kinds.add(
-                f"{entry.api_version} {entry.kind}".strip() if entry.kind else "an object without a kind"
-            )
+            full_kind = f"{entry.api_version} {entry.kind}".strip()
+            other_kinds.add(full_kind if entry.kind else "an object without a kind")
             continue
         try:
-            manifest = convert(entry.data, manifest_type)
+            manifest = convert(entry.data | {"apiVersion": entry.api_version}, manifest_type)
             problem = _find_problem(manifest)
         except (msgspec.ValidationError, QuantityError) as error:
             problem = first_line(error)

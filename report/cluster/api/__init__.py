@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from report.cluster.api.client import DEFAULT_API_LIMITS, ApiClient, ApiLimits, RequestError
+from report.cluster.api.client import DEFAULT_LIMITS, ApiClient, ApiLimits, RequestError
 from report.cluster.api.paging import ListResult, PagedList
 from report.cluster.auth.kubeconfig import Credentials
 from report.cluster.inventory import NODES, PODS, Inventory, Kind, Listing
@@ -44,7 +44,7 @@ def list_cluster(
     timeout: float = 30,
     deadline: float | None = None,
     progress: Callable[[str, int], None] | None = None,
-    limits: ApiLimits = DEFAULT_API_LIMITS,
+    limits: ApiLimits = DEFAULT_LIMITS,
 ) -> Inventory:
     """List each kind, and raise ClusterError if too little can be read to be of use.
 
@@ -118,9 +118,8 @@ class Discovery:
         if not kind.group:
             return f"/api/v1/{kind.plural}"
         resource = _ApiResource(name=kind.plural, kind=kind.name)
-        served = [
-            version for version, resources in self._look_up(kind.group).items() if resource in resources
-        ]
+        versions = self._look_up(kind.group)
+        served = [version for version in versions if resource in versions[version]]
         if not served:
             return None
         for version in kind.versions:

@@ -42,7 +42,7 @@ class ApiLimits:
     retry_pauses: tuple[float, ...] = (0.25, 0.5, 1.0, 2.0)  # The seconds before each retry.
 
 
-DEFAULT_API_LIMITS = ApiLimits()
+DEFAULT_LIMITS = ApiLimits()
 
 
 @dataclass(eq=False)
@@ -88,7 +88,7 @@ class ApiClient:
         *,
         timeout: float,
         deadline: float | None,
-        limits: ApiLimits = DEFAULT_API_LIMITS,
+        limits: ApiLimits = DEFAULT_LIMITS,
     ) -> None:
         self.limits = limits
         self.has_responded = False

@@ -108,15 +108,13 @@ class PagedList:
 
     def _decode_pages(self) -> Iterator[tuple[datetime, Iterable[Any]]]:
         """Yield the date and the objects of each page. Objects share their equal parts across pages."""
-        pod_decoder, interner = PodDecoder(), Interner()
+        decoder, interner = PodDecoder(), Interner()
         token = None
         while True:
             response = self._fetcher.take()
             page = response.body
             try:
-                items = (
-                    pod_decoder.decode(page.items) if page.is_protobuf else map(interner.intern, page.items)
-                )
+                items = decoder.decode(page.items) if page.is_protobuf else map(interner.intern, page.items)
             except ValueError:
                 # Only the JSON decoder is lenient. Later pages probably hold replicas of the same odd pod.
                 self._accept = JSON

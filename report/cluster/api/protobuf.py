@@ -138,10 +138,12 @@ class _CachingConverters:
             key = message.SerializeToString()
             if (instance := converted.get(key)) is None:
                 # The server writes an empty string where its JSON has no field, so the default must apply.
-                fields = [(field.name, value) for field, value in message.ListFields() if value != ""]
-                instance = converted[key] = struct(
-                    **{name: converters[name](value) for name, value in fields}
-                )
+                fields = {
+                    field.name: converters[field.name](value)
+                    for field, value in message.ListFields()
+                    if value != ""
+                }
+                instance = converted[key] = struct(**fields)
             return instance
 
         self._by_struct[struct] = convert

@@ -125,6 +125,7 @@ _SCALAR_TYPES = {
     inspect.IntType: _Field.TYPE_INT64,  # An int32 has the same encoding.
     inspect.BoolType: _Field.TYPE_BOOL,
 }
+_TEXT_MAP = inspect.type_info(dict[str, str])
 _STRUCT_INFO: dict[type, Any] = dict(zip(FIELD_NUMBERS, inspect.multi_type_info(FIELD_NUMBERS), strict=True))
 
 
@@ -148,9 +149,7 @@ def _build_message_classes(*structs: type) -> list[Any]:
             item_type = field_type.item_type if isinstance(field_type, inspect.VarTupleType) else field_type
             if type(item_type) in _SCALAR_TYPES:
                 field.type = _SCALAR_TYPES[type(item_type)]
-            elif isinstance(item_type, inspect.DictType) and isinstance(
-                item_type.value_type, inspect.StrType
-            ):
+            elif item_type == _TEXT_MAP:
                 field.type = _Field.TYPE_BYTES  # Each is a TextEntry. Most repeat, and are parsed only once.
             else:
                 field.type_name = f".{_message_struct(item_type, parent=struct).__name__}"

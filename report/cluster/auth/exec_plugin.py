@@ -40,14 +40,13 @@ def run_plugin(
     variables = {entry["name"]: str(entry["value"]) for entry in plugin.get("env") or ()}
     at_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
     interactive = at_terminal and plugin.get("interactiveMode") != "Never"
+    exec_info = {"KUBERNETES_EXEC_INFO": _build_exec_info(plugin, cluster, interactive)}
     seconds = _INTERACTIVE_TIMEOUT_SECONDS if interactive else timeout
     name = f"The credential plugin {Path(command).name}"
     try:
         process = subprocess.run(
             [folder / command if os.sep in command else command, *arguments],
-            env=os.environ
-            | variables
-            | {"KUBERNETES_EXEC_INFO": _build_exec_info(plugin, cluster, interactive)},
+            env=os.environ | variables | exec_info,
             stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=None if interactive else subprocess.PIPE,

@@ -93,9 +93,8 @@ def _choose_context(paths: list[Path], requested: str | None) -> str:
     name = requested or current
     if str(name) not in names:
         problem = f"has no context {name!r}" if name else "sets no current context"
-        hint = (
-            f"Give --context with one of: {join_names(names, 10)}" if names else "Add one with kubectl config"
-        )
+        choices = join_names(names, 10)
+        hint = f"Give --context with one of: {choices}" if names else "Add one with kubectl config"
         raise ConfigError(f"The kubeconfig {_join_paths(paths)} {problem}. {hint}.")
     return str(name)
 

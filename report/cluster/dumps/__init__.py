@@ -10,14 +10,7 @@ from typing import Any, NamedTuple
 
 from report.cluster.decoding import convert_object, describe_unreadable, text_at
 from report.cluster.dumps.documents import DumpObject, ListEnd, read_objects
-from report.cluster.dumps.files import (
-    DEFAULT_DUMP_LIMITS,
-    DumpLimits,
-    DumpText,
-    find_files,
-    modified_at,
-    open_dump,
-)
+from report.cluster.dumps.files import DEFAULT_LIMITS, DumpLimits, DumpText, find_files, open_dump, saved_at
 from report.cluster.interning import Interner
 from report.cluster.inventory import NODES, PODS, Inventory, Kind, Listing, Unreadable
 from report.formatting import count_text
@@ -38,7 +31,7 @@ def read_dumps(
     *,
     at: datetime | None,
     complete: bool,
-    limits: DumpLimits = DEFAULT_DUMP_LIMITS,
+    limits: DumpLimits = DEFAULT_LIMITS,
 ) -> Inventory:
     """Read each path, which is a file, a folder or `-`. `complete` promises that no node or pod is left out."""
     files, contents = find_files(paths), _DumpContents(kinds)
@@ -50,13 +43,11 @@ def read_dumps(
     present = set(contents.objects)
     if complete or contents.is_empty_cluster:
         present |= nodes_and_pods
-    # An object without a kind could be any node or pod.
-    whole = (
-        nodes_and_pods - set(contents.cut_off_files) if complete and not contents.kindless_count else set()
-    )
+    may_be_whole = complete and not contents.kindless_count  # An object without a kind could be any pod.
+    whole = nodes_and_pods - set(contents.cut_off_files) if may_be_whole else set()
     objects = {kind: contents.distinct_objects(kind) for kind in kinds if kind in present}
     return Inventory(
-        taken_at=at or max(map(modified_at, files)),
+        taken_at=at or max(map(saved_at, files)),
         listings={
             kind: Listing([item for item in items if not isinstance(item, Unreadable)], whole=kind in whole)
             for kind, items in objects.items()
@@ -97,9 +88,8 @@ class _DumpContents:
                 self._add(kind, entry, text)
             elif not entry.kind:
                 self.kindless_count += 1
-                self.first_kindless_location = (
-                    self.first_kindless_location or f"{text.name}, line {entry.line}"
-                )
+                if self.kindless_count == 1:
+                    self.first_kindless_location = f"{text.name}, line {entry.line}"
 
     def distinct_objects(self, kind: Kind[Any]) -> list[Any]:
         by_key = self.objects.get(kind, {})

@@ -51,9 +51,7 @@ def read_objects(
         hint = "Give the job more memory, or save only the kinds that are read"
         raise text.error("there is not enough memory to read it", hint=hint) from None
     except OSError as error:
-        cause = (
-            f"its items cannot be buffered in the temporary folder ({error.strerror or first_line(error)})"
-        )
+        cause = f"its items cannot be put in the temporary folder ({error.strerror or first_line(error)})"
         raise text.error(cause, hint="Free some space, or point TMPDIR elsewhere") from None
     if not has_objects:
         raise text.error("it is empty, or has no Kubernetes objects in JSON or YAML")
@@ -67,9 +65,8 @@ def _read_entries(text: DumpText) -> Iterator[DumpObject | ListEnd]:
             has_kind = bool(text_at(parsed.value, "kind"))
             kindless_in_a_row = 0 if has_kind else kindless_in_a_row + 1
             if kindless_in_a_row > max_objects:
-                raise text.error(
-                    f"more than {max_objects:,} values in a row have no `kind`", line=parsed.line
-                )
+                cause = f"more than {max_objects:,} values in a row have no `kind`"
+                raise text.error(cause, line=parsed.line)
             if not isinstance(parsed, ParsedItem):
                 for line, item in _drain(spool):
                     yield from _flatten(item, line, text, parent=parsed.value)

@@ -8,7 +8,7 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -37,7 +37,7 @@ class DumpLimits:
     max_objects: int = MAX_OBJECTS
 
 
-DEFAULT_DUMP_LIMITS = DumpLimits()
+DEFAULT_LIMITS = DumpLimits()
 
 
 class DumpText:
@@ -117,7 +117,7 @@ def find_files(paths: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(files))
 
 
-def modified_at(file: str) -> datetime:
+def saved_at(file: str) -> datetime:
     """Return a file's modification time in whole seconds, or the current time for a pipe."""
     is_regular_file = file != STDIN and Path(file).is_file()
     time = datetime.fromtimestamp(Path(file).stat().st_mtime, UTC) if is_regular_file else datetime.now(UTC)
@@ -126,15 +126,14 @@ def modified_at(file: str) -> datetime:
 
 @contextmanager
 def open_dump(
-    file: str, *, limits: DumpLimits = DEFAULT_DUMP_LIMITS, default_hint: str = _SAVE_AGAIN
+    file: str, *, limits: DumpLimits = DEFAULT_LIMITS, default_hint: str = _SAVE_AGAIN
 ) -> Iterator[DumpText]:
     """Open a file or standard input. `default_hint` says what to do about an error that has no better hint."""
-    name = "standard input" if file == STDIN else file
-    with (
-        _file_errors(name),
-        nullcontext(sys.stdin.buffer) if file == STDIN else Path(file).open("rb") as stream,
-    ):
-        yield DumpText(stream, name, limits=limits, default_hint=default_hint)
+    if file == STDIN:
+        yield DumpText(sys.stdin.buffer, "standard input", limits=limits, default_hint=default_hint)
+        return
+    with _file_errors(file), Path(file).open("rb") as stream:
+        yield DumpText(stream, file, limits=limits, default_hint=default_hint)
 
 
 class _CountingReader(io.RawIOBase):
@@ -200,6 +199,5 @@ def _file_errors(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise DumpError(
-            f"{error.filename or path}: {error.strerror}. Check its permissions and the disk."
-        ) from None
+        file = error.filename or path
+        raise DumpError(f"{file}: {error.strerror}. Check its permissions and the disk.") from None

@@ -15,9 +15,7 @@ from report.cluster.dumps.files import DumpText
 from report.errors import DumpError
 
 MAX_YAML_DEPTH = 200
-MAX_ALIAS_RATIO = (
-    20  # Aliases may expand a YAML file to this many times its size, plus the size of one object.
-)
+MAX_ALIAS_RATIO = 20  # Aliases may expand a file to this many times its size, plus one object's.
 
 _JSON_START = re.compile(r'\s*((\[\s*)?\{\s*["}]|//|/\*)')
 _JSON_COMMENT = re.compile(r"(^|[\s,{\[])(//|/\*)")

@@ -7,35 +7,30 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from report.accounting.prices import Price, PriceList, PricingConfig
 from report.accounting.team_rules import IDLE, SHARED, Subject, TeamRule, date_team_rules
 from report.errors import ConfigError
-from report.settings import price_file as spelling
-from report.settings.price_file import capacity_type_or_any, instance_type_named, read_price_file
-from report.settings.types import CommaSeparated, Text
+from report.settings.money_and_dates import find_currencies, parse_day, parse_money
+from report.settings.price_file import parse_capacity_type, parse_instance_type, price_key, read_price_file
+from report.settings.types import CommaSeparated, SettingsModel, Text
 from report.workloads.teams import MAX_TEAM_LENGTH, TEAM_LABELS
 
+PRICE_SOURCES = ("prices", "price_file", "rates", "fargate_rates", "fixed_costs")
 
-def _amount(value: object) -> float:
+
+def _parse_plain_number(value: object) -> float:
     text = str(value)
-    if any(map(str.isalpha, text.replace("e", ""))) or spelling.currencies_in(text):
+    has_letters = any(map(str.isalpha, text.replace("e", "")))  # An exponent is allowed.
+    if has_letters or find_currencies(text):
         raise ValueError(
             f"{text!r} is not a plain number; write it like 0.192, with the currency in `currency`"
         )
-    return spelling.parse_money(text, mark=None if "," in text else ".", currency=None)
+    return parse_money(text, decimal_mark=None if "," in text else ".", currency=None)
 
 
-def _team(name: str) -> str:
+def _validate_team(name: str) -> str:
     if not name.isprintable() or not 0 < len(name) <= MAX_TEAM_LENGTH or name == IDLE:
         raise ValueError(
             f"{name!r} cannot be a team; use one line of up to {MAX_TEAM_LENGTH} characters, not {IDLE}"
@@ -43,126 +38,133 @@ def _team(name: str) -> str:
     return name
 
 
-def _exact(name: str, *, what: str) -> str:
+def _validate_exact_name(name: str, *, kind: str) -> str:
     if not name or not name.isprintable() or set(name) & set("*?"):
-        raise ValueError(f"{name!r} is not the name of one {what}; only namespace_teams takes patterns")
+        raise ValueError(f"{name!r} is not the name of one {kind}; only namespace_teams takes patterns")
     return name
 
 
-def _currency(code: str) -> str:
+def _parse_currency(code: str) -> str:
     if not (len(code) == 3 and code.isascii() and code.isalpha()):
         raise ValueError(f"{code!r} is not a currency's code; write it like USD or EUR")
     return code.upper()
 
 
-Amount = Annotated[float, BeforeValidator(_amount)]
-Day = Annotated[date, BeforeValidator(lambda value: spelling.parse_day(str(value)))]
-Team = Annotated[str, AfterValidator(_team)]
-Namespace = Annotated[str, AfterValidator(partial(_exact, what="namespace"))]
-CapacityType = Annotated[str, AfterValidator(capacity_type_or_any)]
+PlainNumber = Annotated[float, BeforeValidator(_parse_plain_number)]
+WrittenDay = Annotated[date, BeforeValidator(lambda value: parse_day(str(value)))]
+TeamName = Annotated[str, AfterValidator(_validate_team)]
+NamespaceName = Annotated[str, AfterValidator(partial(_validate_exact_name, kind="namespace"))]
+CapacityType = Annotated[str, AfterValidator(parse_capacity_type)]
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True, defer_build=True
-    )
+class _BillingEntry(SettingsModel):
+    model_config = ConfigDict(str_strip_whitespace=True)
 
 
-class _Dated(_Entry):
-    valid_from: Day | None = None
+class _DatedEntry(_BillingEntry):
+    valid_from: WrittenDay | None = None
 
 
-class _TeamEntry(_Dated):
-    team: Team
-    valid_until: Day | None = None
+class _TeamRuleEntry(_DatedEntry):
+    team: TeamName
+    valid_until: WrittenDay | None = None
 
     @model_validator(mode="after")
-    def _ends_after_it_starts(self) -> Self:
+    def _check_dates(self) -> Self:
         if self.valid_from and self.valid_until and self.valid_until <= self.valid_from:
             raise ValueError("valid_until must be after valid_from; it is the first day that is left out")
         return self
 
 
-class Alias(_TeamEntry):
-    alias: Team
+class TeamAlias(_TeamRuleEntry):
+    """Another name under which a team appears."""
+
+    alias: TeamName
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(alias=self.alias)
 
 
-class Override(_TeamEntry):
-    namespace: Namespace
-    workload: Annotated[str, AfterValidator(partial(_exact, what="workload"))] = ""
+class TeamOverride(_TeamRuleEntry):
+    """The team of a namespace or of one of its workloads, whatever the labels say."""
+
+    namespace: NamespaceName
+    workload: Annotated[str, AfterValidator(partial(_validate_exact_name, kind="workload"))] = ""
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(namespace=self.namespace, workload=self.workload)
 
 
-class NodePrice(_Dated):
-    instance_type: Annotated[str, AfterValidator(instance_type_named)]
+class NodePrice(_DatedEntry):
+    instance_type: Annotated[str, AfterValidator(parse_instance_type)]
     capacity_type: CapacityType = ""
-    hourly: Amount
+    hourly: PlainNumber
 
 
-class FargateRates(_Dated):
-    core_hour: Amount
-    gib_hour: Amount
+class FargateRates(_DatedEntry):
+    core_hour: PlainNumber
+    gib_hour: PlainNumber
 
 
-class Rates(FargateRates):
-    gpu_hour: Amount | None = None
+class ResourceRates(FargateRates):
+    """The prices of resources, for nodes whose instance type has no price."""
+
+    gpu_hour: PlainNumber | None = None
 
 
-class FixedCost(_Dated):
-    hourly: Amount
+class FixedCost(_DatedEntry):
+    hourly: PlainNumber
 
 
-class Weights(_Entry):
-    """Of one core, GiB and GPU. The defaults are those of AWS's split cost allocation data."""
+class CostWeights(_BillingEntry):
+    """The relative cost of a core, a GiB and a GPU. The defaults are those of AWS's split cost allocation."""
 
-    cpu: Annotated[Amount, Field(gt=0)] = 0.9
-    memory: Amount = 0.1
-    gpu: Amount = 9
-
-
-PRICE_SOURCES = ("prices", "price_file", "rates", "fargate_rates", "fixed_costs")
+    cpu: Annotated[PlainNumber, Field(gt=0)] = 0.9
+    memory: PlainNumber = 0.1
+    gpu: PlainNumber = 9
 
 
-class BillingSettings(BaseModel):
-    """None is not given, and leaves what the history has stored. An empty list is given."""
-
-    model_config = ConfigDict(defer_build=True)  # It is only a base.
+class BillingSettings(SettingsModel):
+    """Teams and prices. An unset (None) list keeps what the history has stored, and an empty one clears it."""
 
     team_labels: Annotated[tuple[str, ...], CommaSeparated] = TEAM_LABELS
-    namespace_teams: dict[Text, Team] = {}
-    team_aliases: tuple[Alias, ...] | None = None
-    team_overrides: tuple[Override, ...] | None = None
-    shared_namespaces: Annotated[tuple[Namespace, ...] | None, CommaSeparated] = None
+    namespace_teams: dict[Text, TeamName] = Field(default_factory=dict)
+    team_aliases: tuple[TeamAlias, ...] | None = None
+    team_overrides: tuple[TeamOverride, ...] | None = None
+    shared_namespaces: Annotated[tuple[NamespaceName, ...] | None, CommaSeparated] = None
 
-    currency: Annotated[str, AfterValidator(_currency)] | None = None
+    currency: Annotated[str, AfterValidator(_parse_currency)] | None = None
     prices: tuple[NodePrice, ...] | None = None
     price_file: Path | None = None
-    rates: tuple[Rates, ...] | None = None
+    rates: tuple[ResourceRates, ...] | None = None
     fargate_rates: tuple[FargateRates, ...] | None = None
     fixed_costs: tuple[FixedCost, ...] | None = None
-    cost_weights: Weights = Weights()
+    cost_weights: CostWeights = CostWeights()
     spread: Annotated[tuple[Literal["shared", "idle"], ...], CommaSeparated] = ()
 
     @field_validator("rates", "fargate_rates", "fixed_costs", mode="before")
     @classmethod
-    def _one_needs_no_list(cls, value: object) -> object:
+    def _accept_single_entry(cls, value: object) -> object:
         return [value] if isinstance(value, dict) else value
 
     @model_validator(mode="after")
-    def _rules_agree(self) -> Self:
-        rules = self.team_rules or []
-        if twice := _repeated((*rule.subject, rule.valid_from) for rule in self._dated_team_rules):
-            raise ValueError(f"{twice} has two aliases or overrides; remove one, or give it a valid_from")
-        date_team_rules(rules, ZoneInfo("UTC"))
-        if twice := _repeated(price[:4] for price in self._own_prices):
-            raise ValueError(f"there are two prices for {twice}; remove one, or give it a valid_from")
-        if (self._own_prices or self.price_file) and not self.currency:
+    def _check_billing(self) -> Self:
+        if subject := _find_duplicate((*rule.subject, rule.valid_from) for rule in self._dated_team_rules):
+            raise ValueError(f"{subject} has two aliases or overrides; remove one, or give it a valid_from")
+        date_team_rules(self.team_rules or [], ZoneInfo("UTC"))  # This rejects a circle of aliases.
+        if duplicate := _find_duplicate(map(price_key, self._inline_prices)):
+            raise ValueError(f"there are two prices for {duplicate}; remove one, or give it a valid_from")
+        if (self._inline_prices or self.price_file) and not self.currency:
             raise ValueError("prices need a `currency`, such as USD")
-        if (self.spread or self.cost_weights != Weights()) and not self.gives_prices:
+        if (self.spread or self.cost_weights != CostWeights()) and not self.gives_prices:
             raise ValueError("spread and cost_weights are stored with the prices; give those too")
         return self
 
     @property
     def team_rules(self) -> list[TeamRule] | None:
+        """The shared namespaces, aliases and overrides, or None if none of the three is set."""
         if (self.team_aliases, self.team_overrides, self.shared_namespaces) == (None, None, None):
             return None
         shared = (TeamRule(Subject(namespace=name), SHARED) for name in self.shared_namespaces or ())
@@ -170,33 +172,29 @@ class BillingSettings(BaseModel):
 
     @property
     def gives_prices(self) -> bool:
-        return any(getattr(self, source) is not None for source in PRICE_SOURCES)
+        """Whether any price setting is set, even to an empty list."""
+        return any(getattr(self, setting) is not None for setting in PRICE_SOURCES)
 
     def price_list(self) -> PriceList | None:
-        """Reads the price file. None if there is no price at all."""
-        prices, currency, weights = self._own_prices, self.currency or "", self.cost_weights
+        """Read the price file, and return its prices with those in the settings, or None if there are none."""
+        prices, currency, weights = self._inline_prices, self.currency or "", self.cost_weights
         if self.price_file:
             prices += read_price_file(self.price_file, currency=currency)
-            if twice := _repeated(price[:4] for price in prices):
+            if duplicate := _find_duplicate(map(price_key, prices)):
                 raise ConfigError(
-                    f"Both `prices` and {self.price_file} have a price for {twice}. Remove one."
+                    f"Both `prices` and {self.price_file} have a price for {duplicate}. Remove one."
                 )
-        spread = ("shared" in self.spread, "idle" in self.spread)
-        terms = PricingConfig(currency, weights.cpu, weights.memory, weights.gpu, *spread)
-        return PriceList(terms, tuple(prices)) if prices else None
+        spread_shared, spread_idle = "shared" in self.spread, "idle" in self.spread
+        config = PricingConfig(currency, weights.cpu, weights.memory, weights.gpu, spread_shared, spread_idle)
+        return PriceList(config, tuple(prices)) if prices else None
 
     @property
     def _dated_team_rules(self) -> list[TeamRule]:
-        subjects: list[tuple[Subject, _TeamEntry]] = [
-            *((Subject(alias=entry.alias), entry) for entry in self.team_aliases or ()),
-            *((Subject("", entry.namespace, entry.workload), entry) for entry in self.team_overrides or ()),
-        ]
-        return [
-            TeamRule(subject, entry.team, entry.valid_from, entry.valid_until) for subject, entry in subjects
-        ]
+        entries: list[TeamAlias | TeamOverride] = [*(self.team_aliases or ()), *(self.team_overrides or ())]
+        return [TeamRule(entry.subject, entry.team, entry.valid_from, entry.valid_until) for entry in entries]
 
     @property
-    def _own_prices(self) -> list[Price]:
+    def _inline_prices(self) -> list[Price]:
         return [
             *(Price("node", **dict(entry)) for entry in self.prices or ()),
             *(Price("rates", **dict(entry)) for entry in self.rates or ()),
@@ -205,7 +203,8 @@ class BillingSettings(BaseModel):
         ]
 
 
-def _repeated(keys: Iterable[tuple[object, ...]]) -> str | None:
+def _find_duplicate(keys: Iterable[tuple[object, ...]]) -> str | None:
+    """Return the first key that occurs twice, as text for a message."""
     seen = set()
     for key in keys:
         if key in seen:

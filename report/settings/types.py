@@ -1,4 +1,7 @@
-"""The kinds of value that settings take, in the ways that people write them."""
+"""The base model of all settings, and the types of value that several settings share.
+
+A validator raises a ValueError with the cause and the fix. `load.py` adds where the value came from.
+"""
 
 import json
 import re
@@ -7,51 +10,71 @@ from pathlib import Path
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+
+class SettingsModel(BaseModel):
+    """A group of settings, or an entry of one. Its validator is built on first use, for a quick start."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
 
 def parse_time(value: object) -> datetime:
-    """ISO 8601, to the second. The result is naive if the text names no offset."""
+    """Parse an ISO 8601 time, to the second. The result is naive if the text has no offset."""
     try:
-        moment = datetime.fromisoformat(str(value).strip()).replace(microsecond=0)
+        time = datetime.fromisoformat(str(value).strip()).replace(microsecond=0)
     except ValueError:
-        raise ValueError(f"{value!r} is not a time; write it like 2026-03-01T12:00:00Z") from None
-    if not 1970 <= moment.year < 3000:
-        raise ValueError(f"the year {moment.year} is out of range; use one from 1970 to 2999")
-    return moment
+        raise ValueError(f"{str(value)!r} is not a time; write it like 2026-03-01T12:00:00Z") from None
+    if not 1970 <= time.year < 3000:
+        raise ValueError(f"the year {time.year} is out of range; use one from 1970 to 2999")
+    return time
 
 
-def _instant(value: object) -> datetime:
-    moment = parse_time(value)
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+def matching(pattern: str, *, example: str) -> AfterValidator:
+    """Return a validator that requires the text to match `pattern`."""
+
+    def validate(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"write it like {example}")
+        return text
+
+    return AfterValidator(validate)
 
 
-def _duration(value: object) -> timedelta:
+def _parse_utc_time(value: object) -> datetime:
+    time = parse_time(value)
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def _parse_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
-    parts = re.fullmatch(r"(\d{1,6}) ?(s|m|min|h)", str(value).strip().lower())
-    if parts is None or not int(parts[1]):
-        raise ValueError(f"{value!r} is not a duration; write it like 30s, 5m or 1h")
-    return timedelta(seconds=int(parts[1]) * {"s": 1, "m": 60, "h": 3600}[parts[2][0]])
+    match = re.fullmatch(r"(\d{1,6}) ?(s|m|min|h)", str(value).strip().lower())
+    if match is None or not int(match[1]):
+        raise ValueError(f"{str(value)!r} is not a duration; write it like 30s, 5m or 1h")
+    return timedelta(seconds=int(match[1]) * {"s": 1, "m": 60, "min": 60, "h": 3600}[match[2]])
 
 
-def _items(value: object) -> object:
-    """A list may be written as one comma-separated text, or in JSON, as a variable needs."""
+def _split_list(value: object) -> object:
+    """Accept a list as comma-separated text or as JSON, since a variable can hold only text."""
     if isinstance(value, Path):
         return [str(value)]
     if not isinstance(value, str):
         return value
     if value.lstrip().startswith("["):
-        return json.loads(value)
+        try:
+            return json.loads(value)
+        except ValueError:
+            raise ValueError('it starts with [ but is not valid JSON; write ["a", "b"] or a,b') from None
     items = [item.strip() for item in value.split(",") if item.strip()]
     return [] if items == ["none"] else items
 
 
-def _text(value: object) -> object:
+def _path_to_text(value: object) -> object:
     return str(value) if isinstance(value, Path) else value
 
 
-def _time_zone(name: str) -> str:
+def _validate_time_zone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -59,9 +82,10 @@ def _time_zone(name: str) -> str:
     return name
 
 
-CommaSeparated = BeforeValidator(_items)
-Text = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
-Days = Annotated[int, Field(ge=1, le=36500)]
-Instant = Annotated[datetime, BeforeValidator(_instant)]
-TimeZone = Annotated[str, AfterValidator(_time_zone)]
+CommaSeparated = BeforeValidator(_split_list)
+Text = Annotated[str, BeforeValidator(_path_to_text), Field(min_length=1)]
+Duration = Annotated[timedelta, BeforeValidator(_parse_duration)]
+DayCount = Annotated[int, Field(ge=1, le=36500)]
+UtcTime = Annotated[datetime, BeforeValidator(_parse_utc_time)]
+TimeZoneName = Annotated[str, AfterValidator(_validate_time_zone)]
+AwsRegion = Annotated[str, matching(r"[a-z]+(-[a-z]+)+-\d+", example="eu-west-1")]

@@ -13,7 +13,7 @@ from report.settings.price_file import parse_prices
 PLAIN = (
     "instance_type,capacity_type,hourly,valid_from\nm5.large,on-demand,0.096,\ng5.2xlarge,,1.212,2026-03-25\n"
 )
-MEANT = [("m5.large", "on-demand", None, 0.096), ("g5.2xlarge", "", date(2026, 3, 25), 1.212)]
+EXPECTED = [("m5.large", "on-demand", None, 0.096), ("g5.2xlarge", "", date(2026, 3, 25), 1.212)]
 GERMAN = (
     "Preise 2026;;;\r\n;;;\r\nInstance Type;Capacity Type;Price (€/h);Valid From\r\n"
     "M5.Large;ON_DEMAND;0,096 €;\r\ng5.2xlarge;;1,212\xa0€;25.03.2026\r\n;;;\r\nTotal;;1,308;\r\n"
@@ -40,10 +40,10 @@ def read(content):
 
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_each_way_of_saving_gives_the_same_prices(content):
-    assert read(content) == MEANT
+    assert read(content) == EXPECTED
 
 
-REFUSED = {
+REJECTED = {
     "instance_type;hourly\nm5;1,212": "line 2: '1,212' could be 1.212 or 1212; write 1,2120 or 1212",
     "instance_type;hourly\nm5;1.212": "line 2: '1.212' could be",
     "instance_type;hourly\na;0,5\nb;0.5\nc;1,212": "line 4: '1,212' could be",
@@ -73,13 +73,13 @@ REFUSED = {
 }
 
 
-@pytest.mark.parametrize(("content", "message"), REFUSED.items(), ids=REFUSED.values())
-def test_what_is_wrong_or_ambiguous_is_refused_with_its_line(content, message):
+@pytest.mark.parametrize(("content", "message"), REJECTED.items(), ids=REJECTED.values())
+def test_an_invalid_or_ambiguous_file_is_rejected_with_its_line(content, message):
     with pytest.raises(ValueError, match=message):
         read(content)
 
 
-def test_the_prices_own_heading_beats_a_title():
+def test_the_price_columns_heading_beats_a_title():
     [price] = read("Converted from USD per month\ninstance_type,Price (EUR/h),Start\nm5,1.5,2026-04-01")
 
     assert (str(price[2]), price[3]) == ("2026-04-01", 1.5)
@@ -91,7 +91,7 @@ def test_the_prices_own_heading_beats_a_title():
     grouped=st.booleans(),
     sign=st.sampled_from(["{}", "€{}", "{} €", "EUR {}"]),
 )
-def test_a_written_price_is_read_as_meant_or_refused_as_ambiguous(amounts, style, grouped, sign):
+def test_a_written_price_is_read_as_meant_or_rejected_as_ambiguous(amounts, style, grouped, sign):
     delimiter, mark = style
     marks = str.maketrans(".,", ",." if mark == "," else ".,")
     # Plain CSV has no thousands separators, so there a lone point is a decimal one.
@@ -110,8 +110,8 @@ def test_a_written_price_is_read_as_meant_or_refused_as_ambiguous(amounts, style
 @given(
     st.integers(0, len(PLAIN)), st.integers(0, 5), st.binary(max_size=6) | st.text(max_size=4).map(str.encode)
 )
-def test_a_damaged_file_gives_prices_or_one_clear_error(at, length, damage):
+def test_a_damaged_file_gives_prices_or_one_clear_error(start, length, damage):
     with suppress(ValueError):
-        prices = read(PLAIN.encode()[:at] + damage + PLAIN.encode()[at + length :])
+        prices = read(PLAIN.encode()[:start] + damage + PLAIN.encode()[start + length :])
         assert prices
         assert all(0 <= price[3] <= 10**9 for price in prices)

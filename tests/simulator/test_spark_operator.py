@@ -44,7 +44,7 @@ def pods_in_role(objects, role):
     ],
 )
 def test_pods_are_the_size_that_spark_makes_of_the_spec(heap, python, mib):
-    scenario = one_job(memory=heap, driver_memory=heap, python=python, cores=4, request_millis=3500)
+    scenario = one_job(memory=heap, driver_memory=heap, python=python, cores=4, request_millicores=3500)
     objects = simulate(scenario, hours=1).objects_at(START + timedelta(minutes=5))
     (spec,) = [item["spec"] for item in of_kind(objects, "SparkApplication")]
     assert (spec["driver"]["memory"], spec["executor"]["memory"]) == (heap, heap)

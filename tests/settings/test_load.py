@@ -78,12 +78,12 @@ def test_unquoted_numbers_are_text_where_text_is_meant(config):
         ("cluster: a\n\toutput: b", "not valid YAML"),
     ],
 )
-def test_a_wrong_file_is_refused_with_the_place_and_the_mend(config, text, message):
+def test_an_invalid_file_is_rejected_with_the_place_and_the_fix(config, text, message):
     with pytest.raises(ConfigError, match=message):
         load_settings({"config": config(text)})
 
 
-def test_a_wrong_variable_is_named(monkeypatch):
+def test_an_invalid_variable_is_named(monkeypatch):
     monkeypatch.setenv("CENSUS_TIMEOUT", "soon")
 
     with pytest.raises(ConfigError, match="timeout in CENSUS_TIMEOUT"):
@@ -95,18 +95,18 @@ def test_an_unknown_variable_is_only_a_warning(monkeypatch, caplog):
     monkeypatch.setattr(logging.getLogger("report"), "handlers", [caplog.handler])
 
     assert load_settings({}).output == "reports"
-    assert "CENSUS_OUTPUTS is no setting and is ignored. Did you mean output?" in caplog.text
+    assert "CENSUS_OUTPUTS is not a setting and is ignored. Did you mean output?" in caplog.text
     assert "secret-value" not in caplog.text
 
 
 def test_a_broken_file_does_not_show_its_password(config):
-    with pytest.raises(ConfigError) as refusal:
+    with pytest.raises(ConfigError) as error:
         load_settings({"config": config('database: "postgresql://me:hunter2@db/census\n')})
-    assert "hunter2" not in str(refusal.value)
+    assert "hunter2" not in str(error.value)
 
 
 def test_every_setting_is_documented():
-    docs = " ".join(page.read_text() for page in (Path(__file__).parents[1] / "docs").rglob("*.md"))
+    docs = " ".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").rglob("*.md"))
 
     assert [name for name in Settings.model_fields if f"`{name}`" not in docs] == []
 
@@ -127,6 +127,6 @@ def test_anything_nested_in_a_variable_is_json_and_other_text_stays_as_it_is(mon
 
 def test_a_variable_that_is_not_json_is_named_and_not_quoted(monkeypatch):
     monkeypatch.setenv("CENSUS_MAIL_LISTS", "{hunter2")
-    with pytest.raises(ConfigError, match=r"^CENSUS_MAIL_LISTS is not valid JSON\. Correct it") as refused:
+    with pytest.raises(ConfigError, match=r"^CENSUS_MAIL_LISTS is not valid JSON\. Correct it") as error:
         load_settings({})
-    assert "hunter2" not in str(refused.value)
+    assert "hunter2" not in str(error.value)

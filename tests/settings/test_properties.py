@@ -1,4 +1,4 @@
-"""Price and settings files, as properties."""
+"""Property tests: any price file or config file is either read correctly or rejected in one line."""
 
 import csv
 import io
@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from report.errors import ConfigError
 from report.settings.load import load_settings
-from report.settings.price_file import MAX_AMOUNT, parse_prices
+from report.settings.money_and_dates import MAX_AMOUNT
+from report.settings.price_file import parse_prices
 
 PRICES = (
     b'instance_type,capacity_type,hourly,valid_from\nm5.large,spot,0.0960,2026-03-01\nc5.large,,"1,200.50",\n'
@@ -35,8 +36,8 @@ EDITS = st.lists(st.tuples(st.integers(0, 250), st.integers(0, 8), st.sampled_fr
 
 
 def damaged(content, edits):
-    for at, length, piece in edits:
-        content = content[:at] + piece + content[at + length :]
+    for start, length, piece in edits:
+        content = content[:start] + piece + content[start + length :]
     return content
 
 
@@ -60,24 +61,24 @@ def test_any_price_list_reads_the_same_however_it_was_saved(rows, marks, encodin
         writer.writerow(
             [name, money.format(f"{amount // 10**4}{marks[1]}{amount % 10**4:04}"), f"{since:{day}}"]
         )
-    found = parse_prices(text.getvalue().encode(encoding), currency="EUR")
-    assert {price.instance_type: (price.hourly, price.valid_from) for price in found} == {
+    prices = parse_prices(text.getvalue().encode(encoding), currency="EUR")
+    assert {price.instance_type: (price.hourly, price.valid_from) for price in prices} == {
         name: (amount / 10**4, since) for name, (amount, since) in rows.items()
     }
 
 
 @given(st.binary() | EDITS.map(lambda edits: damaged(PRICES, edits)))
-def test_any_bytes_are_prices_or_one_line(content):
+def test_any_bytes_give_prices_or_a_one_line_error(content):
     try:
-        found, refusal = parse_prices(content, currency="USD"), None
+        prices, message = parse_prices(content, currency="USD"), None
     except ValueError as error:
-        found, refusal = [], str(error)
-    assert found or len(refusal.splitlines()) == 1
-    assert all(0 <= price.hourly <= MAX_AMOUNT for price in found)
+        prices, message = [], str(error)
+    assert prices or len(message.splitlines()) == 1
+    assert all(0 <= price.hourly <= MAX_AMOUNT for price in prices)
 
 
 @given(edits=EDITS)
-def test_any_damage_gives_settings_or_one_line(tmp_path_factory, edits):
+def test_any_damage_gives_settings_or_a_one_line_error(tmp_path_factory, edits):
     path = tmp_path_factory.getbasetemp() / "damaged.yaml"
     path.write_bytes(damaged(SETTINGS, edits))
     try:

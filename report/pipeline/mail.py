@@ -24,8 +24,8 @@ from report.logs import log
 from report.notices import Notice
 from report.pipeline.plan import MailOptions
 from report.pipeline.publish import build_period_report, publish_period
-from report.render.files import period_files
-from report.render.mail import PAGE, ReportLinks, render_email
+from report.render.files import PAGE, period_files
+from report.render.mail import ReportLinks, render_email
 from report.tables.period import PeriodReport
 
 _PREVIEW_SENDER = "kube-census@localhost"  # Only a preview can be made without `mail_from`.

@@ -46,7 +46,7 @@ PAGE = "index.html"
 CHARGEBACK = "chargeback.csv"
 DETAIL = "chargeback_detail.csv"
 
-File = tuple[str, bytes]  # A file's name and its content.
+ReportFile = tuple[str, bytes]  # A file's name and its content.
 ReportT = TypeVar("ReportT")
 
 
@@ -62,7 +62,7 @@ class CsvTable(Generic[ReportT]):
         """Return the rows of all the reports as one table."""
         return build_table(self.row_type, chain.from_iterable(map(self.get_rows, reports)))
 
-    def render(self, *reports: ReportT) -> File:
+    def render(self, *reports: ReportT) -> ReportFile:
         """Return the rows of all the reports as one file."""
         return self.name, CsvFile(self.build(*reports)).to_bytes()
 
@@ -99,7 +99,7 @@ def latest_files(
     history_notices: Sequence[Notice] = (),
     recent: Recent | None = None,
     in_fleet: bool = False,
-) -> list[File]:
+) -> list[ReportFile]:
     """Return the files of one cluster's latest snapshot."""
     notices = [*snapshot.notices, *history_notices]
     findings = snapshot_findings(snapshot)
@@ -116,7 +116,7 @@ def latest_files(
     return [*files, render_manifest(files, summary, notices, findings)]
 
 
-def period_files(report: PeriodReport, *, by_schedule: bool) -> list[File]:
+def period_files(report: PeriodReport, *, by_schedule: bool) -> list[ReportFile]:
     """Return the files of a period.
 
     `by_schedule` is true for a report that `run` publishes, and false for one that `render` makes early or for
@@ -144,11 +144,11 @@ def period_files(report: PeriodReport, *, by_schedule: bool) -> list[File]:
 
 
 def render_manifest(
-    files: Sequence[File],
+    files: Sequence[ReportFile],
     summary: Mapping[str, object],
     notices: Sequence[Notice],
     findings: Sequence[Finding],
-) -> File:
+) -> ReportFile:
     """Return `report.json`, which has the summary, the findings, the notices and every file's checksum."""
     manifest = {
         "format_version": FORMAT_VERSION,

@@ -11,7 +11,7 @@ from report.findings import notices_not_in_findings
 from report.render.files import (
     PAGE,
     SNAPSHOT_TABLES,
-    File,
+    ReportFile,
     build_porter_nodes,
     render_manifest,
     summarize_snapshot,
@@ -61,7 +61,7 @@ class FleetFiles:
         )
         return replace(snapshot, nodes=[], node_resources=[], node_conditions={}, pods=[])
 
-    def finish(self, fleet: FleetReport, periods: Sequence[PeriodTotal]) -> list[File]:
+    def finish(self, fleet: FleetReport, periods: Sequence[PeriodTotal]) -> list[ReportFile]:
         """Write the remaining tables, the page and the manifest, and return all the files."""
         for table in SNAPSHOT_TABLES:
             if table.name not in _LARGE_FILES:

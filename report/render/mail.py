@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from report.formatting import change_text, count_text, escape_unprintable, join_names, number_text
+from report.render.files import PAGE
 from report.render.html import page
 from report.render.overview import period_rankings
 from report.tables.fleet import OUTAGE
 from report.tables.period import PeriodReport
 
-PAGE = "index.html"
 _MAX_ITEMS = 5  # In each list of warnings, findings or namespaces.
 _TITLES = {"day": "usage on {}", "week": "usage in the week of {}", "month": "usage in the month from {}"}
 

@@ -1,9 +1,9 @@
-"""Half-open stretches of time, cut at midnight in a named zone. Times are seconds since the epoch.
+"""Calendar arithmetic in a named time zone: reporting periods, and rules that apply from a date on.
 
-Rules that hold from a date on, as stretches of time that never overlap.
+Times are seconds since the epoch. A period includes its start and excludes its end.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
@@ -18,8 +18,20 @@ HOUR = 3600
 DAY = 24 * HOUR
 
 
+class Dated(Protocol):
+    """A price or team rule that applies from a date on, or from the beginning if it has none."""
+
+    @property
+    def valid_from(self) -> date | None: ...
+
+
+D = TypeVar("D", bound=Dated)
+
+
 @dataclass(frozen=True)
 class Period:
+    """A calendar day, week or month, or any other range of time."""
+
     kind: PeriodKind | Literal["range"]
     start: int
     end: int
@@ -35,7 +47,7 @@ class Period:
 
     @property
     def previous(self) -> "Period":
-        """For a range, as many days before it if it is whole days, else as many seconds."""
+        """Return the period before. A range from midnight to midnight goes back by days, others by seconds."""
         if self.kind != "range":
             return period_at(self.kind, self.start - 1, self.zone)
         end_day = datetime.fromtimestamp(self.end, self.zone).date()
@@ -46,13 +58,14 @@ class Period:
 
     @property
     def folder(self) -> str:
+        """Return the path of the period's report under the output, which is also its key in the outbox."""
         if self.kind != "range":
             return f"{self.kind}/{self.first_day}"
         return f"range/{as_datetime(self.start):%Y%m%dT%H%M%SZ}_{as_datetime(self.end):%Y%m%dT%H%M%SZ}"
 
 
 def period_at(kind: PeriodKind, moment: int, zone: ZoneInfo) -> Period:
-    """The one that holds `moment`. Weeks start on Monday."""
+    """Return the day, week or month that contains `moment`. Weeks start on Monday."""
     first = datetime.fromtimestamp(moment, zone).date()
     if kind == "day":
         after = first + timedelta(days=1)
@@ -69,7 +82,7 @@ def period_at(kind: PeriodKind, moment: int, zone: ZoneInfo) -> Period:
 
 
 def periods_between(kind: PeriodKind, first: int, last: int, zone: ZoneInfo) -> Iterator[Period]:
-    """From the period that holds `first` to the one that holds `last`."""
+    """Yield every period from the one that contains `first` to the one that contains `last`."""
     period = period_at(kind, first, zone)
     while period.start <= last:
         yield period
@@ -77,35 +90,34 @@ def periods_between(kind: PeriodKind, first: int, last: int, zone: ZoneInfo) -> 
 
 
 def midnight(day: date, zone: ZoneInfo) -> int:
+    """Return the time at which the day starts."""
     return as_seconds(datetime.combine(day, time(), zone))
 
 
 def as_seconds(moment: datetime) -> int:
+    """Convert to seconds since the epoch. A time without a zone is taken as UTC."""
     return int((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())
 
 
 def as_datetime(seconds: int) -> datetime:
+    """Convert seconds since the epoch to a time in UTC."""
     return datetime.fromtimestamp(seconds, UTC)
 
 
-class Dated(Protocol):
-    @property
-    def valid_from(self) -> date | None: ...
-
-
-D = TypeVar("D", bound=Dated)
-
-
 def start_of(rule: Dated) -> date:
+    """Return the first day on which the rule applies."""
     return rule.valid_from or date.min
 
 
 def seconds_at(day: date, zone: ZoneInfo) -> int:
-    return 0 if day == date.min else OPEN if day == date.max else midnight(day, zone)
+    """Return the day's midnight, where `date.min` stands for the beginning and `date.max` for no end."""
+    if day == date.min:
+        return 0
+    return OPEN if day == date.max else midnight(day, zone)
 
 
 def in_succession(rules: Iterable[D], zone: ZoneInfo) -> Iterator[tuple[D, int, int]]:
-    """Each holds until the next one starts."""
-    ordered: Sequence[D] = sorted(rules, key=start_of)
+    """Yield each rule with its start and end. A rule applies until the next one starts."""
+    ordered = sorted(rules, key=start_of)
     bounds = [*(seconds_at(start_of(rule), zone) for rule in ordered), OPEN]
     return ((rule, start, end) for rule, (start, end) in zip(ordered, pairwise(bounds), strict=True))

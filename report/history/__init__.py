@@ -1,13 +1,17 @@
-"""The SQL history: schema, migrations, writes, queries and retention."""
+"""The SQL history, on SQLite or PostgreSQL. Start with `schema`, which says what each table is for.
+
+`db` opens a database and runs transactions. `write` adds a snapshot, `views` and `read` turn the tables into
+hours and costs, and `retention` prunes them. `admin` works on a database as a whole.
+"""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
 class Retention:
-    """For how many days each kind of row is kept."""
+    """For how many days each kind of row is kept. It is here so that a job can be planned without SQLAlchemy."""
 
     samples_days: int
     hourly_days: int
     lifetimes_days: int
-    daily_days: int | None  # None keeps them for good.
+    daily_days: int | None  # None keeps them forever.

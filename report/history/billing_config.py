@@ -1,89 +1,110 @@
-"""A cluster's prices and team corrections, kept so that SQL and every report apply the same ones."""
+"""Store each cluster's prices, team rules and namespace teams, so that SQL and every report use the same."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Select, select
 
 from report.accounting.prices import PriceList, PricingConfig, dated_prices
 from report.accounting.team_rules import DatedTeamRule, Subject
-from report.history.schema import corrections, namespace_teams, prices, terms
+from report.history.schema import namespace_teams, prices, pricing_configs, team_rules
 from report.history.sql import batches, insert_all, upsert
 
 
 def read_pricing_config(connection: Connection, cluster_id: int) -> PricingConfig | None:
-    row = connection.execute(
-        select(*terms.c[PricingConfig._fields]).where(terms.c.cluster_id == cluster_id)
-    ).first()
-    return PricingConfig(*row) if row else None
+    """Return the cluster's currency, weights and spreading, or None if it has no prices."""
+    query = select(*pricing_configs.c[PricingConfig._fields]).filter_by(cluster_id=cluster_id)
+    row = connection.execute(query).mappings().first()
+    return PricingConfig(**row) if row else None
 
 
 def read_prices_checksum(connection: Connection, cluster_id: int) -> str | None:
-    checksum: str | None = connection.scalar(select(terms.c.checksum).where(terms.c.cluster_id == cluster_id))
-    return checksum
+    """Return the `price_list_checksum` of the cluster's stored prices."""
+    query: Select[str] = select(pricing_configs.c.checksum).filter_by(cluster_id=cluster_id)
+    return connection.scalar(query)
 
 
 def price_list_checksum(price_list: PriceList | None) -> str | None:
+    """Return a hash of everything in the price list, whatever the order of its prices.
+
+    The hashed text is a stored format. If it changed, `render` would take the same prices for new ones, and
+    fail for a user who may not write. Add a new field to the text only where it differs from its default.
+    """
     if price_list is None:
         return None
-    text = repr((price_list.terms, sorted(map(repr, price_list.prices))))
-    # Stored checksums were made when this type was called Terms.
-    return hashlib.sha256(text.replace("PricingConfig(", "Terms(", 1).encode()).hexdigest()
+    config = price_list.terms
+    config_text = (
+        f"Terms(currency={config.currency!r}, cpu_weight={config.cpu_weight!r}, "
+        f"memory_weight={config.memory_weight!r}, gpu_weight={config.gpu_weight!r}, "
+        f"spread_shared={config.spread_shared!r}, spread_idle={config.spread_idle!r})"
+    )
+    price_texts = sorted(
+        f"Price(kind={price.kind!r}, instance_type={price.instance_type!r}, "
+        f"capacity_type={price.capacity_type!r}, valid_from={price.valid_from!r}, hourly={price.hourly!r}, "
+        f"core_hour={price.core_hour!r}, gib_hour={price.gib_hour!r}, gpu_hour={price.gpu_hour!r})"
+        for price in price_list.prices
+    )
+    return hashlib.sha256(f"({config_text}, {price_texts!r})".encode()).hexdigest()
 
 
 def store_prices(
     connection: Connection, cluster_id: int, price_list: PriceList | None, zone: ZoneInfo
 ) -> None:
-    """They replace all that are stored. Nothing is written if they are the same."""
+    """Replace all of the cluster's prices. Nothing is written if they are unchanged."""
     checksum = price_list_checksum(price_list)
     if checksum == read_prices_checksum(connection, cluster_id):
         return
-    for table in (terms, prices):
-        connection.execute(table.delete().where(table.c.cluster_id == cluster_id))
-    if price_list is not None:
-        key = {"cluster_id": cluster_id}
-        insert_all(connection, terms, [key | price_list.terms._asdict() | {"checksum": checksum}])
-        rows = (
-            key
-            | {"starts_at": start, "ends_at": end}
-            | {k: v for k, v in price._asdict().items() if k in prices.c}
-            for price, start, end in dated_prices(price_list.prices, zone)
-        )
-        insert_all(connection, prices, rows)
+    for table in (pricing_configs, prices):
+        connection.execute(table.delete().filter_by(cluster_id=cluster_id))
+    if price_list is None:
+        return
+    config = {"cluster_id": cluster_id, "checksum": checksum, **price_list.terms._asdict()}
+    insert_all(connection, pricing_configs, [config])
+    rows = []
+    for price, start, end in dated_prices(price_list.prices, zone):
+        values = {name: value for name, value in price._asdict().items() if name in prices.c}
+        rows.append({"cluster_id": cluster_id, "starts_at": start, "ends_at": end, **values})
+    insert_all(connection, prices, rows)
 
 
 def read_team_rules(connection: Connection, cluster_id: int) -> list[DatedTeamRule]:
+    """Return the cluster's team overrides and aliases, sorted."""
     return sorted(
         DatedTeamRule(Subject(row.alias, row.namespace, row.workload), row.team, row.starts_at, row.ends_at)
-        for row in connection.execute(select(corrections).where(corrections.c.cluster_id == cluster_id))
+        for row in connection.execute(select(team_rules).filter_by(cluster_id=cluster_id))
     )
 
 
-def store_team_rules(connection: Connection, cluster_id: int, given: Sequence[DatedTeamRule]) -> None:
-    if given != read_team_rules(connection, cluster_id):
-        connection.execute(corrections.delete().where(corrections.c.cluster_id == cluster_id))
+def store_team_rules(connection: Connection, cluster_id: int, rules: Sequence[DatedTeamRule]) -> None:
+    """Replace all of the cluster's team rules. Nothing is written if they are unchanged."""
+    if rules != read_team_rules(connection, cluster_id):
+        connection.execute(team_rules.delete().filter_by(cluster_id=cluster_id))
         rows = (
             {"cluster_id": cluster_id, **subject._asdict(), "team": team, "starts_at": start, "ends_at": end}
-            for subject, team, start, end in given
+            for subject, team, start, end in rules
         )
-        insert_all(connection, corrections, rows)
+        insert_all(connection, team_rules, rows)
 
 
 def read_namespace_teams(connection: Connection, cluster_id: int) -> dict[str, str]:
-    query = select(*namespace_teams.c["namespace", "team"]).where(namespace_teams.c.cluster_id == cluster_id)
+    """Return the team that each namespace was last labelled with."""
+    query = select(*namespace_teams.c["namespace", "team"]).filter_by(cluster_id=cluster_id)
     return dict(connection.execute(query).all())
 
 
-def remember_namespace_teams(
+def store_namespace_teams(
     connection: Connection, cluster_id: int, listed: Mapping[str, str | None], *, whole: bool
 ) -> dict[str, str]:
-    """Gives those that were stored before. They stand in for namespaces that a snapshot could not read."""
-    before = read_namespace_teams(connection, cluster_id)
-    changed = {name: team for name, team in listed.items() if team and team != before.get(name)}
+    """Store the teams of the listed namespaces, and return the teams that were stored before.
+
+    A namespace is forgotten when it is listed without a team, or is missing from a whole list.
+    """
+    previous = read_namespace_teams(connection, cluster_id)
+    changed = {name: team for name, team in listed.items() if team and team != previous.get(name)}
     rows = [{"cluster_id": cluster_id, "namespace": name, "team": team} for name, team in changed.items()]
     upsert(connection, namespace_teams, rows)
-    ours = namespace_teams.delete().where(namespace_teams.c.cluster_id == cluster_id)
-    for gone in batches(name for name in before if not listed.get(name) and (whole or name in listed)):
-        connection.execute(ours.where(namespace_teams.c.namespace.in_(gone)))
-    return before
+    delete = namespace_teams.delete().filter_by(cluster_id=cluster_id)
+    for names in batches(name for name in previous if not listed.get(name) and (whole or name in listed)):
+        connection.execute(delete.where(namespace_teams.c.namespace.in_(names)))
+    return previous

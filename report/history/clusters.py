@@ -1,4 +1,7 @@
-"""Which stored cluster a snapshot belongs to. A cluster is its kube-system UID; its name is a label."""
+"""Find the stored cluster that a snapshot belongs to.
+
+A cluster is identified by the UID of its kube-system namespace. Its name is a unique label that can change.
+"""
 
 import shlex
 from collections.abc import Sequence
@@ -20,53 +23,76 @@ class Cluster:
     id: int
     name: str
     uid: str | None
-    first_at: int
-    last_at: int = 0
+    first_at: int  # The time of its first snapshot.
+    last_at: int = 0  # The time of its latest snapshot.
     retired: bool = False
-    last_slot: int | None = None
+    last_slot: int | None = None  # The scheduled time of the latest run that had one.
     first_whole_at: int | None = None
     last_whole_at: int | None = None
-    nodes_whole_at: int | None = None
-    sealed_until: int = 0
-    rolled_until: int = 0
+    nodes_whole_at: int | None = None  # The time of the latest whole list of nodes.
+    sealed_until: int = 0  # Days that end by this time are final.
+    rolled_until: int = 0  # Samples before this time are summed up by the hour.
     pruned_at: int = 0
-    lifetimes_kept_from: int = 0
-    daily_kept_from: int = 0
+    lifetimes_kept_from: int = 0  # Before this time, some lifetimes have been pruned.
+    daily_kept_from: int = 0  # Before this time, the daily figures have been pruned.
 
     @property
-    def floor(self) -> int:
-        """The earliest time that news can still change."""
+    def mutable_from(self) -> int:
+        """Return the earliest time that a new snapshot can still change."""
         return max(self.first_at, self.sealed_until)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterIdentity:
+    """What a snapshot knows about the cluster that it was taken of."""
+
     name: str
-    name_is_chosen: bool  # By a setting. A name taken from the context never renames a known cluster.
+    name_is_chosen: bool  # A setting gave the name. One taken from the context never renames a cluster.
     uid: str | None
     node_uids: Sequence[str] = ()
 
 
 def all_clusters(connection: Connection) -> list[Cluster]:
-    found = (Cluster(**row) for row in connection.execute(select(clusters)).mappings())
-    return sorted(found, key=lambda cluster: cluster.name)
+    """Return every cluster, retired ones too, sorted by name."""
+    rows = connection.execute(select(clusters)).mappings()
+    return sorted((Cluster(**row) for row in rows), key=lambda cluster: cluster.name)
 
 
 def get_cluster(connection: Connection, name: str, *, for_update: bool = False) -> Cluster:
-    cluster = _one(connection, clusters.c.name == name, for_update)
+    """Return the cluster with this name, or raise an error that lists the known names."""
+    cluster = _select(connection, clusters.c.name == name, for_update=for_update)
     if cluster is None:
-        names = ", ".join(found.name for found in all_clusters(connection)) or "none"
+        names = ", ".join(known.name for known in all_clusters(connection)) or "none"
         raise HistoryError(f"The history has no cluster {name!r}. Give --cluster one that it has: {names}.")
     return cluster
 
 
-def lock_cluster(connection: Connection, cluster: Cluster) -> Cluster:
-    """As it is now, whatever a writer has renamed it to, and ours alone until the transaction ends."""
-    return _one(connection, clusters.c.id == cluster.id, True) or cluster
+def find_cluster(
+    connection: Connection, identity: ClusterIdentity, *, for_update: bool = False
+) -> Cluster | None:
+    """Find a cluster by its UID, else its name, else its nodes. Reject a name that another cluster has."""
+    by_uid = None
+    if identity.uid:
+        by_uid = _select(connection, clusters.c.uid == identity.uid, for_update=for_update)
+    if by_uid and (by_uid.name == identity.name or not identity.name_is_chosen):
+        return by_uid
+    has_name = (clusters.c.name == identity.name) & ~clusters.c.retired
+    by_name = _select(connection, has_name, for_update=for_update)
+    if by_name and (by_uid or (identity.uid and by_name.uid)):
+        raise HistoryError(
+            f"The name {identity.name!r} belongs to another cluster in this history (kube-system UID "
+            f"{by_name.uid or 'unknown'}; this one has {identity.uid}). Choose another name with --cluster, or, "
+            f"if that cluster is gone, run: kube-census retire --cluster {shlex.quote(identity.name)}"
+        )
+    if by_uid or by_name or identity.uid or identity.name_is_chosen:
+        return by_uid or by_name
+    # Without a UID or a chosen name, only its nodes keep a known cluster from being counted twice.
+    by_nodes = find_cluster_by_nodes(connection, identity.node_uids)
+    return lock_cluster(connection, by_nodes) if by_nodes and for_update else by_nodes
 
 
 def find_cluster_by_nodes(connection: Connection, node_uids: Sequence[str]) -> Cluster | None:
-    """Of those that are not retired, the one that listed any of these nodes first."""
+    """Return the cluster that was first to list any of these nodes, leaving out retired clusters."""
     query = (
         select(clusters)
         .join(node_lifetimes, node_lifetimes.c.cluster_id == clusters.c.id)
@@ -76,26 +102,21 @@ def find_cluster_by_nodes(connection: Connection, node_uids: Sequence[str]) -> C
     return Cluster(**row) if row else None
 
 
-def retired_and_unsealed(connection: Connection) -> list[Cluster]:
-    """They take no more snapshots, so those of other clusters seal their last days."""
-    query = select(clusters).where(clusters.c.retired, clusters.c.sealed_until <= clusters.c.last_at)
-    return [Cluster(**row) for row in connection.execute(query.with_for_update(skip_locked=True)).mappings()]
-
-
-def find_cluster(connection: Connection, identity: ClusterIdentity) -> Cluster | None:
-    return _recognise(connection, identity, for_update=False)
-
-
 def resolve_name(connection: Connection, identity: ClusterIdentity) -> str:
+    """Return the name that the cluster will have once this snapshot is stored."""
     known = find_cluster(connection, identity)
     return known.name if known and not identity.name_is_chosen else identity.name
 
 
-def claim(connection: Connection, identity: ClusterIdentity, *, now: int) -> Cluster:
-    """The cluster's row, made if it is new, and ours alone until the transaction ends."""
+def lock_cluster(connection: Connection, cluster: Cluster) -> Cluster:
+    """Lock the cluster until the transaction ends, and return it as it is now, even if it was renamed."""
+    return _select(connection, clusters.c.id == cluster.id, for_update=True) or cluster
+
+
+def lock_or_create(connection: Connection, identity: ClusterIdentity, *, now: int) -> Cluster:
+    """Return the snapshot's cluster, created if it is new, and locked until the transaction ends."""
     lock(connection, f"cluster {identity.name}")
-    known = _recognise(connection, identity, for_update=True)
-    if known is not None:
+    if known := find_cluster(connection, identity, for_update=True):
         return known
     _free_name(connection, identity.name)
     values = asdict(Cluster(id=0, name=identity.name, uid=identity.uid, first_at=now))
@@ -103,8 +124,14 @@ def claim(connection: Connection, identity: ClusterIdentity, *, now: int) -> Clu
     return Cluster(id=connection.scalar(clusters.insert().values(values).returning(clusters.c.id)), **values)
 
 
-def take_identity(connection: Connection, cluster: Cluster, identity: ClusterIdentity) -> None:
-    """Follow a new name, learn the UID of a cluster known by name alone, and end a retirement."""
+def lock_retired_and_unsealed(connection: Connection) -> list[Cluster]:
+    """Lock and return the retired clusters with days left to seal, skipping any that another run has locked."""
+    query = select(clusters).where(clusters.c.retired, clusters.c.sealed_until <= clusters.c.last_at)
+    return [Cluster(**row) for row in connection.execute(query.with_for_update(skip_locked=True)).mappings()]
+
+
+def apply_identity(connection: Connection, cluster: Cluster, identity: ClusterIdentity) -> None:
+    """Rename the cluster if a new name was chosen, fill in a missing UID, and end its retirement."""
     if identity.name_is_chosen and cluster.name != identity.name:
         _free_name(connection, identity.name)
         cluster.name = identity.name
@@ -113,47 +140,12 @@ def take_identity(connection: Connection, cluster: Cluster, identity: ClusterIde
 
 
 def save(connection: Connection, cluster: Cluster) -> None:
+    """Write all of the cluster's fields to its row."""
     connection.execute(clusters.update().where(clusters.c.id == cluster.id).values(asdict(cluster)))
 
 
-def _recognise(connection: Connection, identity: ClusterIdentity, *, for_update: bool) -> Cluster | None:
-    known = _one(connection, clusters.c.uid == identity.uid, for_update) if identity.uid else None
-    if known and (known.name == identity.name or not identity.name_is_chosen):
-        return known
-    namesake = _one(connection, (clusters.c.name == identity.name) & ~clusters.c.retired, for_update)
-    if namesake and (known or (identity.uid and namesake.uid)):
-        raise HistoryError(
-            f"The name {identity.name!r} belongs to another cluster in this history (kube-system UID "
-            f"{namesake.uid or 'unknown'}; this one has {identity.uid}). Choose another name with --cluster, or, "
-            f"if that cluster is gone, run: kube-census retire --cluster {shlex.quote(identity.name)}"
-        )
-    if known or namesake or identity.uid or identity.name_is_chosen:
-        return known or namesake
-    # With neither UID nor name to go by, its nodes keep a known cluster from being counted twice.
-    owner = find_cluster_by_nodes(connection, identity.node_uids)
-    return lock_cluster(connection, owner) if owner and for_update else owner
-
-
-def _free_name(connection: Connection, name: str) -> None:
-    """A retired cluster keeps its name until a successor needs it."""
-    retired = _one(connection, clusters.c.name == name, True)
-    if retired is not None:
-        retired.name = f"{name} (retired {time_text(as_datetime(retired.last_at))})"
-        save(connection, retired)
-
-
-def _one(connection: Connection, condition: ColumnElement[bool], for_update: bool) -> Cluster | None:
-    query = select(clusters).where(condition)
-    row = connection.execute(query.with_for_update() if for_update else query).mappings().first()
-    return Cluster(**row) if row else None
-
-
-def is_final_for_cluster(cluster: Cluster, period: Period) -> bool:
-    return cluster.sealed_until >= period.end or (cluster.retired and cluster.sealed_until > cluster.last_at)
-
-
 def clusters_in_period(clusters: Sequence[Cluster], period: Period) -> list[Cluster]:
-    """A cluster that has gone silent still takes part, so that the report says so; a retired one does not."""
+    """Return the clusters that a period's report covers: silent ones too, unless they were retired."""
     return [
         cluster
         for cluster in clusters
@@ -161,6 +153,25 @@ def clusters_in_period(clusters: Sequence[Cluster], period: Period) -> list[Clus
     ]
 
 
+def is_final_for_cluster(cluster: Cluster, period: Period) -> bool:
+    """Return whether all of the cluster's days in the period are sealed."""
+    return cluster.sealed_until >= period.end or (cluster.retired and cluster.sealed_until > cluster.last_at)
+
+
 def is_period_final(clusters: Sequence[Cluster], period: Period) -> bool:
+    """Return whether the period covers any cluster, and is final for all that it covers."""
     members = clusters_in_period(clusters, period)
     return bool(members) and all(is_final_for_cluster(cluster, period) for cluster in members)
+
+
+def _free_name(connection: Connection, name: str) -> None:
+    """Rename the retired cluster that still has this name, if there is one."""
+    if retired := _select(connection, clusters.c.name == name, for_update=True):
+        retired.name = f"{name} (retired {time_text(as_datetime(retired.last_at))})"
+        save(connection, retired)
+
+
+def _select(connection: Connection, condition: ColumnElement[bool], *, for_update: bool) -> Cluster | None:
+    query = select(clusters).where(condition)
+    row = connection.execute(query.with_for_update() if for_update else query).mappings().first()
+    return Cluster(**row) if row else None

@@ -1,4 +1,4 @@
-"""What is fixed for a whole database when its first snapshot is stored."""
+"""Read and write the values that apply to an entire database, such as its time zone."""
 
 import uuid
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Connection, select
 
 from report.errors import ConfigError
-from report.history import schema
+from report.history.schema import database_metadata
 from report.history.sql import lock, upsert
 from report.notices import Notice
 
+METADATA_LOCK = "facts"  # Runs of every release must use the same name.
 SIMULATED_NOTICE = Notice(
     "note",
     "simulated",
@@ -21,14 +22,16 @@ SIMULATED_NOTICE = Notice(
 
 @dataclass(frozen=True, kw_only=True)
 class DatabaseMetadata:
+    """The values that a database gets with its first snapshot, and then keeps."""
+
     zone: ZoneInfo
-    history_id: str  # Tells this history's published reports from those of an earlier database.
+    history_id: str  # It distinguishes this history's published reports from those of an earlier database.
     simulated: bool
 
 
 def read_metadata(connection: Connection, *, time_zone: str | None = None) -> DatabaseMetadata:
-    """`time_zone` is the one that the settings ask for, if they do."""
-    stored: dict[str, str] = dict(connection.execute(select(schema.facts)).all())
+    """Return the metadata. Reject a `time_zone` from the settings that differs from the stored one."""
+    stored: dict[str, str] = dict(connection.execute(select(database_metadata)).all())
     zone = stored.get("time_zone") or time_zone or "UTC"
     if time_zone not in (None, zone):
         raise ConfigError(
@@ -41,14 +44,18 @@ def read_metadata(connection: Connection, *, time_zone: str | None = None) -> Da
 
 
 def mark_simulated(connection: Connection) -> None:
-    """Every report of this history then says so, whoever renders it."""
-    upsert(connection, schema.facts, [{"name": "simulated", "value": "true"}])
+    """Mark the history as simulated, so that every report of it says so, whoever renders it."""
+    _write(connection, simulated="true")
 
 
 def init_metadata(connection: Connection, *, time_zone: str | None) -> DatabaseMetadata:
+    """Return the metadata, and store it first if the database has none yet."""
     if not read_metadata(connection).history_id:
-        lock(connection, "facts")
+        lock(connection, METADATA_LOCK)
         if not read_metadata(connection).history_id:
-            facts = {"time_zone": time_zone or "UTC", "history_id": str(uuid.uuid4())}
-            connection.execute(schema.facts.insert(), [{"name": k, "value": v} for k, v in facts.items()])
+            _write(connection, time_zone=time_zone or "UTC", history_id=str(uuid.uuid4()))
     return read_metadata(connection, time_zone=time_zone)
+
+
+def _write(connection: Connection, **values: str) -> None:
+    upsert(connection, database_metadata, [{"name": name, "value": value} for name, value in values.items()])

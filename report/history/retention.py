@@ -1,6 +1,6 @@
-"""Pruning. It never changes a sealed day's totals, and never drops what is open or unsealed."""
+"""Prune old history. This never changes a kept day's totals, and never drops what is open or unsealed."""
 
-from sqlalchemy import Connection, Table, exists, func, select, text
+from sqlalchemy import Connection, exists, func, select, text
 
 from report.accounting.periods import DAY, HOUR
 from report.history import Retention, schema
@@ -10,39 +10,37 @@ from report.history.views.templates import load_macros
 
 
 def prune(connection: Connection, cluster: Cluster, keep: Retention) -> None:
-    """At most once an hour, by the cluster's own clock. Retired clusters age along with it."""
+    """Prune the cluster and all retired ones, at most once an hour by the time of its latest snapshot."""
     now = cluster.last_at
     if now // HOUR == cluster.pruned_at // HOUR:
         return
-    retired = [found.name for found in all_clusters(connection) if found.retired]
-    for pruning in (cluster, *(get_cluster(connection, name, for_update=True) for name in retired)):
-        _prune_samples(connection, pruning, now - keep.samples_days * DAY, now - keep.hourly_days * DAY)
-        _prune_lifetimes(connection, pruning, min(now - keep.lifetimes_days * DAY, pruning.sealed_until))
+    retired = [other.name for other in all_clusters(connection) if other.retired]
+    for locked in (cluster, *(get_cluster(connection, name, for_update=True) for name in retired)):
+        _prune_samples(connection, locked, now - keep.samples_days * DAY, now - keep.hourly_days * DAY)
+        _prune_lifetimes(connection, locked, min(now - keep.lifetimes_days * DAY, locked.sealed_until))
         if keep.daily_days is not None:
-            _prune_days(connection, pruning, min(now - keep.daily_days * DAY, pruning.sealed_until))
-        if now // DAY != pruning.pruned_at // DAY:
-            _prune_nodes(connection, pruning)
-        pruning.pruned_at = now
-        save(connection, pruning)
+            _prune_days(connection, locked, min(now - keep.daily_days * DAY, locked.sealed_until))
+        if now // DAY != locked.pruned_at // DAY:
+            _prune_nodes(connection, locked)
+        locked.pruned_at = now
+        save(connection, locked)
 
 
 def _prune_samples(connection: Connection, cluster: Cluster, samples_until: int, hourly_until: int) -> None:
     snapshots = schema.snapshots
-    ours = snapshots.c.cluster_id == cluster.id
-    expired = select(snapshots.c.id).where(ours, snapshots.c.taken_at < samples_until)
+    in_cluster = snapshots.c.cluster_id == cluster.id
+    expired = select(snapshots.c.id).where(in_cluster, snapshots.c.taken_at < samples_until)
     for samples in (schema.node_samples, schema.namespace_samples):
         connection.execute(samples.delete().where(samples.c.snapshot_id.in_(expired)))
     for hours in (schema.node_hours, schema.namespace_hours):
-        connection.execute(
-            hours.delete().where(hours.c.cluster_id == cluster.id, hours.c.hour < hourly_until)
-        )
+        connection.execute(hours.delete().filter_by(cluster_id=cluster.id).where(hours.c.hour < hourly_until))
     # Estimates of unsealed time still need to know when snapshots were taken.
     until = min(samples_until, hourly_until, cluster.sealed_until or cluster.last_at)
-    connection.execute(snapshots.delete().where(ours, snapshots.c.taken_at < until))
+    connection.execute(snapshots.delete().where(in_cluster, snapshots.c.taken_at < until))
 
 
 def _prune_lifetimes(connection: Connection, cluster: Cluster, until: int) -> None:
-    _keep_hours_of_runs(connection, cluster, until)
+    _move_usage_into_runs(connection, cluster, until)
     for table in (schema.pod_lifetimes, schema.node_lifetimes):
         expired = (table.c.cluster_id == cluster.id) & (table.c.ended_at < until)
         last_end = connection.scalar(select(func.max(table.c.ended_at)).where(expired))
@@ -50,48 +48,41 @@ def _prune_lifetimes(connection: Connection, cluster: Cluster, until: int) -> No
         connection.execute(table.delete().where(expired))
     runs = schema.runs
     has_pods = exists().where(schema.pod_lifetimes.c.run_id == runs.c.id)
-    gone = select(runs.c.id).where(runs.c.cluster_id == cluster.id, runs.c.ended_at < until, ~has_pods)
-    for ids in batches(connection.scalars(gone).all()):
+    ended = select(runs.c.id).where(runs.c.cluster_id == cluster.id, runs.c.ended_at < until, ~has_pods)
+    for ids in batches(connection.scalars(ended).all()):
         for key in (schema.daily_runs.c.run_id, schema.run_measurements.c.run_id, runs.c.id):
             connection.execute(key.table.delete().where(key.in_(ids)))
 
 
-def _keep_hours_of_runs(connection: Connection, cluster: Cluster, until: int) -> None:
-    """A run outlives its first executors, so their hours move into its own row before they go."""
+def _move_usage_into_runs(connection: Connection, cluster: Cluster, until: int) -> None:
+    """Add the usage of expiring pod lifetimes to their run's row, since a run outlives its first executors."""
     query = text(load_macros(connection.dialect.name, "seconds.sql").pruned_run_seconds())
     rows = connection.execute(query, {"cluster_id": cluster.id, "until": until}).mappings().all()
-    update_all(
-        connection, schema.runs, ((row["id"], {name: row[name] for name in schema.SECONDS}) for row in rows)
-    )
+    updates = ((row["id"], {name: row[name] for name in schema.SECONDS}) for row in rows)
+    update_all(connection, schema.runs, updates)
 
 
 def _prune_days(connection: Connection, cluster: Cluster, until: int) -> None:
     days = schema.days
     expired = (days.c.cluster_id == cluster.id) & (days.c.ends_at <= until)
-    tables = (
-        schema.daily_usage,
-        schema.daily_runs,
-        schema.daily_nodes,
-        schema.daily_quotas,
-        schema.daily_measurements,
-    )
-    for table in tables:
-        connection.execute(table.delete().where(table.c.day_id.in_(select(days.c.id).where(expired))))
+    for table in schema.metadata.sorted_tables:
+        if "day_id" in table.c:
+            connection.execute(table.delete().where(table.c.day_id.in_(select(days.c.id).where(expired))))
     last_end = connection.scalar(select(func.max(days.c.ends_at)).where(expired))
     cluster.daily_kept_from = max(cluster.daily_kept_from, last_end or 0)
 
 
 def _prune_nodes(connection: Connection, cluster: Cluster) -> None:
-    """Autoscalers make new node names without end."""
+    """Delete the nodes that nothing refers to any more. Autoscalers keep making new node names."""
     nodes, samples = schema.nodes, schema.node_samples
     snapshot_ids = select(schema.snapshots.c.id).where(schema.snapshots.c.cluster_id == cluster.id)
-    users: tuple[Table, ...] = (schema.pod_lifetimes, schema.node_lifetimes, schema.node_hours)
+    referrers = (schema.pod_lifetimes, schema.node_lifetimes, schema.node_hours)
     unused = (
         select(nodes.c.id)
         .where(nodes.c.cluster_id == cluster.id)
         .except_(
             select(samples.c.node_id).where(samples.c.snapshot_id.in_(snapshot_ids)),
-            *(select(table.c.node_id).where(table.c.cluster_id == cluster.id) for table in users),
+            *(select(table.c.node_id).where(table.c.cluster_id == cluster.id) for table in referrers),
         )
     )
     connection.execute(nodes.delete().where(nodes.c.id.in_(unused)))

@@ -1,8 +1,12 @@
-"""The tables. They are internal: users query the views, and a change here needs a migration.
+"""The history's tables. They are internal: users query the views, and a change here needs a migration.
 
-Keys and times are integers (seconds since the epoch) and repeated text is stored once, which keeps a
-year of history small. Only `cluster_id` is a foreign key: the others would each need an index on
-the largest tables for pruning to stay fast.
+Hours come from lifetimes, and are copied into the daily tables when a day is sealed. Samples serve only peaks
+and charts. A new table that grows with time also needs a step in `retention`.
+
+Keys and times (seconds since the epoch) are integers, and repeated text is stored once, which keeps a year of
+history small. Only `cluster_id` is a foreign key, since any other would need an index on the largest tables
+for pruning to stay fast. Stored names never change, so a few differ from the code's: the column `sure_from` is
+`Lifetime.observed_from`, for example. `Cluster.mutable_from` is derived, and has no column.
 """
 
 from typing import Any
@@ -25,6 +29,10 @@ from sqlalchemy import (
 
 metadata = MetaData()
 
+MIB = 2**20
+VANISHED = "VANISHED"  # The state of a run that was gone before any snapshot saw it finish.
+
+# These groups of columns are shared by several tables.
 SIZE = (
     "cpu_request_millis",
     "cpu_limit_millis",
@@ -34,7 +42,7 @@ SIZE = (
     "ephemeral_limit_bytes",
     "gpu_request",
 )
-# Whole numbers in doubles: exact for any real cluster, and no sum can overflow.
+# Requests over time. They are integers in doubles: exact for any real cluster, and no sum can overflow.
 SECONDS = (
     "cpu_milli_seconds",
     "memory_mib_seconds",
@@ -43,11 +51,8 @@ SECONDS = (
     "memory_mib_seconds_estimated",
     "gpu_seconds_estimated",
 )
-BILLED = (
-    "cpu_billed",
-    "memory_billed",
-    "gpu_billed",
-)  # In the units of SECONDS; NULL where they are the same.
+# What is charged for, in the units of SECONDS. It is NULL where it equals the request.
+BILLED = ("cpu_billed", "memory_billed", "gpu_billed")
 ROLLED_UP = (
     "pod_count",
     "cpu_request_millis",
@@ -56,7 +61,7 @@ ROLLED_UP = (
     "cpu_usage_millis",
     "memory_usage_mib",
 )
-# Efficiency is `compared` / `requested`: both are of the pods that have metrics and a request.
+# Efficiency is `compared` / `requested`. Both count only the pods that have metrics and a request.
 SAMPLED_USAGE = (
     "cpu_usage_millis",
     "cpu_compared_millis",
@@ -66,24 +71,25 @@ SAMPLED_USAGE = (
     "memory_requested_mib",
 )
 MEASURED = tuple(
-    f"{of}_{figure}" for of in ("cpu", "memory") for figure in ("used", "compared", "requested", "peak")
+    f"{name}_{figure}" for name in ("cpu", "memory") for figure in ("used", "compared", "requested", "peak")
 )
 
 
-def _owned(name: str, *items: Any) -> Table:
-    """A table whose rows each belong to one cluster, so that clusters never wait for each other."""
+def _cluster_table(name: str, *items: Any) -> Table:
+    """Define a table whose rows have an id and belong to one cluster, so that clusters share no locks."""
     key = Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
     cluster = Column("cluster_id", Integer, ForeignKey("census_clusters.id"), nullable=False)
     return Table(name, metadata, key, cluster, *items)
 
 
-def _keyed(name: str, keys: tuple[str, ...], *columns: Column[Any]) -> Table:
+def _keyed_table(name: str, keys: tuple[str, ...], *columns: Column[Any]) -> Table:
+    """Define a table whose primary key is made of integer columns."""
     key_columns = (Column(key, BigInteger, primary_key=True, autoincrement=False) for key in keys)
     return Table(name, metadata, *key_columns, *columns, sqlite_with_rowid=False)
 
 
-def _rules(name: str, subject: tuple[str, ...], *columns: Column[Any]) -> Table:
-    """Those of one subject never overlap in time. Text that does not apply is empty."""
+def _rule_table(name: str, subject: tuple[str, ...], *columns: Column[Any]) -> Table:
+    """Define a table of dated rules. One subject's rules never overlap, and unused subject text is empty."""
     return Table(
         name,
         metadata,
@@ -117,8 +123,11 @@ def _roll_up_columns() -> list[Column[Any]]:
     ]
 
 
-facts = Table("census_facts", metadata, Column("name", Text, primary_key=True), *_required(Text, "value"))
-
+# Values that apply to the entire database, such as its time zone.
+database_metadata = Table(
+    "census_facts", metadata, Column("name", Text, primary_key=True), *_required(Text, "value")
+)
+# Each cluster's identity, and how far its history has got. `Cluster` explains the columns.
 clusters = Table(
     "census_clusters",
     metadata,
@@ -130,77 +139,83 @@ clusters = Table(
     *_required(BigInteger, "lifetimes_kept_from", "daily_kept_from"),
     *_optional(BigInteger, "last_slot", "first_whole_at", "last_whole_at", "nodes_whole_at"),
 )
-
-snapshots = _owned(
+# When each snapshot was taken, and how much of the cluster it could read.
+snapshots = _cluster_table(
     "census_snapshots",
     *_required(BigInteger, "taken_at"),
     *_required(Boolean, "complete", "whole"),
     *_optional(Integer, "node_count", "pod_count"),
     Index("census_snapshots_time", "cluster_id", "taken_at", unique=True),
 )
-coverage = _keyed("census_coverage", ("cluster_id", "started_at"), *_required(BigInteger, "ended_at"))
+# The stretches of time in which whole snapshots followed each other without a gap.
+coverage = _keyed_table("census_coverage", ("cluster_id", "started_at"), *_required(BigInteger, "ended_at"))
+# Each cluster's latest snapshot report, in the format that `latest_cache` describes.
 latest = Table(
     "census_latest",
     metadata,
     Column("cluster_id", Integer, primary_key=True, autoincrement=False),
     *_required(LargeBinary, "payload"),
 )
+# The outbox: the period reports that were published, and the state of each recipient's email.
 publications = Table(
     "census_publications", metadata, Column("folder", Text, primary_key=True), *_required(Boolean, "final")
 )
-mails = Table(
+emails = Table(
     "census_mails",
     metadata,
     *(Column(key, Text, primary_key=True) for key in ("folder", "list_name", "recipient")),
-    *_required(Text, "state"),  # claimed, released, sent or refused
+    *_required(Text, "state"),  # It is an `outbox.EmailState`.
     *_required(BigInteger, "changed_at"),
 )
 
-# From the settings, and applied when history is read.
-corrections = _rules("census_corrections", ("alias", "namespace", "workload"), *_required(Text, "team"))
-prices = _rules(
+# Team rules, prices, and the currency and weights come from the settings, and are applied on reading.
+team_rules = _rule_table("census_corrections", ("alias", "namespace", "workload"), *_required(Text, "team"))
+prices = _rule_table(
     "census_prices",
     ("kind", "instance_type", "capacity_type"),
     *_optional(Double, "hourly", "core_hour", "gib_hour", "gpu_hour"),
 )
-terms = _keyed(
+pricing_configs = _keyed_table(
     "census_terms",
     ("cluster_id",),
     *_required(Text, "currency", "checksum"),
     *_required(Double, "cpu_weight", "memory_weight", "gpu_weight"),
     *_required(Boolean, "spread_shared", "spread_idle"),
 )
-namespace_teams = _keyed(
+# Each namespace's last known team, for snapshots that cannot read the namespace.
+namespace_teams = _keyed_table(
     "census_namespace_teams",
     ("cluster_id",),
     Column("namespace", Text, primary_key=True),
     *_required(Text, "team"),
 )
 
-# Dictionaries: each distinct row once. The first column after the keys is what they are looked up by.
-namespaces = _owned(
+# Dimension tables hold each distinct row once. `DimensionTables` looks rows up by the first column given.
+namespaces = _cluster_table(
     "census_namespaces",
     *_required(Text, "namespace"),
     Index("census_namespaces_name", "cluster_id", "namespace"),
 )
-owners = _owned(
+# An owner is a workload together with its namespace and the team that its labels named.
+owners = _cluster_table(
     "census_owners",
     *_required(Text, "workload", "workload_kind", "namespace", "team"),
     Index("census_owners_name", "cluster_id", "workload"),
 )
-sizes = _owned(
+sizes = _cluster_table(
     "census_sizes",
     *_optional(BigInteger, *SIZE),
     *_optional(Text, "extended_requests"),
     Index("census_sizes_cpu", "cluster_id", "cpu_request_millis"),
 )
-node_classes = _owned(
+# Nodes of one class cost the same, so daily figures are kept by class and not by node.
+node_classes = _cluster_table(
     "census_node_classes",
     *_required(Boolean, "is_virtual"),
     *_optional(Text, "pool", "instance_type", "capacity_type"),
     *_optional(BigInteger, "cpu_allocatable_millis", "memory_allocatable_bytes", "gpu_allocatable"),
 )
-nodes = _owned(
+nodes = _cluster_table(
     "census_nodes",
     *_required(Text, "node"),
     *_required(BigInteger, "class_id"),
@@ -208,14 +223,15 @@ nodes = _owned(
     *_optional(BigInteger, "ephemeral_allocatable_bytes", "pod_allocatable"),
     Index("census_nodes_name", "cluster_id", "node"),
 )
-quotas = _owned(
+quotas = _cluster_table(
     "census_quotas",
     *_required(Text, "namespace", "quota", "resource", "unit"),
     *_optional(Text, "scope"),
     Index("census_quotas_name", "cluster_id", "namespace"),
 )
 
-node_samples = _keyed(
+# The figures of each node and namespace at each snapshot, and their means and peaks for each hour.
+node_samples = _keyed_table(
     "census_node_samples",
     ("snapshot_id", "node_id"),
     *_optional(Boolean, "ready", "cordoned"),
@@ -223,7 +239,7 @@ node_samples = _keyed(
     *_optional(Integer, "pod_count", "unreadable_pod_count"),
     *_optional(BigInteger, *SIZE, *SAMPLED_USAGE),
 )
-namespace_samples = _keyed(
+namespace_samples = _keyed_table(
     "census_namespace_samples",
     ("snapshot_id", "namespace_id"),
     *_optional(Text, "extended_requests"),
@@ -233,12 +249,13 @@ namespace_samples = _keyed(
     *_required(Text, "team"),
     *_optional(BigInteger, "measured_pod_count", *SAMPLED_USAGE),
 )
-node_hours = _keyed("census_node_hours", ("cluster_id", "hour", "node_id"), *_roll_up_columns())
-namespace_hours = _keyed(
+node_hours = _keyed_table("census_node_hours", ("cluster_id", "hour", "node_id"), *_roll_up_columns())
+namespace_hours = _keyed_table(
     "census_namespace_hours", ("cluster_id", "hour", "namespace_id"), *_roll_up_columns()
 )
 
-pod_lifetimes = _owned(
+# The time for which each pod and node existed. `report.accounting.lifetimes` explains the columns.
+pod_lifetimes = _cluster_table(
     "census_pod_lifetimes",
     *_optional(Text, "uid", "pod"),  # An estimated Spark pod has no UID, and maybe no name.
     *_required(BigInteger, "owner_id", "size_id", "node_id"),
@@ -248,12 +265,12 @@ pod_lifetimes = _owned(
     Index("census_pod_lifetimes_end", "cluster_id", "ended_at"),
     Index("census_pod_lifetimes_uid", "uid"),
 )
-# As text, since an Index with a condition would import both databases' dialects in every run.
+# This is text because an Index with a condition would import both databases' dialects in every run.
 _RUN_INDEX = "CREATE INDEX census_pod_lifetimes_run ON census_pod_lifetimes (run_id) WHERE run_id IS NOT NULL"
 event.listen(
     pod_lifetimes, "after_create", lambda _table, connection, **_: connection.exec_driver_sql(_RUN_INDEX)
 )
-node_lifetimes = _owned(
+node_lifetimes = _cluster_table(
     "census_node_lifetimes",
     *_required(Text, "uid"),
     *_required(BigInteger, "node_id"),
@@ -261,59 +278,59 @@ node_lifetimes = _owned(
     Index("census_node_lifetimes_end", "cluster_id", "ended_at"),
     Index("census_node_lifetimes_uid", "uid"),
 )
-runs = _owned(
+# Each run of a Spark application. `run_id` is Spark's id here, but refers to `id` in the other tables.
+runs = _cluster_table(
     "census_runs",
     *_required(Text, "run_id", "namespace", "name", "state"),
     *_required(BigInteger, "owner_id", "started_at", "ended_at"),
     *_required(Boolean, "end_recorded", "estimated"),
     *_optional(Integer, "executor_delay"),  # Seconds from the driver's binding to its first executor's.
-    *_required(Double, *SECONDS),  # Of its lifetimes that were pruned.
+    *_required(Double, *SECONDS),  # The usage of those of its pod lifetimes that were pruned.
     Index("census_runs_end", "cluster_id", "ended_at"),
     Index("census_runs_id", "run_id"),
 )
 
-days = _owned(
+# Each cluster's calendar, in the database's time zone.
+days = _cluster_table(
     "census_days",
     *_required(Date, "day"),
     *_required(BigInteger, "starts_at", "ends_at"),
     *_required(Boolean, "sealed"),
-    *_required(Integer, "measured_count"),  # Whole snapshots with pod metrics.
+    *_required(Integer, "measured_count"),  # The number of whole snapshots with pod metrics.
     Index("census_days_start", "cluster_id", "starts_at", unique=True),
 )
-daily_usage = _keyed(
+# The final usage of each sealed day. For other days, the views work it out from lifetimes.
+daily_usage = _keyed_table(
     "census_daily_usage",
     ("day_id", "owner_id", "class_id"),
     *_required(Double, *SECONDS),
     *_optional(Double, *BILLED),
 )
-# The part of `daily_usage` that is of Spark runs, kept as long as they are.
-daily_runs = _keyed(
+# The part of `daily_usage` that belongs to Spark runs. It is pruned together with the runs.
+daily_runs = _keyed_table(
     "census_daily_runs",
     ("day_id", "run_id", "owner_id", "class_id"),
     *_required(Double, *SECONDS),
     *_optional(Double, *BILLED),
 )
-daily_measurements = _keyed(
+# Running sums and peaks of real usage, in millicores and MiB, for each day and owner and for each run.
+daily_measurements = _keyed_table(
     "census_daily_measurements",
     ("day_id", "owner_id"),
     *_required(Integer, "sample_count"),
     *_required(Double, *MEASURED),
 )
-run_measurements = _keyed(
+run_measurements = _keyed_table(
     "census_run_measurements", ("run_id",), *_required(Integer, "sample_count"), *_required(Double, *MEASURED)
 )
-daily_nodes = _keyed(
+# The final node time of each sealed day.
+daily_nodes = _keyed_table(
     "census_daily_nodes", ("day_id", "class_id"), *_required(BigInteger, "seconds", "seconds_estimated")
 )
-daily_quotas = _keyed(
+# Each quota's last limit and highest use on each day.
+daily_quotas = _keyed_table(
     "census_daily_quotas",
     ("day_id", "quota_id"),
     *_required(BigInteger, "hard"),
     *_optional(BigInteger, "peak_used"),
 )
-
-
-MIB = 2**20
-
-
-VANISHED = "VANISHED"  # The state of a run that was gone before any snapshot saw it finish.

@@ -1,92 +1,100 @@
 """Write many rows at once, upsert and lock, in the same way on both databases."""
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from importlib import import_module
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Date, Table, bindparam, func, select
+from sqlalchemy import Column, Connection, Date, Table, bindparam, func, select
 
 T = TypeVar("T")
 
-_BATCH = 5000
+BATCH_SIZE = 5000  # It is below both databases' limits on bound values, and takes little memory.
 
 
 def batches(items: Iterable[T]) -> Iterator[Sequence[T]]:
-    """Short enough for any limit on bound values, and for little memory."""
+    """Yield the items in lists of at most `BATCH_SIZE`."""
     remaining = iter(items)
-    while batch := list(islice(remaining, _BATCH)):
+    while batch := list(islice(remaining, BATCH_SIZE)):
         yield batch
 
 
 def insert_all(connection: Connection, table: Table, rows: Iterable[dict[str, Any]]) -> None:
-    has_dates = any(isinstance(column.type, Date) for column in table.c)  # SQLite's driver has no such type.
+    """Insert rows that all have the same columns."""
+    has_dates = any(isinstance(column.type, Date) for column in table.c)
     for batch in batches(rows):
         _require_same_columns(batch)
-        if has_dates:
+        if has_dates:  # SQLite's driver has no date type, so SQLAlchemy must convert these.
             connection.execute(table.insert(), batch)
         else:
-            names = list(batch[0])
-            insert_tuples(connection, table, names, map(itemgetter(*names), batch))
-
-
-def insert_tuples(
-    connection: Connection, table: Table, names: Sequence[str], rows: Iterable[tuple[Any, ...]]
-) -> None:
-    """For many rows of plain numbers and text. SQLAlchemy's work on a row takes longer than storing it."""
-    marks = ", ".join([_mark(connection)] * len(names))
-    _execute_for_each(connection, f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({marks})", rows)
-
-
-def update_tuples(
-    connection: Connection, table: Table, names: Sequence[str], rows: Iterable[tuple[Any, ...]]
-) -> None:
-    """As `insert_tuples`. Each row ends with its id."""
-    mark = _mark(connection)
-    changes = ", ".join(f"{name} = {mark}" for name in names)
-    _execute_for_each(connection, f"UPDATE {table.name} SET {changes} WHERE id = {mark}", rows)
-
-
-def _mark(connection: Connection) -> str:
-    return "?" if connection.dialect.name == "sqlite" else "%s"
-
-
-def _execute_for_each(connection: Connection, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
-    for batch in batches(rows):
-        connection.exec_driver_sql(statement, batch)
+            columns = list(batch[0])
+            insert_tuples(connection, table, columns, map(itemgetter(*columns), batch))
 
 
 def update_all(connection: Connection, table: Table, rows: Iterable[tuple[int, dict[str, Any]]]) -> None:
-    """Each is an id and its new values; all set the same columns."""
+    """Update rows, given as pairs of an id and new values. All must set the same columns."""
     statement = table.update().where(table.c.id == bindparam("row_id"))
     for batch in batches(rows):
         _require_same_columns([values for _, values in batch])
         connection.execute(statement, [{"row_id": row_id, **values} for row_id, values in batch])
 
 
-def _require_same_columns(rows: Sequence[dict[str, Any]]) -> None:
-    """The statement is made from the first row, so another's further values would be lost unnoticed."""
-    if len(set(map(len, rows))) > 1:
-        raise ValueError("The rows of one statement must have the same columns.")
-
-
-def dialect_insert(connection: Connection, table: Table) -> Any:
-    """One that knows ON CONFLICT."""
-    return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
-
-
-def upsert(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
-    statement = dialect_insert(connection, table)
-    values = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
-    if rows:
-        connection.execute(
-            statement.on_conflict_do_update(index_elements=table.primary_key, set_=values), rows
+def insert_tuples(
+    connection: Connection, table: Table, columns: Sequence[str], rows: Iterable[tuple[Any, ...]]
+) -> None:
+    """Insert plain numbers and text through the driver. SQLAlchemy would more than double the time."""
+    values = ", ".join([_placeholder(connection)] * len(columns))
+    for batch in batches(rows):
+        connection.exec_driver_sql(
+            f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES ({values})", batch
         )
 
 
+def update_tuples(
+    connection: Connection, table: Table, columns: Sequence[str], rows: Iterable[tuple[Any, ...]]
+) -> None:
+    """Update through the driver. Each row has the values of `columns`, followed by its id."""
+    placeholder = _placeholder(connection)
+    changes = ", ".join(f"{column} = {placeholder}" for column in columns)
+    for batch in batches(rows):
+        connection.exec_driver_sql(f"UPDATE {table.name} SET {changes} WHERE id = {placeholder}", batch)
+
+
+def upsert(
+    connection: Connection,
+    table: Table,
+    rows: Sequence[dict[str, Any]],
+    *,
+    merge: Callable[[Column[Any], Any], Any] = lambda _stored, new: new,
+) -> None:
+    """Insert rows. Where the key exists, `merge` combines each stored column with its new value."""
+    if not rows:
+        return
+    # The dialects are slow to import, and a run needs only one.
+    if connection.dialect.name == "sqlite":
+        from sqlalchemy.dialects import sqlite
+
+        insert: Any = sqlite.insert(table)
+    else:
+        from sqlalchemy.dialects import postgresql
+
+        insert = postgresql.insert(table)
+    values = {old.name: merge(old, insert.excluded[old.name]) for old in table.c if not old.primary_key}
+    connection.execute(insert.on_conflict_do_update(index_elements=table.primary_key, set_=values), rows)
+
+
 def lock(connection: Connection, name: str) -> None:
-    """Held until the transaction ends. A SQLite writer has the whole file already."""
+    """Hold a named lock until the transaction ends. A SQLite writer has locked the entire file already."""
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(zlib.crc32(f"kube-census {name}".encode()))))
+
+
+def _placeholder(connection: Connection) -> str:
+    return "?" if connection.dialect.name == "sqlite" else "%s"
+
+
+def _require_same_columns(rows: Sequence[dict[str, Any]]) -> None:
+    # The statement is built from the first row, so another row's extra values would be lost silently.
+    if len(set(map(len, rows))) > 1:
+        raise ValueError("The rows of one statement must have the same columns.")

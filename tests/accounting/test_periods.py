@@ -1,3 +1,5 @@
+"""Days, weeks and months in a time zone, and the period before a range."""
+
 from datetime import datetime
 from itertools import pairwise
 from zoneinfo import ZoneInfo

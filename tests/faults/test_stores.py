@@ -1,11 +1,11 @@
-"""The whole job, while S3, the database or the disk fails."""
+"""Run the entire job while S3, the database or the disk fails."""
 
 import time
 from pathlib import Path
 
+import botocore
 import pytest
 
-from report import aws
 from tests.servers.faulty_wire import answer_lost, faulty_wire, half_answered, reset, silent, slow_down
 from tests.servers.minio import SECRET_KEY
 from tests.support.builders import minutes, namespace, node, pod, stamp
@@ -23,7 +23,7 @@ LIFETIMES = "SELECT pod, ended_at FROM pod_lifetimes ORDER BY pod"
 AS_BEFORE, AS_AFTER = [("old", None)], [("new", None), ("old", stamp(minutes(717)))]
 
 
-def assert_next_run_mends(command, output="reports", s3=None):
+def assert_next_run_recovers(command, output="reports", s3=None):
     assert command.run_at(SECOND, AFTER).status == 0
     files = published(output, s3)
     assert out_of_step(files) == []
@@ -34,14 +34,22 @@ def assert_next_run_mends(command, output="reports", s3=None):
 
 @pytest.fixture
 def s3_wire(s3, monkeypatch):
-    monkeypatch.setattr(aws, "READ_SECONDS", 2)
-    monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
+    """Put a faulty wire in front of S3, and make every AWS client wait only 2 s for a response."""
+
+    def shorten_timeout(context, **_):
+        context["read_timeout"] = 2
+
+    def add_hook(session):
+        session.register("before-call.s3", shorten_timeout)
+
+    botocore.register_initializer(add_hook)
     with faulty_wire(s3.endpoint) as wire:
         monkeypatch.setenv("AWS_ENDPOINT_URL", wire.url)
         yield wire
+    botocore.unregister_initializer(add_hook)
 
 
-def test_s3_failing_half_way_through_a_publish(command, s3, s3_wire, monkeypatch):
+def test_a_publish_that_s3_interrupts_leaves_no_half_written_file(command, s3, s3_wire, monkeypatch):
     configure(monkeypatch, output=(output := f"s3://{s3.bucket}/reports"))
     command.run_at(FIRST, BEFORE)
     faults = {
@@ -57,11 +65,11 @@ def test_s3_failing_half_way_through_a_publish(command, s3, s3_wire, monkeypatch
         assert SECRET_KEY not in str(result.logs)
         files = published(output, s3)
         assert half_written(files) == []
-        assert out_of_step(files)  # So a script can tell.
+        assert out_of_step(files)  # A script can detect this by the checksums.
         s3_wire.hint()
 
     s3_wire.spoil(f"PUT /{s3.bucket}/reports/latest/pods.csv", reset, times=1)
-    assert_next_run_mends(command, output, s3)
+    assert_next_run_recovers(command, output, s3)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +80,9 @@ def test_s3_failing_half_way_through_a_publish(command, s3, s3_wire, monkeypatch
         ("PUT", answer_lost, 1, 0, AS_AFTER),
     ],
 )
-def test_s3_failing_under_the_database(command, s3, s3_wire, monkeypatch, verb, fault, times, status, kept):
+def test_a_database_in_a_failing_s3_stays_intact(
+    command, s3, s3_wire, monkeypatch, verb, fault, times, status, kept
+):
     configure(monkeypatch, database=f"s3://{s3.bucket}/census.db")
     command.run_at(FIRST, BEFORE)
     s3_wire.spoil(f"{verb} /{s3.bucket}/census.db", fault, times=times)
@@ -81,30 +91,32 @@ def test_s3_failing_under_the_database(command, s3, s3_wire, monkeypatch, verb, 
     s3_wire.hint()
     assert query(command, LIFETIMES) == kept
     assert list(csv_file("reports/latest/pods.csv", "pod")) == [kept[0][0]]  # Nothing unstored is published.
-    assert_next_run_mends(command)
+    assert_next_run_recovers(command)
 
 
 @pytest.fixture
 def database_wire(postgres_url, monkeypatch):
     with faulty_wire(postgres_url) as wire:
         configure(monkeypatch, database=wire.url.replace("census@", "census:hunter2@"))
-        monkeypatch.setattr("report.settings.Settings.query_timeout_seconds", 3)
+        configure(monkeypatch, timeout="1s")  # A statement may take five times as long.
         yield wire
 
 
 @pytest.mark.parametrize(
-    ("moment", "fault", "kept"),
+    ("statement", "fault", "kept"),
     [
         pytest.param("user\0census", reset, AS_BEFORE, id="away from the start"),
         pytest.param("INSERT INTO census_latest", reset, AS_BEFORE, id="away in mid-transaction"),
         pytest.param("INSERT INTO census_latest", silent, AS_BEFORE, id="silent in mid-transaction"),
-        pytest.param("COMMIT", answer_lost, AS_AFTER, id="the commit's answer is lost"),
+        pytest.param("COMMIT", answer_lost, AS_AFTER, id="the commit's response is lost"),
     ],
 )
-def test_postgresql_failing(command, database_wire, moment, fault, kept):
+def test_a_failing_postgresql_stores_all_or_nothing_and_nothing_is_published(
+    command, database_wire, statement, fault, kept
+):
     command.run_at(FIRST, BEFORE)
     before = files_under("reports")
-    database_wire.spoil(moment, fault)
+    database_wire.spoil(statement, fault)
     start = time.monotonic()
     result = command.run_at(SECOND, AFTER)
     assert time.monotonic() - start < 60
@@ -113,7 +125,7 @@ def test_postgresql_failing(command, database_wire, moment, fault, kept):
     assert "hunter2" not in str(result.logs)
     database_wire.hint()
     assert query(command, LIFETIMES) == kept
-    assert_next_run_mends(command)
+    assert_next_run_recovers(command)
 
 
 def test_a_fleet_does_not_blame_its_clusters_for_the_database(command, database_wire):
@@ -132,7 +144,9 @@ def test_a_fleet_does_not_blame_its_clusters_for_the_database(command, database_
         ("the temporary folder", 0, "temporary disk space", AS_BEFORE),
     ],
 )
-def test_a_full_disk(command, request, monkeypatch, place, file_bytes, mention, kept):
+def test_a_full_disk_is_named_and_damages_nothing(
+    command, request, monkeypatch, place, file_bytes, mention, kept
+):
     """The system really refuses the writes, through a limit on the size of files."""
     if place == "the output":
         configure(monkeypatch, database=request.getfixturevalue("postgres_url"))
@@ -146,4 +160,4 @@ def test_a_full_disk(command, request, monkeypatch, place, file_bytes, mention, 
     assert mention in result.error
     assert list(Path().glob("kube-census-*")) == []
     assert query(command, LIFETIMES) == kept
-    assert_next_run_mends(command)
+    assert_next_run_recovers(command)

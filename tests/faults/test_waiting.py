@@ -1,4 +1,4 @@
-"""Commands that wait for a database: a silent one ends them, a busy one does not, and a signal always does."""
+"""Waiting for a database: a silent one ends the wait, a busy one does not, and a signal always does."""
 
 import signal
 import sqlite3
@@ -9,69 +9,83 @@ import pytest
 from sqlalchemy import text
 
 from report.errors import DatabaseError
-from report.history.db import database, open_database
-from report.history.db import database as sqlite_waits
-from report.history.db import timeouts as patience
+from report.history.admin import copy_history
+from report.history.db import open_database
+from report.history.db.database import Timeouts
 from tests.servers.faulty_wire import answer_withheld, faulty_wire, silent
 from tests.support.builders import node, pod
 from tests.support.fleets import query
-from tests.support.mail import configure
+from tests.support.history import DAY, History
 
 CLUSTER = [node(), pod("service", requests={"cpu": "1"})]
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT MAX(i) FROM n"
+LONGER_THAN_THE_TIMEOUT = "SELECT 7 FROM pg_sleep(2.2)"  # The timeout is 0.5 s, with a grace of 1 s.
 
 
 @pytest.fixture
-def wire(command, postgres_url, monkeypatch):
+def wire(postgres_url):
     with faulty_wire(postgres_url) as running:
-        configure(monkeypatch, database=running.url)
         yield running
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(database, "_SILENCE_SECONDS", 0.5)
-    monkeypatch.setattr(patience, "_LAST_CHANCE_SECONDS", 0.2)
+def postgres(wire):
+    """A history behind the wire, which checks on the server after half a second of silence."""
+    with open_database(wire.url, create=True, timeouts=Timeouts(silence_seconds=0.5)) as database:
+        yield History(database, wire.url)
 
 
-def assert_gives_up(result, wire):
-    assert result.status == 1
-    assert result.error.startswith(f"The database {wire.url} failed: no answer came")
+@contextmanager
+def gives_up(wire):
+    with pytest.raises(DatabaseError) as raised:
+        yield
+    assert str(raised.value).startswith(f"The database {wire.url} failed: no response came")
     wire.hint()
 
 
-@pytest.mark.usefixtures("impatient")
-def test_a_silent_postgresql_ends_each_command_and_is_named(command, wire):
+def test_a_silent_postgresql_ends_copying_rendering_and_querying_and_is_named(command, wire, postgres):
     command.run_at(0, CLUSTER, "--database", "old.db")
-    wire.spoil("INSERT INTO census_latest", silent)
-    assert_gives_up(command("copy", "--database", "old.db", "--to", wire.url), wire)
-    assert command("copy", "--database", "old.db", "--to", wire.url).status == 0
+    with open_database("old.db", create=False) as source:
+        wire.spoil("INSERT INTO census_latest", silent)
+        with gives_up(wire):
+            copy_history(source, postgres.database)
+        assert copy_history(source, postgres.database)
 
     wire.spoil("FROM census_latest", silent)
-    assert_gives_up(command("copy", "--to", "new.db"), wire)
+    with open_database("new.db", create=True) as target, gives_up(wire):
+        copy_history(postgres.database, target)
     wire.spoil("FROM census_clusters", answer_withheld)
-    assert_gives_up(command("render", "--period", "day"), wire)
-    for part in ("FETCH", "pg_stat_activity"):  # The question about it gets no answer either.
+    with gives_up(wire):
+        postgres.usage(0, DAY)
+    for part in ("FETCH", "pg_stat_activity"):  # The watchdog's query gets no response either.
         wire.spoil(part, silent)
-    assert_gives_up(command("query", "SELECT 1"), wire)
+    with gives_up(wire):
+        postgres.query("SELECT 1")
 
 
-@pytest.mark.usefixtures("impatient")
-def test_a_long_query_is_waited_for_even_if_no_second_connection_is_allowed(command, wire):
+def test_a_command_gives_up_on_a_silent_postgresql_after_the_real_timeout(command, wire):
+    command.run_at(0, CLUSTER, "--database", wire.url)
+    wire.spoil("FETCH", silent)
+    result = command("query", "SELECT 1", "--database", wire.url)
+
+    assert result.status == 1
+    assert result.error.startswith(f"The database {wire.url} failed: no response came within 30 s")
+
+
+def test_a_long_query_is_waited_for_even_if_no_second_connection_is_allowed(wire, postgres):
     def refuse(relay, _data):
-        words = b"SFATAL\0C53300\0Msorry, too many clients already\0\0"
-        relay.request.sendall(b"E" + (len(words) + 4).to_bytes(4) + words)
+        fields = b"SFATAL\0C53300\0Msorry, too many clients already\0\0"
+        relay.request.sendall(b"E" + (len(fields) + 4).to_bytes(4) + fields)
 
-    def pass_on_and_fill_up(relay, data):
+    def pass_on_and_refuse_others(relay, data):
         wire.spoil("user\0census", refuse)
         relay.upstream.sendall(data)
         while relay.pass_on():
             pass
 
-    command.run_at(0, CLUSTER, "--database", wire.url)
-    assert query(command, "SELECT 7 FROM pg_sleep(1.3)") == [(7,)]
-    wire.spoil("FETCH", pass_on_and_fill_up, times=1)
-    assert query(command, "SELECT 7 FROM pg_sleep(1.3)") == [(7,)]
+    assert postgres.rows(LONGER_THAN_THE_TIMEOUT) == [(7,)]
+    wire.spoil("FETCH", pass_on_and_refuse_others, times=1)
+    assert postgres.rows(LONGER_THAN_THE_TIMEOUT) == [(7,)]
     assert wire.struck > 1
 
 
@@ -112,18 +126,23 @@ def test_a_signal_ends_the_wait_for_a_locked_sqlite_file(command):
             command("query", "SELECT 1")
 
 
-def test_a_write_larger_than_sqlites_cache_waits_for_a_reader_only_once(command, monkeypatch):
+def test_a_write_larger_than_sqlites_cache_waits_for_a_reader_only_once(command):
     def work(connection):
         rows = [{"name": str(number), "value": "x" * 4000} for number in range(2000)]
         connection.execute(text("INSERT INTO census_facts VALUES (:name, :value)"), rows)
 
     command.run_at(0, CLUSTER)
-    with open_database("census.db", create=False) as history, closing(sqlite3.connect("census.db")) as reader:
+    with closing(sqlite3.connect("census.db", check_same_thread=False)) as reader:
         reader.execute("BEGIN")
         [(before,)] = reader.execute("SELECT COUNT(*) FROM census_facts")
-        monkeypatch.setattr(database, "_LOCK_WAIT_SECONDS", 0.3)
-        with pytest.raises(DatabaseError, match=r"locked.* a long query"):
+        with (
+            open_database("census.db", create=False, timeouts=Timeouts(lock_seconds=0.3)) as history,
+            pytest.raises(DatabaseError, match=r"locked.* a long query"),
+        ):
             history.write_transaction(work)
-        monkeypatch.setattr(sqlite_waits.time, "sleep", lambda _: reader.rollback())
-        history.write_transaction(work)
+
+        release = threading.Timer(0.5, reader.rollback)
+        with open_database("census.db", create=False) as history:
+            history.write_transaction(lambda connection: (work(connection), release.start()))
+        release.join()
         assert reader.execute("SELECT COUNT(*) FROM census_facts").fetchall() == [(before + 2000,)]

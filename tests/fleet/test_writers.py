@@ -1,4 +1,4 @@
-"""Past one machine: a writer for each cluster, and one reporter."""
+"""A fleet that is too large for one machine has a writer for each cluster, and one reporter."""
 
 import json
 import threading
@@ -7,10 +7,13 @@ from pathlib import Path
 
 import psycopg
 import pytest
+import sqlalchemy
 
 import handler
-from report.errors import ConfigError
-from report.history.db import database, open_database
+from report.errors import ConfigError, DatabaseError
+from report.history.db import open_database
+from report.history.db.database import Timeouts
+from report.history.sql import lock
 from report.job import run_job
 from report.settings.load import load_settings
 from tests.support.builders import minutes, stamp
@@ -36,14 +39,28 @@ def report_at(command, minute):
     return command("report", "--at", stamp(minutes(minute)))
 
 
-def test_20_writers_at_once_on_a_new_postgresql_and_one_reporter(command, postgres_url, monkeypatch):
-    monkeypatch.setattr(database, "_DEADLOCK_RETRIES", 0)
+@pytest.fixture
+def database_errors():
+    """Collect every error from a database, even one that a retry hides."""
+    errors = []
+
+    def collect(context):
+        errors.append(context.original_exception)
+
+    sqlalchemy.event.listen(sqlalchemy.Engine, "handle_error", collect)
+    yield errors
+    sqlalchemy.event.remove(sqlalchemy.Engine, "handle_error", collect)
+
+
+def test_20_writers_and_a_reporter_share_a_new_postgresql_without_deadlocks(
+    command, postgres_url, database_errors
+):
     common = {"database": postgres_url, "interval": "1h", "periods": "day", **BILLING}
     dumps = {name: command.dump(cluster(name), f"{name}.json") for name in NAMES}
 
     def write(name, minute, start):
-        own = {"cluster": name, "from_file": dumps[name], "complete": True, "at": minutes(minute)}
-        settings = load_settings(common | own)
+        specific = {"cluster": name, "from_file": dumps[name], "complete": True, "at": minutes(minute)}
+        settings = load_settings(common | specific)
         start.wait()
         return run_job(settings, "snapshot")["stored"]
 
@@ -56,7 +73,7 @@ def test_20_writers_at_once_on_a_new_postgresql_and_one_reporter(command, postgr
             written = [pool.submit(write, name, minute, start) for name in NAMES]
             if minute == 720:
                 assert report(minute)["clusters"] == NAMES  # While they write.
-            assert [each.result() for each in written] == [True] * 20
+            assert [future.result() for future in written] == [True] * 20
 
     summary = report(720)
     assert (summary["pod_count"], summary["partial"]) == (20, False)
@@ -65,19 +82,20 @@ def test_20_writers_at_once_on_a_new_postgresql_and_one_reporter(command, postgr
         (name, 1, 1) for name in NAMES
     ]
     assert query(command, "SELECT COUNT(*) FROM snapshots", "--database", postgres_url) == [(40,)]
+    assert database_errors == []
 
 
-def test_the_loser_of_a_deadlock_tries_again(postgres_url):
+def test_the_loser_of_a_deadlock_retries(postgres_url, database_errors):
     tries, both_hold = [], threading.Barrier(2, timeout=20)
 
     def cross(order):
         def work(connection):
             connection.exec_driver_sql("SET LOCAL deadlock_timeout = '50ms'")
-            database.lock(connection, order[0])
+            lock(connection, order[0])
             tries.append(order)
             if len(tries) <= 2:
                 both_hold.wait()
-            database.lock(connection, order[1])
+            lock(connection, order[1])
             return order
 
         with open_database(postgres_url, create=True) as history:
@@ -86,19 +104,18 @@ def test_the_loser_of_a_deadlock_tries_again(postgres_url):
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(cross, ["ab", "ba"])) == ["ab", "ba"]
     assert len(tries) == 3
+    assert [type(error) for error in database_errors] == [psycopg.errors.DeadlockDetected]
 
 
-def test_a_writer_that_froze_loses_its_locks(postgres_url, monkeypatch):
-    monkeypatch.setattr(database, "_ABANDONED_SECONDS", 1)
-
+def test_a_writer_that_froze_loses_its_locks(postgres_url):
     def freeze(connection):
         connection.exec_driver_sql("SELECT pg_advisory_xact_lock(7)")
         with psycopg.connect(postgres_url, options="-c lock_timeout=20s") as successor:
             successor.execute("SELECT pg_advisory_xact_lock(7)")
 
     with (
-        open_database(postgres_url, create=True) as history,
-        pytest.raises(database.DatabaseError, match="idle"),
+        open_database(postgres_url, create=True, timeouts=Timeouts(idle_writer_seconds=1)) as history,
+        pytest.raises(DatabaseError, match="idle"),
     ):
         history.write_transaction(freeze)
 
@@ -163,9 +180,9 @@ def test_an_event_names_the_cluster_and_the_step(command, monkeypatch, capsys):
 
     assert handler.handler({"step": "report"}, None)["failed"] == ["east"]
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["MissingClusters"] == 1
-    for wrong in (event | {"cluster": "north"}, event | {"step": "run"}, event | {"cluster": 7}):
+    for invalid in (event | {"cluster": "north"}, event | {"step": "run"}, event | {"cluster": 7}):
         with pytest.raises(ConfigError, match="cluster"):
-            handler.handler(wrong, None)
+            handler.handler(invalid, None)
     configure(monkeypatch, config=None)
     with pytest.raises(ConfigError, match="List it in the setting `clusters`"):
         handler.handler(event, None)

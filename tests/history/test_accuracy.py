@@ -1,4 +1,4 @@
-"""The history against a simulated cluster's true hours. `benchmarks/accuracy.py` runs longer trials."""
+"""Compare the history with a simulated cluster's true hours. `benchmarks/accuracy.py` runs longer trials."""
 
 from datetime import timedelta
 
@@ -8,14 +8,14 @@ from benchmarks.accuracy import run_trial
 from report.simulator.presets import AIRFLOW_DELETES, PLATFORM
 
 
-def trial_of(scenario, tmp_path, *, hours, minutes):
+def run_checked_trial(scenario, tmp_path, *, hours, minutes):
     length, interval = timedelta(hours=hours), timedelta(minutes=minutes)
     trial = run_trial(
         scenario, seed=4, length=length, interval=interval, database=str(tmp_path / "census.db")
     )
     for row in trial.usage.namespaces:
-        sure = row.hours.cpu_core_hours - row.hours.cpu_core_hours_estimated
-        assert sure <= trial.truth[row.namespace] + 1e-9, row.namespace
+        observed = row.hours.cpu_core_hours - row.hours.cpu_core_hours_estimated
+        assert observed <= trial.truth[row.namespace] + 1e-9, row.namespace
     return trial
 
 
@@ -24,15 +24,15 @@ def codes(trial):
 
 
 def test_work_that_leaves_a_trace_is_placed_within_3_percent(tmp_path):
-    trial = trial_of(PLATFORM, tmp_path, hours=12, minutes=5)
+    trial = run_checked_trial(PLATFORM, tmp_path, hours=12, minutes=5)
 
     assert trial.misplaced(trial.counted) <= 0.03 < trial.misplaced(trial.sampled)
     assert trial.worst(trial.counted)[1] == pytest.approx(0, abs=0.10)
     assert "vanishing_runs" not in codes(trial)
 
 
-def test_work_that_leaves_none_is_reported_and_caught_by_one_minute_snapshots(tmp_path):
-    trial = trial_of(AIRFLOW_DELETES, tmp_path, hours=2, minutes=1)
+def test_work_that_leaves_no_trace_is_reported_and_caught_by_one_minute_snapshots(tmp_path):
+    trial = run_checked_trial(AIRFLOW_DELETES, tmp_path, hours=2, minutes=1)
 
     assert trial.misplaced(trial.counted) <= 0.03
     assert "vanishing_runs" in codes(trial)

@@ -1,3 +1,5 @@
+"""How a snapshot finds its cluster, and what renaming and retiring do. Times are minutes after noon."""
+
 import pytest
 
 from report.errors import ConfigError, HistoryError
@@ -9,12 +11,12 @@ SERVICE = pod("service", requests={"cpu": "1"})
 NAMES = "SELECT cluster, COUNT(*) FROM snapshots GROUP BY cluster ORDER BY MIN(taken_at), cluster"
 
 
-def retire_named(history, name):
+def retire(history, name):
     history.database.write_transaction(lambda connection: retire_cluster(connection, name))
 
 
 @pytest.mark.parametrize("minute", [5, 4], ids=["the same time", "an earlier time"])
-def test_a_run_that_is_not_after_the_newest_stores_nothing(history, minute):
+def test_a_run_that_is_not_after_the_latest_snapshot_stores_nothing(history, minute):
     history.watch(0, 5, SERVICE)
     repeated = history.snapshot(minute)
 
@@ -31,12 +33,12 @@ def test_a_second_run_for_one_slot_stores_nothing(history):
     assert not history.snapshot(6, slot=minutes(0)).is_new
 
 
-def test_a_slot_in_the_future_blocks_no_other(history):
+def test_a_slot_in_the_future_blocks_no_later_run(history):
     assert history.snapshot(0, slot=minutes(DAY)).is_new
     assert history.snapshot(5, slot=minutes(5)).is_new
 
 
-def test_another_cluster_under_a_known_name_is_refused_with_the_mend(history):
+def test_another_cluster_under_a_known_name_is_rejected_with_the_fix(history):
     history.snapshot(0, SERVICE, uid="old")
 
     with pytest.raises(HistoryError, match="kube-census retire --cluster test"):
@@ -44,7 +46,7 @@ def test_another_cluster_under_a_known_name_is_refused_with_the_mend(history):
     assert history.rows(NAMES) == [("test", 1)]
 
 
-def test_a_known_cluster_cannot_take_another_ones_name(history):
+def test_a_known_cluster_cannot_take_the_name_of_another(history):
     history.snapshot(0, cluster="a")
     history.snapshot(0, cluster="b")
 
@@ -91,7 +93,7 @@ def test_clusters_do_not_end_each_others_lifetimes(history):
 
 def test_retiring_closes_lifetimes_keeps_history_and_frees_the_name(history):
     history.watch(0, 10, SERVICE, uid="old")
-    retire_named(history, "test")
+    retire(history, "test")
 
     for view in ("pod_lifetimes", "node_lifetimes"):
         assert history.rows(f"SELECT cluster, ended_at FROM {view}") == [("test", stamp(minutes(10)))]
@@ -109,16 +111,16 @@ def test_a_silent_cluster_keeps_reports_provisional_until_it_is_retired(history)
     assert not later.final
     assert "silent_cluster" in [notice.code for notice in later.notices]
 
-    retire_named(history, "gone")
+    retire(history, "gone")
     history.snapshot(5 * DAY + 5)
     assert history.usage(-DAY / 2, DAY / 2).final
     assert history.usage(DAY / 2, 3 * DAY / 2).final
     assert history.core_minutes("final") == (5, 0)
 
 
-def test_a_cluster_retired_by_mistake_goes_on(history):
+def test_a_cluster_retired_by_mistake_resumes(history):
     history.watch(0, 5, SERVICE)
-    retire_named(history, "test")
+    retire(history, "test")
     history.snapshot(10, SERVICE)
 
     assert history.core_minutes() == (10, 0)
@@ -127,7 +129,7 @@ def test_a_cluster_retired_by_mistake_goes_on(history):
 
 def test_a_snapshot_in_a_retired_clusters_sealed_time_stores_nothing(history):
     history.watch(0, 5, SERVICE)
-    retire_named(history, "test")
+    retire(history, "test")
     history.snapshot(5 * DAY, cluster="other")
 
     assert not history.snapshot(10, SERVICE).is_new
@@ -138,7 +140,7 @@ def test_retiring_an_unknown_cluster_names_the_known_ones(history):
     history.snapshot(0)
 
     with pytest.raises(HistoryError, match=r"no cluster 'tset'.*test"):
-        retire_named(history, "tset")
+        retire(history, "tset")
 
 
 def test_the_time_zone_is_fixed_per_database(history):

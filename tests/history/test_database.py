@@ -13,7 +13,7 @@ import pytest
 from sqlalchemy import inspect, select, text
 
 from report.errors import HistoryError
-from report.history import migrations as migrate
+from report.history import migrations
 from report.history.admin import copy_history
 from report.history.db import connect, open_database, parse_location
 from report.history.schema import metadata
@@ -22,7 +22,7 @@ from tests.support.history import DAY, History
 from tests.support.spark import application, driver
 
 SERVICE = pod("service", requests={"cpu": "1"})
-# Dies without a word at the last write of a snapshot.
+# This run kills itself after the statement that its second argument starts.
 KILLED_RUN = """
 import os, signal, sys, sqlalchemy, report
 @sqlalchemy.event.listens_for(sqlalchemy.Engine, "after_cursor_execute")
@@ -42,52 +42,52 @@ def contents(database):
 
 
 def layout(connection):
-    found = inspect(connection)
+    inspector = inspect(connection)
 
-    def of(table):
-        columns = [column | {"type": str(column["type"])} for column in found.get_columns(table)]
+    def describe(table):
+        columns = [column | {"type": str(column["type"])} for column in inspector.get_columns(table)]
         indexes = [
             index
             | {"dialect_options": {name: str(value) for name, value in index["dialect_options"].items()}}
-            for index in found.get_indexes(table)
+            for index in inspector.get_indexes(table)
         ]
         keys = (
-            found.get_pk_constraint(table),
-            found.get_foreign_keys(table),
-            found.get_unique_constraints(table),
+            inspector.get_pk_constraint(table),
+            inspector.get_foreign_keys(table),
+            inspector.get_unique_constraints(table),
         )
         return (
             columns,
             indexes,
             keys,
-            found.get_table_options(table) if connection.dialect.name == "sqlite" else {},
+            inspector.get_table_options(table) if connection.dialect.name == "sqlite" else {},
         )
 
     version = connection.scalar(text("SELECT version_num FROM alembic_version"))
-    return version, {table: of(table) for table in found.get_table_names()}
+    return version, {table: describe(table) for table in inspector.get_table_names()}
+
+
+class RollBack(Exception):
+    pass
 
 
 def test_the_migrations_make_the_same_tables_as_a_new_database_gets(database_url):
-    def made_by(make):
-        with closing(
-            connect(parse_location(database_url), create=True, query_timeout_seconds=None)
-        ) as database:
-            with pytest.raises(Undone) as undone:
-                database.write_transaction(lambda connection: (make(connection), undo(layout(connection))))
-            return undone.value.args[0]
+    def made_by(create_tables):
+        def work(connection):
+            create_tables(connection)
+            raise RollBack(layout(connection))
 
-    class Undone(Exception):
-        pass
+        database = connect(parse_location(database_url), create=True, query_timeout_seconds=None)
+        with closing(database), pytest.raises(RollBack) as raised:
+            database.write_transaction(work)
+        return raised.value.args[0]
 
-    def undo(result):
-        raise Undone(result)
-
-    version, tables = made_by(migrate.run_migrations)
+    version, tables = made_by(migrations.run_migrations)
     assert tables.keys() == {"alembic_version", *metadata.tables}
-    assert made_by(migrate.upgrade) == (version, tables)
+    assert made_by(migrations.upgrade) == (version, tables)
 
 
-def test_a_newer_database_is_refused_untouched(history):
+def test_a_newer_database_is_rejected_untouched(history):
     history.snapshot(0, SERVICE)
     history.database.write_transaction(
         lambda connection: connection.execute(text("UPDATE alembic_version SET version_num = '0999'"))
@@ -102,20 +102,20 @@ def test_a_newer_database_is_refused_untouched(history):
     assert contents(history.database) == before
 
 
-def killed_run(url, folder, *, at, statement):
+def run_until_killed(url, folder, *, at, statement):
     cluster = [namespace("kube-system", uid="uid-of-test"), node(), pod("new", requests={"cpu": "9"})]
     (folder / "dump.json").write_text(json.dumps(listing(cluster)))
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
-    done = subprocess.run(
+    process = subprocess.run(
         [sys.executable, "-c", KILLED_RUN, url, statement, stamp(at)], cwd=folder, env=environment
     )
-    assert done.returncode == -signal.SIGKILL
+    assert process.returncode == -signal.SIGKILL
 
 
 def test_a_kill_inside_a_snapshot_leaves_the_last_good_state(history, tmp_path):
     history.watch(0, 5, SERVICE)
     before = contents(history.database)
-    killed_run(history.url, tmp_path, at=minutes(10), statement="INSERT INTO census_latest")
+    run_until_killed(history.url, tmp_path, at=minutes(10), statement="INSERT INTO census_latest")
 
     assert contents(history.database) == before
     history.snapshot(15, SERVICE)
@@ -123,13 +123,13 @@ def test_a_kill_inside_a_snapshot_leaves_the_last_good_state(history, tmp_path):
 
 
 def test_a_kill_inside_the_first_migration_leaves_a_database_that_migrates(database_url, tmp_path):
-    killed_run(database_url, tmp_path, at=minutes(0), statement="\nCREATE TABLE census_runs")
+    run_until_killed(database_url, tmp_path, at=minutes(0), statement="\nCREATE TABLE census_runs")
 
     with open_database(database_url, create=True) as database:
         assert History(database, database_url).snapshot(0).is_new
 
 
-def test_runs_at_once_on_a_new_database_double_nothing(database_url):
+def test_concurrent_runs_on_a_new_database_count_nothing_twice(database_url):
     def run(minute):
         with open_database(database_url, create=True) as database:
             return History(database, database_url).snapshot(minute, SERVICE).is_new
@@ -143,6 +143,13 @@ def test_runs_at_once_on_a_new_database_double_nothing(database_url):
         assert history.rows("SELECT COUNT(*) FROM snapshots") == [(1 + stored,)]
         assert history.rows("SELECT COUNT(*) FROM pod_lifetimes") == [(1,)]
         assert history.core_minutes() == (15, 0)
+
+
+def test_the_hint_in_a_database_error_follows_the_error_code_and_not_the_wording(history):
+    with pytest.raises(HistoryError, match="clock") as raised:
+        history.database.write_transaction(lambda connection: connection.execute(text("SELECT clock")))
+
+    assert "holds a lock" not in str(raised.value)
 
 
 WRITES = [
@@ -180,7 +187,7 @@ def test_a_query_cannot_write(history, tmp_path):
     assert history.snapshot(5).is_new
 
 
-def test_a_query_is_taken_as_written_and_gives_the_same_values_on_both_databases(history):
+def test_a_query_is_taken_as_written_and_returns_the_same_values_on_both_databases(history):
     history.snapshot(0, SERVICE)
     sql = """-- a comment
         SELECT taken_at, complete, SUM(pod_count) AS n, 1.5 AS n, '100% :of ?' AS text, NULL AS unknown
@@ -198,7 +205,7 @@ def test_a_query_is_taken_as_written_and_gives_the_same_values_on_both_databases
     ]
 
 
-def test_a_history_copied_to_postgresql_is_whole_and_goes_on(tmp_path, postgres_url):
+def test_a_history_copied_to_postgresql_is_intact_and_takes_further_snapshots(tmp_path, postgres_url):
     with (
         open_database(str(tmp_path / "a.db"), create=True) as source,
         open_database(postgres_url, create=True) as target,

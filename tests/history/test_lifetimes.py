@@ -1,6 +1,7 @@
-"""Times are minutes after noon. With one core, core-minutes are minutes: (all, estimated)."""
+"""The lifetimes of pods and nodes. Times are minutes after noon; core-minutes are (total, estimated)."""
 
 import pytest
+from sqlalchemy import Engine, event
 
 from report.cluster.inventory import PODS, Unreadable
 from tests.support.builders import minutes, node, pod, stamp
@@ -159,7 +160,7 @@ def test_a_clock_ahead_of_the_servers_charges_no_future_time(history):
     [{"metadata": {"uid": ""}}, {"spec": {"schedulerName": "admiralty-proxy"}}, {"node": None}],
     ids=["no UID", "a proxy", "never bound"],
 )
-def test_some_pods_get_no_lifetime(history, fields):
+def test_a_pod_needs_a_uid_and_a_real_node_to_get_a_lifetime(history, fields):
     history.watch(0, 5, one_core(**fields))
     history.snapshot(10, one_core(finished=8, **fields))
 
@@ -221,7 +222,7 @@ def test_an_unreadable_pod_protects_only_its_own_uid(history):
 
 
 @pytest.mark.parametrize(("finished", "expected"), [(None, 10), (9, 9)])
-def test_a_pod_that_was_wrongly_taken_for_gone_is_counted_once(history, finished, expected):
+def test_a_pod_that_is_missing_from_one_whole_list_is_counted_once(history, finished, expected):
     history.snapshot(0, one_core())
     history.snapshot(5)
     history.snapshot(10, one_core(finished=finished))
@@ -254,8 +255,6 @@ def test_nodes_have_lifetimes_too(history):
 
 
 def test_writes_follow_churn_not_cluster_size(history):
-    from sqlalchemy import Engine, event
-
     pods = [one_core(f"pod-{number}") for number in range(50)]
     history.snapshot(0, *pods)
     written = []

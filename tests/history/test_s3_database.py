@@ -1,16 +1,18 @@
+"""A SQLite history in S3, on a real S3 server."""
+
 import gzip
 import logging
+import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
-from botocore.client import BaseClient
-from botocore.exceptions import ClientError
 
 import report
 from report.errors import HistoryError
 from report.history.db import open_database
-from report.history.db import s3 as s3_database
+from report.history.db.s3 import S3Database
+from tests.servers.faulty_wire import faulty_wire, silent
 from tests.support.builders import minutes, namespace, node, pod
 from tests.support.command import command
 from tests.support.history import DAY, History
@@ -60,7 +62,7 @@ def test_a_lost_race_is_redone_on_the_winners_file(url, exists):
         assert history.rows("SELECT COUNT(DISTINCT cluster) FROM snapshots") == [(2 + exists,)]
 
 
-def test_racing_writers_lose_nothing_and_double_nothing(url):
+def test_racing_writers_lose_nothing_and_count_nothing_twice(url):
     def write(cluster):
         stored_count = 0
         for minute in (0, 5):
@@ -76,26 +78,25 @@ def test_racing_writers_lose_nothing_and_double_nothing(url):
         assert history.core_minutes() == (15, 0)
 
 
-def test_a_clash_in_flight_is_tried_again(url, monkeypatch):
-    """MinIO never answers 409, as S3 does."""
-    real, clashes = (
-        BaseClient._make_api_call,
-        [ClientError({"Error": {"Code": "ConditionalRequestConflict"}}, "PutObject")],
-    )
+def test_a_conflict_with_an_upload_in_progress_is_retried(s3, url, monkeypatch):
+    def conflict(relay, data):
+        """Respond with 409, as S3 does and MinIO never does."""
+        body = b"<Error><Code>ConditionalRequestConflict</Code><Message>Conflict</Message></Error>"
+        head = b"HTTP/1.1 409 Conflict\r\nConnection: close\r\nContent-Length: %d\r\n\r\n" % len(body)
+        relay.request.sendall(head + body)
+        relay.request.shutdown(socket.SHUT_WR)
+        silent(relay, data)
 
-    def call(client, operation, parameters):
-        if operation == "PutObject" and clashes:
-            raise clashes.pop()
-        return real(client, operation, parameters)
-
-    monkeypatch.setattr(BaseClient, "_make_api_call", call)
-    with opened(url) as history:
-        assert history.snapshot(0).is_new
-    with opened(url) as history:
-        assert (history.rows("SELECT COUNT(*) FROM snapshots"), clashes) == ([(1,)], [])
+    with faulty_wire(s3.endpoint) as wire:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", wire.url)
+        wire.spoil(f"PUT /{s3.bucket}/{KEY}", conflict, times=1)
+        with opened(url) as history:
+            assert history.snapshot(0).is_new
+        with opened(url) as history:
+            assert (history.rows("SELECT COUNT(*) FROM snapshots"), wire.struck) == ([(1,)], 1)
 
 
-def test_a_403_is_never_no_database_yet(s3, url, monkeypatch):
+def test_a_403_never_starts_a_new_history(s3, url, monkeypatch):
     with opened(url) as history:
         history.snapshot(0)
     before = stored(s3)
@@ -109,10 +110,10 @@ def test_a_403_is_never_no_database_yet(s3, url, monkeypatch):
 @pytest.mark.parametrize(
     "content", [b"", b"notes", gzip.compress(b"x" * 9999)[:-9], gzip.compress(b"x" * 9999)], ids=range(4)
 )
-def test_an_object_that_is_no_history_is_left_untouched(s3, url, content):
+def test_an_object_that_is_not_a_history_is_left_untouched(s3, url, content):
     s3.client.put_object(Bucket=s3.bucket, Key=KEY, Body=content)
 
-    with pytest.raises(HistoryError, match=r"not a (whole|database)"), opened(url):
+    with pytest.raises(HistoryError, match=r"not (an intact|a database)"), opened(url):
         pass
     assert stored(s3) == content
 
@@ -127,14 +128,20 @@ def test_a_plain_sqlite_file_copied_there_is_taken_over(s3, url, tmp_path):
         assert history.core_minutes() == (5, 0)
 
 
-def test_a_large_file_gets_a_warning_that_names_the_copy_command(
-    command, url, postgres_url, monkeypatch, caplog
-):
-    monkeypatch.setattr(s3_database, "LARGE_BYTES", 1000)
-    monkeypatch.setattr(logging.getLogger("report"), "handlers", [caplog.handler])
-    with opened(url) as history:
-        history.snapshot(0)
-    assert "kube-census copy --to" in caplog.text
+@pytest.fixture
+def logs(caplog):
+    """Capture our log, which does not propagate to pytest's handler once a command has run."""
+    logger = logging.getLogger("report")
+    logger.addHandler(caplog.handler)
+    yield caplog
+    logger.removeHandler(caplog.handler)
+
+
+def test_a_large_file_gets_a_warning_that_names_the_copy_command(command, s3, url, postgres_url, logs):
+    with closing(S3Database(s3.bucket, KEY, warn_above_bytes=1000)) as database:
+        database.prepare(create=True)
+        History(database, url).snapshot(0)
+    assert "kube-census copy --to" in logs.text
 
     assert command("copy", "--database", url, "--to", postgres_url).status == 0
     assert command(

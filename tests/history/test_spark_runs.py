@@ -1,4 +1,4 @@
-"""Times are minutes after noon; figures are core-minutes: (all, estimated)."""
+"""Spark runs and their estimated pods. Times are minutes after noon; core-minutes are (total, estimated)."""
 
 from report.census import CensusOptions
 from report.workloads.model import WorkloadOptions
@@ -103,7 +103,7 @@ def test_reruns_are_runs_of_one_workload(history):
     assert history.rows("SELECT DISTINCT workload FROM daily_usage") == [("etl",)]
 
 
-def test_executors_that_come_and_go(history):
+def test_a_dynamic_executor_that_no_snapshot_saw_gets_half_an_interval(history):
     dynamic = {"dynamicAllocation": {"enabled": True, "minExecutors": 1, "maxExecutors": 9}}
     live = [application(submitted=0, executors=1, spec=dynamic), driver(started=0), executor(1, started=0)]
     history.watch(0, 5, *live)
@@ -205,7 +205,7 @@ def test_a_rerun_that_follows_at_once_is_another_run(history):
     assert history.core_minutes("run_id = 's2'", view="spark_runs") == (15, 12)
 
 
-def test_a_cr_without_a_submission_time_began_when_it_was_made(history):
+def test_a_cr_without_a_submission_time_began_when_it_was_created(history):
     resource = application(submitted=1, ended=4)
     resource["metadata"]["creationTimestamp"] = resource["status"].pop("lastSubmissionAttemptTime")
     history.snapshot(0)
@@ -228,7 +228,7 @@ def test_pods_are_counted_without_the_spark_manager(history):
     assert history.rows("SELECT name FROM spark_runs") == []
 
 
-def test_runs_that_keep_vanishing_are_reported_with_the_mend(history):
+def test_runs_that_keep_vanishing_are_reported_with_the_fix(history):
     for number in range(3):
         history.snapshot(5 * number, *running(5 * number, run=f"s{number}"))
     assert "vanishing_runs" not in [notice.code for notice in history.usage(0, 20).notices]

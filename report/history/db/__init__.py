@@ -1,4 +1,7 @@
-"""What the `database` setting points at. SQLAlchemy is slow to import, so a path is read without it."""
+"""Parse the `database` setting and open the database that it names.
+
+Settings are validated before the slow imports, so SQLAlchemy is imported only inside the functions here.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from report.aws import split_url
 from report.errors import ConfigError, HistoryError
@@ -14,30 +17,40 @@ from report.errors import ConfigError, HistoryError
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
-    from report.history.db.database import Database
+    from report.history.db.database import Database, Timeouts
 
-_FORMS = "Use a file's path, sqlite:///path, postgresql://user:password@host/name or s3://bucket/key.db."
-_NO_PATH = re.compile(
+_HINT = "Use a file's path, sqlite:///path, postgresql://user:password@host/name or s3://bucket/key.db."
+_CONNECTION_STRING = re.compile(
     r"""^(s3|sqlite|postgres|postgresql|:memory):
       | ^postgres(ql)?//
       | ^(.*//)?[^/\\:]{2,}:[^\\]*@  # A user and password.
       | (^|[\s;])(host|dbname|user|password|pwd)\s*=  # The keyword forms of libpq and ODBC.""",
     re.VERBOSE | re.IGNORECASE,
 )
-_AT_IN_QUERY = re.compile(r"@[^?]*\?.*@")
+_AT_SIGN_IN_QUERY = re.compile(r"@[^?]*\?.*@")
 
 
-def parse_location(database: str) -> Path | URL | tuple[str, str]:
-    """A SQLite file, a PostgreSQL URL, or a bucket and key. No error repeats the text: it holds a password."""
+class S3Location(NamedTuple):
+    """The object in S3 that holds a SQLite file."""
+
+    bucket: str
+    key: str
+
+
+Location: TypeAlias = "Path | URL | S3Location"
+
+
+def parse_location(database: str) -> Location:
+    """Return a SQLite file, a PostgreSQL URL or an S3 object. Errors omit the text, which may hold a password."""
     if database.startswith("s3://"):
         bucket, key = split_url(database)
         if not key or database.endswith("/"):
             raise ConfigError("A database in S3 needs a key, like s3://bucket/census.db.")
-        return bucket, key
+        return S3Location(bucket, key)
     if "://" not in database:
-        # Taken for a path, a mistyped URL would quietly start a new history.
-        if _NO_PATH.search(database):
-            raise ConfigError(f"The database setting is not understood. {_FORMS}")
+        # If a mistyped URL were taken for a path, it would silently start a new history.
+        if _CONNECTION_STRING.search(database):
+            raise ConfigError(f"The database setting is not understood. {_HINT}")
         return Path(database).expanduser().absolute()
     from sqlalchemy import make_url
     from sqlalchemy.exc import ArgumentError
@@ -45,12 +58,12 @@ def parse_location(database: str) -> Path | URL | tuple[str, str]:
     try:
         url = make_url(database)
     except (ArgumentError, ValueError):
-        raise ConfigError(f"The database setting is not a valid URL. {_FORMS}") from None
+        raise ConfigError(f"The database setting is not a valid URL. {_HINT}") from None
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:") and not url.host:
         return Path(str(url.database)).expanduser().absolute()
     if url.get_backend_name() not in ("postgres", "postgresql"):
-        raise ConfigError(f"The database must be a SQLite file or PostgreSQL. {_FORMS}")
-    if "@" in f"{url.host}{url.database}" or (url.password and _AT_IN_QUERY.search(database)):
+        raise ConfigError(f"The database must be a SQLite file or PostgreSQL. {_HINT}")
+    if "@" in f"{url.host}{url.database}" or (url.password and _AT_SIGN_IN_QUERY.search(database)):
         raise ConfigError("The database URL has a second @. In a password, write @ as %40 and / as %2F.")
     if "=" in f"{url.host}{url.database}":
         raise ConfigError("The database URL has an option before its ?. Write it as .../name?a=1&b=2.")
@@ -59,41 +72,46 @@ def parse_location(database: str) -> Path | URL | tuple[str, str]:
 
 @contextmanager
 def open_database(
-    database: str, *, create: bool, query_timeout_seconds: float | None = None
+    database: str,
+    *,
+    create: bool,
+    query_timeout_seconds: float | None = None,
+    timeouts: Timeouts | None = None,
 ) -> Iterator[Database]:
-    """Migrated and ready. Without `create`, a database that holds no history is an error."""
-    with closing(
-        connect(parse_location(database), create=create, query_timeout_seconds=query_timeout_seconds)
-    ) as history:
+    """Open and migrate the database. Without `create`, one that holds no history is an error."""
+    location = parse_location(database)
+    history = connect(location, create=create, query_timeout_seconds=query_timeout_seconds, timeouts=timeouts)
+    with closing(history):
         history.prepare(create=create)
         yield history
 
 
 def connect(
-    location: Path | URL | tuple[str, str], *, create: bool, query_timeout_seconds: float | None
+    location: Location, *, create: bool, query_timeout_seconds: float | None, timeouts: Timeouts | None = None
 ) -> Database:
+    """Return the database without migrating it. The caller closes it."""
     from sqlalchemy import URL
     from sqlalchemy.exc import ArgumentError
 
-    from report.history.db.database import Database, no_history
+    from report.history.db.database import Database, no_history_error
 
     if isinstance(location, URL):
         label = location.set(query={}).render_as_string().replace("+psycopg", "", 1)
         try:
-            return Database(location, label, query_timeout_seconds=query_timeout_seconds)
+            return Database(location, label, query_timeout_seconds, timeouts)
         except ArgumentError:
-            raise ConfigError(f"The database URL has a wrong host or port after its ?. {_FORMS}") from None
-    if not isinstance(location, Path):
+            raise ConfigError(f"The database URL has an invalid host or port after its ?. {_HINT}") from None
+    if isinstance(location, S3Location):
         from report.history.db.s3 import S3Database
 
-        return S3Database(*location)
+        return S3Database(location.bucket, location.key)
     try:
         if create:
             location.parent.mkdir(parents=True, exist_ok=True)
         elif not location.exists():
-            raise no_history(str(location))
+            raise no_history_error(str(location))
     except OSError as error:
         raise HistoryError(
             f"Cannot open the database {location}: {error.strerror}. Check --database."
         ) from None
-    return Database(URL.create("sqlite", database=str(location)), str(location))
+    return Database(URL.create("sqlite", database=str(location)), str(location), timeouts=timeouts)

@@ -1,40 +1,51 @@
-"""A connection to the history, its transactions, and its errors in our words.
-
-Keep SQLite's waits in Python. Inside the library, no signal is acted on and no deadline is kept.
-"""
+"""Run transactions on SQLite or PostgreSQL, and turn the drivers' errors into ours."""
 
 import sqlite3
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, NullPool, create_engine, event, func, select
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, func, select
 from sqlalchemy.exc import DBAPIError, OperationalError
 
 from report.errors import DatabaseError, HistoryError, first_line
-from report.history import migrations as migrate
+from report.history import migrations
 from report.history.sql import lock
 
 T = TypeVar("T")
 
-_LOCK_WAIT_SECONDS = 120
-_SILENCE_SECONDS = 30  # After which PostgreSQL is asked whether it is still at work.
-_ABANDONED_SECONDS = 300  # After which the server takes the locks from a writer that is frozen or cut off.
-_DEADLOCK, _DEADLOCK_RETRIES = "40P01", 3
+_DEADLOCK_RETRIES = 3
+_LOCK_POLL_SECONDS = 0.02
+_SQLITE_STEPS_PER_SIGNAL_CHECK = 1_000_000  # They take some tens of milliseconds.
 _POSTGRESQL_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 20, "tcp_user_timeout": 60_000}
-_HINTS = {
-    "not a database": "Point --database at a kube-census history, or at a new path.",
-    "malformed": "Restore the file from a backup.",
-    "is full": "Free some disk space; nothing was stored.",
-    "disk I/O error": "Check that its disk has room and is healthy; nothing was stored.",
-    "no answer came": "Check the database and the way to it; the next run does what is left.",
-    "lock": "Another run or a long query still holds it; try again when that has ended.",
-    "password": "Check the user and password in --database.",
-    "permission denied": "Grant that to the database user.",
-    "does not exist": "Create it, or correct --database.",
+_DEADLOCK = "40P01"
+_LOCK_HINT = "Another run or a long query still holds a lock; retry when that has ended."
+_HINTS = {  # By SQLite's result code or PostgreSQL's SQLSTATE.
+    sqlite3.SQLITE_NOTADB: "Point --database at a kube-census history, or at a new path.",
+    sqlite3.SQLITE_CORRUPT: "Restore the file from a backup.",
+    sqlite3.SQLITE_FULL: "Free some disk space; nothing was stored.",
+    sqlite3.SQLITE_IOERR: "Check that its disk has room and is healthy; nothing was stored.",
+    sqlite3.SQLITE_BUSY: _LOCK_HINT,
+    "55P03": _LOCK_HINT,
+    _DEADLOCK: _LOCK_HINT,
+    "42501": "Grant that privilege to the database user.",
+    "42P01": "Create it, or correct --database.",
+    "HYT00": "Check the database and the network path to it; the next run does what is left.",
+    # A PostgreSQL connection that is refused or lost has no code.
+    None: "Check that it is up and exists, and that the user and password in --database may connect to it.",
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeouts:
+    """How long a transaction waits, and how long others wait for it."""
+
+    lock_seconds: float = 120  # The wait for a lock that another run or a long query holds.
+    silence_seconds: float = 30  # The wait before checking that a silent PostgreSQL is still working.
+    idle_writer_seconds: float = 300  # After this, PostgreSQL frees the locks of a frozen or cut-off writer.
 
 
 class _DeadlockError(DatabaseError):
@@ -42,99 +53,135 @@ class _DeadlockError(DatabaseError):
 
 
 class Database:
-    def __init__(self, url: URL, label: str, *, query_timeout_seconds: float | None = None) -> None:
-        """`query_timeout_seconds` is how long PostgreSQL may take over one statement. None: while it works on it."""
-        self.label = label  # Safe to show: no password.
-        self._is_sqlite = url.get_backend_name() == "sqlite"
-        self._kept_open: ExitStack | None = None
-        self._kept: Connection | None = None
-        defaults = {"timeout": 0} if self._is_sqlite else _POSTGRESQL_DEFAULTS
-        self._engine = create_engine(
-            url,
-            connect_args={name: value for name, value in defaults.items() if name not in url.query},
-            pool_pre_ping=not self._is_sqlite,
-            hide_parameters=True,
-            **({"poolclass": NullPool} if self._is_sqlite else {}),
-        )
-        if not self._is_sqlite:
-            from report.history.db.timeouts import LimitedConnection, WatchdogConnection
+    """A history in a SQLite file or in PostgreSQL. `open_database` returns one that is ready for use.
 
-            connect = (LimitedConnection if query_timeout_seconds else WatchdogConnection).within
-            seconds = query_timeout_seconds or _SILENCE_SECONDS
-            event.listen(self._engine, "do_connect", lambda _, __, ___, named: connect(seconds, named))
+    `query_seconds` limits each PostgreSQL statement. Without it, one may run while the server works.
+    """
+
+    def __init__(
+        self, url: URL, label: str, query_seconds: float | None = None, timeouts: Timeouts | None = None
+    ) -> None:
+        self.label = label  # It has no password, so it is safe to show.
+        self._timeouts = timeouts or Timeouts()
+        self._is_sqlite = url.get_backend_name() == "sqlite"
+        self._sharing: ExitStack | None = None  # It is set inside `one_connection`.
+        self._shared_connection: Connection | None = None
+        if self._is_sqlite:
+            no_wait = {"timeout": 0}  # We wait for locks ourselves, since SQLite would ignore signals.
+            self._engine = create_engine(url, connect_args=no_wait, hide_parameters=True, poolclass=NullPool)
+        else:
+            self._engine = _postgresql_engine(url, query_seconds, self._timeouts)
 
     def prepare(self, *, create: bool) -> None:
-        """Migrate if need be. A database with no history in it is an error, unless `create` is set."""
+        """Migrate the database if it needs that. One without a history is an error, unless `create` is set."""
         with self.read_transaction() as connection:
-            revision = migrate.stored_revision(connection)
+            revision = migrations.stored_revision(connection)
         if revision is None and not create:
-            raise no_history(self.label)
-        if revision != migrate.REVISIONS[-1]:
-            with self._connection(writes=True) as connection:
+            raise no_history_error(self.label)
+        if revision != migrations.REVISIONS[-1]:
+            with self._transaction(writes=True) as connection:
                 lock(connection, "migration")
-                if migrate.stored_revision(connection) != migrate.REVISIONS[-1]:
-                    migrate.upgrade(connection)
+                if migrations.stored_revision(connection) != migrations.REVISIONS[-1]:
+                    migrations.upgrade(connection)
+
+    def read_transaction(self) -> AbstractContextManager[Connection]:
+        """Open a transaction in which every query sees the same state of the database."""
+        return self._transaction(writes=False)
 
     def write_transaction(self, work: Callable[[Connection], T]) -> T:
-        """Run `work` in one transaction. It may be run again after a lost race, so it does nothing else."""
+        """Run `work` in one transaction. It is retried after a lost race, so it must have no other effects."""
         for _ in range(_DEADLOCK_RETRIES):
-            with suppress(_DeadlockError), self._connection(writes=True) as connection:
+            with suppress(_DeadlockError), self._transaction(writes=True) as connection:
                 return work(connection)
-        with self._connection(writes=True) as connection:
+        with self._transaction(writes=True) as connection:
             return work(connection)
 
     def batch(self, work: Callable[[], T]) -> T:
-        """`work` makes several changes, which a database in S3 sends together. It too may be run again."""
+        """Run `work`, whose transactions a database in S3 uploads together. It too may be retried."""
         return work()
 
     @contextmanager
-    def read_transaction(self) -> Iterator[Connection]:
-        """Every query inside sees the same moment."""
-        with self._connection(writes=False) as connection:
-            yield connection
-
-    @contextmanager
     def one_connection(self) -> Iterator[None]:
-        """Readings inside share SQLite's temporary tables. Each is still a transaction of its own."""
-        with ExitStack() as self._kept_open:
+        """Let the transactions inside share one SQLite connection, and so its temporary tables."""
+        with ExitStack() as self._sharing:
             try:
                 yield
             finally:
-                self._kept_open = self._kept = None
+                self._sharing = self._shared_connection = None
+
+    def close(self) -> None:
+        """Close all connections."""
+        self._engine.dispose()
 
     @contextmanager
     def _connect(self) -> Iterator[Connection]:
-        if self._kept_open is None or not self._is_sqlite:
+        if self._sharing is None or not self._is_sqlite:
             with self._engine.connect() as connection:
                 yield connection
             return
-        self._kept = self._kept or self._kept_open.enter_context(self._engine.connect())
-        with self._kept.begin():
-            yield self._kept
+        if self._shared_connection is None:
+            self._shared_connection = self._sharing.enter_context(self._engine.connect())
+        with self._shared_connection.begin():
+            yield self._shared_connection
 
     @contextmanager
-    def _connection(self, *, writes: bool) -> Iterator[Connection]:
-        transaction = _sqlite_transaction if self._is_sqlite else _postgresql_transaction
+    def _transaction(self, *, writes: bool) -> Iterator[Connection]:
+        begin = _sqlite_transaction if self._is_sqlite else _postgresql_transaction
         try:
-            with self._connect() as connection, transaction(connection, writes=writes):
+            with self._connect() as connection, begin(connection, self._timeouts, writes=writes):
                 yield connection
         except DBAPIError as error:
-            cause = first_line(error.orig)
-            hints = (hint for sign, hint in _HINTS.items() if sign in cause)
-            hint = next(hints, "Check --database, and that it is up and can be written.")
-            is_deadlock = getattr(error.orig, "sqlstate", None) == _DEADLOCK
-            error_type = _DeadlockError if is_deadlock else DatabaseError
-            raise error_type(f"The database {self.label} failed: {cause}. {hint}") from None
+            code = _error_code(error)
+            hint = _HINTS.get(code, "Check --database, and that it is up and can be written.")
+            error_type = _DeadlockError if code == _DEADLOCK else DatabaseError
+            raise error_type(f"The database {self.label} failed: {first_line(error.orig)}. {hint}") from None
 
-    def close(self) -> None:
-        self._engine.dispose()
+
+def no_history_error(label: str) -> HistoryError:
+    """Return the error for a command that needs a history and finds none."""
+    return HistoryError(f"There is no history in {label}. Check --database, or take a snapshot first.")
+
+
+def _error_code(error: DBAPIError) -> int | str | None:
+    if isinstance(error.orig, sqlite3.Error):
+        return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF  # The higher bits only add detail.
+    return getattr(error.orig, "sqlstate", None)
+
+
+def _postgresql_engine(url: URL, query_seconds: float | None, timeouts: Timeouts) -> Engine:
+    from report.history.db.timeouts import TimeoutConnection  # psycopg is slow to import.
+
+    def connect(cparams: dict[str, Any], **_: Any) -> TimeoutConnection:
+        seconds = query_seconds or timeouts.silence_seconds
+        return TimeoutConnection.open(cparams, seconds, watchdog=not query_seconds)
+
+    defaults = {name: value for name, value in _POSTGRESQL_DEFAULTS.items() if name not in url.query}
+    engine = create_engine(url, connect_args=defaults, hide_parameters=True, pool_pre_ping=True)
+    event.listen(engine, "do_connect", connect, named=True)
+    return engine
 
 
 @contextmanager
-def _sqlite_transaction(connection: Connection, *, writes: bool) -> Iterator[None]:
-    """We begin by hand: the driver would leave reads and schema changes out of the transaction."""
-    execute = partial(when_unlocked, connection, seconds=_LOCK_WAIT_SECONDS)
-    with interruptible(connection.connection.driver_connection):
+def _postgresql_transaction(connection: Connection, timeouts: Timeouts, *, writes: bool) -> Iterator[None]:
+    connection.exec_driver_sql(
+        f"SET LOCAL lock_timeout = '{timeouts.lock_seconds}s'; "
+        f"SET LOCAL idle_in_transaction_session_timeout = '{timeouts.idle_writer_seconds}s'"
+        if writes
+        else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+    )
+    driver: Any = connection.connection.driver_connection
+    # JIT is turned off because compiling a plan takes longer than any of our queries runs.
+    driver.server_pid = connection.scalar(select(func.pg_backend_pid(), func.set_config("jit", "off", True)))
+    yield
+    if writes:
+        connection.commit()
+
+
+@contextmanager
+def _sqlite_transaction(connection: Connection, timeouts: Timeouts, *, writes: bool) -> Iterator[None]:
+    execute = partial(_execute_when_unlocked, connection, timeout_seconds=timeouts.lock_seconds)
+    with _interruptible(connection.connection.driver_connection):
+        # Without our own BEGIN, the driver would leave reads and schema changes out of the transaction.
         execute("BEGIN IMMEDIATE" if writes else "BEGIN")
         execute("SELECT COUNT(*) FROM sqlite_master")  # A reader takes its lock at its first read.
         if writes:
@@ -144,51 +191,26 @@ def _sqlite_transaction(connection: Connection, *, writes: bool) -> Iterator[Non
             execute("COMMIT")
 
 
-@contextmanager
-def _postgresql_transaction(connection: Connection, *, writes: bool) -> Iterator[None]:
-    connection.exec_driver_sql(
-        f"SET LOCAL lock_timeout = '{_LOCK_WAIT_SECONDS}s'; "
-        f"SET LOCAL idle_in_transaction_session_timeout = '{_ABANDONED_SECONDS}s'"
-        if writes
-        else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
-    )
-    driver: Any = connection.connection.driver_connection
-    # Compiling a plan takes longer than any of our queries runs.
-    driver.server_pid = connection.scalar(select(func.pg_backend_pid(), func.set_config("jit", "off", True)))
-    yield
-    if writes:
-        connection.commit()
-
-
-def no_history(label: str) -> HistoryError:
-    return HistoryError(f"There is no history in {label}. Check --database, or take a snapshot first.")
-
-
-_STEPS_BETWEEN_LOOKS = 1_000_000  # Some tens of milliseconds.
-_PAUSE_SECONDS = 0.02
-
-
-def when_unlocked(connection: Connection, statement: str, *, seconds: float) -> None:
-    """SQLite's own timeout starts again for each page that a large write would put on disk early."""
-    end = time.monotonic() + seconds
+def _execute_when_unlocked(connection: Connection, statement: str, *, timeout_seconds: float) -> None:
+    """Retry until one deadline. SQLite's own timeout starts anew for each page that a large write spills."""
+    deadline = time.monotonic() + timeout_seconds
     while True:
         try:
             connection.exec_driver_sql(statement).close()
             return
         except OperationalError as error:
-            is_locked = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-            if not is_locked or time.monotonic() >= end:
+            if _error_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() >= deadline:
                 raise
-        time.sleep(_PAUSE_SECONDS)
+        time.sleep(_LOCK_POLL_SECONDS)
 
 
 @contextmanager
-def interruptible(driver: Any) -> Iterator[None]:
-    """What a signal handler raises during a statement ends it, and is raised here."""
+def _interruptible(driver: Any) -> Iterator[None]:
+    """Let a signal end a long SQLite statement, and raise here what the signal's handler raised."""
     raised: list[BaseException] = []
-    looks = _looks(raised)
-    next(looks)
-    driver.set_progress_handler(looks.__next__, _STEPS_BETWEEN_LOOKS)
+    handler = _progress_handler(raised)
+    next(handler)
+    driver.set_progress_handler(partial(next, handler), _SQLITE_STEPS_PER_SIGNAL_CHECK)
     try:
         yield
     finally:
@@ -196,8 +218,12 @@ def interruptible(driver: Any) -> Iterator[None]:
             raise raised[0] from None
 
 
-def _looks(raised: list[BaseException]) -> Generator[bool, None, None]:
-    """The driver drops a callback's exception, and a function would get it before reaching its `try`."""
+def _progress_handler(raised: list[BaseException]) -> Generator[bool, None, None]:
+    """Yield whether SQLite should abort its statement, and put a signal handler's exception in `raised`.
+
+    Python handles a pending signal as soon as SQLite calls back, and the driver discards a callback's
+    exceptions. A function would be interrupted before its `try`, but a generator resumes inside it.
+    """
     try:
         while True:
             yield False
@@ -206,5 +232,5 @@ def _looks(raised: list[BaseException]) -> Generator[bool, None, None]:
     except BaseException as error:
         raised.append(error)
     yield True
-    while True:  # The rollback must run.
+    while True:  # The rollback must not be aborted too.
         yield False

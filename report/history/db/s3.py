@@ -1,4 +1,4 @@
-"""A SQLite file kept in S3: fetched, changed, and put back only if nobody else changed it meanwhile."""
+"""Keep a SQLite file in S3: download it, change it, and upload it unless another run did so meanwhile."""
 
 import gzip
 import hashlib
@@ -24,14 +24,15 @@ from report.history.db.database import Database
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-LARGE_BYTES = 100 * 10**6
-ATTEMPTS = 12
-_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict")
+MAX_ATTEMPTS = 12
+_LOST_RACE_CODES = ("PreconditionFailed", "ConditionalRequestConflict")
 _SQLITE_MAGIC = b"SQLite format 3\0"
 
 
 class S3Database(Database):
-    def __init__(self, bucket: str, key: str) -> None:
+    """A gzipped SQLite file in S3. Uploading one of more than `warn_above_bytes` logs a warning."""
+
+    def __init__(self, bucket: str, key: str, *, warn_above_bytes: int = 100 * 10**6) -> None:
         try:
             self._folder = tempfile.TemporaryDirectory(prefix="kube-census-")
         except OSError as error:
@@ -39,47 +40,52 @@ class S3Database(Database):
                 f"There is no temporary disk space for the database s3://{bucket}/{key}: {first_line(error)}. "
                 "Free some, or point TMPDIR elsewhere."
             ) from None
-        self._is_gathering = False
+        self._warn_above_bytes = warn_above_bytes
+        self._in_batch = False
         self._path = Path(self._folder.name) / "history.db"
         self._object = {"Bucket": bucket, "Key": key}
         self._etag: str | None = None
-        self._stored_digest = b""
+        self._remote_digest = b""
         super().__init__(URL.create("sqlite", database=str(self._path)), f"s3://{bucket}/{key}")
 
     def prepare(self, *, create: bool) -> None:
-        with self._transfer("fetch"):
+        """Download the file, replacing any local copy, and migrate it."""
+        with self._translate_errors("fetch"):
             self._client = s3_client()
-            self._fetch()
+            self._get()
         super().prepare(create=create)
 
     def write_transaction(self, work: Callable[[Connection], T]) -> T:
-        change = partial(super().write_transaction, work)
-        return change() if self._is_gathering else self.batch(change)
+        """Run `work` in one transaction and upload the file, unless an enclosing batch will."""
+        transaction = partial(super().write_transaction, work)
+        return transaction() if self._in_batch else self.batch(transaction)
 
     def batch(self, work: Callable[[], T]) -> T:
-        for attempt in range(ATTEMPTS):
-            self._is_gathering = True
+        """Run `work` and upload the file if it changed. After a lost race, start again on the winner's file."""
+        for attempt in range(MAX_ATTEMPTS):
+            self._in_batch = True
             try:
                 result = work()
             finally:
-                self._is_gathering = False
-            with self._transfer("store"):
-                if self._digest() == self._stored_digest or self._put():
+                self._in_batch = False
+            with self._translate_errors("store"):
+                if self._digest() == self._remote_digest or self._put():
                     return result
             time.sleep(random.uniform(0, 0.2 * (attempt + 1)))
             self.prepare(create=True)
         raise HistoryError(
-            f"Other writers changed {self.label} {ATTEMPTS} times while this run tried to; nothing was stored. "
+            f"Other writers changed {self.label} {MAX_ATTEMPTS} times while this run tried to; nothing was stored. "
             "Give each scheduled job its own key, or share a PostgreSQL database."
         )
 
     def close(self) -> None:
+        """Close the database and delete the local copy."""
         super().close()
         self._folder.cleanup()
 
-    def _fetch(self) -> None:
+    def _get(self) -> None:
         self._path.unlink(missing_ok=True)
-        self._etag, self._stored_digest = None, b""
+        self._etag, self._remote_digest = None, b""
         try:
             response = self._client.get_object(**self._object)
         except ClientError as error:
@@ -87,21 +93,21 @@ class S3Database(Database):
             if error_code(error) == "NoSuchKey":
                 return
             raise
-        packed = self._path.with_suffix(".gz")
-        with packed.open("wb") as file:
+        download = self._path.with_suffix(".gz")
+        with download.open("wb") as file:
             shutil.copyfileobj(response["Body"], file)
-        with packed.open("rb") as file:
-            is_plain = file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC  # Copied there by hand.
-        with (open if is_plain else gzip.open)(packed, "rb") as source, self._path.open("wb") as file:
+        with download.open("rb") as file:
+            is_plain = file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC  # Someone copied it there by hand.
+        with (open if is_plain else gzip.open)(download, "rb") as source, self._path.open("wb") as file:
             shutil.copyfileobj(source, file)
-        packed.unlink()
+        download.unlink()
         if not self._path.stat().st_size:
-            raise EOFError
-        self._etag, self._stored_digest = response["ETag"], self._digest()
+            raise EOFError  # SQLite would take an empty file for a new database.
+        self._etag, self._remote_digest = response["ETag"], self._digest()
 
     def _put(self) -> bool:
-        """False when another writer came first. No connection is open, so the file is whole."""
-        if (size := self._path.stat().st_size) > LARGE_BYTES:
+        """Upload the file, which no connection has open. Return False if another writer came first."""
+        if (size := self._path.stat().st_size) > self._warn_above_bytes:
             log.warning(
                 "%s has grown to %d MB, and every run moves all of it. Shorten the retention, or move to "
                 "PostgreSQL with `kube-census copy --to URL`.",
@@ -109,19 +115,19 @@ class S3Database(Database):
                 size // 10**6,
             )
         condition = {"IfMatch": self._etag} if self._etag else {"IfNoneMatch": "*"}
-        with tempfile.TemporaryFile(dir=self._folder.name) as packed:
-            with self._path.open("rb") as file, gzip.open(packed, "wb", compresslevel=1) as target:
+        with tempfile.TemporaryFile(dir=self._folder.name) as upload:
+            with self._path.open("rb") as file, gzip.open(upload, "wb", compresslevel=1) as target:
                 shutil.copyfileobj(file, target)
-            packed.seek(0)
+            upload.seek(0)
             try:
                 response = self._client.put_object(
-                    **self._object, **condition, Body=packed, ContentType="application/gzip"
+                    **self._object, **condition, Body=upload, ContentType="application/gzip"
                 )
             except ClientError as error:
-                if error_code(error) in _LOST_RACE:
+                if error_code(error) in _LOST_RACE_CODES:
                     return False
                 raise
-        self._etag, self._stored_digest = response["ETag"], self._digest()
+        self._etag, self._remote_digest = response["ETag"], self._digest()
         return True
 
     def _digest(self) -> bytes:
@@ -129,13 +135,13 @@ class S3Database(Database):
             return hashlib.file_digest(file, "sha256").digest()
 
     @contextmanager
-    def _transfer(self, verb: str) -> Iterator[None]:
+    def _translate_errors(self, verb: str) -> Iterator[None]:
         try:
             with s3_errors(HistoryError, f"{verb} the database {self.label}"):
                 yield
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise HistoryError(
-                f"{self.label} is not a whole kube-census history, and was left untouched. "
+                f"{self.label} is not an intact kube-census history, and was left untouched. "
                 "Restore an earlier version of the object, or choose another key."
             ) from None
         except OSError as error:

@@ -1,6 +1,6 @@
-"""Give up on a PostgreSQL that has gone silent.
+"""A PostgreSQL connection that gives up on a server that has gone silent.
 
-Keepalives notice only a dead host. A frozen server, or a proxy that lost it, still answers them.
+TCP keepalives detect only a dead host. A frozen server, or a proxy that has lost it, still responds to them.
 """
 
 import time
@@ -9,72 +9,71 @@ from typing import Any, Self
 
 import psycopg
 
-_LAST_CHANCE_SECONDS = 1  # For an answer that was sent while the server was asked about it.
-_AT_WORK = "SELECT 1 FROM pg_stat_activity WHERE pid = %s AND wait_event_type IS DISTINCT FROM 'Client'"
+_GRACE_SECONDS = 1  # The time left for a response that was sent while the watchdog queried the server.
+_IS_WORKING = "SELECT 1 FROM pg_stat_activity WHERE pid = %s AND wait_event_type IS DISTINCT FROM 'Client'"
 
 
-class LimitedConnection(psycopg.Connection[Any]):
-    """Waits `seconds` for each answer."""
+class NoResponseError(psycopg.OperationalError):
+    """The server did not respond in time."""
 
-    seconds: float
-    server_pid: int | None = None  # As the transaction's own process gives it: a pooler makes up libpq's.
+    sqlstate = "HYT00"  # The SQL standard's code for an expired timeout.
+
+
+class TimeoutConnection(psycopg.Connection[Any]):
+    """A connection that waits at most `timeout_seconds` for each response.
+
+    With a watchdog, it then opens a second connection, and waits on if that finds the server still working.
+    """
+
+    timeout_seconds: float
+    server_pid: int | None = None  # Each transaction sets it, since a pooler reports a made-up one to libpq.
+    _watchdog_parameters: dict[str, Any] | None = None
+    _in_grace_period = False
 
     @classmethod
-    def within(cls, seconds: float, parameters: dict[str, Any]) -> Self:
+    def open(cls, parameters: dict[str, Any], timeout_seconds: float, *, watchdog: bool = False) -> Self:
+        """Connect with psycopg's connection parameters."""
         connection = cls.connect(**parameters)
-        connection.seconds = seconds
+        connection.timeout_seconds = timeout_seconds
+        if watchdog:  # Of several hosts or addresses, only the one that responded knows our process.
+            info = connection.info
+            address = {"host": info.host, "hostaddr": info.hostaddr, "port": info.port}
+            connection._watchdog_parameters = parameters | address
         return connection
 
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
-        return super().wait(self._limited(gen), *arguments, **options)
+        """Add the timeout to every exchange with the server. psycopg and libpq have no setting for one."""
+        return super().wait(self._enforce_timeout(gen), *arguments, **options)
 
-    def _limited(self, exchange: Any) -> Any:
-        """The driver resumes an exchange several times a second, whether or not anything has come."""
-        self._end = time.monotonic() + self.seconds
+    def _enforce_timeout(self, exchange: Any) -> Any:
+        # An exchange is a generator, which psycopg resumes several times a second with the socket's state.
+        self._deadline = time.monotonic() + self.timeout_seconds
         try:
-            wanted = next(exchange)
-            while self._waits_on(has_news=bool(ready := (yield wanted))):
-                wanted = exchange.send(ready)
+            ready = yield next(exchange)
+            while self._keeps_waiting(has_traffic=bool(ready)):
+                ready = yield exchange.send(ready)
         except StopIteration as finished:
             return finished.value
         self.pgconn.finish()
-        raise psycopg.OperationalError(f"no answer came in {self.seconds:g} s")
+        raise NoResponseError(f"no response came within {self.timeout_seconds:g} s")
 
-    def _waits_on(self, *, has_news: bool) -> bool:
-        return has_news or time.monotonic() < self._end
-
-
-class WatchdogConnection(LimitedConnection):
-    """Waits as long as the server is at work. After `seconds` of silence, a second connection asks if it is."""
-
-    _parameters: dict[str, Any]
-    _is_doubted = False
-
-    @classmethod
-    def within(cls, seconds: float, parameters: dict[str, Any]) -> Self:
-        connection = super().within(seconds, parameters)
-        # Of several hosts or addresses, only this one knows the process.
-        info = connection.info
-        connection._parameters = parameters | {
-            "host": info.host,
-            "hostaddr": info.hostaddr,
-            "port": info.port,
-        }
-        return connection
-
-    def _waits_on(self, *, has_news: bool) -> bool:
-        if not has_news and time.monotonic() < self._end:
+    def _keeps_waiting(self, *, has_traffic: bool) -> bool:
+        if not has_traffic and time.monotonic() < self._deadline:
             return True
-        if not has_news and self._is_doubted:
-            return False
-        self._is_doubted = not (has_news or self._is_at_work())
-        self._end = time.monotonic() + (_LAST_CHANCE_SECONDS if self._is_doubted else self.seconds)
+        if self._watchdog_parameters is None or (self._in_grace_period and not has_traffic):
+            return has_traffic
+        self._in_grace_period = not (has_traffic or self._is_server_working(self._watchdog_parameters))
+        seconds = _GRACE_SECONDS if self._in_grace_period else self.timeout_seconds
+        self._deadline = time.monotonic() + seconds
         return True
 
-    def _is_at_work(self) -> bool:
+    def _is_server_working(self, parameters: dict[str, Any]) -> bool:
         try:
-            with closing(LimitedConnection.within(self.seconds, self._parameters)) as second:
-                return second.execute(_AT_WORK, [self.server_pid]).fetchone() is not None
+            with closing(self.open(parameters, self.timeout_seconds)) as watchdog:
+                return watchdog.execute(_IS_WORKING, [self.server_pid]).fetchone() is not None
+        except NoResponseError:
+            return False
         except psycopg.Error as error:
-            # A server that says no, as to one connection too many, is not silent.
+            # A server that refuses us, as when it has too many connections, is not silent. For a refused
+            # connection libpq has no error code, only the server's severity in the message.
             return error.sqlstate is not None or "FATAL:" in str(error)

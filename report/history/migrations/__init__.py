@@ -1,4 +1,4 @@
-"""Bring a database to this release's format. Alembic is slow to import, so only a real upgrade does."""
+"""Upgrade a database to this release's format."""
 
 import threading
 from pathlib import Path
@@ -9,7 +9,7 @@ from report.errors import HistoryError
 from report.history.schema import metadata
 from report.history.views import create_views
 
-_ALEMBIC = threading.Lock()  # It keeps the connection in a global, which threads would share.
+_ALEMBIC_LOCK = threading.Lock()  # Alembic keeps the connection in a global, which threads would share.
 _MIGRATIONS = Path(__file__).parent
 # A file is named after its revision: v0001_first.py is 0001.
 REVISIONS = sorted(path.name[1:5] for path in (_MIGRATIONS / "versions").glob("v[0-9]*.py"))
@@ -22,7 +22,7 @@ _versions = Table(
 
 
 def stored_revision(connection: Connection) -> str | None:
-    """None for a database with no history in it. One that this release doesn't know is refused."""
+    """Return the database's format, or None if it has no history. Reject a format that we do not know."""
     if not inspect(connection).has_table(_versions.name):
         return None
     revision: str | None = connection.scalar(select(_versions.c.version_num))
@@ -35,10 +35,11 @@ def stored_revision(connection: Connection) -> str | None:
 
 
 def upgrade(connection: Connection) -> None:
+    """Create or migrate the tables, and then create the views anew."""
     if inspect(connection).has_table(_versions.name):
         run_migrations(connection)
     else:
-        # An empty database gets today's tables at once. A test holds that the migrations make the same.
+        # An empty database gets the current tables directly. A test checks that the migrations agree.
         metadata.create_all(connection, checkfirst=False)
         _versions.create(connection)
         connection.execute(_versions.insert().values(version_num=REVISIONS[-1]))
@@ -46,10 +47,11 @@ def upgrade(connection: Connection) -> None:
 
 
 def run_migrations(connection: Connection) -> None:
-    from alembic import command
+    """Apply the migrations that the database lacks."""
+    from alembic import command  # It is slow to import, and only a real upgrade needs it.
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-    with _ALEMBIC:
+    with _ALEMBIC_LOCK:
         command.upgrade(config, "head")

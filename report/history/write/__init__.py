@@ -1,6 +1,7 @@
-"""Store one snapshot, or retire a cluster. Each runs inside one transaction."""
+"""Change a cluster's history: record a snapshot, or retire the cluster. The caller opens the transaction."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -9,23 +10,26 @@ from report.accounting.periods import as_seconds
 from report.census import Census
 from report.cluster.inventory import NAMESPACES, NODES, PODS
 from report.history import clusters, schema
-from report.history.billing_config import remember_namespace_teams
+from report.history.billing_config import store_namespace_teams
 from report.history.clusters import Cluster, ClusterIdentity
 from report.history.metadata import init_metadata
 from report.history.write.days import extend_calendar, extend_coverage, seal_days
 from report.history.write.dimensions import DimensionTables
-from report.history.write.lifetimes import close_all, store_node_lifetimes, store_pod_lifetimes
+from report.history.write.lifetimes import close_lifetimes, store_node_lifetimes, store_pod_lifetimes
 from report.history.write.samples import roll_up, store_measurements, store_quotas, store_samples
-from report.history.write.spark_runs import end_runs
+from report.history.write.spark_runs import close_runs
 
 
 @dataclass(frozen=True, kw_only=True)
 class RecordResult:
+    """The snapshot's cluster, and whether the snapshot was stored."""
+
     cluster: Cluster
-    stored: bool  # False for a repeated or overtaken run, which changes nothing.
+    stored: bool  # It is False for a repeated or overtaken run, which changes nothing.
 
 
 def cluster_identity(census: Census, *, name_is_chosen: bool) -> ClusterIdentity:
+    """Return what identifies the census's cluster in the history."""
     return ClusterIdentity(
         name=census.cluster,
         name_is_chosen=name_is_chosen,
@@ -43,74 +47,69 @@ def record_snapshot(
     time_zone: str | None = None,
     slot: int | None = None,
 ) -> RecordResult:
-    """`slot` is the time that the schedule meant this run for, if it tells."""
+    """Add a census to its cluster's history. `slot` is the time that the run was scheduled for, if known."""
     now = as_seconds(census.taken_at)
     zone = init_metadata(connection, time_zone=time_zone).zone
-    cluster = clusters.claim(connection, identity, now=now)
-    if now <= cluster.last_at or now < cluster.sealed_until or _slot_is_done(slot, cluster.last_slot, now):
+    cluster = clusters.lock_or_create(connection, identity, now=now)
+    if now <= cluster.last_at or now < cluster.sealed_until or _is_slot_done(slot, cluster.last_slot, now):
         return RecordResult(cluster=cluster, stored=False)
 
-    def moment(*, whole: bool, previous_whole: int | None) -> SnapshotContext:
-        return SnapshotContext(
-            now=now, whole=whole, previous_whole=previous_whole, floor=cluster.floor, interval=interval
-        )
+    context = partial(SnapshotContext, now=now, mutable_from=cluster.mutable_from, interval=interval)
+    node_list = context(whole=census.inventory.is_whole(NODES), previous_whole=cluster.nodes_whole_at)
+    pod_list = context(whole=census.inventory.is_whole(PODS), previous_whole=cluster.last_whole_at)
+    census = _sync_namespace_teams(connection, cluster, census)
+    node_ids = DimensionTables(connection, cluster.id).node_ids(census.nodes)
+    store_samples(connection, cluster.id, census, node_ids)
+    store_node_lifetimes(connection, cluster.id, census, node_list, node_ids)
+    runs = store_pod_lifetimes(connection, cluster.id, census, pod_list, node_ids)
+    extend_coverage(connection, cluster, pod_list)
 
-    for_nodes = moment(whole=census.inventory.is_whole(NODES), previous_whole=cluster.nodes_whole_at)
-    for_pods = moment(whole=census.inventory.is_whole(PODS), previous_whole=cluster.last_whole_at)
-    census = _with_remembered_teams(connection, cluster, census)
-    node_ids = DimensionTables(connection, cluster.id).nodes(census.nodes)
-    store_samples(connection, cluster, census, node_ids)
-    store_node_lifetimes(connection, cluster.id, census, for_nodes, node_ids)
-    runs = store_pod_lifetimes(connection, cluster.id, census, for_pods, node_ids)
-    extend_coverage(connection, cluster, for_pods)
-
-    clusters.take_identity(connection, cluster, identity)
+    clusters.apply_identity(connection, cluster, identity)
     cluster.last_at, cluster.last_slot = now, slot or cluster.last_slot
-    if for_nodes.whole:
+    if node_list.whole:
         cluster.nodes_whole_at = now
-    if for_pods.whole:
+    if pod_list.whole:
         cluster.first_whole_at, cluster.last_whole_at = cluster.first_whole_at or now, now
     day_id = extend_calendar(connection, cluster, zone)
-    store_quotas(connection, cluster, census, day_id)
-    if for_pods.whole:  # A filtered snapshot would pull the means down.
-        store_measurements(connection, cluster.id, census, day_id, runs.id_of)
+    store_quotas(connection, cluster.id, census, day_id)
+    if pod_list.whole:  # A filtered snapshot would pull the means down.
+        store_measurements(connection, cluster.id, census, day_id, runs.row_id)
     roll_up(connection, cluster)
     clusters.save(connection, cluster)
 
-    # Only a whole snapshot seals: open lifetimes count no further than the last of those.
-    if for_pods.whole:
-        for sealing in (cluster, *clusters.retired_and_unsealed(connection)):
-            _seal(connection, sealing, now)
+    if pod_list.whole:  # Open lifetimes count only up to the last whole snapshot, so no other may seal.
+        _seal_due_days(connection, cluster, now)
     return RecordResult(cluster=cluster, stored=True)
 
 
 def retire_cluster(connection: Connection, name: str) -> Cluster:
+    """Mark a cluster as gone, and end its open lifetimes and runs where they were last seen."""
     cluster = clusters.get_cluster(connection, name, for_update=True)
-    last_whole = cluster.last_whole_at or cluster.first_at
-    close_all(connection, cluster.id, pods_seen_at=last_whole, nodes_seen_at=cluster.nodes_whole_at or 0)
-    end_runs(connection, cluster.id, last_seen=last_whole)
-    connection.execute(schema.latest.delete().where(schema.latest.c.cluster_id == cluster.id))
+    close_lifetimes(connection, cluster)
+    close_runs(connection, cluster.id, last_seen=cluster.last_whole_at or cluster.first_at)
+    connection.execute(schema.latest.delete().filter_by(cluster_id=cluster.id))
     cluster.retired = True
     clusters.save(connection, cluster)
     return cluster
 
 
-def _with_remembered_teams(connection: Connection, cluster: Cluster, census: Census) -> Census:
-    """A namespace that could not be read keeps its team, so its pods do not turn unowned."""
-    whole = census.inventory.is_whole(NAMESPACES) and all(
-        found.kind != NAMESPACES for found in census.unreadable
-    )
-    before = remember_namespace_teams(connection, cluster.id, census.teams.namespaces, whole=whole)
-    return replace(census, teams=census.teams.remembering(before))
+def _sync_namespace_teams(connection: Connection, cluster: Cluster, census: Census) -> Census:
+    """Store the namespaces' teams, and return a census in which unread namespaces keep their stored team."""
+    any_unreadable = any(unreadable.kind == NAMESPACES for unreadable in census.unreadable)
+    whole = census.inventory.is_whole(NAMESPACES) and not any_unreadable
+    previous = store_namespace_teams(connection, cluster.id, census.teams.namespaces, whole=whole)
+    return replace(census, teams=census.teams.remembering(previous))
 
 
-def _slot_is_done(slot: int | None, last_slot: int | None, now: int) -> bool:
-    """A trial event from the future must not block the real schedule until then."""
+def _is_slot_done(slot: int | None, last_slot: int | None, now: int) -> bool:
+    # A last slot in the future, as from a trial event, must not block the real schedule until then.
     return slot is not None and last_slot is not None and (slot == last_slot or slot < last_slot <= now)
 
 
-def _seal(connection: Connection, cluster: Cluster, now: int) -> None:
-    before = cluster.sealed_until
-    seal_days(connection, cluster, now)
-    if cluster.sealed_until != before:
-        clusters.save(connection, cluster)
+def _seal_due_days(connection: Connection, cluster: Cluster, now: int) -> None:
+    """Seal the cluster's days, and those of retired clusters, which take no more snapshots of their own."""
+    for locked in (cluster, *clusters.lock_retired_and_unsealed(connection)):
+        sealed_until = locked.sealed_until
+        seal_days(connection, locked, now)
+        if locked.sealed_until != sealed_until:
+            clusters.save(connection, locked)

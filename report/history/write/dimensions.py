@@ -1,8 +1,8 @@
-"""Ids for the things that history stores once and refers to: sizes, owners, nodes."""
+"""Look up ids in the dimension tables, which store each size, owner and node once for others to refer to."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Table, select
 
@@ -11,81 +11,110 @@ from report.accounting.quantity import INT64_MAX
 from report.accounting.size import Size
 from report.formatting import shorten_key
 from report.history import schema
-from report.history.sql import batches, insert_all
+from report.history.sql import batches, insert_tuples
 from report.tables.columns import size_columns
 from report.workloads.model import Workload
 
-Entry = tuple[Any, ...]
-Owner = tuple[str, Workload, str]  # With its namespace, and its team as labelled.
+K = TypeVar("K")
 
-_UNKNOWN_CLASS = (False, None, None, None, None, None, None)
+
+class Owner(NamedTuple):
+    """Whom usage belongs to. The team is the one in the labels, before any team rule."""
+
+    namespace: str
+    workload: Workload
+    team: str
 
 
 class DimensionTables:
-    """Each method stores what is new and gives the ids. Its cost follows the request, not the history."""
+    """One cluster's dimension tables. Each method inserts the rows that are new, and returns all ids."""
 
     def __init__(self, connection: Connection, cluster_id: int) -> None:
         self._connection = connection
         self._cluster_id = cluster_id
 
-    def sizes(self, sizes: Iterable[Size]) -> dict[Size, int]:
-        return self.ids(schema.sizes, {size: tuple(size_values(size).values()) for size in set(sizes)})
+    def size_ids(self, sizes: Iterable[Size]) -> dict[Size, int]:
+        """Return the id of each size."""
+        return self.ids(schema.sizes, {size: size_values(size) for size in set(sizes)})
 
-    def owners(self, owners: Iterable[Owner]) -> dict[Owner, int]:
-        entries = {owner: (owner[1].name, owner[1].kind, owner[0], owner[2]) for owner in set(owners)}
-        return self.ids(schema.owners, entries)
+    def owner_ids(self, owners: Iterable[Owner]) -> dict[Owner, int]:
+        """Return the id of each owner."""
+        return self.ids(schema.owners, {owner: _owner_values(owner) for owner in set(owners)})
 
-    def nodes(self, nodes: Iterable[NodeAllocation]) -> dict[str, int]:
-        listed = {node.name: node for node in nodes}
-        classes = self.ids(schema.node_classes, {name: _class_of(node) for name, node in listed.items()})
-        entries = {
-            name: (name, classes[name], node.zone, *map(node.capacity_of, ("ephemeral-storage", "pods")))
-            for name, node in listed.items()
-        }
-        return self.ids(schema.nodes, entries)
+    def node_ids(self, nodes: Iterable[NodeAllocation]) -> dict[str, int]:
+        """Return the ids by node name. A node whose class, zone or capacity has changed gets a new id."""
+        by_name = {node.name: node for node in nodes}
+        classes = {name: _class_values(node) for name, node in by_name.items()}
+        class_ids = self.ids(schema.node_classes, classes)
+        rows = {name: _node_values(node) | {"class_id": class_ids[name]} for name, node in by_name.items()}
+        return self.ids(schema.nodes, rows)
 
-    def unlisted_nodes(self, names: Iterable[str]) -> dict[str, int]:
-        """A node as it was last known, else one of unknown class. The empty name stands for no node."""
-        keys = {name: shorten_key(name) for name in names}
-        wanted = set(keys.values())
-        found = {entry[0]: row_id for entry, row_id in self._find(schema.nodes, wanted).items()}
-        if missing := wanted - found.keys():
-            unknown = self.ids(schema.node_classes, {None: _UNKNOWN_CLASS})[None]
-            found |= self.ids(schema.nodes, {name: (name, unknown, None, None, None) for name in missing})
-        return {name: found[key] for name, key in keys.items()}
+    def unlisted_node_ids(self, names: Iterable[str]) -> dict[str, int]:
+        """Return the last known id of each node, or add it with an unknown class. "" stands for no node."""
+        stored_names = {name: shorten_key(name) for name in names}
+        wanted = set(stored_names.values())
+        ids = {name: row_id for (name, *_), row_id in self._find(schema.nodes, wanted).items()}
+        if missing := wanted - ids.keys():
+            unknown_class = dict.fromkeys(schema.node_classes.c.keys()) | {"is_virtual": False}
+            [class_id] = self.ids(schema.node_classes, {None: unknown_class}).values()
+            unknown_node = dict.fromkeys(schema.nodes.c.keys()) | {"class_id": class_id}
+            ids |= self.ids(schema.nodes, {name: unknown_node | {"node": name} for name in missing})
+        return {name: ids[stored_name] for name, stored_name in stored_names.items()}
 
-    def ids(self, table: Table, entries: dict[Any, Entry]) -> dict[Any, int]:
-        """An entry has the table's values, in the order of its columns after the two keys."""
-        found = self._find(table, {entry[0] for entry in entries.values()})
-        if new := [entry for entry in dict.fromkeys(entries.values()) if entry not in found]:
-            names = table.c.keys()[1:]
-            rows = (dict(zip(names, (self._cluster_id, *entry), strict=True)) for entry in new)
-            insert_all(self._connection, table, rows)
-            found |= self._find(table, {entry[0] for entry in new})
-        return {key: found[entry] for key, entry in entries.items()}
+    def ids(self, table: Table, rows: Mapping[K, Mapping[str, Any]]) -> dict[K, int]:
+        """Return the id of each row under the same key. A row needs every column but `id` and `cluster_id`."""
+        columns = table.c.keys()[2:]
+        wanted = {key: tuple(row[column] for column in columns) for key, row in rows.items()}
+        ids = self._find(table, {values[0] for values in wanted.values()})
+        if new := [values for values in dict.fromkeys(wanted.values()) if values not in ids]:
+            new_rows = ((self._cluster_id, *values) for values in new)
+            insert_tuples(self._connection, table, ["cluster_id", *columns], new_rows)
+            ids |= self._find(table, {values[0] for values in new})
+        return {key: ids[values] for key, values in wanted.items()}
 
-    def _find(self, table: Table, first_values: Iterable[object]) -> dict[Entry, int]:
-        query = select(table).where(table.c.cluster_id == self._cluster_id)
-        return {
-            row[2:]: row[0]
-            for batch in batches(first_values)
-            # Sorted here: for an ORDER BY id, SQLite would rather scan the table than sort.
-            for row in sorted(
-                self._connection.execute(query.where(table.c[2].in_(batch))).all(), key=itemgetter(0)
-            )
-        }
+    def _find(self, table: Table, first_values: Iterable[object]) -> dict[tuple[Any, ...], int]:
+        """Map rows' values to their ids, oldest first. The search by first column never reads all history."""
+        query = select(table).filter_by(cluster_id=self._cluster_id)
+        ids: dict[tuple[Any, ...], int] = {}
+        for batch in batches(first_values):
+            rows = self._connection.execute(query.where(table.c[2].in_(batch))).all()
+            # With an ORDER BY id, SQLite would scan the table to save itself the sorting.
+            ids |= {row[2:]: row[0] for row in sorted(rows, key=itemgetter(0))}
+        return ids
 
 
 def size_values(size: Size | None) -> dict[str, Any]:
-    amounts = {name: storable(getattr(size, name, None)) for name in schema.SIZE}
+    """Return the columns that store a size. They are all NULL if it is unknown."""
+    amounts = {name: _null_if_too_large(getattr(size, name, None)) for name in schema.SIZE}
     return amounts | {"extended_requests": size_columns(size).extended_requests}
 
 
-def storable(amount: int | None) -> int | None:
-    """Amounts that each fit a column can add up to one that does not. That sum is stored as unknown."""
+def _owner_values(owner: Owner) -> dict[str, Any]:
+    namespace, workload, team = owner
+    return {"workload": workload.name, "workload_kind": workload.kind, "namespace": namespace, "team": team}
+
+
+def _node_values(node: NodeAllocation) -> dict[str, Any]:
+    return {
+        "node": node.name,
+        "zone": node.zone,
+        "ephemeral_allocatable_bytes": node.capacity_of("ephemeral-storage"),
+        "pod_allocatable": node.capacity_of("pods"),
+    }
+
+
+def _class_values(node: NodeAllocation) -> dict[str, Any]:
+    return {
+        "is_virtual": node.virtual is not None,
+        "pool": node.pool,
+        "instance_type": node.instance_type,
+        "capacity_type": node.capacity_type,
+        "cpu_allocatable_millis": node.capacity_of("cpu"),
+        "memory_allocatable_bytes": node.capacity_of("memory"),
+        "gpu_allocatable": _null_if_too_large(node.gpu_capacity),
+    }
+
+
+def _null_if_too_large(amount: int | None) -> int | None:
+    # Amounts that each fit a column can add up to one that does not.
     return amount if amount is not None and amount <= INT64_MAX else None
-
-
-def _class_of(node: NodeAllocation) -> Entry:
-    capacity = node.capacity_of("cpu"), node.capacity_of("memory"), storable(node.gpu_capacity)
-    return node.virtual is not None, node.pool, node.instance_type, node.capacity_type, *capacity

@@ -1,17 +1,14 @@
-"""Each snapshot's figures for nodes, namespaces and quotas, and their hourly roll-ups.
+"""Store what a snapshot measured: the figures of nodes, namespaces and quotas, and real usage.
 
-Samples serve peaks and charts. Hours never come from them.
-
-Real usage in history: running sums and peaks for each workload and day, and for each Spark run.
-
-Nothing is kept per pod. CPU is in millicores and memory in MiB.
+These serve peaks, charts and efficiency. Hours never come from them, and nothing is kept for single pods.
+Real usage is stored in millicores and MiB.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, Connection, Double, Table, case, cast, func, literal_column, select
+from sqlalchemy import BigInteger, Column, Connection, Double, Table, case, cast, func, literal_column, select
 
 from report.accounting.nodes import NodeAllocation
 from report.accounting.periods import HOUR, as_seconds
@@ -20,130 +17,78 @@ from report.census import Census
 from report.cluster.inventory import NODES, PODS
 from report.history import schema
 from report.history.clusters import Cluster
-from report.history.schema import MIB
-from report.history.sql import dialect_insert, insert_all, upsert
+from report.history.sql import insert_all, upsert
 from report.history.write.dimensions import DimensionTables, Owner, size_values
 from report.workloads.model import RunKey
 
-_LARGEST_MEAN = 9e18  # A double above it may not fit 64 bits.
+_MAX_MEAN = 9e18  # A larger double may not fit 64 bits.
+_MAX_SAMPLED_USAGE = 2**62
+_STORED_UNITS = {"cpu": NANOS_PER_MILLI, "memory": schema.MIB}
 
 
-def store_samples(connection: Connection, cluster: Cluster, census: Census, node_ids: dict[str, int]) -> None:
+def store_samples(connection: Connection, cluster_id: int, census: Census, node_ids: dict[str, int]) -> None:
+    """Insert the snapshot's row, and a sample of each node and namespace."""
     pods_read = census.inventory.was_read(PODS)
     snapshot = schema.snapshots.insert().values(
-        cluster_id=cluster.id,
+        cluster_id=cluster_id,
         taken_at=as_seconds(census.taken_at),
         complete=census.complete,
         whole=census.inventory.is_whole(PODS),
         node_count=len(census.nodes) if census.inventory.was_read(NODES) else None,
         pod_count=sum(usage.held_count for usage in census.namespaces.values()) if pods_read else None,
     )
-    key = {"snapshot_id": connection.scalar(snapshot.returning(schema.snapshots.c.id))}
-    unreadable = [found for found in census.unreadable if found.kind == PODS]
+    snapshot_id = connection.scalar(snapshot.returning(schema.snapshots.c.id))
+    unreadable_pods = [unreadable for unreadable in census.unreadable if unreadable.kind == PODS]
 
-    on_node = Counter(found.node for found in unreadable)
+    unreadable_counts = Counter(pod.node for pod in unreadable_pods)
     node_rows = (
-        key
-        | size_values(node.held if pods_read else None)
-        | _node_usage(census, node)
-        | {
+        {
+            "snapshot_id": snapshot_id,
             "node_id": node_ids[node.name],
-            "ready": node.ready,
-            "cordoned": node.node.spec.unschedulable,
-            "conditions": " ".join(node.true_conditions) or None,
-            "pod_count": len(node.pods) if pods_read else None,
-            "unreadable_pod_count": on_node[node.name],
+            "unreadable_pod_count": unreadable_counts[node.name],
+            **_node_sample(census, node, pods_read),
         }
         for node in census.nodes
     )
     insert_all(connection, schema.node_samples, node_rows)
 
-    in_namespace = Counter(found.namespace for found in unreadable)
-    ids = DimensionTables(connection, cluster.id).ids(
-        schema.namespaces, {name: (name,) for name in census.namespaces}
-    )
+    unreadable_counts = Counter(pod.namespace for pod in unreadable_pods)
+    namespaces = {name: {"namespace": name} for name in census.namespaces}
+    namespace_ids = DimensionTables(connection, cluster_id).ids(schema.namespaces, namespaces)
     measured = census.measured_namespaces()
     namespace_rows = (
-        key
-        | _namespace_values(census, name, measured.get(name))
-        | {"namespace_id": row_id, "unreadable_pod_count": in_namespace[name]}
-        for name, row_id in ids.items()
+        {
+            "snapshot_id": snapshot_id,
+            "namespace_id": namespace_id,
+            "unreadable_pod_count": unreadable_counts[name],
+            **_namespace_sample(census, name, measured.get(name), pods_read),
+        }
+        for name, namespace_id in namespace_ids.items()
     )
     insert_all(connection, schema.namespace_samples, namespace_rows)
 
 
-def _node_usage(census: Census, node: NodeAllocation) -> dict[str, Any]:
-    use = census.real_usage.nodes.get(node.name)
-    return sample_values(census.real_usage.of(node.pods)) | {
-        "cpu_usage_millis": in_steps(use.cpu_nanos, "cpu") if use else None,
-        "memory_usage_mib": in_steps(use.memory_bytes, "memory") if use else None,
+def store_quotas(connection: Connection, cluster_id: int, census: Census, day_id: int) -> None:
+    """Keep each quota's last limit and highest use of the day. Only changes are written."""
+    quotas = {
+        line: {
+            "namespace": line.namespace,
+            "quota": line.quota,
+            "resource": line.key,
+            "unit": line.unit,
+            "scope": line.scope,
+        }
+        for line in census.quotas
     }
-
-
-def _namespace_values(census: Census, name: str, measured: Measured | None) -> dict[str, Any]:
-    usage = census.namespaces[name] if census.inventory.was_read(PODS) else None
-    values = size_values(usage.held if usage else None)
-    values |= {"pod_count": usage and usage.held_count, "pending_pod_count": usage and usage.pending_count}
-    values |= sample_values(measured) | {"measured_pod_count": measured.pod_count if measured else None}
-    values["team"] = census.teams.labelled_namespace(name)
-    for prefix, size in (
-        ("pending", usage.pending if usage else None),
-        ("unlaunched", census.unlaunched(name)),
-    ):
-        amounts = size_values(size)
-        values[f"{prefix}_cpu_millis"] = amounts["cpu_request_millis"]
-        values[f"{prefix}_memory_bytes"] = amounts["memory_request_bytes"]
-        values[f"{prefix}_gpu"] = amounts["gpu_request"]
-    return values
-
-
-def store_quotas(connection: Connection, cluster: Cluster, census: Census, day_id: int) -> None:
-    """The day's last limit and highest use, written only when they change."""
-    entries = {line: (line.namespace, line.quota, line.key, line.unit, line.scope) for line in census.quotas}
-    ids = DimensionTables(connection, cluster.id).ids(schema.quotas, entries)
-    table = schema.daily_quotas
-    stored = {
-        row.quota_id: (row.hard, row.peak_used)
-        for row in connection.execute(select(table).where(table.c.day_id == day_id))
-    }
+    query = select(schema.daily_quotas).filter_by(day_id=day_id)
+    stored = {row.quota_id: (row.hard, row.peak_used) for row in connection.execute(query)}
     rows = {}
-    for line, quota_id in ids.items():
-        hard, peak = stored.get(quota_id, (None, None))
-        highest = max((used for used in (peak, line.used) if used is not None), default=None)
-        if (hard, peak) != (line.hard, highest):
-            rows[quota_id] = {"day_id": day_id, "quota_id": quota_id, "hard": line.hard, "peak_used": highest}
-    upsert(connection, table, list(rows.values()))
-
-
-def roll_up(connection: Connection, cluster: Cluster) -> None:
-    """Summarise the hours that are over. Only whole snapshots count: a filtered one would pull a mean down."""
-    until = cluster.last_at - cluster.last_at % HOUR
-    if until > cluster.rolled_until:
-        if cluster.first_at < until:
-            _roll_up(connection, cluster, until, schema.node_samples, schema.node_hours)
-            _roll_up(connection, cluster, until, schema.namespace_samples, schema.namespace_hours)
-        cluster.rolled_until = until
-
-
-def _roll_up(connection: Connection, cluster: Cluster, until: int, samples: Table, hours: Table) -> None:
-    snapshots, subject = schema.snapshots, samples.c[1]
-    hour = snapshots.c.taken_at - snapshots.c.taken_at % literal_column(str(HOUR))
-    figures = []
-    for name in schema.ROLLED_UP:
-        mean = func.avg(cast(samples.c[name], Double))
-        rounded = cast(func.round(mean + 1e-6), BigInteger)  # The nudge makes both databases round halves up.
-        figures += [case((mean < _LARGEST_MEAN, rounded)), func.max(samples.c[name])]
-    query = (
-        select(snapshots.c.cluster_id, hour, subject, func.count(), *figures)
-        .join_from(snapshots, samples, samples.c.snapshot_id == snapshots.c.id)
-        .where(snapshots.c.cluster_id == cluster.id, snapshots.c.whole)
-        .where(snapshots.c.taken_at >= cluster.rolled_until, snapshots.c.taken_at < until)
-        .group_by(snapshots.c.cluster_id, hour, subject)
-    )
-    connection.execute(hours.insert().from_select(hours.c.keys(), query))
-
-
-_STEPS = {"cpu": NANOS_PER_MILLI, "memory": MIB}
+    for line, quota_id in DimensionTables(connection, cluster_id).ids(schema.quotas, quotas).items():
+        stored_hard, stored_peak = stored.get(quota_id, (None, None))
+        peak = max((used for used in (stored_peak, line.used) if used is not None), default=None)
+        if (stored_hard, stored_peak) != (line.hard, peak):
+            rows[quota_id] = {"day_id": day_id, "quota_id": quota_id, "hard": line.hard, "peak_used": peak}
+    upsert(connection, schema.daily_quotas, list(rows.values()))
 
 
 def store_measurements(
@@ -153,70 +98,127 @@ def store_measurements(
     day_id: int,
     run_id: Callable[[RunKey | None], int | None],
 ) -> None:
-    usage, claims, days = census.real_usage, census.attribution.by_pod, schema.days
+    """Add the snapshot's real usage to the running sums and peaks of each workload's day and each Spark run."""
+    usage, attributions, days = census.real_usage, census.attribution.by_pod, schema.days
     if not usage.pods:
         return
-    connection.execute(
-        days.update().where(days.c.id == day_id).values(measured_count=days.c.measured_count + 1)
-    )
-    by_owner = usage.by(lambda pod: (pod.namespace, claims[pod].workload, census.teams.labelled_pod(pod)))
-    ids = DimensionTables(connection, cluster_id).owners(by_owner)
-    rows = [values | {"day_id": day_id, "owner_id": ids[owner]} for owner, values in _of_owners(by_owner)]
-    _add(connection, schema.daily_measurements, rows)
-    by_run = usage.by(lambda pod: run_id(claims[pod].run))
-    rows = [_values(found, whole=[found]) | {"run_id": key} for key, found in by_run.items() if key]
-    _add(connection, schema.run_measurements, rows)
+    connection.execute(days.update().filter_by(id=day_id).values(measured_count=days.c.measured_count + 1))
+
+    groups = usage.by(lambda pod: (pod.namespace, attributions[pod].workload, census.teams.labelled_pod(pod)))
+    by_owner = {Owner(*key): measured for key, measured in groups.items()}
+    owner_ids = DimensionTables(connection, cluster_id).owner_ids(by_owner)
+    by_workload = defaultdict(list)
+    for owner in by_owner:
+        by_workload[owner.namespace, owner.workload].append(owner)
+    rows = []
+    for owners in by_workload.values():
+        for owner in owners:
+            # A workload's pods can belong to several teams. The first team's row has the count and the peak.
+            parts = [by_owner[part] for part in owners] if owner is owners[0] else []
+            values = _measurement(by_owner[owner], parts)
+            rows.append({"day_id": day_id, "owner_id": owner_ids[owner], **values})
+    upsert(connection, schema.daily_measurements, rows, merge=_accumulate)
+
+    by_run = usage.by(lambda pod: run_id(attributions[pod].run))
+    rows = [{"run_id": key, **_measurement(measured, [measured])} for key, measured in by_run.items() if key]
+    upsert(connection, schema.run_measurements, rows, merge=_accumulate)
 
 
-def sample_values(measured: Measured | None) -> dict[str, int | None]:
-    """For a node's or a namespace's sample. An amount beyond a column's reach is unknown."""
-    if measured is None:
-        return dict.fromkeys(schema.SAMPLED_USAGE)
-    amounts = (
-        in_steps(getattr(getattr(measured, resource), figure), resource)
-        for resource in _STEPS
-        for figure in ("used", "compared", "requested")
+def roll_up(connection: Connection, cluster: Cluster) -> None:
+    """Store the means and peaks of the hours that have ended, and advance `cluster.rolled_until`."""
+    until = cluster.last_at - cluster.last_at % HOUR
+    if until > cluster.rolled_until:
+        if cluster.first_at < until:
+            _roll_up(connection, cluster, until, schema.node_samples, schema.node_hours)
+            _roll_up(connection, cluster, until, schema.namespace_samples, schema.namespace_hours)
+        cluster.rolled_until = until
+
+
+def _roll_up(connection: Connection, cluster: Cluster, until: int, samples: Table, hours: Table) -> None:
+    snapshots = schema.snapshots
+    _, key = samples.primary_key  # The node's or namespace's id follows the snapshot's.
+    hour = snapshots.c.taken_at - snapshots.c.taken_at % literal_column(str(HOUR))
+    columns: dict[str, Any] = {"cluster_id": snapshots.c.cluster_id, "hour": hour, key.name: key}
+    columns["sample_count"] = func.count()
+    for name in schema.ROLLED_UP:
+        mean = func.avg(cast(samples.c[name], Double))
+        rounded = cast(func.round(mean + 1e-6), BigInteger)  # The nudge makes both databases round halves up.
+        columns[f"{name}_mean"] = case((mean < _MAX_MEAN, rounded))
+        columns[f"{name}_peak"] = func.max(samples.c[name])
+    query = (
+        select(*columns.values())
+        .join_from(snapshots, samples, samples.c.snapshot_id == snapshots.c.id)
+        .where(snapshots.c.cluster_id == cluster.id, snapshots.c.whole)  # A filtered one would lower a mean.
+        .where(snapshots.c.taken_at >= cluster.rolled_until, snapshots.c.taken_at < until)
+        .group_by(snapshots.c.cluster_id, hour, key)
     )
+    connection.execute(hours.insert().from_select(list(columns), query))
+
+
+def _node_sample(census: Census, node: NodeAllocation, pods_read: bool) -> dict[str, Any]:
+    node_usage = census.real_usage.nodes.get(node.name)
     return {
-        name: amount if amount < 2**62 else None
-        for name, amount in zip(schema.SAMPLED_USAGE, amounts, strict=True)
+        "ready": node.ready,
+        "cordoned": node.node.spec.unschedulable,
+        "conditions": " ".join(node.true_conditions) or None,
+        "pod_count": len(node.pods) if pods_read else None,
+        **size_values(node.held if pods_read else None),
+        **_sampled_usage(census.real_usage.of(node.pods)),
+        # A node's usage is its own metric, not the sum of its pods' metrics.
+        "cpu_usage_millis": _to_stored_unit(node_usage.cpu_nanos, "cpu") if node_usage else None,
+        "memory_usage_mib": _to_stored_unit(node_usage.memory_bytes, "memory") if node_usage else None,
     }
 
 
-def in_steps(amount: int, resource: str) -> int:
-    return (amount + _STEPS[resource] // 2) // _STEPS[resource]
-
-
-def _of_owners(by_owner: dict[Owner, Measured]) -> Iterator[tuple[Owner, dict[str, Any]]]:
-    """A workload's pods may be of several teams. Each keeps its sums, and the first the count and the peak."""
-    workloads = defaultdict(list)
-    for owner in by_owner:
-        workloads[owner[:2]].append(owner)
-    for first, *others in workloads.values():
-        yield first, _values(by_owner[first], whole=[by_owner[owner] for owner in (first, *others)])
-        yield from ((owner, _values(by_owner[owner], whole=[])) for owner in others)
-
-
-def _values(measured: Measured, *, whole: Sequence[Measured]) -> dict[str, Any]:
-    values: dict[str, Any] = {"sample_count": 1 if whole else 0}
-    for resource in _STEPS:
-        found = getattr(measured, resource)
-        peak = sum(getattr(part, resource).used for part in whole)
-        amounts = {"used": found.used, "compared": found.compared, "requested": found.requested, "peak": peak}
-        values |= {
-            f"{resource}_{name}": float(in_steps(amount, resource)) for name, amount in amounts.items()
-        }
+def _namespace_sample(
+    census: Census, name: str, measured: Measured | None, pods_read: bool
+) -> dict[str, Any]:
+    usage = census.namespaces[name] if pods_read else None
+    values = {
+        "team": census.teams.labelled_namespace(name),
+        "pod_count": usage.held_count if usage else None,
+        "pending_pod_count": usage.pending_count if usage else None,
+        "measured_pod_count": measured.pod_count if measured else None,
+        **size_values(usage.held if usage else None),
+        **_sampled_usage(measured),
+    }
+    pending = usage.pending if usage else None
+    for prefix, size in (("pending", pending), ("unlaunched", census.unlaunched(name))):
+        amounts = size_values(size)
+        values[f"{prefix}_cpu_millis"] = amounts["cpu_request_millis"]
+        values[f"{prefix}_memory_bytes"] = amounts["memory_request_bytes"]
+        values[f"{prefix}_gpu"] = amounts["gpu_request"]
     return values
 
 
-def _add(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
-    statement = dialect_insert(connection, table)
-    pairs = ((column, statement.excluded[column.name]) for column in table.c if not column.primary_key)
-    values = {
-        old.name: case((new > old, new), else_=old) if old.name.endswith("_peak") else old + new
-        for old, new in pairs
-    }
-    if rows:
-        connection.execute(
-            statement.on_conflict_do_update(index_elements=table.primary_key, set_=values), rows
-        )
+def _sampled_usage(measured: Measured | None) -> dict[str, int | None]:
+    """Return the columns of `SAMPLED_USAGE`. An amount that is too large for its column is unknown."""
+    if measured is None:
+        return dict.fromkeys(schema.SAMPLED_USAGE)
+    values = {}
+    for resource, unit, usage in (("cpu", "millis", measured.cpu), ("memory", "mib", measured.memory)):
+        values[f"{resource}_usage_{unit}"] = _to_stored_unit(usage.used, resource)
+        values[f"{resource}_compared_{unit}"] = _to_stored_unit(usage.compared, resource)
+        values[f"{resource}_requested_{unit}"] = _to_stored_unit(usage.requested, resource)
+    return {column: amount if amount < _MAX_SAMPLED_USAGE else None for column, amount in values.items()}
+
+
+def _measurement(measured: Measured, peak_parts: Sequence[Measured]) -> dict[str, Any]:
+    """Return one snapshot's share of `MEASURED`. The peak is the usage of `peak_parts` together."""
+    values: dict[str, Any] = {"sample_count": 1 if peak_parts else 0}
+    for resource in _STORED_UNITS:
+        usage = getattr(measured, resource)
+        peak = sum(getattr(part, resource).used for part in peak_parts)
+        amounts = {"used": usage.used, "compared": usage.compared, "requested": usage.requested, "peak": peak}
+        for figure, amount in amounts.items():
+            values[f"{resource}_{figure}"] = float(_to_stored_unit(amount, resource))
+    return values
+
+
+def _accumulate(stored: Column[Any], new: Any) -> Any:
+    return case((new > stored, new), else_=stored) if stored.name.endswith("_peak") else stored + new
+
+
+def _to_stored_unit(amount: int, resource: str) -> int:
+    """Round nanocores to millicores, or bytes to MiB."""
+    return (amount + _STORED_UNITS[resource] // 2) // _STORED_UNITS[resource]

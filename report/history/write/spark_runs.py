@@ -1,176 +1,169 @@
-"""Recognise a stored run under another id.
+"""Bring a cluster's stored Spark runs up to date with a snapshot."""
 
-A run's id comes from its CR or its pods, so it can change when one of them comes or goes, or the
-operator fills in its status. Taken for a new run, it would have its executors estimated again.
-
-The stored Spark runs of one cluster, as one snapshot changes them.
-"""
-
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import Connection, func, select
 
-from report.accounting.lifetimes import OPEN, SnapshotContext
+from report.accounting.lifetimes import OPEN, Lifetime, SnapshotContext
 from report.accounting.periods import as_seconds
 from report.history.schema import SECONDS, VANISHED, owners, pod_lifetimes, runs
 from report.history.sql import batches, insert_all, update_all
-from report.history.write.dimensions import DimensionTables
+from report.history.write.dimensions import DimensionTables, Owner
 from report.workloads.model import Attribution, PodAttribution, RunKey, SparkRun, Workload
 from report.workloads.teams import Teams
 
-StoredRun = Mapping[Any, Any]
-
-
-def under_other_ids(
-    connection: Connection,
-    stored: Select[*tuple[Any, ...]],
-    unknown: Sequence[SparkRun],
-    *,
-    listed: Collection[RunKey],
-    moment: SnapshotContext,
-) -> Iterator[tuple[SparkRun, StoredRun]]:
-    """`stored` selects the cluster's runs. A stored run that is listed under its own id is no other."""
-    candidates: dict[tuple[str, str], list[StoredRun]] = {}
-    names = {name for run in unknown for name in (run.name, run.application_id) if name}
-    recent = stored.where(runs.c.ended_at >= moment.floor)
-    for batch in batches(names):
-        for row in connection.execute(
-            recent.where(runs.c.name.in_(batch) | runs.c.run_id.in_(batch))
-        ).mappings():
-            if RunKey(row["namespace"], row["run_id"]) not in listed:
-                for name in (row["name"], row["run_id"]):
-                    candidates.setdefault((row["namespace"], name), []).append(row)
-
-    taken = set()
-    for run in unknown:
-        by_id = candidates.get((run.key.namespace, run.application_id or ""), [])
-        by_name = (
-            row for row in candidates.get((run.key.namespace, run.name), []) if _overlaps(run, row, moment)
-        )
-        if found := next((row for row in (*by_id, *by_name) if row["id"] not in taken), None):
-            taken.add(found["id"])
-            yield run, found
-
-
-def _overlaps(run: SparkRun, row: StoredRun, moment: SnapshotContext) -> bool:
-    """A rerun starts only after the last moment at which the earlier one is known to have run."""
-    if run.started_at is None:
-        return False
-    start = as_seconds(run.started_at)
-    if start <= row["started_at"]:
-        return run.ended_at is None or bool(row["started_at"] < as_seconds(run.ended_at))
-    if row["end_recorded"]:
-        return bool(start < row["ended_at"])
-    return bool(row["ended_at"] == OPEN and start < (moment.previous_whole or 0))
-
-
-_STORED = select(runs, *owners.c["team", "workload_kind", "workload"]).join(
+_StoredRun = dict[str, Any]  # A row of `_SELECT_RUNS`.
+_SELECT_RUNS = select(runs, *owners.c["team", "workload_kind", "workload"]).join(
     owners, owners.c.id == runs.c.owner_id
 )
 
 
-class Runs:
-    def __init__(self, connection: Connection, cluster_id: int, moment: SnapshotContext) -> None:
+class RunTable:
+    """The stored rows of the Spark runs that one snapshot lists. Call `store` before any other method."""
+
+    def __init__(self, connection: Connection, cluster_id: int, snapshot: SnapshotContext) -> None:
         self._connection = connection
         self._cluster_id = cluster_id
-        self._moment = moment
+        self._snapshot = snapshot
         self._listed: dict[RunKey, SparkRun] = {}
-        self._rows: dict[RunKey, dict[str, Any]] = {}
+        self._rows: dict[RunKey, _StoredRun] = {}
         self._recorded_ends: dict[int, int] = {}
-        self._workloads: dict[RunKey, Workload] = {}
+        self._owners: dict[RunKey, Owner] = {}
 
     def store(self, attribution: Attribution, teams: Teams, *, with_pods: Collection[RunKey | None]) -> None:
-        """Store the listed runs that are news: active, ended in unsealed time, or `with_pods` that are."""
+        """Store the listed runs that are known, active, ended in unsealed time, or among `with_pods`."""
         self._listed = {run.key: run for run in attribution.runs}
         self._load(self._listed)
-        news = [
+        mutable_from = self._snapshot.mutable_from
+        current = [
             run
             for key, run in self._listed.items()
-            if key in self._rows or key in with_pods or not run.finished or _end(run, 0) > self._moment.floor
+            if key in self._rows
+            or key in with_pods
+            or not run.finished
+            or _end(run, default=0) > mutable_from
         ]
-        unknown = [run for run in news if run.key not in self._rows]
-        for run, known in under_other_ids(
-            self._connection,
-            _STORED.where(runs.c.cluster_id == self._cluster_id),
-            unknown,
-            listed=self._listed,
-            moment=self._moment,
-        ):
-            self._rows[run.key] = dict(known)
-        whose = {run.key: (run.key.namespace, self._workload(run), self._team(run, teams)) for run in news}
-        self._workloads = {key: workload for key, (_, workload, _) in whose.items()}
-        owner_ids = DimensionTables(self._connection, self._cluster_id).owners(whose.values())
-        new, changed = {}, []
-        for run in news:
+        self._load_under_other_ids([run for run in current if run.key not in self._rows])
+        self._owners = {run.key: self._owner(run, teams) for run in current}
+        owner_ids = DimensionTables(self._connection, self._cluster_id).owner_ids(self._owners.values())
+        inserts, updates = {}, []
+        for run in current:
             row = self._rows.get(run.key)
-            values = self._values(run, row, owner_ids[whose[run.key]], attribution.degraded)
+            values = self._values(run, row, owner_ids[self._owners[run.key]], attribution.degraded)
             if row is None:
-                new[run.key] = self._first_values(run) | values
-            elif not values.items() <= row.items():
+                identity = {"cluster_id": self._cluster_id, "namespace": run.key.namespace, "name": run.name}
+                inserts[run.key] = identity | dict.fromkeys(SECONDS, 0) | values
+            elif any(row[column] != value for column, value in values.items()):
                 row |= values
-                changed.append((row["id"], values))
-        update_all(self._connection, runs, changed)
-        insert_all(self._connection, runs, new.values())
-        self._load(new)
-        self._recorded_ends = {
-            row["id"]: row["ended_at"] for row in self._rows.values() if row["end_recorded"]
-        }
+                updates.append((row["id"], values))
+        update_all(self._connection, runs, updates)
+        insert_all(self._connection, runs, inserts.values())
+        self._load(inserts)
+        rows = self._rows.values()
+        self._recorded_ends = {row["id"]: row["ended_at"] for row in rows if row["end_recorded"]}
 
-    def id_of(self, key: RunKey | None) -> int | None:
+    def row_id(self, key: RunKey | None) -> int | None:
+        """Return the id of the run's row, or None if it has none."""
         return self._rows[key]["id"] if key in self._rows else None
 
-    def workload_of(self, claim: PodAttribution) -> Workload:
-        return self._workloads.get(claim.run, claim.workload) if claim.run else claim.workload
+    def workload(self, attribution: PodAttribution) -> Workload:
+        """Return the workload that a pod is stored under, which is that of its run if it has one."""
+        owner = self._owners.get(attribution.run) if attribution.run else None
+        return owner.workload if owner else attribution.workload
 
-    def recorded_end(self, row_id: int | None) -> int | None:
-        return self._recorded_ends.get(row_id or 0)
+    def recorded_end(self, pod_lifetime: Lifetime) -> int | None:
+        """Return when the pod's run ended according to its CR or driver, if either says."""
+        return self._recorded_ends.get(pod_lifetime.shape.run_id)
 
-    def awaiting_estimate(self) -> Iterator[tuple[int, SparkRun]]:
-        """The id and facts of each run whose CR tells for the first time that it is over."""
+    def awaiting_estimates(self) -> dict[int, SparkRun]:
+        """Return, by row id, the runs whose CR shows for the first time that they have ended."""
+        ended = {}
         for key, row in self._rows.items():
             run = self._listed[key]
-            if run.has_cr and not row["estimated"] and _end(run, OPEN) <= self._moment.now:
-                yield row["id"], run
+            if run.has_cr and not row["estimated"] and _end(run, default=OPEN) <= self._snapshot.now:
+                ended[row["id"]] = run
+        return ended
 
-    def end_the_rest(self, *, crs_were_read: bool) -> None:
-        """A run that is gone or finished, with no recorded end, ends with its last pod."""
+    def close_inactive(self, *, crs_were_read: bool) -> None:
+        """End the runs that are finished or gone, but have no recorded end."""
         listed = {row["id"]: self._listed[key] for key, row in self._rows.items()}
-        end_runs(
+        close_runs(
             self._connection,
             self._cluster_id,
-            last_seen=self._moment.previous_whole or self._moment.now,
+            last_seen=self._snapshot.previous_whole or self._snapshot.now,
             active={row_id for row_id, run in listed.items() if not run.finished},
-            finished=listed.keys(),
-            podless_too=crs_were_read,
+            listed=listed.keys(),
+            # A run that never had a pod is known by its CR alone, so only a list of CRs shows that it is gone.
+            include_podless=crs_were_read,
         )
 
-    def _workload(self, run: SparkRun) -> Workload:
-        """Leftover pods may lack the labels that named it."""
-        row = self._rows.get(run.key)
-        return Workload(row["workload_kind"], row["workload"]) if row and not run.has_cr else run.workload
+    def _load(self, keys: Collection[RunKey]) -> None:
+        for batch in batches({key.run_id for key in keys}):
+            for row in self._connection.execute(_SELECT_RUNS.where(runs.c.run_id.in_(batch))).mappings():
+                key = RunKey(row["namespace"], row["run_id"])
+                if row["cluster_id"] == self._cluster_id and key in keys:
+                    self._rows[key] = dict(row)
 
-    def _team(self, run: SparkRun, teams: Teams) -> str:
-        """The pod or CR that had the label may go before the rest, and a run that is over changes no hands."""
-        row = self._rows.get(run.key)
-        if row and run.finished and row["ended_at"] != OPEN:
-            return str(row["team"])
-        label = teams.label_of_run(run.key) or (row["team"] if row and not run.has_cr else None)
-        return label or teams.labelled_namespace(run.key.namespace)
+    def _load_under_other_ids(self, unknown: Sequence[SparkRun]) -> None:
+        """Match runs that look new to stored runs that are no longer listed under their own id.
 
-    def _values(
-        self, run: SparkRun, row: dict[str, Any] | None, owner_id: int, degraded: bool
-    ) -> dict[str, Any]:
-        started_at = as_seconds(run.started_at) if run.started_at else min(_end(run, OPEN), self._moment.now)
+        A run's id comes from its CR or its pods, so it can change when one of those comes or goes, or when
+        the operator fills in the status. If it were taken for a new run, its executors would count twice.
+        """
+        recent = _SELECT_RUNS.where(
+            runs.c.cluster_id == self._cluster_id, runs.c.ended_at >= self._snapshot.mutable_from
+        )
+        candidates: dict[tuple[str, str], list[_StoredRun]] = defaultdict(list)
+        for batch in batches({name for run in unknown for name in (run.name, run.application_id) if name}):
+            query = recent.where(runs.c.name.in_(batch) | runs.c.run_id.in_(batch))
+            for row in map(dict, self._connection.execute(query).mappings()):
+                if RunKey(row["namespace"], row["run_id"]) not in self._listed:
+                    for name in (row["name"], row["run_id"]):
+                        candidates[row["namespace"], name].append(row)
+
+        matched_ids = set()
+        for run in unknown:
+            by_id = candidates[run.key.namespace, run.application_id or ""]
+            by_name = [row for row in candidates[run.key.namespace, run.name] if self._overlaps(run, row)]
+            if match := next((row for row in by_id + by_name if row["id"] not in matched_ids), None):
+                matched_ids.add(match["id"])
+                self._rows[run.key] = match
+
+    def _overlaps(self, run: SparkRun, row: _StoredRun) -> bool:
+        """Return whether both ran at once. A rerun starts only after the earlier run was last known to run."""
+        if run.started_at is None:
+            return False
+        start = as_seconds(run.started_at)
+        if start <= row["started_at"]:
+            return run.ended_at is None or bool(row["started_at"] < as_seconds(run.ended_at))
+        if row["end_recorded"]:
+            return bool(start < row["ended_at"])
+        return bool(row["ended_at"] == OPEN and start < (self._snapshot.previous_whole or 0))
+
+    def _owner(self, run: SparkRun, teams: Teams) -> Owner:
+        row = self._rows.get(run.key)
+        workload, team = run.workload, teams.label_of_run(run.key)
+        if row and not run.has_cr:  # Leftover pods may lack the labels that named its workload and team.
+            workload, team = Workload(row["workload_kind"], row["workload"]), team or row["team"]
+        if row and run.finished and row["ended_at"] != OPEN:  # A run that has ended keeps its team.
+            return Owner(run.key.namespace, workload, row["team"])
+        return Owner(run.key.namespace, workload, team or teams.labelled_namespace(run.key.namespace))
+
+    def _values(self, run: SparkRun, row: _StoredRun | None, owner_id: int, degraded: bool) -> dict[str, Any]:
+        """Return the columns that can change from one snapshot to the next."""
+        ended_at = _end(run, default=OPEN)
+        started_at = as_seconds(run.started_at) if run.started_at else min(ended_at, self._snapshot.now)
         values = {
             "run_id": row["run_id"] if row and not run.has_cr else run.key.run_id,
             "state": run.state,
             "owner_id": row["owner_id"] if row and degraded else owner_id,
-            # Known from pods alone, its start would move on as its first pods go.
+            # A run that is known from its pods alone would seem to start later as its first pods go.
             "started_at": min(started_at, row["started_at"]) if row else started_at,
-            "ended_at": _end(run, OPEN),
+            "ended_at": ended_at,
             "end_recorded": run.ended_at is not None,
-            # Proxies may be gone when it ends, and an estimate here would repeat what their target has counted.
+            # The target cluster counts offloaded pods, so a run that ever had proxies gets no estimates here.
             "estimated": run.has_proxies or bool(row and row["estimated"]),
         }
         if row and not run.ended_at and (row["end_recorded"] or run.finished):
@@ -179,45 +172,27 @@ class Runs:
             values["state"] = row["state"]  # Leftover pods know less than the CR did.
         return values
 
-    def _first_values(self, run: SparkRun) -> dict[str, Any]:
-        identity = {"cluster_id": self._cluster_id, "namespace": run.key.namespace}
-        return identity | {"name": run.name} | dict.fromkeys(SECONDS, 0)
 
-    def _load(self, keys: Collection[RunKey]) -> None:
-        for batch in batches({key.run_id for key in keys}):
-            for row in self._connection.execute(_STORED.where(runs.c.run_id.in_(batch))).mappings():
-                key = RunKey(row["namespace"], row["run_id"])
-                if row["cluster_id"] == self._cluster_id and key in keys:
-                    self._rows[key] = dict(row)
-
-
-def end_runs(
+def close_runs(
     connection: Connection,
     cluster_id: int,
     *,
     last_seen: int,
     active: Collection[int] = (),
-    finished: Collection[int] = (),
-    podless_too: bool = True,
+    listed: Collection[int] = (),
+    include_podless: bool = True,
 ) -> None:
-    """A run that never had a pod is known by its CR alone, so only a list of CRs shows that it is gone."""
+    """End each open run that is not `active` when its last pod ended. One that is not `listed` has vanished."""
     last_pod_end = select(func.max(pod_lifetimes.c.ended_at)).where(pod_lifetimes.c.run_id == runs.c.id)
-    query = select(runs.c.id, runs.c.state, runs.c.started_at, last_pod_end.scalar_subquery()).where(
-        runs.c.cluster_id == cluster_id, runs.c.ended_at == OPEN
-    )
-    ends = [
-        (
-            row_id,
-            {
-                "ended_at": max(end or last_seen, started_at),
-                "state": state if row_id in finished else VANISHED,
-            },
-        )
-        for row_id, state, started_at, end in connection.execute(query)
-        if (podless_too or end is not None) and row_id not in active and end != OPEN
-    ]
-    update_all(connection, runs, ends)
+    query = select(runs.c.id, runs.c.state, runs.c.started_at, last_pod_end.scalar_subquery())
+    open_runs = connection.execute(query.where(runs.c.cluster_id == cluster_id, runs.c.ended_at == OPEN))
+    updates = []
+    for row_id, state, started_at, pod_end in open_runs:
+        if row_id not in active and pod_end != OPEN and (include_podless or pod_end is not None):
+            ended_at = max(pod_end or last_seen, started_at)
+            updates.append((row_id, {"ended_at": ended_at, "state": state if row_id in listed else VANISHED}))
+    update_all(connection, runs, updates)
 
 
-def _end(run: SparkRun, otherwise: int) -> int:
-    return as_seconds(run.ended_at) if run.ended_at else otherwise
+def _end(run: SparkRun, *, default: int) -> int:
+    return as_seconds(run.ended_at) if run.ended_at else default

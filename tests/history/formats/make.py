@@ -1,6 +1,6 @@
-"""Write a small database of today's format, and what its views show: `python -m tests.history.formats.make`.
+"""Write a small database of the current format, and what its views show: `python -m tests.history.formats.make`.
 
-Run it once for a new format. The files of a released one never change.
+Run it once for a new format. The files of a released format never change.
 """
 
 import gzip
@@ -20,26 +20,27 @@ from tests.support.spark import application, driver
 FOLDER = Path(__file__).parent
 LAST_MINUTE = 3 * DAY + 5
 SERVICE = pod("web", requests={"cpu": "1", "memory": "2Gi"}, metadata={"labels": {"team": "shop"}})
+SETTINGS = {
+    "time_zone": "Europe/Berlin",
+    "currency": "EUR",
+    "rates": {"core_hour": 0.03, "gib_hour": 0.004},
+    "team_aliases": [{"alias": "shop", "team": "storefront"}],
+}
 
 
 def fill(history):
-    history.settings = {
-        "time_zone": "Europe/Berlin",
-        "currency": "EUR",
-        "rates": {"core_hour": 0.03, "gib_hour": 0.004},
-        "team_aliases": [{"alias": "shop", "team": "storefront"}],
-    }
-    lasting = [
+    history.settings = SETTINGS
+    long_lived = [
         SERVICE,
         pod_metrics("web", ("250m", "1Gi")),
         quota("cores", hard={"cpu": "8"}, used={"cpu": "1"}),
     ]
     running = [application("nightly", run="s2", submitted=0), driver("nightly", run="s2", started=0)]
-    history.snapshot(0, *lasting, *running, pod_metrics("nightly-driver", ("1", "1Gi"), namespace="spark"))
-    history.snapshot(5, *lasting, application(submitted=1, ended=4), driver(started=1, finished=4))
-    history.snapshot(LAST_MINUTE - 5, *lasting, nodes=[node(), node("node-b")])
+    history.snapshot(0, *long_lived, *running, pod_metrics("nightly-driver", ("1", "1Gi"), namespace="spark"))
+    history.snapshot(5, *long_lived, application(submitted=1, ended=4), driver(started=1, finished=4))
+    history.snapshot(LAST_MINUTE - 5, *long_lived, nodes=[node(), node("node-b")])
     history.snapshot(
-        LAST_MINUTE, *lasting, pod("job", requests={"cpu": "2"}, started=minutes(LAST_MINUTE - 3))
+        LAST_MINUTE, *long_lived, pod("job", requests={"cpu": "2"}, started=minutes(LAST_MINUTE - 3))
     )
 
 
@@ -53,9 +54,9 @@ def main():
                 views = [
                     name for name in inspect(connection).get_view_names() if not name.startswith("census_")
                 ]
-            shown = {view: history.query(f"SELECT * FROM {view}") for view in views}
+            contents = {view: history.query(f"SELECT * FROM {view}") for view in views}
         (FOLDER / f"{REVISIONS[-1]}.db.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))
-    lines = (f"{json.dumps(view)}: {json.dumps(rows)}" for view, rows in shown.items())
+    lines = (f"{json.dumps(view)}: {json.dumps(rows)}" for view, rows in contents.items())
     (FOLDER / f"{REVISIONS[-1]}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

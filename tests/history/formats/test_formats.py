@@ -1,4 +1,4 @@
-"""What an earlier release stored opens whole, and goes on."""
+"""A database that an earlier release wrote opens intact, and takes further snapshots."""
 
 import gzip
 import json
@@ -17,7 +17,7 @@ def in_order(rows):
 
 
 @pytest.mark.parametrize("revision", REVISIONS)
-def test_every_view_shows_what_it_showed_then(revision, tmp_path, history):
+def test_every_view_shows_what_the_release_showed(revision, tmp_path, history):
     path = tmp_path / "stored.db"
     path.write_bytes(gzip.decompress((FOLDER / f"{revision}.db.gz").read_bytes()))
     with open_database(str(path), create=False) as database:
@@ -25,9 +25,8 @@ def test_every_view_shows_what_it_showed_then(revision, tmp_path, history):
 
         for opened in (History(database, str(path)), history):
             for view, rows in json.loads((FOLDER / f"{revision}.json").read_text()).items():
-                now = in_order(opened.rows(f"SELECT {', '.join(rows[0])} FROM {view}"))
-                assert now == [pytest.approx(row) for row in in_order(tuple(row.values()) for row in rows)], (
-                    view
-                )
+                actual = in_order(opened.rows(f"SELECT {', '.join(rows[0])} FROM {view}"))
+                expected = in_order(tuple(row.values()) for row in rows)
+                assert actual == [pytest.approx(row) for row in expected], view
             opened.snapshot(LAST_MINUTE + 5, SERVICE)
             assert opened.core_minutes("workload = 'web'") == (LAST_MINUTE + 5, 0)

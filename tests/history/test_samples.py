@@ -1,4 +1,4 @@
-"""Real usage in history. Times are minutes after noon on 2 March."""
+"""Real usage in the history. Times are minutes after noon on 2 March."""
 
 from tests.support.billing import node_metrics, pod_metrics, team_pod
 from tests.support.builders import namespace
@@ -18,7 +18,7 @@ def test_a_workload_keeps_a_daily_mean_and_peak_of_its_pods_together(history):
     pods = [replica("db-0", "a"), replica("db-1", "b")]
     history.snapshot(0, *pods, pod_metrics("db-0", ("100m", "1Gi")), pod_metrics("db-1", ("700m", "1Gi")))
     history.snapshot(5, *pods, pod_metrics("db-0", ("300m", "2Gi")), pod_metrics("db-1", ("100m", "2Gi")))
-    history.snapshot(10, *pods)  # No metrics, which is not no usage.
+    history.snapshot(10, *pods)  # Missing metrics do not count as zero usage.
     history.snapshot(15, *pods, pod_metrics("db-0", ("9", "9Gi")), whole=False)
     usage = history.usage(0, 60)
 
@@ -32,7 +32,7 @@ def test_a_workload_keeps_a_daily_mean_and_peak_of_its_pods_together(history):
     assert [(row.team, row.cpu_efficiency) for row in usage.teams] == [("a", 0.2), ("b", 0.4)]
 
 
-def test_a_namespaces_mean_is_over_all_measured_snapshots_and_a_runs_over_its_own(history):
+def test_a_namespace_averages_over_all_measured_snapshots_and_a_run_only_over_its_own(history):
     other = [team_pod("p"), pod_metrics("p", ("1", "1Gi"))]
     history.snapshot(
         0, *other, driver(started=0), pod_metrics("etl-driver", ("500m", "704Mi"), namespace="spark")
@@ -48,7 +48,7 @@ def test_a_namespaces_mean_is_over_all_measured_snapshots_and_a_runs_over_its_ow
     assert history.rows(f"SELECT {FIGURES} FROM spark_run_real_usage") == [(1, 0.5, 0.5, 704 * 2**20, 0.5)]
 
 
-def test_samples_hold_usage_and_null_without_it(history):
+def test_samples_hold_real_usage_or_null_without_metrics(history):
     history.snapshot(0, team_pod("p"), pod_metrics("p", ("250m", "1Gi")), node_metrics("node-a", "1", "2Gi"))
     history.watch(5, 65, team_pod("p"), step=60)
 

@@ -10,7 +10,7 @@ from report.simulator.objects import (
     format_cpu,
     format_memory,
 )
-from report.simulator.scenario import NodeGroup
+from report.simulator.scenario import PoolSpec
 from report.simulator.true_hours import Footprint
 
 POOL_LABEL = "eks.amazonaws.com/nodegroup"
@@ -55,10 +55,10 @@ class FreeCapacity:
 class Node(SimulatedObject):
     kind = "Node"
 
-    def __init__(self, group: NodeGroup, number: int, uid: str, created_at: int) -> None:
+    def __init__(self, pool: PoolSpec, number: int, uid: str, created_at: int) -> None:
         address = f"10-{number // 62500 % 250}-{number // 250 % 250}-{number % 250 + 4}"
         super().__init__(None, f"ip-{address}.ec2.internal", uid, created_at)
-        self.group, self.free = group, empty_capacity(group)
+        self.pool, self.free = pool, empty_capacity(pool)
         self.pulled_images: set[str] = set()
         self.workload_pods = 0  # DaemonSet pods do not count.
         self.ready = "False"  # The status of the Ready condition. It is "Unknown" on a lost node.
@@ -68,11 +68,11 @@ class Node(SimulatedObject):
             "kubernetes.io/hostname": self.name,
             "kubernetes.io/os": "linux",
             "kubernetes.io/arch": "amd64",
-            "node.kubernetes.io/instance-type": group.machine.instance_type,
+            "node.kubernetes.io/instance-type": pool.machine.instance_type,
             "topology.kubernetes.io/region": "us-east-1",
             "topology.kubernetes.io/zone": "us-east-1" + "abc"[number % 3],
-            POOL_LABEL: group.name,
-            "eks.amazonaws.com/capacityType": "SPOT" if group.spot else "ON_DEMAND",
+            POOL_LABEL: pool.name,
+            "eks.amazonaws.com/capacityType": "SPOT" if pool.spot else "ON_DEMAND",
         }
 
     def set_ready(self, status: str, now: int) -> None:
@@ -85,7 +85,7 @@ class Node(SimulatedObject):
         self.mark_changed()
 
     def spec(self) -> JsonObject:
-        taints = [build_pool_taint(self.group)] if self.group.tainted else []
+        taints = [build_pool_taint(self.pool)] if self.pool.tainted else []
         if self.ready != "True":
             key = "node.kubernetes.io/" + ("not-ready" if self.ready == "False" else "unreachable")
             taints += [{"key": key, "effect": effect} for effect in ("NoSchedule", "NoExecute")]
@@ -94,7 +94,7 @@ class Node(SimulatedObject):
         return drop_empty(taints=taints, unschedulable=self.cordoned)
 
     def status(self) -> JsonObject:
-        machine, size = self.group.machine, allocatable(self.group)
+        machine, size = self.pool.machine, allocatable(self.pool)
         counts = {"pods": str(MAX_PODS)} | ({GPU: str(machine.gpus)} if machine.gpus else {})
         capacity = {"cpu": str(machine.cores), "memory": format_memory(machine.gib * 990)}
         available = {"cpu": format_cpu(size.millicores), "memory": format_memory(size.mib)}
@@ -113,16 +113,16 @@ class Node(SimulatedObject):
         return [*healthy, build_condition("Ready", self.ready, self.ready_since, reason)]
 
 
-def allocatable(group: NodeGroup) -> Footprint:
+def allocatable(pool: PoolSpec) -> Footprint:
     """Return the machine's size, less about what the kernel and the kubelet reserve."""
-    instance_type, cores, gib, gpus = group.machine
-    return Footprint(group.name, instance_type, cores * 1000 - 70 - cores * 5 // 2, gib * 990 - 1565, gpus)
+    instance_type, cores, gib, gpus = pool.machine
+    return Footprint(pool.name, instance_type, cores * 1000 - 70 - cores * 5 // 2, gib * 990 - 1565, gpus)
 
 
-def empty_capacity(group: NodeGroup) -> FreeCapacity:
-    size = allocatable(group)
+def empty_capacity(pool: PoolSpec) -> FreeCapacity:
+    size = allocatable(pool)
     return FreeCapacity(size.millicores, size.mib, size.gpus)
 
 
-def build_pool_taint(group: NodeGroup) -> JsonObject:
-    return {"key": "dedicated", "value": group.name, "effect": "NoSchedule"}
+def build_pool_taint(pool: PoolSpec) -> JsonObject:
+    return {"key": "dedicated", "value": pool.name, "effect": "NoSchedule"}

@@ -10,8 +10,8 @@ from report.simulator.scenario import (
     CronJob,
     DaemonSet,
     Machine,
-    NodeGroup,
     Notebook,
+    PoolSpec,
     Scenario,
     Service,
     SparkJob,
@@ -19,11 +19,11 @@ from report.simulator.scenario import (
 )
 
 _POOLS = (
-    NodeGroup("system", Machine("m6i.xlarge", 4, 16), 3),
-    NodeGroup("services", Machine("m6i.2xlarge", 8, 32), 9),
-    NodeGroup("batch", Machine("m6i.2xlarge", 8, 32), 2, max_nodes=6),
-    NodeGroup("spark", Machine("r6i.2xlarge", 8, 64), 2, max_nodes=40, spot=True, tainted=True),
-    NodeGroup("gpu", Machine("g5.2xlarge", 8, 32, gpus=1), 2, max_nodes=5, tainted=True),
+    PoolSpec("system", Machine("m6i.xlarge", 4, 16), 3),
+    PoolSpec("services", Machine("m6i.2xlarge", 8, 32), 9),
+    PoolSpec("batch", Machine("m6i.2xlarge", 8, 32), 2, max_nodes=6),
+    PoolSpec("spark", Machine("r6i.2xlarge", 8, 64), 2, max_nodes=40, spot=True, tainted=True),
+    PoolSpec("gpu", Machine("g5.2xlarge", 8, 32, gpus=1), 2, max_nodes=5, tainted=True),
 )
 
 _NAMESPACES = (
@@ -169,9 +169,9 @@ def sized(*, nodes: int, workloads: int, pods: int, new_pods_per_day: int) -> Sc
     rollout_every = round(replicas * DAY / (new_pods_per_day * _ROLLOUT_SHARE))
     return Scenario(
         pools=(
-            NodeGroup("services", _MACHINE, service_nodes),
-            NodeGroup("batch", _MACHINE, batch_nodes, 2 * batch_nodes + 1),
-            NodeGroup("spark", _MACHINE, spark_nodes // 2, 4 * spark_nodes, spot=True, tainted=True),
+            PoolSpec("services", _MACHINE, service_nodes),
+            PoolSpec("batch", _MACHINE, batch_nodes, 2 * batch_nodes + 1),
+            PoolSpec("spark", _MACHINE, spark_nodes // 2, 4 * spark_nodes, spot=True, tainted=True),
         ),
         namespaces=(TeamNamespace("kube-system", "platform"), *teams),
         daemon_sets=_SIZED_DAEMON_SETS,

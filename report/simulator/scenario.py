@@ -14,7 +14,7 @@ class Machine(NamedTuple):
 
 
 @dataclass(frozen=True)
-class NodeGroup:
+class PoolSpec:
     name: str
     machine: Machine
     nodes: int
@@ -99,7 +99,7 @@ class Notebook(NamedTuple):
 class Scenario:
     """A cluster. Jobs and drivers run in the pool `batch`, and executors in `spark` or `gpu`."""
 
-    pools: tuple[NodeGroup, ...]
+    pools: tuple[PoolSpec, ...]
     namespaces: tuple[TeamNamespace, ...]
     daemon_sets: tuple[DaemonSet, ...] = ()
     services: tuple[Service, ...] = ()

@@ -23,7 +23,7 @@ from report.simulator.objects import (
 )
 from report.simulator.pods import Pod, PodTemplate, build_container
 from report.simulator.rng import Rng
-from report.simulator.scenario import DaemonSet, NodeGroup, Scenario, TeamNamespace
+from report.simulator.scenario import DaemonSet, PoolSpec, Scenario, TeamNamespace
 from report.simulator.true_hours import Footprint, HoursRecorder
 
 _ANY_NODE: JsonObject = {"tolerations": [{"operator": "Exists"}]}
@@ -45,7 +45,7 @@ class World:
         for namespace in scenario.namespaces:
             self.add_namespace(namespace)
         self._daemon_sets = [self._build_daemon_set(spec) for spec in scenario.daemon_sets]
-        self.pools = {group.name: NodePool(self, group) for group in scenario.pools}
+        self.pools = {spec.name: NodePool(self, spec) for spec in scenario.pools}
 
     def workload_rng(self, namespace: str, name: str) -> Rng:
         return Rng(self._seed, f"{namespace}/{name}")
@@ -65,13 +65,13 @@ class World:
             self._quotas[spec.name] = ResourceQuota(spec.name, rng.uid(), created_at, *spec.quota)
             self.add(self._quotas[spec.name])
 
-    def add_node(self, group: NodeGroup) -> Node:
+    def add_node(self, spec: PoolSpec) -> Node:
         """Register a node, which is not ready yet, and bind a pod of each DaemonSet to it."""
         self._nodes_added += 1
         # A prime stride scatters the addresses without repeating one.
-        node = Node(group, self._nodes_added * 7919 % 250**3, self.rng.uid(), self.clock.now)
+        node = Node(spec, self._nodes_added * 7919 % 250**3, self.rng.uid(), self.clock.now)
         self.add(node)
-        self.node_hours.start(node.uid, allocatable(group), self.clock.now)
+        self.node_hours.start(node.uid, allocatable(spec), self.clock.now)
         self._daemon_pods[node] = []
         for template, labels, owner in self._daemon_sets:
             pod = self.create_pod(template, f"{owner['name']}-{self.rng.name_suffix()}", labels, [owner])
@@ -163,18 +163,18 @@ class World:
 class NodePool:
     """The scheduler and the autoscaler of one pool. Every pod but a DaemonSet's selects exactly one pool."""
 
-    def __init__(self, world: World, group: NodeGroup) -> None:
-        self._world, self._clock, self._group = world, world.clock, group
-        tolerations = [build_pool_taint(group) | {"operator": "Equal"}] if group.tainted else []
-        self.placement = {"nodeSelector": {POOL_LABEL: group.name}} | drop_empty(tolerations=tolerations)
-        self._is_autoscaled = group.max_nodes > group.nodes
+    def __init__(self, world: World, spec: PoolSpec) -> None:
+        self._world, self._clock, self._spec = world, world.clock, spec
+        tolerations = [build_pool_taint(spec) | {"operator": "Equal"}] if spec.tainted else []
+        self.placement = {"nodeSelector": {POOL_LABEL: spec.name}} | drop_empty(tolerations=tolerations)
+        self._is_autoscaled = spec.max_nodes > spec.nodes
         self._pending: dict[str, Pod] = {}
         self._booting_nodes = self._first_candidate = 0
         self._is_scan_due = False
-        self._new_node_capacity = empty_capacity(group)
+        self._new_node_capacity = empty_capacity(spec)
         for daemon_set in world.scenario.daemon_sets:
             self._new_node_capacity.take(Footprint(*daemon_set))
-        self.nodes = [world.add_node(group) for _ in range(group.nodes)]
+        self.nodes = [world.add_node(spec) for _ in range(spec.nodes)]
         for node in self.nodes:
             node.set_ready("True", world.clock.now)
 
@@ -210,10 +210,10 @@ class NodePool:
         pod.mark_changed()
 
     def _rejection_reasons(self, pod: Pod, node: Node) -> list[str]:
-        in_other_pool = node.group is not self._group
+        in_other_pool = node.pool is not self._spec
         if node.cordoned:
             return ["node(s) were unschedulable"]
-        if node.ready != "True" or (in_other_pool and node.group.tainted):
+        if node.ready != "True" or (in_other_pool and node.pool.tainted):
             return ["node(s) had untolerated taint(s)"]
         if in_other_pool:
             return ["node(s) didn't match Pod's node affinity/selector"]
@@ -246,13 +246,13 @@ class NodePool:
                     planned.append(replace(self._new_node_capacity))
                 next(free for free in planned if free.fits(pod.footprint)).take(pod.footprint)
         booted = sum(node.ready != "False" for node in self.nodes)
-        for _ in range(min(len(planned), self._group.max_nodes - booted) - self._booting_nodes):
+        for _ in range(min(len(planned), self._spec.max_nodes - booted) - self._booting_nodes):
             self._booting_nodes += 1
             self._clock.spawn(self._boot_node())
 
     def _boot_node(self) -> Process:
         yield self._world.rng.between(30, 55)
-        node = self._world.add_node(self._group)
+        node = self._world.add_node(self._spec)
         self.nodes.append(node)
         yield self._world.rng.between(12, 30)
         node.set_ready("True", self._clock.now)
@@ -262,6 +262,6 @@ class NodePool:
 
     def _scale_down(self, node: Node) -> None:
         is_idle = node.workload_pods == 0 and self._clock.now - node.idle_since >= _SCALE_DOWN_IDLE_SECONDS
-        if is_idle and node.schedulable and len(self.nodes) > self._group.nodes and node in self.nodes:
+        if is_idle and node.schedulable and len(self.nodes) > self._spec.nodes and node in self.nodes:
             self.nodes.remove(node)
             self._world.remove_node(node)

@@ -17,7 +17,7 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, text
 
-from report.accounting.periods import as_seconds, period_at
+from report.accounting.periods import as_seconds, period_containing
 from report.census import Census
 from report.delivery.storage import open_storage
 from report.demo import simulated_censuses
@@ -30,7 +30,7 @@ from report.pipeline.publish import build_period_report, publish_period
 from report.pipeline.store import store_census
 from report.settings import Settings
 from report.settings.billing import BillingSettings
-from report.simulator.presets import sized
+from report.simulator.presets import build_sized_scenario
 from report.simulator.scenario import Scenario
 from report.simulator.simulation import Simulation
 from tests.servers.postgres import running_postgres
@@ -82,7 +82,7 @@ def fill(history: Database, twin: Database, simulation: Simulation, times: list[
 
 
 def report(history: Database, folder: str) -> None:
-    month = period_at("month", as_seconds(END), ZoneInfo("UTC")).previous
+    month = period_containing("month", as_seconds(END), ZoneInfo("UTC")).previous
     began = time.perf_counter()
     publish_period(open_storage(folder), month, build_period_report(history, month), by_schedule=False)
     print(f"a month's report: {time.perf_counter() - began:.2f} s")
@@ -105,14 +105,14 @@ def measure(scenario: Scenario, times: list[datetime], urls: tuple[str, str], fo
 
 
 def small(folder: str) -> None:
-    scenario = sized(nodes=50, workloads=300, pods=1500, new_pods_per_day=2000)
+    scenario = build_sized_scenario(nodes=50, workloads=300, pods=1500, new_pods_per_day=2000)
     times = snapshot_times(END - timedelta(days=365), dense_days=7, hourly_days=65, sparse_hours=6)
     measure(scenario, list(times), (f"{folder}/census.db", f"{folder}/twin.db"), folder)
     print(f"file: {Path(folder, 'census.db').stat().st_size / 10**6:.1f} MB")
 
 
 def large(folder: str, urls: tuple[str, str]) -> None:
-    scenario = sized(nodes=500, workloads=3000, pods=15_000, new_pods_per_day=20_000)
+    scenario = build_sized_scenario(nodes=500, workloads=3000, pods=15_000, new_pods_per_day=20_000)
     times = snapshot_times(END - timedelta(days=33), dense_days=1 / 12, hourly_days=0, sparse_hours=2)
     measure(scenario, list(times), urls, folder)
 

@@ -11,7 +11,7 @@ from report.accounting.periods import DAY, Period
 from report.findings import snapshot_findings
 from report.history.db import open_database
 from report.history.read.trends import read_trend
-from report.render.html import latest_page, period_page
+from report.render.html import render_latest_page, render_period_page
 from tests.support.history import History
 from tests.support.pages import huge_snapshot, huge_week
 
@@ -24,7 +24,7 @@ def timed(work):
 
 
 def render_latest(snapshot, recent):
-    return latest_page(snapshot, [], snapshot_findings(snapshot), recent)
+    return render_latest_page(snapshot, [], snapshot_findings(snapshot), recent)
 
 
 def fill_a_week(connection, start):
@@ -41,7 +41,7 @@ def main():
     for length in (40, 253):
         pages = {
             "latest": partial(render_latest, *huge_snapshot(length)),
-            "week": partial(period_page, huge_week(length)),
+            "week": partial(render_period_page, huge_week(length)),
         }
         for name, render in pages.items():
             page, seconds = timed(render)

@@ -10,7 +10,7 @@ from typing import Any
 from report.accounting.nodes import POOL_LABELS, NodeAllocation, account_nodes
 from report.accounting.pods import NamespaceAllocation, SizedPod, account_namespaces, size_pods
 from report.accounting.quotas import QuotaLine, account_quotas
-from report.accounting.real_usage import NOTHING, Measured, RealUsage, account_real_usage
+from report.accounting.real_usage import ZERO_USAGE, MeasuredUsage, RealUsage, account_real_usage
 from report.accounting.size import Size
 from report.cluster.inventory import (
     CORE_KINDS,
@@ -71,26 +71,26 @@ class Census:
     def complete(self) -> bool:
         return all(notice.level != "missing" for notice in self.notices)
 
-    def measured_namespaces(self) -> dict[str, Measured]:
+    def measured_namespaces(self) -> dict[str, MeasuredUsage]:
         """Return real usage by namespace. If any pod has metrics, a namespace without pods is known to use 0."""
-        measured = self.real_usage.by(lambda pod: pod.namespace)
+        measured = self.real_usage.measure_by(lambda pod: pod.namespace)
         if not measured:
             return {}
         with_unreadable_pods = {item.namespace for item in self.unreadable if item.kind == PODS}
         empty = (name for name, allocation in self.namespaces.items() if not allocation.held_count)
-        return {name: NOTHING for name in empty if name not in with_unreadable_pods} | measured
+        return {name: ZERO_USAGE for name in empty if name not in with_unreadable_pods} | measured
 
     def unlaunched(self, namespace: str) -> Size | None:
         """Return what the namespace's CRs declare but have no pod for yet, or None if that is unknown."""
         known = self.attribution.intent_known and self.inventory.was_read(PODS)
         return self.attribution.unlaunched.get(namespace, Size()) if known else None
 
-    def team_of(self, pod: SizedPod) -> str:
+    def pod_team(self, pod: SizedPod) -> str:
         """Return the pod's team after the team rules."""
         team = self.teams.labelled_pod(pod)
-        if not self.teams.in_force:
+        if not self.teams.rules_in_force:
             return team
-        return self.teams.corrected(team, pod.namespace, self.attribution.by_pod[pod].workload.name)
+        return self.teams.apply_rules(team, pod.namespace, self.attribution.by_pod[pod].workload.name)
 
 
 def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:
@@ -118,7 +118,7 @@ def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -
     counted = (pod for pod in pods if pod.state != "pending" or attribution.by_pod[pod].is_demand)
     return Census(
         cluster=cluster,
-        inventory=inventory.without_items_of(METRICS_KINDS),  # `real_usage` needs a tenth of the memory.
+        inventory=inventory.drop_items(METRICS_KINDS),  # `real_usage` needs a tenth of the memory.
         pods=pods,
         nodes=nodes,
         namespaces=account_namespaces(namespace_names, counted),
@@ -151,7 +151,7 @@ def _node_notices(nodes: Sequence[NodeAllocation], pods: Sequence[SizedPod]) -> 
             "can be counted by namespace, but not by node. This is normal while nodes come and go."
         )
         yield Notice("warning", "unlisted_node", message)
-    if without_cpu := [node.name for node in nodes if not node.virtual and not node.capacity_of("cpu")]:
+    if without_cpu := [node.name for node in nodes if not node.virtual and not node.capacity("cpu")]:
         message = (
             f"Total capacity leaves out {count_text(len(without_cpu), 'node')} without allocatable CPU "
             f"({join_names(without_cpu)}). Check the kubelet if this lasts."

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from sqlalchemy import Connection
 
-from report.accounting.periods import as_datetime, as_seconds, period_at
+from report.accounting.periods import as_datetime, as_seconds, period_containing
 from report.census import Census, kinds_to_read, take_census
 from report.cluster.inventory import Inventory, Kind, Listing
 from report.cluster.objects import ApiObject
@@ -28,7 +28,7 @@ from report.pipeline.plan import StoreOptions, report_options, store_options
 from report.pipeline.publish import publish_due
 from report.pipeline.store import store_census
 from report.settings import Settings
-from report.simulator.injected_faults import lopsided_node, offloaded
+from report.simulator.injected_faults import build_offloaded_job, build_unbalanced_node
 from report.simulator.presets import DEMO
 from report.simulator.simulation import Simulation
 
@@ -41,8 +41,8 @@ _EARLIER_INTERVAL = timedelta(hours=2)
 _SEED = 1
 _SNAPSHOTS_PER_TRANSACTION = 12
 _EXTRA_OBJECTS = [
-    *offloaded(target="burst", namespace="ml-training", job="feature-backfill", pods=6),
-    *lopsided_node(pool="encoding", namespace="storefront", name="video-encoder"),
+    *build_offloaded_job(target="burst", namespace="ml-training", job="feature-backfill", pods=6),
+    *build_unbalanced_node(pool="encoding", namespace="storefront", name="video-encoder"),
 ]
 _SETTINGS = Settings.model_validate(
     {
@@ -66,7 +66,7 @@ def run_demo(
     *, output: str, database: str, progress: Progress, history_length: timedelta = HISTORY
 ) -> str | None:
     """Simulate up to last Monday morning, publish every report, and return the address of the latest page."""
-    last_monday = period_at("week", as_seconds(datetime.now(UTC) - _MORNING), ZoneInfo("UTC")).start
+    last_monday = period_containing("week", as_seconds(datetime.now(UTC) - _MORNING), ZoneInfo("UTC")).start
     end = as_datetime(last_monday) + _MORNING
     simulation = Simulation(DEMO, seed=_SEED, start=end - history_length, end=end)
     earlier = [moment for moment in simulation.snapshot_times(_EARLIER_INTERVAL) if moment < end - _RECENT]

@@ -57,7 +57,7 @@ def count_text(count: int, noun: str) -> str:
 
 def join_names(names: Iterable[str], limit: int = 3) -> str:
     """Join the first names in alphabetical order, and count the rest."""
-    return first_of(sorted(names), limit)
+    return join_first(sorted(names), limit)
 
 
 def escape_unprintable(text: str) -> str:
@@ -88,7 +88,7 @@ def shorten_key(text: str) -> str:
     return f"{text[:200]}...{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
 
 
-def first_of(items: Sequence[str], limit: int = 3) -> str:
+def join_first(items: Sequence[str], limit: int = 3) -> str:
     """Join the first items in their given order, and count the rest."""
     more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
     return ", ".join(items[:limit]) + more
@@ -105,5 +105,5 @@ def size_text(cores: float | None, memory_bytes: float | None) -> str:
     return " and ".join(filter(None, parts))
 
 
-def verb(count: int, singular: str, plural: str) -> str:
+def singular_or_plural(count: int, singular: str, plural: str) -> str:
     return singular if count == 1 else plural

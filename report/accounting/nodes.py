@@ -7,7 +7,7 @@ from typing import Literal
 
 from report.accounting.pods import SizedPod
 from report.accounting.quantity import QuantityError, parse_amount, to_scheduler_units
-from report.accounting.size import Size, is_gpu, total
+from report.accounting.size import Size, is_gpu, sum_sizes
 from report.cluster.inventory import NODES, Unreadable
 from report.cluster.objects import Node
 
@@ -78,19 +78,19 @@ class NodeAllocation:
         )
 
     @property
-    def true_conditions(self) -> list[str]:
+    def active_conditions(self) -> list[str]:
         """The conditions other than Ready that are true, such as MemoryPressure."""
         active = {condition.type for condition in self.node.status.conditions if condition.status == "True"}
         return sorted(active - {"Ready"})
 
     def free(self, resource: str) -> int | None:
         """Return what the scheduler can still allocate, which is 0 on a cordoned or overcommitted node."""
-        capacity = self.capacity_of(resource)
+        capacity = self.capacity(resource)
         if capacity is None:
             return None
         return 0 if self.node.spec.unschedulable else max(capacity - self.held.requests.get(resource, 0), 0)
 
-    def capacity_of(self, resource: str) -> int | None:
+    def capacity(self, resource: str) -> int | None:
         """Return the allocatable amount, or None if the node is virtual or does not report it."""
         return None if self.virtual else self.allocatable.get(resource)
 
@@ -116,7 +116,7 @@ def account_nodes(
         try:
             allocatable = _allocatable(node)
         except QuantityError as error:
-            unreadable.append(Unreadable.of(NODES, node, cause=str(error)))
+            unreadable.append(Unreadable.from_object(NODES, node, cause=str(error)))
             continue
         held, labels = pods_by_node[node.metadata.name], node.metadata.labels
         allocations.append(
@@ -124,7 +124,7 @@ def account_nodes(
                 node=node,
                 allocatable=allocatable,
                 pods=held,
-                held=total(pod.size for pod in held),
+                held=sum_sizes(pod.size for pod in held),
                 pool=_first_value(labels, pool_labels),
                 zone=_first_value(labels, _ZONE_LABELS),
                 instance_type=_first_value(labels, _INSTANCE_TYPE_LABELS),
@@ -135,7 +135,7 @@ def account_nodes(
     return allocations, unreadable
 
 
-def capacity_type_named(name: str) -> str | None:
+def standard_capacity_type(name: str) -> str | None:
     """Return `on-demand`, `spot` or `reserved` for any provider's spelling of it, or None."""
     return _CAPACITY_TYPES.get(name.lower().replace("_", "-").replace(" ", "-"))
 

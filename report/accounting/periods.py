@@ -49,7 +49,7 @@ class Period:
     def previous(self) -> "Period":
         """Return the period before. A range from midnight to midnight goes back by days, others by seconds."""
         if self.kind != "range":
-            return period_at(self.kind, self.start - 1, self.zone)
+            return period_containing(self.kind, self.start - 1, self.zone)
         end_day = datetime.fromtimestamp(self.end, self.zone).date()
         start = 2 * self.start - self.end
         if (self.start, self.end) == (midnight(self.first_day, self.zone), midnight(end_day, self.zone)):
@@ -64,7 +64,7 @@ class Period:
         return f"range/{as_datetime(self.start):%Y%m%dT%H%M%SZ}_{as_datetime(self.end):%Y%m%dT%H%M%SZ}"
 
 
-def period_at(kind: PeriodKind, moment: int, zone: ZoneInfo) -> Period:
+def period_containing(kind: PeriodKind, moment: int, zone: ZoneInfo) -> Period:
     """Return the day, week or month that contains `moment`. Weeks start on Monday."""
     first = datetime.fromtimestamp(moment, zone).date()
     if kind == "day":
@@ -77,16 +77,16 @@ def period_at(kind: PeriodKind, moment: int, zone: ZoneInfo) -> Period:
         after = (first + timedelta(days=31)).replace(day=1)
     end = midnight(after, zone)
     if end <= moment:  # Clocks that go back across midnight show the old date once more.
-        return period_at(kind, end, zone)
+        return period_containing(kind, end, zone)
     return Period(kind, midnight(first, zone), end, zone)
 
 
 def periods_between(kind: PeriodKind, first: int, last: int, zone: ZoneInfo) -> Iterator[Period]:
     """Yield every period from the one that contains `first` to the one that contains `last`."""
-    period = period_at(kind, first, zone)
+    period = period_containing(kind, first, zone)
     while period.start <= last:
         yield period
-        period = period_at(kind, period.end, zone)
+        period = period_containing(kind, period.end, zone)
 
 
 def midnight(day: date, zone: ZoneInfo) -> int:
@@ -104,20 +104,20 @@ def as_datetime(seconds: int) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
-def start_of(rule: Dated) -> date:
+def effective_date(rule: Dated) -> date:
     """Return the first day on which the rule applies."""
     return rule.valid_from or date.min
 
 
-def seconds_at(day: date, zone: ZoneInfo) -> int:
+def day_start_seconds(day: date, zone: ZoneInfo) -> int:
     """Return the day's midnight, where `date.min` stands for the beginning and `date.max` for no end."""
     if day == date.min:
         return 0
     return OPEN if day == date.max else midnight(day, zone)
 
 
-def in_succession(rules: Iterable[D], zone: ZoneInfo) -> Iterator[tuple[D, int, int]]:
+def effective_intervals(rules: Iterable[D], zone: ZoneInfo) -> Iterator[tuple[D, int, int]]:
     """Yield each rule with its start and end. A rule applies until the next one starts."""
-    ordered = sorted(rules, key=start_of)
-    bounds = [*(seconds_at(start_of(rule), zone) for rule in ordered), OPEN]
+    ordered = sorted(rules, key=effective_date)
+    bounds = [*(day_start_seconds(effective_date(rule), zone) for rule in ordered), OPEN]
     return ((rule, start, end) for rule, (start, end) in zip(ordered, pairwise(bounds), strict=True))

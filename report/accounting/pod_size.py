@@ -6,7 +6,7 @@ from report.accounting.quantity import parse_amount, to_scheduler_units
 from report.accounting.size import Size
 from report.cluster.objects import Container, PodSpec, PodStatus, ResourceList
 
-Amounts = dict[str, int]  # Nano-units by resource name.
+NanoAmounts = dict[str, int]  # Nano-units by resource name.
 
 
 def pod_size(spec: PodSpec, status: PodStatus | None = None) -> Size:
@@ -28,13 +28,13 @@ def pod_size(spec: PodSpec, status: PodStatus | None = None) -> Size:
     overhead = _parse(spec.overhead)
     requests = _add(requests, overhead)
     limits = _add(limits, {name: amount for name, amount in overhead.items() if limits.get(name)})
-    return Size.of(requests=_rounded(requests), limits=_rounded(limits))
+    return Size.from_amounts(requests=_rounded(requests), limits=_rounded(limits))
 
 
-def _peak(spec: PodSpec, amounts_of: Callable[[Container, bool], Amounts]) -> Amounts:
+def _peak(spec: PodSpec, amounts_of: Callable[[Container, bool], NanoAmounts]) -> NanoAmounts:
     """Return the most that is needed at once: during an init step, or when the app and sidecars all run."""
-    running: Amounts = {}
-    init_peak: Amounts = {}
+    running: NanoAmounts = {}
+    init_peak: NanoAmounts = {}
     for container in spec.init_containers:
         step = _add(running, amounts_of(container, container.is_sidecar))
         if container.is_sidecar:
@@ -46,13 +46,13 @@ def _peak(spec: PodSpec, amounts_of: Callable[[Container, bool], Amounts]) -> Am
     return _largest(running, init_peak)
 
 
-def _request_rule(status: PodStatus) -> Callable[[Container, bool], Amounts]:
+def _request_rule(status: PodStatus) -> Callable[[Container, bool], NanoAmounts]:
     """Return a function for a container's requests. During a resize, it holds the larger of old and new."""
     statuses = {item.name: item for item in status.container_statuses + status.init_container_statuses}
     resize = status.condition("PodResizePending")
     infeasible = resize is not None and resize.reason == "Infeasible"
 
-    def requests_of(container: Container, resizable: bool) -> Amounts:
+    def requests_of(container: Container, resizable: bool) -> NanoAmounts:
         wanted = _parse(container.resources.limits | container.resources.requests)
         actual = statuses.get(container.name)
         if not resizable or actual is None or actual.resources is None:
@@ -63,7 +63,7 @@ def _request_rule(status: PodStatus) -> Callable[[Container, bool], Amounts]:
     return requests_of
 
 
-def _pod_level(resources: ResourceList) -> Amounts:
+def _pod_level(resources: ResourceList) -> NanoAmounts:
     return {
         name: amount
         for name, amount in _parse(resources).items()
@@ -71,17 +71,17 @@ def _pod_level(resources: ResourceList) -> Amounts:
     }
 
 
-def _parse(resources: ResourceList) -> Amounts:
+def _parse(resources: ResourceList) -> NanoAmounts:
     return {name: parse_amount(name, quantity) for name, quantity in resources.items()}
 
 
-def _add(left: Amounts, right: Amounts) -> Amounts:
+def _add(left: NanoAmounts, right: NanoAmounts) -> NanoAmounts:
     return left | {name: left.get(name, 0) + amount for name, amount in right.items()}
 
 
-def _largest(left: Amounts, right: Amounts) -> Amounts:
+def _largest(left: NanoAmounts, right: NanoAmounts) -> NanoAmounts:
     return left | {name: max(left.get(name, 0), amount) for name, amount in right.items()}
 
 
-def _rounded(amounts: Amounts) -> dict[str, int]:
+def _rounded(amounts: NanoAmounts) -> dict[str, int]:
     return {name: to_scheduler_units(name, nanos) for name, nanos in amounts.items()}

@@ -12,7 +12,7 @@ import msgspec
 from report.accounting.periods import as_seconds
 from report.accounting.pod_size import pod_size
 from report.accounting.quantity import QuantityError
-from report.accounting.size import Size, total
+from report.accounting.size import Size, sum_sizes
 from report.cluster.inventory import PODS, Unreadable
 from report.cluster.objects import ContainerStatus, Pod
 
@@ -61,7 +61,9 @@ def size_pods(pods: Iterable[Pod]) -> tuple[list[SizedPod], list[Unreadable]]:
                 sizes[key] = pod_size(replicas[0].spec, replicas[0].status)
         except QuantityError as error:
             cause = str(error)
-            unreadable += (Unreadable.of(PODS, pod, cause=cause, node=pod.spec.node_name) for pod in replicas)
+            unreadable += (
+                Unreadable.from_object(PODS, pod, cause=cause, node=pod.spec.node_name) for pod in replicas
+            )
             continue
         size = sizes[key]
         sized += [
@@ -80,16 +82,16 @@ def account_namespaces(names: Iterable[str], pods: Iterable[SizedPod]) -> dict[s
         sizes[pod.namespace, pod.state].append(pod.size)
     return {
         name: NamespaceAllocation(
-            held=total(sizes[name, "held"]),
+            held=sum_sizes(sizes[name, "held"]),
             held_count=len(sizes[name, "held"]),
-            pending=total(sizes[name, "pending"]),
+            pending=sum_sizes(sizes[name, "pending"]),
             pending_count=len(sizes[name, "pending"]),
         )
         for name in sorted({*names, *(namespace for namespace, _ in sizes)})
     }
 
 
-def bound_at(pod: Pod) -> int | None:
+def binding_time(pod: Pod) -> int | None:
     """Return when the pod was bound, in epoch seconds. A pod that was created on its node has no condition."""
     scheduled = pod.status.condition("PodScheduled")
     binding = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
@@ -99,7 +101,7 @@ def bound_at(pod: Pod) -> int | None:
     return None
 
 
-def finished_at(pod: Pod) -> int | None:
+def finish_time(pod: Pod) -> int | None:
     """Return when the pod's last container ended, in epoch seconds, or None if nothing records the end."""
     statuses = pod.status.container_statuses + pod.status.init_container_statuses
     end_times = _end_times(statuses)

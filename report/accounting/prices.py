@@ -9,7 +9,7 @@ from datetime import date
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from report.accounting.periods import in_succession
+from report.accounting.periods import effective_intervals
 
 
 class Price(NamedTuple):
@@ -39,14 +39,14 @@ class PricingConfig(NamedTuple):
 class PriceList(NamedTuple):
     """All of one cluster's price settings."""
 
-    terms: PricingConfig
+    pricing: PricingConfig
     prices: tuple[Price, ...]
 
 
-def dated_prices(prices: Iterable[Price], zone: ZoneInfo) -> Iterator[tuple[Price, int, int]]:
+def price_validity_ranges(prices: Iterable[Price], zone: ZoneInfo) -> Iterator[tuple[Price, int, int]]:
     """Yield each price with its start and end. A price holds until the next one for the same thing starts."""
     by_subject = defaultdict(list)
     for price in prices:
         by_subject[price.kind, price.instance_type, price.capacity_type].append(price)
     for successive in by_subject.values():
-        yield from in_succession(successive, zone)
+        yield from effective_intervals(successive, zone)

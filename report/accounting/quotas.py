@@ -54,7 +54,7 @@ def account_quotas(quotas: Iterable[ResourceQuota]) -> tuple[list[QuotaLine], li
         try:
             lines += [_build_line(quota, key, hard) for key, hard in limits.items()]
         except QuantityError as error:
-            unreadable.append(Unreadable.of(QUOTAS, quota, cause=str(error)))
+            unreadable.append(Unreadable.from_object(QUOTAS, quota, cause=str(error)))
     return sorted(lines, key=lambda line: (line.namespace, line.quota, line.key)), unreadable
 
 

@@ -17,14 +17,14 @@ K = TypeVar("K")
 NANOS_PER_MILLI = NANO // 1000
 
 
-class Use(Struct, frozen=True, gc=False):
+class MetricsSample(Struct, frozen=True, gc=False):
     """The real usage of one pod or node."""
 
     cpu_nanos: int
     memory_bytes: int
 
 
-class Comparison(Struct, frozen=True, gc=False):
+class RequestComparison(Struct, frozen=True, gc=False):
     """The real usage of one resource by some pods, compared with their requests."""
 
     used: int
@@ -36,25 +36,25 @@ class Comparison(Struct, frozen=True, gc=False):
         return max(self.requested - self.compared, 0)
 
 
-class Measured(Struct, frozen=True, gc=False):
+class MeasuredUsage(Struct, frozen=True, gc=False):
     """The real usage and the requests of those pods of a group that have metrics."""
 
     pod_count: int
-    cpu: Comparison
-    memory: Comparison
+    cpu: RequestComparison
+    memory: RequestComparison
 
 
-NOTHING = Measured(0, Comparison(0, 0, 0), Comparison(0, 0, 0))
+ZERO_USAGE = MeasuredUsage(0, RequestComparison(0, 0, 0), RequestComparison(0, 0, 0))
 
 
 @dataclass(frozen=True, kw_only=True)
 class RealUsage:
     """The metrics of one snapshot. A pod or node that is absent has unknown usage, not zero usage."""
 
-    pods: Mapping[SizedPod, Use]  # Only held pods.
-    nodes: Mapping[str, Use]
+    pods: Mapping[SizedPod, MetricsSample]  # Only held pods.
+    nodes: Mapping[str, MetricsSample]
 
-    def of(self, pods: Iterable[SizedPod]) -> Measured | None:
+    def measure(self, pods: Iterable[SizedPod]) -> MeasuredUsage | None:
         """Add up the pods that have metrics, or return None if none has any."""
         if not self.pods:
             return None
@@ -72,18 +72,18 @@ class RealUsage:
                     requested_bytes += request
         if not count:
             return None
-        return Measured(
+        return MeasuredUsage(
             count,
-            Comparison(cpu, cpu_compared, requested_millis * NANOS_PER_MILLI),
-            Comparison(memory, memory_compared, requested_bytes),
+            RequestComparison(cpu, cpu_compared, requested_millis * NANOS_PER_MILLI),
+            RequestComparison(memory, memory_compared, requested_bytes),
         )
 
-    def by(self, key: Callable[[SizedPod], K]) -> dict[K, Measured]:
+    def measure_by(self, key: Callable[[SizedPod], K]) -> dict[K, MeasuredUsage]:
         """Group the pods that have metrics by a key, and add up each group."""
         groups = defaultdict(list)
         for pod in self.pods:
             groups[key(pod)].append(pod)
-        return {name: measured for name, pods in groups.items() if (measured := self.of(pods))}
+        return {name: measured for name, pods in groups.items() if (measured := self.measure(pods))}
 
 
 def account_real_usage(inventory: Inventory, pods: Sequence[SizedPod]) -> tuple[RealUsage, list[Unreadable]]:
@@ -97,13 +97,13 @@ def account_real_usage(inventory: Inventory, pods: Sequence[SizedPod]) -> tuple[
                 if usage := _sum_usage([container.usage for container in sample.containers]):
                     by_pod[pod] = usage
             except QuantityError as error:
-                unreadable.append(Unreadable.of(POD_METRICS, sample, cause=str(error)))
+                unreadable.append(Unreadable.from_object(POD_METRICS, sample, cause=str(error)))
     for node in inventory.items(NODE_METRICS):
         try:
             if usage := _sum_usage([node.usage]):
                 by_node[node.metadata.name] = usage
         except QuantityError as error:
-            unreadable.append(Unreadable.of(NODE_METRICS, node, cause=str(error)))
+            unreadable.append(Unreadable.from_object(NODE_METRICS, node, cause=str(error)))
     return RealUsage(pods=by_pod, nodes=by_node), unreadable
 
 
@@ -113,7 +113,7 @@ def _predates_pod(sample: PodMetrics, pod: SizedPod) -> bool:
     return bool(created and sample.timestamp and sample.timestamp < created)
 
 
-def _sum_usage(parts: Sequence[ResourceUsage]) -> Use | None:
+def _sum_usage(parts: Sequence[ResourceUsage]) -> MetricsSample | None:
     cpu = memory = 0
     for part in parts:
         if part.cpu is None or part.memory is None:
@@ -121,4 +121,4 @@ def _sum_usage(parts: Sequence[ResourceUsage]) -> Use | None:
         cpu += parse_amount("cpu", part.cpu)
         memory += parse_amount("memory", part.memory)
     to_scheduler_units("cpu", cpu)  # This raises if the amount does not fit in 64 bits.
-    return Use(cpu, to_scheduler_units("memory", memory)) if parts else None
+    return MetricsSample(cpu, to_scheduler_units("memory", memory)) if parts else None

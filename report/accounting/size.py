@@ -20,7 +20,7 @@ class Size(Struct, frozen=True, gc=False, cache_hash=True):
     extended_requests: tuple[tuple[str, int], ...] = ()
 
     @classmethod
-    def of(cls, *, requests: Mapping[str, int], limits: Mapping[str, int]) -> "Size":
+    def from_amounts(cls, *, requests: Mapping[str, int], limits: Mapping[str, int]) -> "Size":
         """Build a size from amounts that are keyed by Kubernetes resource name."""
         extended = (name for name, amount in requests.items() if amount and name not in STANDARD_RESOURCES)
         return cls(
@@ -62,15 +62,15 @@ def is_gpu(resource: str) -> bool:
     return resource.endswith("/gpu")
 
 
-def total(sizes: Iterable[Size]) -> Size:
+def sum_sizes(sizes: Iterable[Size]) -> Size:
     """Add up the sizes."""
     counts: dict[Size, int] = {}  # Creating a Counter takes longer than adding the usual few sizes.
     for size in sizes:
         counts[size] = counts.get(size, 0) + 1
-    return total_of_counts(counts.items())
+    return sum_counted_sizes(counts.items())
 
 
-def total_of_counts(counts: Iterable[tuple[Size, int]]) -> Size:
+def sum_counted_sizes(counts: Iterable[tuple[Size, int]]) -> Size:
     """Add up pairs of a size and the number of pods that have it."""
     cpu = cpu_limit = memory = memory_limit = ephemeral = ephemeral_limit = 0
     extended: dict[str, int] = {}
@@ -87,6 +87,6 @@ def total_of_counts(counts: Iterable[tuple[Size, int]]) -> Size:
     return Size(cpu, cpu_limit, memory, memory_limit, ephemeral, ephemeral_limit, nonzero)
 
 
-def fraction(numerator: float | None, denominator: float | None) -> float | None:
+def fraction_or_none(numerator: float | None, denominator: float | None) -> float | None:
     """Divide, or return None if either side is unknown or the denominator is 0. The result can exceed 1."""
     return numerator / denominator if numerator is not None and denominator else None

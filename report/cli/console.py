@@ -11,14 +11,14 @@ from report.logs import log, log_notices
 from report.pipeline.collect import Progress, collect
 from report.pipeline.plan import sources
 from report.render.formats import csv_text, json_text
-from report.settings import Format, Settings
+from report.settings import OutputFormat, Settings
 from report.tables.columns import Table
 
 PARTIAL = 3
 _PROGRESS_LOG_SECONDS = 5
 
 
-def look(settings: Settings) -> Census:
+def collect_one_cluster(settings: Settings) -> Census:
     """Collect one cluster now, show the progress, and then log whatever is missing."""
     source, *others = sources(settings)
     if others:
@@ -35,7 +35,7 @@ def exit_status(*, complete: bool) -> int:
     return 0 if complete else PARTIAL
 
 
-def print_table(table: Table, output_format: Format, headings: Mapping[str, str] | None = None) -> None:
+def print_table(table: Table, output_format: OutputFormat, headings: Mapping[str, str] | None = None) -> None:
     """Print every column as CSV or JSON, or as a table the columns that `headings` picks and names."""
     if output_format == "table":
         from report.render.terminal import terminal_text  # rich is slow to import.

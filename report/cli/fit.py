@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from report.cli.console import exit_status, look, print_table
+from report.cli.console import collect_one_cluster, exit_status, print_table
 from report.cli.options import DUMP, FORMAT, with_settings
 from report.cluster.dumps.files import STDIN
 from report.errors import ConfigError
@@ -27,7 +27,7 @@ def fit(settings: Settings, pod: Annotated[str, Option("--pod", metavar="FILE", 
     if pod == STDIN and STDIN in settings.from_file:
         raise ConfigError("--pod and --from-file cannot both read standard input. Give one of them a file.")
     workloads = load_manifests(pod)  # An invalid manifest should fail before the slow read of the cluster.
-    state = SchedulerState(look(settings))
+    state = SchedulerState(collect_one_cluster(settings))
     rows: list[FitRow] = []
     for workload in workloads:
         caveats = list(_caveats(state, workload, is_alone=len(workloads) == 1))

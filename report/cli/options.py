@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from report.settings import Format
+from report.settings import OutputFormat
 from report.settings.load import load_settings
 
 Command = Callable[..., int]
@@ -50,7 +50,7 @@ HISTORY = (
         "time_zone", str, "The time zone of days, which is fixed for a database. Default: UTC", metavar="ZONE"
     ),
 )
-FORMAT = _option("format", Format, "Default: table")
+FORMAT = _option("format", OutputFormat, "Default: table")
 
 
 def with_settings(*extra: inspect.Parameter) -> Callable[[Command], Command]:

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Option
 
 from report.census import Census
-from report.cli.console import exit_status, look, print_table
+from report.cli.console import collect_one_cluster, exit_status, print_table
 from report.cli.options import DUMP, FORMAT, Command, with_settings
-from report.scheduling.pending import diagnose
+from report.scheduling.pending import diagnose_pending_pods
 from report.scheduling.state import SchedulerState
 from report.settings import Settings
 from report.tables.columns import Row, Table, build_table, filter_table, sort_table
@@ -48,7 +48,7 @@ def _table_command(
             )
 
         select([])  # This rejects an unknown column before the long read.
-        census = look(settings)
+        census = collect_one_cluster(settings)
         print_table(select(build_rows(census)), settings.format, headings)
         return exit_status(complete=census.complete)
 
@@ -119,7 +119,7 @@ spark = _table_command(
 
 pending = _table_command(
     "Print why pods are pending: by workload and cause, or in CSV and JSON by pod and reason.",
-    (PendingRow, lambda census: pending_rows(census, diagnose(SchedulerState(census)))),
+    (PendingRow, lambda census: pending_rows(census, diagnose_pending_pods(SchedulerState(census)))),
     {
         "namespace": "NAMESPACE",
         "workload": "WORKLOAD",
@@ -132,6 +132,6 @@ pending = _table_command(
     },
     terminal_rows=(
         PendingGroupRow,
-        lambda census: pending_group_rows(census, diagnose(SchedulerState(census))),
+        lambda census: pending_group_rows(census, diagnose_pending_pods(SchedulerState(census))),
     ),
 )

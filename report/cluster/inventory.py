@@ -22,7 +22,7 @@ class Kind(Generic[T]):
     versions: tuple[str, ...] = ("v1",)  # The versions that `type` can decode, best first.
     namespaced: bool = True
     # The last two are set only for a kind that an extension server, such as metrics-server, provides.
-    without: str = ""  # What the report lacks without the kind.
+    if_absent: str = ""  # What the report lacks without the kind.
     hint: str = ""  # What to do if that server fails.
 
     @property
@@ -40,7 +40,7 @@ CORE_KINDS: tuple[Kind[Any], ...] = (NAMESPACES, NODES, PODS, QUOTAS)
 _METRICS_API: dict[str, Any] = {
     "group": "metrics.k8s.io",
     "versions": ("v1beta1", "v1"),
-    "without": "real usage is unknown",
+    "if_absent": "real usage is unknown",
     "hint": "Check metrics-server, or set `metrics` to false",
 }
 NODE_METRICS = Kind(name="NodeMetrics", plural="nodes", type=NodeMetrics, namespaced=False, **_METRICS_API)
@@ -60,7 +60,7 @@ class Unreadable:
     node: str = ""
 
     @classmethod
-    def of(cls, kind: Kind[T], item: T, *, cause: str, node: str = "") -> "Unreadable":
+    def from_object(cls, kind: Kind[T], item: T, *, cause: str, node: str = "") -> "Unreadable":
         """Describe an object that was decoded but then proved invalid, for example by a bad quantity."""
         metadata = item.metadata
         namespace = metadata.namespace if kind.namespaced else ""
@@ -111,7 +111,7 @@ class Inventory:
     def is_whole(self, kind: Kind[Any]) -> bool:
         return kind in self.listings and self.listings[kind].whole
 
-    def without_items_of(self, kinds: Sequence[Kind[Any]]) -> "Inventory":
+    def drop_items(self, kinds: Sequence[Kind[Any]]) -> "Inventory":
         """Return a copy without these kinds' objects, to free memory. They count as read, but not as whole."""
         emptied = {kind: Listing[Any]((), whole=False) for kind in kinds if kind in self.listings}
         return replace(self, listings={**self.listings, **emptied})

@@ -65,7 +65,7 @@ def period_findings(report: PeriodReport, cluster: str, snapshot: SnapshotReport
     for rule in RULES:
         if rule.check_period:
             findings.append(rule.check_period(report, cluster))
-        elif rule.check_snapshot and snapshot and is_near(snapshot.taken_at, report):
+        elif rule.check_snapshot and snapshot and is_near_period(snapshot.taken_at, report):
             finding = rule.check_snapshot(snapshot)
             findings.append(finding and _add_time(finding, snapshot.taken_at, report.time_zone))
     prefix = f"{cluster}: " if len(report.coverage.clusters) > 1 else ""
@@ -91,7 +91,7 @@ def notices_not_in_findings(notices: Sequence[Notice], findings: Sequence[Findin
     return [notice for notice in notices if notice.level == "missing" or notice.code not in repeated]
 
 
-def is_near(taken_at: datetime, report: PeriodReport) -> bool:
+def is_near_period(taken_at: datetime, report: PeriodReport) -> bool:
     """Return whether a snapshot is close enough to a period for its findings to be in that period's report."""
     return report.start <= taken_at <= report.end + _MAX_TIME_AFTER_PERIOD
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import fsum
 
-from report.formatting import count_text, first_of, number_text, percent_text, verb
+from report.formatting import count_text, join_first, number_text, percent_text, singular_or_plural
 from report.notices import Finding, Severity
 from report.tables.period import PeriodReport, WorkloadUsageRow
 from report.tables.resources import sum_of_known
@@ -67,8 +67,8 @@ def idle_gpus(snapshot: SnapshotReport) -> Finding | None:
     pools = [f"{count:,} in {pool}" for pool, count in idle_by_pool.most_common() if count]
     return Finding(
         "idle_gpus",
-        f"{idle:,} of {count_text(allocatable, 'GPU')} {verb(idle, 'is', 'are')} idle",
-        f"No pod requests {verb(idle, 'this GPU', 'these GPUs')}: {first_of(pools)}.",
+        f"{idle:,} of {count_text(allocatable, 'GPU')} {singular_or_plural(idle, 'is', 'are')} idle",
+        f"No pod requests {singular_or_plural(idle, 'this GPU', 'these GPUs')}: {join_first(pools)}.",
         "If this lasts, let the GPU pool scale down, to zero if it can.",
     )
 
@@ -89,7 +89,7 @@ def idle_gpu_hours(report: PeriodReport, cluster: str) -> Finding | None:
         "idle_gpus",
         f"GPUs were idle {percent_text(idle / allocatable)} of the time",
         f"No pod requested {number_text(idle, 2)} of the {number_text(allocatable, 2)} GPU-hours in "
-        f"{verb(len(pools), 'pool', 'pools')} {first_of(pools)}.",
+        f"{singular_or_plural(len(pools), 'pool', 'pools')} {join_first(pools)}.",
         "Let the GPU pool scale down between jobs, to zero if it can, or share the devices.",
         "high" if idle >= allocatable * _HIGH_SEVERITY_IDLE_GPU_SHARE else "medium",
     )
@@ -133,7 +133,9 @@ def _unused_in_period(
     # This is their whole cost and not a saving, because lower requests save money only if nodes then go away.
     if report.cost and (cost := sum_of_known(costs)):
         amount = f"{'' if report.cost.fully_priced else 'at least '}{cost:,.2f} {report.cost.currency}"
-        extent += f" {verb(len(oversized), 'This workload', 'These workloads')} cost {amount} in all."
+        extent += (
+            f" {singular_or_plural(len(oversized), 'This workload', 'These workloads')} cost {amount} in all."
+        )
     action = "Lower the requests towards the peak in workload_usage.csv. Leave a margin, as samples miss short bursts."
     is_large = unused >= requested * _HIGH_SEVERITY_SHARE
     return _build_finding(resource, oversized, extent, action, "high" if is_large else "medium")
@@ -149,8 +151,8 @@ def _build_finding(
     return Finding(
         f"{resource.lower()}_requests_above_usage",
         f"{count_text(len(names), 'workload')} used under {percent_text(_LOW_EFFICIENCY)} of the {resource} "
-        f"{verb(len(names), 'it', 'they')} requested",
-        f"This applies to {first_of(names, 2)}. {extent}",
+        f"{singular_or_plural(len(names), 'it', 'they')} requested",
+        f"This applies to {join_first(names, 2)}. {extent}",
         action,
         severity,
     )

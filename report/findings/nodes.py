@@ -2,7 +2,15 @@
 
 from collections import defaultdict
 
-from report.formatting import bytes_text, count_text, duration_text, first_of, percent_text, size_text, verb
+from report.formatting import (
+    bytes_text,
+    count_text,
+    duration_text,
+    join_first,
+    percent_text,
+    singular_or_plural,
+    size_text,
+)
 from report.notices import Finding
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.nodes import NodeRow
@@ -29,12 +37,12 @@ def sick_nodes(snapshot: SnapshotReport) -> Finding | None:
         return None
     sick.sort(key=lambda node: (node.ready is not False, -(node.pod_count or 0)))
     names = [f"{node.node} ({', '.join(_health_problems(snapshot, node))})" for node in sick]
-    evidence = f"This applies to {first_of(names, 2)}."
+    evidence = f"This applies to {join_first(names, 2)}."
     if pod_count := sum(node.pod_count or 0 for node in sick):
-        evidence += f" {verb(len(sick), 'It has', 'They have')} {count_text(pod_count, 'pod')}."
+        evidence += f" {singular_or_plural(len(sick), 'It has', 'They have')} {count_text(pod_count, 'pod')}."
     return Finding(
         "sick_nodes",
-        f"{count_text(len(sick), 'node')} {verb(len(sick), 'is', 'are')} unhealthy",
+        f"{count_text(len(sick), 'node')} {singular_or_plural(len(sick), 'is', 'are')} unhealthy",
         evidence,
         "Find the cause with kubectl describe node, then drain and replace any node that does not recover.",
         "high",
@@ -88,7 +96,7 @@ def stranded_capacity(snapshot: SnapshotReport) -> Finding | None:
     return Finding(
         "stranded_capacity",
         f"Capacity is stranded in {count_text(len(pools), 'pool')}",
-        f"This capacity is free, but its nodes have run out of something else: {first_of(amounts)}.",
+        f"This capacity is free, but its nodes have run out of something else: {join_first(amounts)}.",
         "Choose instance types whose ratio of CPU to memory matches the pods, or change the pods' requests.",
         "low",
     )

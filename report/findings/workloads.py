@@ -6,11 +6,11 @@ from report.formatting import (
     bytes_text,
     count_text,
     duration_text,
-    first_of,
+    join_first,
     number_text,
     percent_text,
+    singular_or_plural,
     size_text,
-    verb,
 )
 from report.notices import Finding
 from report.tables.snapshot import SnapshotReport
@@ -50,7 +50,7 @@ def quota_nearly_full(snapshot: SnapshotReport) -> Finding | None:
     return Finding(
         "quota_nearly_full",
         title,
-        f"This applies to {first_of([_format_quota(row) for row in fullest_by_namespace.values()], 2)}.",
+        f"This applies to {join_first([_format_quota(row) for row in fullest_by_namespace.values()], 2)}.",
         "Raise the quota or free some of it. Anything that would exceed it is rejected, not queued.",
         "high" if any(map(_blocks_pods, rows)) else "medium",
     )
@@ -65,7 +65,7 @@ def long_pending(snapshot: SnapshotReport) -> Finding | None:
     worst = max(groups, key=lambda group: group.longest_wait_seconds or 0)
     return Finding(
         "long_pending",
-        f"{count_text(count, 'pod')} {verb(count, 'has', 'have')} been pending for "
+        f"{count_text(count, 'pod')} {singular_or_plural(count, 'has', 'have')} been pending for "
         f"{duration_text(LONG_PENDING_SECONDS)} or more",
         f"{worst.namespace}/{worst.workload} has waited {duration_text(worst.longest_wait_seconds)}: "
         f"{worst.explanation}.",
@@ -84,8 +84,8 @@ def pods_without_requests(snapshot: SnapshotReport) -> Finding | None:
     names = [f"{row.namespace}/{row.workload} ({row.no_request_pod_count:,})" for row in rows]
     return Finding(
         "pods_without_requests",
-        f"{count_text(count, 'pod')} {verb(count, 'lacks', 'lack')} a CPU or memory request",
-        f"This applies to {first_of(names)}. What a pod uses without a request counts in nobody's hours or cost.",
+        f"{count_text(count, 'pod')} {singular_or_plural(count, 'lacks', 'lack')} a CPU or memory request",
+        f"This applies to {join_first(names)}. What a pod uses without a request counts in nobody's hours or cost.",
         "Set requests, or give the namespace a LimitRange with defaults.",
         "low",
     )
@@ -103,7 +103,7 @@ def spark_leftovers(snapshot: SnapshotReport) -> Finding | None:
     return Finding(
         "spark_leftovers",
         f"{count_text(len(rows), 'Spark application')} ended or stalled, "
-        f"but {verb(len(rows), 'holds', 'hold')} {held or 'pods'}",
+        f"but {singular_or_plural(len(rows), 'holds', 'hold')} {held or 'pods'}",
         _format_applications(rows),
         "Delete the pods that nobody needs, and let sidecars exit with Spark. If a driver waits, check the quota.",
     )
@@ -141,5 +141,5 @@ def _select_applications(snapshot: SnapshotReport, problems: Sequence[str]) -> l
 def _format_applications(rows: Sequence[SparkRow]) -> str:
     """Explain the first application's problem, and name the others."""
     evidence = f"{rows[0].namespace}/{rows[0].name}: {rows[0].detail}."
-    others = first_of([f"{row.namespace}/{row.name}" for row in rows[1:]], 2)
+    others = join_first([f"{row.namespace}/{row.name}" for row in rows[1:]], 2)
     return f"{evidence} See also {others}." if others else evidence

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, Select, select
 
-from report.accounting.prices import PriceList, PricingConfig, dated_prices
-from report.accounting.team_rules import DatedTeamRule, Subject
+from report.accounting.prices import PriceList, PricingConfig, price_validity_ranges
+from report.accounting.team_rules import DatedTeamRule, RuleSubject
 from report.history.schema import namespace_teams, prices, pricing_configs, team_rules
 from report.history.sql import batches, insert_all, upsert
 
@@ -33,7 +33,7 @@ def price_list_checksum(price_list: PriceList | None) -> str | None:
     """
     if price_list is None:
         return None
-    config = price_list.terms
+    config = price_list.pricing
     config_text = (
         f"Terms(currency={config.currency!r}, cpu_weight={config.cpu_weight!r}, "
         f"memory_weight={config.memory_weight!r}, gpu_weight={config.gpu_weight!r}, "
@@ -59,10 +59,10 @@ def store_prices(
         connection.execute(table.delete().filter_by(cluster_id=cluster_id))
     if price_list is None:
         return
-    config = {"cluster_id": cluster_id, "checksum": checksum, **price_list.terms._asdict()}
+    config = {"cluster_id": cluster_id, "checksum": checksum, **price_list.pricing._asdict()}
     insert_all(connection, pricing_configs, [config])
     rows = []
-    for price, start, end in dated_prices(price_list.prices, zone):
+    for price, start, end in price_validity_ranges(price_list.prices, zone):
         values = {name: value for name, value in price._asdict().items() if name in prices.c}
         rows.append({"cluster_id": cluster_id, "starts_at": start, "ends_at": end, **values})
     insert_all(connection, prices, rows)
@@ -71,7 +71,9 @@ def store_prices(
 def read_team_rules(connection: Connection, cluster_id: int) -> list[DatedTeamRule]:
     """Return the cluster's team overrides and aliases, sorted."""
     return sorted(
-        DatedTeamRule(Subject(row.alias, row.namespace, row.workload), row.team, row.starts_at, row.ends_at)
+        DatedTeamRule(
+            RuleSubject(row.alias, row.namespace, row.workload), row.team, row.starts_at, row.ends_at
+        )
         for row in connection.execute(select(team_rules).filter_by(cluster_id=cluster_id))
     )
 

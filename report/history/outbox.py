@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, select
 
-from report.accounting.periods import Period, PeriodKind, period_at, periods_between
+from report.accounting.periods import Period, PeriodKind, period_containing, periods_between
 from report.history.clusters import Cluster, all_clusters, clusters_in_period, is_period_final
 from report.history.metadata import read_metadata
 from report.history.schema import emails, publications
@@ -90,7 +90,7 @@ def due_emails(
     for list_name, mailing_list in lists.items():
         recipients = {recipient.lower(): recipient for recipient in mailing_list.to}
         for kind in mailing_list.periods:
-            period = period_at(kind, reached, zone).previous
+            period = period_containing(kind, reached, zone).previous
             members = clusters_in_period(clusters, period)
             if not any((cluster.first_whole_at or 0) < period.end for cluster in members):
                 continue

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from report.accounting.periods import as_seconds
-from report.accounting.team_rules import date_team_rules, team_rules_at
+from report.accounting.team_rules import resolve_team_rules, team_rules_in_force
 from report.census import Census
 from report.errors import ConfigError
 from report.history.billing_config import (
@@ -29,7 +29,7 @@ def store_billing_config(connection: Connection, cluster: Cluster, billing: Bill
     if billing.read_prices:
         store_prices(connection, cluster.id, billing.read_prices(), zone)
     if billing.team_rules is not None:
-        store_team_rules(connection, cluster.id, date_team_rules(billing.team_rules, zone))
+        store_team_rules(connection, cluster.id, resolve_team_rules(billing.team_rules, zone))
 
 
 def apply_stored_teams(
@@ -45,9 +45,11 @@ def apply_stored_teams(
     if known and billing.team_rules is None:
         rules = read_team_rules(connection, known.id)
     else:
-        rules = date_team_rules(billing.team_rules or (), zone)
-    teams = census.teams.remembering(read_namespace_teams(connection, known.id) if known else {})
-    return replace(census, teams=replace(teams, in_force=team_rules_at(rules, as_seconds(census.taken_at))))
+        rules = resolve_team_rules(billing.team_rules or (), zone)
+    teams = census.teams.fill_unread_namespaces(read_namespace_teams(connection, known.id) if known else {})
+    return replace(
+        census, teams=replace(teams, rules_in_force=team_rules_in_force(rules, as_seconds(census.taken_at)))
+    )
 
 
 def sync_billing_config(history: Database, options: StoreOptions, *, only: str | None = None) -> None:
@@ -86,7 +88,9 @@ def _outdated(connection: Connection, clusters: Sequence[Cluster], billing: Bill
         ids |= _differing(checksums, price_list_checksum(billing.read_prices()))
     if billing.team_rules is not None:
         rules = {cluster.id: tuple(read_team_rules(connection, cluster.id)) for cluster in clusters}
-        ids |= _differing(rules, tuple(date_team_rules(billing.team_rules, read_metadata(connection).zone)))
+        ids |= _differing(
+            rules, tuple(resolve_team_rules(billing.team_rules, read_metadata(connection).zone))
+        )
     return [cluster for cluster in clusters if cluster.id in ids]
 
 

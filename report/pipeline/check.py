@@ -107,12 +107,12 @@ def _check_source(source: plan.Source) -> Iterator[Check]:
 
 def _check_list(client: ApiClient, discovery: Discovery, kind: Kind[Any]) -> Check:
     try:
-        if not (path := discovery.path_of(kind)):
+        if not (path := discovery.find_path(kind)):
             return Check("rbac", "note", f"{kind.resource} is not installed.")
         client.get(f"{path}?limit=1", json.loads)
     except RequestError as error:
-        if kind.without and error.status == 404:
-            return Check("rbac", "note", f"Nothing serves {kind.resource}, so {kind.without}.")
+        if kind.if_absent and error.status == 404:
+            return Check("rbac", "note", f"Nothing serves {kind.resource}, so {kind.if_absent}.")
         if error.status != 403:
             return Check(
                 "rbac", "failed", f"Cannot list {kind.resource}: {error.cause}. {kind.hint or error.hint}."
@@ -170,7 +170,7 @@ def _check_mail(settings: Settings) -> Iterator[Check]:
 
 
 def _check_links(settings: Settings) -> Iterator[Check]:
-    if not (settings.lists or settings.links or settings.link_url):
+    if not (settings.mailing_lists or settings.links or settings.link_url):
         return
     options = plan.link_options(settings)
     if options.mode == "function":

@@ -14,25 +14,25 @@ from report.history.db.database import Database
 from report.history.latest_cache import load_latest
 from report.history.metadata import read_metadata
 from report.history.read import quality
-from report.history.read.trends import read_trend, recent_runs
+from report.history.read.trends import read_recent_runs, read_trend
 from report.logs import log_notices
 from report.notices import Finding, Notice
 from report.pipeline.plan import FleetOptions, ReportOptions
 from report.pipeline.publish import last_period_totals
 from report.pipeline.store import StoreResult
-from report.render.files import latest_files
+from report.render.files import render_latest_files
 from report.render.fleet import FleetFiles, cluster_folder
 from report.tables.fleet import (
     ClusterStatus,
     FleetReport,
     Status,
     deduplicate_admiralty,
-    fleet_totals,
     mark_missing_kinds,
+    sum_totals,
 )
 from report.tables.snapshot import SnapshotReport
-from report.tables.snapshot.totals import Totals
-from report.tables.trends import PeriodTotal, Recent
+from report.tables.snapshot.totals import SnapshotTotals
+from report.tables.trends import PeriodTotal, RecentHistory
 
 _PAGE = "latest/index.html"
 _TREND_SECONDS = 7 * DAY
@@ -44,7 +44,7 @@ class LatestReport:
     """What was published. It has no page if a repeated run cannot read the stored snapshot."""
 
     page: str | None = None
-    totals: Totals | None = None
+    totals: SnapshotTotals | None = None
     fleet: FleetReport | None = None
     outages: Sequence[Notice] = ()  # One for each cluster of a fleet that has no current snapshot.
 
@@ -60,7 +60,9 @@ def publish_latest(
     [cluster] = (snapshot.cluster for snapshot in stored.snapshots.values())
     periods = last_period_totals(history, options, cluster.last_at)
     warnings, recent = _read_recent_history(history, cluster, options, periods)
-    options.storage.publish("latest", latest_files(stored.report, history_notices=warnings, recent=recent))
+    options.storage.publish(
+        "latest", render_latest_files(stored.report, history_notices=warnings, recent=recent)
+    )
     return LatestReport(page=options.storage.address(_PAGE), totals=stored.report.totals)
 
 
@@ -89,7 +91,7 @@ def _publish_fleet(
             history, cluster, options, periods if status.is_current else []
         )
         outage = [] if status.is_current else [status.outage]
-        cluster_files = latest_files(
+        cluster_files = render_latest_files(
             snapshot, history_notices=[*outage, *warnings], recent=recent, in_fleet=True
         )
         options.storage.publish(f"latest/{status.folder}", cluster_files)
@@ -112,7 +114,7 @@ def _publish_fleet(
         time_zone=zone.key,
         statuses=statuses,
         snapshots=snapshots,
-        totals=fleet_totals([snapshot.totals for snapshot in snapshots]),
+        totals=sum_totals([snapshot.totals for snapshot in snapshots]),
         findings=rank_findings(findings),
         notices=[*outages, *missing_kinds, *notices],
     )
@@ -128,19 +130,19 @@ def _prefixed(name: str, notice: Notice) -> Notice:
 
 def _read_recent_history(
     history: Database, cluster: Cluster, options: ReportOptions, periods: list[PeriodTotal]
-) -> tuple[list[Notice], Recent]:
+) -> tuple[list[Notice], RecentHistory]:
     """Return the warnings about a cluster's last day, and the figures for its page's charts."""
     now = cluster.last_at
     with history.read_transaction() as connection:
         warnings = [
-            *quality.vanishing_runs(connection, cluster, now - DAY, now + 1),
-            *quality.sparse_snapshots(connection, cluster, options.interval_seconds),
+            *quality.vanished_run_notices(connection, cluster, now - DAY, now + 1),
+            *quality.sparse_snapshot_notices(connection, cluster, options.interval_seconds),
         ]
         start = max(now - _TREND_SECONDS, min(cluster.first_at, now - HOUR))
         trend = read_trend(connection, cluster, Period("range", start, now, read_metadata(connection).zone))
-        runs = recent_runs(connection, cluster, now - DAY)
+        runs = read_recent_runs(connection, cluster, now - DAY)
     log_notices(warnings)
-    return warnings, Recent(trend=trend, runs=runs, periods=periods)
+    return warnings, RecentHistory(trend=trend, runs=runs, periods=periods)
 
 
 def _fleet_time(clusters: Sequence[Cluster], stored: StoreResult, fleet: FleetOptions) -> int:

@@ -24,7 +24,7 @@ from report.logs import log
 from report.notices import Notice
 from report.pipeline.plan import MailOptions
 from report.pipeline.publish import build_period_report, publish_period
-from report.render.files import PAGE, period_files
+from report.render.files import PAGE_FILE, render_period_files
 from report.render.mail import ReportLinks, render_email
 from report.tables.period import PeriodReport
 
@@ -94,16 +94,16 @@ def build_email(
 ) -> Email:
     """Put a period's email together from its figures, its files and the links to them."""
     now = datetime.now(UTC)
-    published = dict(period_files(report, by_schedule=True))
+    published = dict(render_period_files(report, by_schedule=True))
     tables = {
         name: content for name, content in published.items() if name.endswith(".csv") and "/" not in name
     }
-    files = {PAGE: published[PAGE], **tables}
+    files = {PAGE_FILE: published[PAGE_FILE], **tables}
     links = build_links(period.folder, list(files), storage, options.links, now=now)
     wanted = files if options.links.mode == "attachments" else tables if attach else {}
     # The page and the small tables go first, so that a long list of runs never crowds out the statement.
     attached = dict(
-        select_attachments(sorted(wanted.items(), key=lambda file: (file[0] != PAGE, len(file[1]))))
+        select_attachments(sorted(wanted.items(), key=lambda file: (file[0] != PAGE_FILE, len(file[1]))))
     )
     body = render_email(
         report,
@@ -113,7 +113,7 @@ def build_email(
             short_lived=options.links.mode == "presigned",
             attached=list(attached),
             too_large=[name for name in wanted if name not in attached],
-            stored_at=storage.address(f"{period.folder}/{PAGE}"),
+            stored_at=storage.address(f"{period.folder}/{PAGE_FILE}"),
         ),
     )
     return Email(

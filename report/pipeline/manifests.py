@@ -11,8 +11,8 @@ from report.cluster.dumps.documents import DumpObject, read_objects
 from report.cluster.dumps.files import find_files, open_dump
 from report.errors import ConfigError, DumpError, first_line
 from report.formatting import join_names
-from report.scheduling.manifests import MANIFEST_TYPES, Manifest, SparkManifest, validate_pod_spec
-from report.workloads.spark.declared import declare
+from report.scheduling.manifests import MANIFEST_TYPES, SparkManifest, WorkloadManifest, validate_pod_spec
+from report.workloads.spark.declared import read_declaration
 
 MAX_MANIFESTS = 100
 _HINT = "Give a whole manifest, with its kind, and with any template already rendered"
@@ -22,7 +22,7 @@ class LoadedManifest(NamedTuple):
     """A valid manifest of a workload. `has_namespace` is false if it relies on the default namespace."""
 
     kind: str
-    manifest: Manifest | SparkManifest
+    manifest: WorkloadManifest | SparkManifest
     has_namespace: bool
 
 
@@ -76,13 +76,13 @@ def _infer_kind(data: Any) -> str:
     return "Pod" if isinstance(spec, dict) and "containers" in spec else ""
 
 
-def _find_problem(manifest: Manifest | SparkManifest) -> str | None:
+def _find_problem(manifest: WorkloadManifest | SparkManifest) -> str | None:
     """Return the first reason why the workload cannot run, if there is one."""
-    if isinstance(manifest, Manifest):
+    if isinstance(manifest, WorkloadManifest):
         if manifest.wanted < 0:
             return "it wants a negative number of pods"
         return next(validate_pod_spec(manifest.template.spec), None)
-    declared = declare(manifest)
+    declared = read_declaration(manifest)
     pods = [pod for pod in (declared.driver, declared.executor) if pod]
     pod_problems = (problem for pod in pods for problem in validate_pod_spec(pod.spec))
-    return declared.refusal or declared.flaw or next(pod_problems, None)
+    return declared.spec_error or declared.fatal_setting or next(pod_problems, None)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from report.accounting.periods import Period, PeriodKind, as_seconds, period_at
+from report.accounting.periods import Period, PeriodKind, as_seconds, period_containing
 from report.delivery.message import Email, send_batched
 from report.delivery.storage import open_storage
 from report.errors import ConfigError
@@ -19,7 +19,7 @@ from report.pipeline.mail import all_rejected_error, build_email, log_rejections
 from report.pipeline.plan import mail_options, store_options
 from report.pipeline.publish import build_period_report, publish_period
 from report.settings import Settings
-from report.settings.mail import plain_address
+from report.settings.mail import validate_address
 from report.settings.types import parse_time
 
 
@@ -85,12 +85,12 @@ def _last_finished_period(
 
     Without `at`, a history that does not reach into that period gives its own last one, or the one under way.
     """
-    period = period_at(kind, as_seconds(at or datetime.now(UTC)), zone).previous
+    period = period_containing(kind, as_seconds(at or datetime.now(UTC)), zone).previous
     newest = max((cluster.last_at for cluster in clusters), default=period.start)
     first = min((cluster.first_at for cluster in clusters), default=period.start)
     if at is not None or (period.start <= newest and first < period.end):
         return period
-    unfinished = period_at(kind, newest, zone)
+    unfinished = period_containing(kind, newest, zone)
     return unfinished if first >= unfinished.start else unfinished.previous
 
 
@@ -112,6 +112,8 @@ def _parse_bound(option: str, text: str, zone: ZoneInfo) -> int:
 
 def _parse_addresses(texts: Sequence[str]) -> list[str]:
     try:
-        return list(dict.fromkeys(plain_address(part.strip()) for text in texts for part in text.split(",")))
+        return list(
+            dict.fromkeys(validate_address(part.strip()) for text in texts for part in text.split(","))
+        )
     except ValueError as error:
         raise ConfigError(f"Invalid recipient: {error}.") from None

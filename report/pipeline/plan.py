@@ -153,7 +153,7 @@ def sources(settings: Settings) -> list[Source]:
             dump_is_whole=cluster.complete,
             census_options=cluster.census_options,
         )
-        for cluster in ([settings] if settings.clusters is None else settings.require_members())
+        for cluster in ([settings] if settings.clusters is None else settings.require_fleet_clusters())
     ]
 
 
@@ -176,13 +176,13 @@ def store_options(settings: Settings) -> StoreOptions:
         shapes=settings.shapes,
         billing=_billing_config(settings),
         billing_by_cluster={
-            entry.name: _billing_config(settings.for_member(entry)) for entry in settings.clusters or ()
+            entry.name: _billing_config(settings.for_cluster(entry)) for entry in settings.clusters or ()
         },
     )
 
 
 def _billing_config(settings: Settings) -> BillingConfig:
-    read_prices = settings.price_list if settings.gives_prices else None
+    read_prices = settings.load_price_list if settings.has_price_settings else None
     return BillingConfig(read_prices=read_prices, team_rules=settings.team_rules)
 
 
@@ -207,7 +207,7 @@ def report_options(settings: Settings, *, grace_seconds: int = 0) -> ReportOptio
 
 def scheduled_mail_options(settings: Settings, *, grace_seconds: int = 0) -> MailOptions | None:
     """Check the mailing lists now, so that a mistake shows on the first run and not a week later."""
-    if not settings.lists:
+    if not settings.mailing_lists:
         return None
     options = mail_options(settings, grace_seconds=grace_seconds)
     for name, mailing_list in options.lists.items():
@@ -220,7 +220,7 @@ def scheduled_mail_options(settings: Settings, *, grace_seconds: int = 0) -> Mai
 
 def mail_options(settings: Settings, *, grace_seconds: int = 0) -> MailOptions:
     return MailOptions(
-        lists=settings.lists,
+        lists=settings.mailing_lists,
         sender=settings.mail_from,
         mailer=_mailer(settings),
         links=link_options(settings),

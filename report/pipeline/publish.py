@@ -10,10 +10,10 @@ from typing import TypeVar
 
 import msgspec
 
-from report.accounting.periods import Period, as_datetime, period_at
+from report.accounting.periods import Period, as_datetime, period_containing
 from report.delivery.storage import Storage
 from report.errors import DeliveryError
-from report.findings import is_near, period_findings, rank_findings
+from report.findings import is_near_period, period_findings, rank_findings
 from report.history.clusters import all_clusters, clusters_in_period, get_cluster
 from report.history.db.database import Database
 from report.history.latest_cache import load_latest_without_pods
@@ -24,7 +24,7 @@ from report.history.read.trends import read_trend
 from report.logs import log
 from report.notices import Finding, Notice
 from report.pipeline.plan import ReportOptions
-from report.render.files import CHARGEBACK, DETAIL, period_files
+from report.render.files import CHARGEBACK_CSV, CHARGEBACK_DETAIL_CSV, render_period_files
 from report.tables.period import PeriodReport
 from report.tables.trends import PeriodTotal
 
@@ -125,7 +125,7 @@ def build_period_report(
         )
         findings: list[Finding] = []
         for member in members:
-            snapshot_is_near = is_near(as_datetime(member.last_at), report)
+            snapshot_is_near = is_near_period(as_datetime(member.last_at), report)
             snapshot = load_latest_without_pods(connection, member.id) if snapshot_is_near else None
             findings += period_findings(report, member.name, snapshot)
     return msgspec.structs.replace(
@@ -135,8 +135,8 @@ def build_period_report(
 
 def publish_period(storage: Storage, period: Period, report: PeriodReport, *, by_schedule: bool) -> str:
     """Write a period's files, and return the address of its page."""
-    files = period_files(report, by_schedule=by_schedule)
-    _archive_old_chargeback(storage, period.folder, dict(files)[CHARGEBACK])
+    files = render_period_files(report, by_schedule=by_schedule)
+    _archive_old_chargeback(storage, period.folder, dict(files)[CHARGEBACK_CSV])
     storage.publish(period.folder, files)
     log.info("Published %s, which is %s.", period.folder, "final" if report.final else "provisional")
     return storage.address(f"{period.folder}/index.html")
@@ -151,7 +151,7 @@ def last_period_totals(history: Database, options: ReportOptions, now: int) -> l
         metadata = read_metadata(connection)
     totals = []
     for kind in dict.fromkeys(options.periods):
-        period = period_at(kind, now, metadata.zone).previous
+        period = period_containing(kind, now, metadata.zone).previous
         try:
             summary = _read_report_json(options.storage, period, _JsonSummary)
         except DeliveryError:
@@ -185,12 +185,12 @@ def _read_report_json(storage: Storage, period: Period, part: type[T]) -> T | No
 
 def _archive_old_chargeback(storage: Storage, folder: str, new: bytes) -> None:
     """Keep a copy of a statement that is about to change, since finance may have booked it."""
-    old = storage.read(f"{folder}/{CHARGEBACK}")
+    old = storage.read(f"{folder}/{CHARGEBACK_CSV}")
     if old is None or _charges(old) == _charges(new):
         return
     archive = f"{folder}/replaced/{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{hashlib.sha256(old).hexdigest()[:8]}"
-    detail = storage.read(f"{folder}/{DETAIL}")
-    storage.publish(archive, [*([(DETAIL, detail)] if detail else []), (CHARGEBACK, old)])
+    detail = storage.read(f"{folder}/{CHARGEBACK_DETAIL_CSV}")
+    storage.publish(archive, [*([(CHARGEBACK_DETAIL_CSV, detail)] if detail else []), (CHARGEBACK_CSV, old)])
     log.info("The statement of %s has changed. The one that it replaces is kept in %s.", folder, archive)
 
 

@@ -16,17 +16,17 @@ from report.cluster.objects import NodeCondition
 from report.findings import snapshot_findings
 from report.notices import Finding, Notice
 from report.render.formats import CsvFile, json_text
-from report.render.html import latest_page, period_page
+from report.render.html import render_latest_page, render_period_page
 from report.tables.columns import Row, Table, build_table, row_to_dict
 from report.tables.period import (
     ChargebackRow,
     ChargeRow,
     Hours,
+    NamespaceUsageRow,
     NodeUsageRow,
     PeriodReport,
     RunUsageRow,
     UnpricedRow,
-    UsageRow,
     WorkloadUsageRow,
 )
 from report.tables.resources import period_resources
@@ -39,12 +39,12 @@ from report.tables.snapshot.pending import PendingRow
 from report.tables.snapshot.pods import PodRow, TeamRow, WorkloadRow
 from report.tables.snapshot.queues import QueueRow
 from report.tables.snapshot.spark import SparkRow
-from report.tables.trends import Recent
+from report.tables.trends import RecentHistory
 
 FORMAT_VERSION = 1
-PAGE = "index.html"
-CHARGEBACK = "chargeback.csv"
-DETAIL = "chargeback_detail.csv"
+PAGE_FILE = "index.html"
+CHARGEBACK_CSV = "chargeback.csv"
+CHARGEBACK_DETAIL_CSV = "chargeback_detail.csv"
 
 ReportFile = tuple[str, bytes]  # A file's name and its content.
 ReportT = TypeVar("ReportT")
@@ -83,21 +83,21 @@ SNAPSHOT_TABLES: Sequence[CsvTable[SnapshotReport]] = (
     CsvTable("fits.csv", PoolFitRow, lambda snapshot: snapshot.scheduling.fits),
 )
 PERIOD_TABLES: Sequence[CsvTable[PeriodReport]] = (
-    CsvTable("usage.csv", UsageRow, lambda report: report.namespaces),
+    CsvTable("usage.csv", NamespaceUsageRow, lambda report: report.namespaces),
     CsvTable("workload_usage.csv", WorkloadUsageRow, lambda report: report.workloads),
     CsvTable("spark_runs.csv", RunUsageRow, lambda report: report.runs),
     CsvTable("node_usage.csv", NodeUsageRow, lambda report: report.nodes),
     CsvTable("unpriced.csv", UnpricedRow, lambda report: report.unpriced),
-    CsvTable(DETAIL, ChargeRow, lambda report: report.charges),
-    CsvTable(CHARGEBACK, ChargebackRow, lambda report: report.teams),
+    CsvTable(CHARGEBACK_DETAIL_CSV, ChargeRow, lambda report: report.charges),
+    CsvTable(CHARGEBACK_CSV, ChargebackRow, lambda report: report.teams),
 )
 
 
-def latest_files(
+def render_latest_files(
     snapshot: SnapshotReport,
     *,
     history_notices: Sequence[Notice] = (),
-    recent: Recent | None = None,
+    recent: RecentHistory | None = None,
     in_fleet: bool = False,
 ) -> list[ReportFile]:
     """Return the files of one cluster's latest snapshot."""
@@ -106,7 +106,7 @@ def latest_files(
     files = [
         *(table.render(snapshot) for table in SNAPSHOT_TABLES),
         ("nodes.json", json_text(build_porter_nodes(snapshot)).encode()),
-        (PAGE, latest_page(snapshot, notices, findings, recent, in_fleet=in_fleet).encode()),
+        (PAGE_FILE, render_latest_page(snapshot, notices, findings, recent, in_fleet=in_fleet).encode()),
     ]
     summary = {
         "snapshots": [summarize_snapshot(snapshot)],
@@ -116,13 +116,16 @@ def latest_files(
     return [*files, render_manifest(files, summary, notices, findings)]
 
 
-def period_files(report: PeriodReport, *, by_schedule: bool) -> list[ReportFile]:
+def render_period_files(report: PeriodReport, *, by_schedule: bool) -> list[ReportFile]:
     """Return the files of a period.
 
     `by_schedule` is true for a report that `run` publishes, and false for one that `render` makes early or for
     a single cluster.
     """
-    files = [*(table.render(report) for table in PERIOD_TABLES), (PAGE, period_page(report).encode())]
+    files = [
+        *(table.render(report) for table in PERIOD_TABLES),
+        (PAGE_FILE, render_period_page(report).encode()),
+    ]
     hours = row_to_dict(report.totals) if report.totals else dict.fromkeys(Hours.__struct_fields__)
     summary = {
         "period": {

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from report.findings import notices_not_in_findings
 from report.render.files import (
-    PAGE,
+    PAGE_FILE,
     SNAPSHOT_TABLES,
     ReportFile,
     build_porter_nodes,
@@ -17,7 +17,7 @@ from report.render.files import (
     summarize_snapshot,
 )
 from report.render.formats import CsvFile, json_text
-from report.render.html import page
+from report.render.html import render_template
 from report.render.overview import snapshot_rankings
 from report.tables.columns import row_to_dict
 from report.tables.fleet import FleetReport
@@ -68,7 +68,7 @@ class FleetFiles:
                 self._csv_files[table.name].add_rows(table.build(*fleet.snapshots).rows)
         files = [(name, csv_file.to_bytes()) for name, csv_file in self._csv_files.items()]
         files.append(("nodes.json", json_text(self._porter_nodes).encode()))
-        files.append((PAGE, _render_page(fleet, periods, [name for name, _ in files]).encode()))
+        files.append((PAGE_FILE, _render_page(fleet, periods, [name for name, _ in files]).encode()))
         kinds_read = [set(snapshot.read) for snapshot in fleet.snapshots]
         summary = {
             "snapshots": [summarize_snapshot(snapshot) for snapshot in fleet.snapshots],
@@ -83,7 +83,7 @@ class FleetFiles:
 
 
 def _render_page(fleet: FleetReport, periods: Sequence[PeriodTotal], file_names: Sequence[str]) -> str:
-    return page(
+    return render_template(
         "fleet.html",
         fleet=fleet,
         notices=notices_not_in_findings(fleet.notices, fleet.findings),

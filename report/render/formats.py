@@ -62,7 +62,7 @@ def json_text(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value), indent=2).decode() + "\n"
 
 
-def plain(cell: Cell) -> str:
+def format_cell(cell: Cell) -> str:
     """Format a cell for a program to read: a number has no exponent, thousands separator or trailing `.0`."""
     if isinstance(cell, float) and math.isfinite(cell):
         text = repr(cell + 0.0)  # Adding zero turns -0 into 0.
@@ -92,6 +92,6 @@ def _format_column(cells: Sequence[Any]) -> Iterable[str | None]:
 def _format_csv_cell(cell: Cell) -> str:
     """Format a cell, with an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(cell, str):
-        return plain(cell)
+        return format_cell(cell)
     is_formula = cell.startswith(("\t", "\r", "\n")) or cell.lstrip().startswith(_FORMULA_STARTS)
     return f"'{cell}" if is_formula else cell

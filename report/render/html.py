@@ -31,7 +31,7 @@ from report.render import cells, charts, heat_map, overview
 from report.tables.period import PeriodReport
 from report.tables.resources import period_resources, snapshot_resources, sum_of_known
 from report.tables.snapshot import SnapshotReport
-from report.tables.trends import MAX_RECENT_RUNS, Recent, Trend, TrendRow
+from report.tables.trends import MAX_RECENT_RUNS, RecentHistory, Trend, TrendRow
 
 MAX_PAGE_BYTES = 5_000_000
 _MAX_TABLE_ROWS = (500, 150, 40, 10)  # Each is tried in turn, until the page is small enough.
@@ -65,17 +65,17 @@ class TemplateCache(jinja2.FileSystemBytecodeCache):
                 Path(self.directory, self.pattern % bucket.key).chmod(0o644)
 
 
-def latest_page(
+def render_latest_page(
     snapshot: SnapshotReport,
     notices: Sequence[Notice],
     findings: Sequence[Finding],
-    recent: Recent | None,
+    recent: RecentHistory | None,
     *,
     in_fleet: bool = False,
 ) -> str:
     """Render the page of one cluster's latest snapshot. `recent` adds trends, Spark runs and links to periods."""
     trend = _extend_trend(recent.trend, snapshot) if recent and recent.trend else None
-    return page(
+    return render_template(
         "latest.html",
         snapshot=snapshot,
         in_fleet=in_fleet,
@@ -92,16 +92,16 @@ def latest_page(
     )
 
 
-def period_page(report: PeriodReport) -> str:
+def render_period_page(report: PeriodReport) -> str:
     """Render the page of a day, a week, a month or a range."""
     rankings = overview.period_rankings(report)
-    return page("period.html", report=report, resources=period_resources(report), rankings=rankings)
+    return render_template(
+        "period.html", report=report, resources=period_resources(report), rankings=rankings
+    )
 
 
-def page(name: str, **context: object) -> str:
+def render_template(name: str, **context: object) -> str:
     """Render a template. If long names or messages make the result too large, retry with shorter tables."""
-    if "present" in context:  # Temporary: delete when tests/tables pass `snapshot=`.
-        context["snapshot"] = context.pop("present")
     for max_table_rows in _MAX_TABLE_ROWS:
         text = _build_environment(max_table_rows).get_template(name).render(context)
         if len(text.encode()) < MAX_PAGE_BYTES:
@@ -110,7 +110,7 @@ def page(name: str, **context: object) -> str:
 
 
 def compile_latest_page() -> None:
-    """Compile the templates of `latest_page` ahead of time, as when the job waits for the API server."""
+    """Compile the templates of `render_latest_page` ahead of time, as when the job waits for the API server."""
     environment = _build_environment(_MAX_TABLE_ROWS[0])
     for name in environment.list_templates(["html"]):
         if not name.startswith(("period", "mail", "fleet")):

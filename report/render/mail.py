@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from report.formatting import change_text, count_text, escape_unprintable, join_names, number_text
-from report.render.files import PAGE
-from report.render.html import page
+from report.render.files import PAGE_FILE
+from report.render.html import render_template
 from report.render.overview import period_rankings
-from report.tables.fleet import OUTAGE
+from report.tables.fleet import OUTAGE_CODE
 from report.tables.period import PeriodReport
 
 _MAX_ITEMS = 5  # In each list of warnings, findings or namespaces.
@@ -41,7 +41,7 @@ def render_email(report: PeriodReport, links: ReportLinks) -> EmailBody:
     clusters = join_names(row.cluster for row in report.coverage.clusters) or "kube-census"
     title = escape_unprintable(f"{clusters}: {_TITLES[report.kind].format(report.first_day)}")
     warnings = [notice for notice in report.notices if notice.level != "note"]
-    outages = [notice.message for notice in report.notices if notice.code == OUTAGE]
+    outages = [notice.message for notice in report.notices if notice.code == OUTAGE_CODE]
     context = {
         "title": title,
         "report": report,
@@ -49,14 +49,18 @@ def render_email(report: PeriodReport, links: ReportLinks) -> EmailBody:
         "teams": next((ranking for ranking in period_rankings(report) if ranking.title == "Teams"), None),
         "figures": _build_figures(report),
         "outages": outages,
-        "warnings": [notice.message for notice in warnings if notice.code != OUTAGE],
+        "warnings": [notice.message for notice in warnings if notice.code != OUTAGE_CODE],
         "namespaces": sorted(report.namespaces, key=lambda row: -row.hours.cpu_core_hours)[:_MAX_ITEMS],
-        "page_url": links.urls.get(PAGE),
-        "file_urls": {name: url for name, url in links.urls.items() if name != PAGE},
+        "page_url": links.urls.get(PAGE_FILE),
+        "file_urls": {name: url for name, url in links.urls.items() if name != PAGE_FILE},
         "max_items": _MAX_ITEMS,
     }
     subject = title + _subject_suffix(report, len(outages))
-    return EmailBody(subject=subject, text=page("mail.txt", **context), html=page("mail.html", **context))
+    return EmailBody(
+        subject=subject,
+        text=render_template("mail.txt", **context),
+        html=render_template("mail.html", **context),
+    )
 
 
 def _build_figures(report: PeriodReport) -> list[tuple[str, float, float, float | None]]:

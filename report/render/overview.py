@@ -10,7 +10,7 @@ from report.formatting import count_text
 from report.tables.period import PeriodReport
 from report.tables.resources import sum_of_known
 from report.tables.snapshot import SnapshotReport
-from report.tables.snapshot.totals import Totals
+from report.tables.snapshot.totals import SnapshotTotals
 
 _MAX_NAMED = 5
 _UNOWNED = "unowned"
@@ -84,7 +84,7 @@ def period_rankings(report: PeriodReport) -> list[Ranking]:
     return [ranking for ranking in rankings if ranking.entries]
 
 
-def snapshot_rankings(snapshots: Sequence[SnapshotReport], totals: Totals) -> list[Ranking]:
+def snapshot_rankings(snapshots: Sequence[SnapshotReport], totals: SnapshotTotals) -> list[Ranking]:
     """Rank the teams and Spark applications of one or more clusters by cores held. Without teams, rank namespaces."""
     teams = [row for snapshot in snapshots for row in snapshot.teams]
     namespaces = [row for snapshot in snapshots for row in snapshot.namespaces]

@@ -6,7 +6,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from report.formatting import bytes_text, duration_text, escape_unprintable, number_text, percent_text
-from report.render.formats import plain
+from report.render.formats import format_cell
 from report.tables.columns import Cell, Table
 
 # These go below their row, because as columns they would make a line hundreds of characters wide.
@@ -34,7 +34,7 @@ def terminal_text(table: Table, headings: Mapping[str, str] | None = None) -> st
         if headings and name in _SENTENCE_COLUMNS:
             sentences.append((heading, cells))
             continue
-        texts = [_format_with_unit(name, cell) if headings else plain(cell) for cell in cells]
+        texts = [_format_with_unit(name, cell) if headings else format_cell(cell) for cell in cells]
         columns.append(_align([heading, *texts], right=any(type(cell) in (int, float) for cell in cells)))
     lines = ["  ".join(line).rstrip() + "\n" for line in zip(*columns, strict=True)]
     for heading, cells in sentences:
@@ -52,7 +52,7 @@ def _format_with_unit(column: str, cell: Cell) -> str:
     for suffix, formatter in _FORMATTERS_BY_SUFFIX.items():
         if column.endswith(suffix):
             return formatter(cell)
-    return plain(cell)
+    return format_cell(cell)
 
 
 def _align(texts: Sequence[str], *, right: bool) -> list[str]:

@@ -22,7 +22,7 @@ from report.cluster.objects import (
 )
 from report.scheduling.pod_shape import PodShape, TopologySpread, is_resource_name
 from report.scheduling.selectors import AffinityTerm
-from report.workloads.spark.objects import GROUP, ScheduledSparkApplication, SparkApplication
+from report.workloads.spark.objects import SPARK_OPERATOR_GROUP, ScheduledSparkApplication, SparkApplication
 
 _DEFAULT_TOLERATED_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _SELECTOR_OPERATORS = {"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"}
@@ -39,7 +39,7 @@ class PodTemplateSpec(ApiStruct):
     spec: ManifestPodSpec = field(default_factory=ManifestPodSpec)
 
 
-class Manifest(ApiObject):
+class WorkloadManifest(ApiObject):
     """An object that creates pods from a template. Each kind says where its template is."""
 
     @property
@@ -66,7 +66,7 @@ class Manifest(ApiObject):
         return admit_pod(spec, namespace, labels=labels, priorities=priorities, unread_settings=unread)
 
 
-class PodManifest(Manifest):
+class PodManifest(WorkloadManifest):
     spec: ManifestPodSpec = field(default_factory=ManifestPodSpec)
 
     @property
@@ -84,7 +84,7 @@ class ReplicasSpec(ApiStruct):
     volume_claim_templates: tuple[Marker, ...] = ()
 
 
-class ReplicasManifest(Manifest):
+class ReplicasManifest(WorkloadManifest):
     """A Deployment, ReplicaSet or StatefulSet."""
 
     spec: ReplicasSpec = field(default_factory=ReplicasSpec)
@@ -106,7 +106,7 @@ class JobSpec(ApiStruct):
     completions: int | None = None
 
 
-class JobManifest(Manifest):
+class JobManifest(WorkloadManifest):
     spec: JobSpec = field(default_factory=JobSpec)
 
     @property
@@ -125,7 +125,7 @@ class CronJobSpec(ApiStruct):
     job_template: JobManifest = field(default_factory=JobManifest)
 
 
-class CronJobManifest(Manifest):
+class CronJobManifest(WorkloadManifest):
     spec: CronJobSpec = field(default_factory=CronJobSpec)
 
     @property
@@ -147,8 +147,8 @@ MANIFEST_TYPES: Mapping[str, tuple[str, type[Any]]] = {
     "StatefulSet": ("apps", ReplicasManifest),
     "Job": ("batch", JobManifest),
     "CronJob": ("batch", CronJobManifest),
-    "SparkApplication": (GROUP, SparkApplication),
-    "ScheduledSparkApplication": (GROUP, ScheduledSparkApplication),
+    "SparkApplication": (SPARK_OPERATOR_GROUP, SparkApplication),
+    "ScheduledSparkApplication": (SPARK_OPERATOR_GROUP, ScheduledSparkApplication),
 }
 
 

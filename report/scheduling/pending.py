@@ -53,7 +53,9 @@ class Diagnosis:
     unevaluated: tuple[str, ...] = ()
 
 
-def diagnose(state: SchedulerState, *, max_shapes: int = MAX_PENDING_SHAPES) -> dict[SizedPod, Diagnosis]:
+def diagnose_pending_pods(
+    state: SchedulerState, *, max_shapes: int = MAX_PENDING_SHAPES
+) -> dict[SizedPod, Diagnosis]:
     """Diagnose every pending pod. The filters run once for each of the `max_shapes` commonest shapes."""
     diagnoses: dict[SizedPod, Diagnosis] = {}
     replicas: dict[Hashable, list[SizedPod]] = defaultdict(list)

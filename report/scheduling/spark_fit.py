@@ -15,7 +15,7 @@ from report.scheduling.placement import Placement, place_copies
 from report.scheduling.pod_shape import PodShape
 from report.scheduling.state import NamespaceLabelsUnreadError, SchedulerState
 from report.workloads.model import RunKey
-from report.workloads.spark.declared import DeclaredPod, SparkObject, declare
+from report.workloads.spark.declared import DeclaredPod, SparkObject, read_declaration
 from report.workloads.spark.objects import APPLICATIONS, CONNECTS, SCHEDULES
 from report.workloads.spark.states import wants_pods
 
@@ -54,7 +54,7 @@ class SparkFit:
 
 def build_declared_shape(state: SchedulerState, pod: DeclaredPod, namespace: str) -> PodShape:
     """Build the shape of a driver or executor as its CR declares it."""
-    unread = ("podTemplateFile settings",) if pod.unseen_template else ()
+    unread = ("podTemplateFile settings",) if pod.has_template_file else ()
     return admit_pod(
         pod.spec, namespace, labels=pod.labels, priorities=state.priorities, unread_settings=unread
     )
@@ -81,9 +81,9 @@ def find_executor_targets(state: SchedulerState) -> Iterator[FitTarget]:
     for kind, resource in _active_resources(state):
         namespace, name = resource.metadata.namespace, resource.metadata.name
         if kind == "spark_schedule" or (namespace, name) not in with_executors:
-            declared = declare(resource)
+            declared = read_declaration(resource)
             shape = build_declared_shape(state, declared.executor, namespace) if declared.executor else None
-            yield FitTarget(kind, namespace, name, shape, error=declared.refusal or "")
+            yield FitTarget(kind, namespace, name, shape, error=declared.spec_error or "")
 
 
 def fit_application(state: SchedulerState, shapes: SparkShapes) -> SparkFit:

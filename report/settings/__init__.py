@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from report.accounting.lifetimes import GAP_INTERVALS
 from report.accounting.nodes import POOL_LABELS
 from report.accounting.periods import PERIOD_KINDS, PeriodKind
-from report.accounting.team_rules import date_team_rules
+from report.accounting.team_rules import resolve_team_rules
 from report.census import CensusOptions
 from report.scheduling.pod_shape import NamedShape
 from report.settings.billing import BillingSettings
@@ -21,7 +21,7 @@ from report.workloads.attribution import MANAGER_NAMES
 from report.workloads.model import WorkloadOptions
 from report.workloads.teams import TeamOptions
 
-Format = Literal["table", "csv", "json"]
+OutputFormat = Literal["table", "csv", "json"]
 
 
 class Settings(ClusterSettings, BillingSettings, MailSettings):
@@ -48,7 +48,7 @@ class Settings(ClusterSettings, BillingSettings, MailSettings):
     output: Text = "reports"
     periods: Annotated[tuple[PeriodKind, ...], CommaSeparated] = PERIOD_KINDS
     shapes: dict[str, NamedShape] = Field(default_factory=dict)
-    format: Format = "table"
+    format: OutputFormat = "table"
 
     @field_validator("managers")
     @classmethod
@@ -93,7 +93,7 @@ class Settings(ClusterSettings, BillingSettings, MailSettings):
         teams = TeamOptions(
             labels=self.team_labels,
             by_namespace=self.namespace_teams,
-            corrections=date_team_rules(self.team_rules or (), ZoneInfo(self.time_zone or "UTC")),
+            rules=resolve_team_rules(self.team_rules or (), ZoneInfo(self.time_zone or "UTC")),
         )
         return CensusOptions(
             pool_labels=self.pool_labels, workloads=workloads, teams=teams, metrics=self.metrics

@@ -10,14 +10,14 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from report.accounting.prices import Price, PriceList, PricingConfig
-from report.accounting.team_rules import IDLE, SHARED, Subject, TeamRule, date_team_rules
+from report.accounting.team_rules import IDLE, SHARED, RuleSubject, TeamRule, resolve_team_rules
 from report.errors import ConfigError
 from report.settings.money_and_dates import find_currencies, parse_day, parse_money
 from report.settings.price_file import parse_capacity_type, parse_instance_type, price_key, read_price_file
 from report.settings.types import CommaSeparated, SettingsModel, Text
 from report.workloads.teams import MAX_TEAM_LENGTH, TEAM_LABELS
 
-PRICE_SOURCES = ("prices", "price_file", "rates", "fargate_rates", "fixed_costs")
+PRICE_SETTINGS = ("prices", "price_file", "rates", "fargate_rates", "fixed_costs")
 
 
 def _parse_plain_number(value: object) -> float:
@@ -82,8 +82,8 @@ class TeamAlias(_TeamRuleEntry):
     alias: TeamName
 
     @property
-    def subject(self) -> Subject:
-        return Subject(alias=self.alias)
+    def subject(self) -> RuleSubject:
+        return RuleSubject(alias=self.alias)
 
 
 class TeamOverride(_TeamRuleEntry):
@@ -93,8 +93,8 @@ class TeamOverride(_TeamRuleEntry):
     workload: Annotated[str, AfterValidator(partial(_validate_exact_name, kind="workload"))] = ""
 
     @property
-    def subject(self) -> Subject:
-        return Subject(namespace=self.namespace, workload=self.workload)
+    def subject(self) -> RuleSubject:
+        return RuleSubject(namespace=self.namespace, workload=self.workload)
 
 
 class NodePrice(_DatedEntry):
@@ -153,12 +153,12 @@ class BillingSettings(SettingsModel):
     def _check_billing(self) -> Self:
         if subject := _find_duplicate((*rule.subject, rule.valid_from) for rule in self._dated_team_rules):
             raise ValueError(f"{subject} has two aliases or overrides; remove one, or give it a valid_from")
-        date_team_rules(self.team_rules or [], ZoneInfo("UTC"))  # This rejects a circle of aliases.
+        resolve_team_rules(self.team_rules or [], ZoneInfo("UTC"))  # This rejects a circle of aliases.
         if duplicate := _find_duplicate(map(price_key, self._inline_prices)):
             raise ValueError(f"there are two prices for {duplicate}; remove one, or give it a valid_from")
         if (self._inline_prices or self.price_file) and not self.currency:
             raise ValueError("prices need a `currency`, such as USD")
-        if (self.spread or self.cost_weights != CostWeights()) and not self.gives_prices:
+        if (self.spread or self.cost_weights != CostWeights()) and not self.has_price_settings:
             raise ValueError("spread and cost_weights are stored with the prices; give those too")
         return self
 
@@ -167,15 +167,15 @@ class BillingSettings(SettingsModel):
         """The shared namespaces, aliases and overrides, or None if none of the three is set."""
         if (self.team_aliases, self.team_overrides, self.shared_namespaces) == (None, None, None):
             return None
-        shared = (TeamRule(Subject(namespace=name), SHARED) for name in self.shared_namespaces or ())
+        shared = (TeamRule(RuleSubject(namespace=name), SHARED) for name in self.shared_namespaces or ())
         return [*shared, *self._dated_team_rules]
 
     @property
-    def gives_prices(self) -> bool:
+    def has_price_settings(self) -> bool:
         """Whether any price setting is set, even to an empty list."""
-        return any(getattr(self, setting) is not None for setting in PRICE_SOURCES)
+        return any(getattr(self, setting) is not None for setting in PRICE_SETTINGS)
 
-    def price_list(self) -> PriceList | None:
+    def load_price_list(self) -> PriceList | None:
         """Read the price file, and return its prices with those in the settings, or None if there are none."""
         prices, currency, weights = self._inline_prices, self.currency or "", self.cost_weights
         if self.price_file:

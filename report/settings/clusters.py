@@ -111,17 +111,19 @@ class ClusterSettings(_ClusterSource):
         return self
 
     @property
-    def members(self) -> list[Self]:
+    def fleet_clusters(self) -> list[Self]:
         """The settings of each cluster of the fleet, or only of the one that `cluster` names."""
-        return [self.for_member(entry) for entry in self.clusters or () if self.cluster in (None, entry.name)]
+        return [
+            self.for_cluster(entry) for entry in self.clusters or () if self.cluster in (None, entry.name)
+        ]
 
-    def for_member(self, entry: ClusterEntry) -> Self:
+    def for_cluster(self, entry: ClusterEntry) -> Self:
         """Return the settings for reading one cluster of the fleet."""
         return self.model_copy(update=entry.as_settings() | {"clusters": None})
 
-    def require_members(self) -> list[Self]:
-        """Return `members`, and raise a ConfigError if there are none."""
-        if members := self.members:
+    def require_fleet_clusters(self) -> list[Self]:
+        """Return `fleet_clusters`, and raise a ConfigError if there are none."""
+        if members := self.fleet_clusters:
             return members
         names = join_names((entry.name for entry in self.clusters or ()), 10) or "none"
         wanted = repr(self.cluster) if self.cluster else "to read"

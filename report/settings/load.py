@@ -122,8 +122,8 @@ def load_settings(options: Mapping[str, Any]) -> Settings:
         sources |= dict.fromkeys(from_options, "")
         raise ConfigError(_explain_validation_error(error, sources)) from None
     # Read each price file once, so that an invalid one is rejected before any work is done.
-    for cluster in {cluster.price_file: cluster for cluster in (settings, *settings.members)}.values():
-        cluster.price_list()
+    for cluster in {cluster.price_file: cluster for cluster in (settings, *settings.fleet_clusters)}.values():
+        cluster.load_price_list()
     return settings
 
 

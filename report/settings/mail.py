@@ -17,7 +17,7 @@ _MAIN_LIST = "mail_to"  # The name of the mailing list that the setting `mail_to
 _ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[a-z0-9-]+(\.[a-z0-9-]+)*", re.ASCII | re.IGNORECASE)
 
 
-def plain_address(text: str) -> str:
+def validate_address(text: str) -> str:
     """Return `text` if it is an email address without a display name, and raise a ValueError if not."""
     if not _ADDRESS.fullmatch(text):
         raise ValueError(f"{text!r} is not a mail address; write it like team@example.com, in ASCII")
@@ -39,7 +39,7 @@ def _validate_link_url(text: str) -> str:
     raise ValueError("write it like https://reports.example.com/census, with no password or query")
 
 
-Addresses = Annotated[tuple[Annotated[str, AfterValidator(plain_address)], ...], CommaSeparated]
+Addresses = Annotated[tuple[Annotated[str, AfterValidator(validate_address)], ...], CommaSeparated]
 MailPeriods = Annotated[tuple[PeriodKind, ...], CommaSeparated]
 HostName = Annotated[str, matching(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?", example="smtp.example.com")]
 
@@ -78,7 +78,7 @@ class MailSettings(SettingsModel):
     @model_validator(mode="after")
     def _check_mail(self) -> Self:
         has_password = bool(self.smtp_password or self.smtp_password_secret)
-        if self.lists and not self.mail_from:
+        if self.mailing_lists and not self.mail_from:
             raise ValueError("emails need a sender; set mail_from")
         if _MAIN_LIST in self.mail_lists:
             raise ValueError(f"a list in mail_lists cannot be called {_MAIN_LIST}; rename it")
@@ -95,7 +95,7 @@ class MailSettings(SettingsModel):
         return self
 
     @property
-    def lists(self) -> dict[str, MailingList]:
+    def mailing_lists(self) -> dict[str, MailingList]:
         """Every mailing list by name, including the one that `mail_to` defines."""
         if not self.mail_to:
             return self.mail_lists

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from report.accounting.nodes import capacity_type_named
+from report.accounting.nodes import standard_capacity_type
 from report.accounting.prices import Price
 from report.errors import ConfigError, without_passwords
 from report.settings.money_and_dates import (
@@ -140,7 +140,7 @@ def parse_instance_type(text: str) -> str:
 def parse_capacity_type(text: str) -> str:
     """Return a capacity type's standard name, or the empty text for a price that holds for any."""
     name = normalize_text(text).lower()
-    capacity_type = "" if name in ("", "any", "all", "*") else capacity_type_named(name)
+    capacity_type = "" if name in ("", "any", "all", "*") else standard_capacity_type(name)
     if capacity_type is None:
         raise ValueError(
             f"{text!r} is not a capacity type; write on-demand, spot or reserved, or nothing for any"
@@ -237,7 +237,7 @@ def _check_ignored_columns(header: _CsvRow, rows: Sequence[_CsvRow], columns: di
         return
     for index, heading in enumerate(header.cells):
         values = {row.cell(index) for row in rows} - {""}
-        if values and index not in columns.values() and all(map(capacity_type_named, values)):
+        if values and index not in columns.values() and all(map(standard_capacity_type, values)):
             raise ValueError(f"the column {heading!r} holds capacity types; head it capacity_type")
 
 

@@ -1,7 +1,7 @@
 """The problems that the demo's cluster has, so that its report has findings to show.
 
-`inject_faults` adds them to a simulation. `lopsided_node` and `offloaded` return fixed manifests, which stand
-outside the simulation and do not count towards its true hours.
+`inject_faults` adds them to a simulation. `build_unbalanced_node` and `build_offloaded_job` return fixed
+manifests, which stand outside the simulation and do not count towards its true hours.
 """
 
 import json
@@ -41,7 +41,7 @@ def inject_faults(world: World, end: int) -> None:
         world.clock.spawn(fault(world), delay=max(MINUTE, end - seconds_before_end - world.clock.now))
 
 
-def lopsided_node(*, pool: str, namespace: str, name: str) -> list[JsonObject]:
+def build_unbalanced_node(*, pool: str, namespace: str, name: str) -> list[JsonObject]:
     """Return a node and a pod that takes all its CPU, strands its memory and overcommits it with a limit."""
     node = f"{pool}-0"
     labels = {"karpenter.sh/nodepool": pool, "node.kubernetes.io/instance-type": "m6i.2xlarge"}
@@ -54,7 +54,7 @@ def lopsided_node(*, pool: str, namespace: str, name: str) -> list[JsonObject]:
     ]
 
 
-def offloaded(*, target: str, namespace: str, job: str, pods: int) -> list[JsonObject]:
+def build_offloaded_job(*, target: str, namespace: str, job: str, pods: int) -> list[JsonObject]:
     """Return Admiralty's virtual node for the cluster `target`, and the proxy pods of one Job on it."""
     node = f"admiralty-{target}"
     labels = {_PROVIDER_LABEL: "admiralty", f"{_ADMIRALTY}/cluster-target-name": target}

@@ -137,7 +137,7 @@ AIRFLOW_DELETES = replace(PLATFORM, airflow_deletes=True, schedule_ttl=MINUTE)
 DEMO = replace(PLATFORM, has_faults=True)
 
 
-# The parts of `sized`.
+# The parts of `build_sized_scenario`.
 _MACHINE = Machine("m6i.4xlarge", 16, 64)
 _SIZED_DAEMON_SETS = (_KUBE_PROXY, _AWS_NODE)
 # The shares of new pods. The few that remain are retries, and DaemonSet pods on new nodes.
@@ -147,7 +147,7 @@ _CRON_SECONDS, _SPARK_SECONDS = (30, 270), (2 * MINUTE, 20 * MINUTE)
 _MAX_PODS_PER_NODE = 80
 
 
-def sized(*, nodes: int, workloads: int, pods: int, new_pods_per_day: int) -> Scenario:
+def build_sized_scenario(*, nodes: int, workloads: int, pods: int, new_pods_per_day: int) -> Scenario:
     """Return a scenario with exactly so many workloads, and on average so many nodes and unfinished pods."""
     cron_count, spark_count = max(1, workloads * 15 // 100), max(1, workloads // 10)
     service_count = workloads - cron_count - spark_count - len(_SIZED_DAEMON_SETS)

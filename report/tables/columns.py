@@ -12,8 +12,8 @@ from typing import TypedDict
 from msgspec import Struct, structs
 
 from report.accounting.quantity import NANO
-from report.accounting.real_usage import Measured
-from report.accounting.size import Size, fraction, is_gpu
+from report.accounting.real_usage import MeasuredUsage
+from report.accounting.size import Size, fraction_or_none, is_gpu
 from report.errors import ConfigError
 
 Cell = str | int | float | bool | datetime | date | None
@@ -95,17 +95,19 @@ def cores(millis: int | None) -> float | None:
     return None if millis is None else millis / 1000
 
 
-def usage_cells(measured: Measured | None) -> UsageCells:
+def usage_cells(measured: MeasuredUsage | None) -> UsageCells:
     """Return the real usage, and the efficiency: used over requested, for the pods that have both."""
     return UsageCells(
         cpu_usage_cores=measured.cpu.used / NANO if measured else None,
         memory_usage_bytes=measured.memory.used if measured else None,
-        cpu_efficiency=fraction(measured.cpu.compared, measured.cpu.requested) if measured else None,
-        memory_efficiency=fraction(measured.memory.compared, measured.memory.requested) if measured else None,
+        cpu_efficiency=fraction_or_none(measured.cpu.compared, measured.cpu.requested) if measured else None,
+        memory_efficiency=fraction_or_none(measured.memory.compared, measured.memory.requested)
+        if measured
+        else None,
     )
 
 
-def unused_cells(measured: Measured | None) -> UnusedCells:
+def unused_cells(measured: MeasuredUsage | None) -> UnusedCells:
     """Return what the measured pods request beyond their real usage, which is never below 0."""
     return UnusedCells(
         measured_pod_count=measured.pod_count if measured else None,

@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from report.accounting.size import total_of_counts
+from report.accounting.size import sum_counted_sizes
 from report.cluster.objects import Toleration
 from report.formatting import join_names
 from report.scheduling.fit import Fit, fit_pod, inventory_caveats
-from report.scheduling.manifests import Manifest, SparkManifest
+from report.scheduling.manifests import SparkManifest, WorkloadManifest
 from report.scheduling.pod_shape import PodShape
 from report.scheduling.quota import PodGroup
 from report.scheduling.reasons import format_requests
 from report.scheduling.spark_fit import SparkShapes, build_declared_shape, fit_application
 from report.scheduling.state import SchedulerState
 from report.tables.columns import Row, SizeColumns, size_columns
-from report.workloads.spark.declared import declare
+from report.workloads.spark.declared import read_declaration
 
 
 class FitRow(Row, frozen=True, kw_only=True):
@@ -39,13 +39,13 @@ class FitRow(Row, frozen=True, kw_only=True):
 
 
 def fit_rows(
-    state: SchedulerState, kind: str, manifest: Manifest | SparkManifest, *, notes: Sequence[str] = ()
+    state: SchedulerState, kind: str, manifest: WorkloadManifest | SparkManifest, *, notes: Sequence[str] = ()
 ) -> list[FitRow]:
-    """Build a manifest's rows, the overall one first. A Spark manifest that `declare` rejects raises ValueError."""
+    """Build a manifest's rows, the overall one first. An invalid Spark manifest raises ValueError."""
     namespace, notes = manifest.metadata.namespace, list(notes)
 
     def build_row(part: str, fit: Fit, pods: PodGroup, *, wanted: int) -> FitRow:
-        size = total_of_counts((shape.size, count) for shape, count in pods)
+        size = sum_counted_sizes((shape.size, count) for shape, count in pods)
         pod_caveats = [caveat for shape, _ in pods for caveat in _admission_caveats(state, shape)]
         caveats = dict.fromkeys([*fit.caveats, *pod_caveats, *notes, *inventory_caveats(state)])
         per_pool: Counter[str] = Counter()
@@ -73,7 +73,7 @@ def fit_rows(
             size=size_columns(size),
         )
 
-    if isinstance(manifest, Manifest):
+    if isinstance(manifest, WorkloadManifest):
         shape = manifest.shape(namespace=namespace, priorities=state.priorities)
         return [build_row("pod", fit_pod(state, shape), [(shape, 1)], wanted=manifest.wanted)]
 
@@ -89,9 +89,9 @@ def fit_rows(
 
 
 def _build_spark_shapes(state: SchedulerState, manifest: SparkManifest) -> SparkShapes:
-    declared, namespace = declare(manifest), manifest.metadata.namespace
+    declared, namespace = read_declaration(manifest), manifest.metadata.namespace
     if declared.executor is None or declared.counts is None:
-        raise ValueError(declared.refusal)
+        raise ValueError(declared.spec_error)
     driver = build_declared_shape(state, declared.driver, namespace) if declared.driver else None
     return SparkShapes(
         driver=driver,

@@ -14,10 +14,10 @@ from report.formatting import duration_text, join_names, time_text
 from report.notices import Finding, Notice
 from report.tables.columns import Row, SizeColumns
 from report.tables.snapshot import SnapshotReport
-from report.tables.snapshot.admiralty import Amount, Candidate, OffloadedRun
-from report.tables.snapshot.totals import Totals
+from report.tables.snapshot.admiralty import CandidatePod, OffloadedRun, RequestedAmounts
+from report.tables.snapshot.totals import SnapshotTotals
 
-OUTAGE = "cluster_missing"  # The code of the notice about a cluster without a current snapshot.
+OUTAGE_CODE = "cluster_missing"  # The code of the notice about a cluster without a current snapshot.
 _FRACTION_WEIGHTS = {
     "cpu_request_fraction": "cpu_allocatable_cores",
     "memory_request_fraction": "memory_allocatable_bytes",
@@ -27,7 +27,9 @@ _NOT_SUMMED = ("size", "cpu_efficiency", "memory_efficiency", *_FRACTION_WEIGHTS
 
 Status = Literal["complete", "partial", "failed", "stale"]
 RowT = TypeVar("RowT", bound=Row)
-_Duplicate = tuple[Candidate | OffloadedRun, Amount]  # A pod or a run, and how much of it is counted twice.
+_Duplicate = tuple[
+    CandidatePod | OffloadedRun, RequestedAmounts
+]  # A pod or a run, and how much of it is counted twice.
 
 
 class ClusterStatus(Row, frozen=True, kw_only=True):
@@ -55,7 +57,7 @@ class ClusterStatus(Row, frozen=True, kw_only=True):
             age = f"{duration_text(self.age_seconds)} old ({time_text(self.taken_at)})"
             latest = f"Its last good snapshot is {age}, and no hours or cost since then are counted"
         problem = "failed" if self.status == "failed" else "has no current snapshot"
-        return Notice("missing", OUTAGE, f"The cluster {self.cluster} {problem}. {latest}. {self.cause}")
+        return Notice("missing", OUTAGE_CODE, f"The cluster {self.cluster} {problem}. {latest}. {self.cause}")
 
 
 class FleetReport(Struct, frozen=True, kw_only=True):
@@ -65,7 +67,7 @@ class FleetReport(Struct, frozen=True, kw_only=True):
     time_zone: str
     statuses: list[ClusterStatus]
     snapshots: list[SnapshotReport]  # The current ones, without their pods and nodes.
-    totals: Totals
+    totals: SnapshotTotals
     findings: list[Finding]
     notices: list[Notice]
 
@@ -91,15 +93,15 @@ def mark_missing_kinds(
     return [replace(row, status="partial") if row.cluster in partial else row for row in statuses], notices
 
 
-def fleet_totals(totals: Sequence[Totals]) -> Totals:
+def sum_totals(totals: Sequence[SnapshotTotals]) -> SnapshotTotals:
     """Add up each figure over the clusters that know it. Efficiencies cannot be added, and stay unknown."""
     sizes = [row.size for row in totals]
     size_sums = {
         name: _sum(sizes, name) for name in SizeColumns.__struct_fields__ if name != "extended_requests"
     }
-    return Totals(
+    return SnapshotTotals(
         size=SizeColumns(**size_sums, extended_requests=_sum_extended_requests(sizes)),
-        **{name: _sum(totals, name) for name in Totals.__struct_fields__ if name not in _NOT_SUMMED},
+        **{name: _sum(totals, name) for name in SnapshotTotals.__struct_fields__ if name not in _NOT_SUMMED},
         **{name: _weighted_mean(totals, name, weight) for name, weight in _FRACTION_WEIGHTS.items()},
     )
 
@@ -111,15 +113,15 @@ def deduplicate_admiralty(snapshots: Sequence[SnapshotReport]) -> list[SnapshotR
     several target clusters is kept only in the first, or in none once it is placed. Executors that an offloaded
     Spark run has launched elsewhere are taken from what its source cluster counts as unlaunched.
     """
-    counted_proxies = {uid for snapshot in snapshots for uid in snapshot.crossings.placed}
+    counted_proxies = {uid for snapshot in snapshots for uid in snapshot.admiralty_transfers.placed}
     hosted_executors: Counter[tuple[str, str | None]] = Counter()
     for snapshot in snapshots:
-        runs = snapshot.crossings.guest_runs
+        runs = snapshot.admiralty_transfers.hosted_runs
         hosted_executors.update({(run.namespace, run.run_id): run.executor_count for run in runs})
 
     deduplicated = []
     for snapshot in snapshots:
-        candidates = snapshot.crossings.candidates
+        candidates = snapshot.admiralty_transfers.candidates
         repeated = [candidate for candidate in candidates if candidate.origin in counted_proxies]
         counted_proxies.update(candidate.origin for candidate in candidates)
         deduplicated.append(_subtract_launched(_subtract_pending(snapshot, repeated), hosted_executors))
@@ -151,7 +153,7 @@ def _sum_extended_requests(sizes: Iterable[SizeColumns]) -> str | None:
     return " ".join(f"{name}={amount}" for name, amount in sorted(amounts.items())) or None
 
 
-def _subtract_pending(snapshot: SnapshotReport, repeated: Sequence[Candidate]) -> SnapshotReport:
+def _subtract_pending(snapshot: SnapshotReport, repeated: Sequence[CandidatePod]) -> SnapshotReport:
     if not repeated:
         return snapshot
     duplicates = [(candidate, candidate.amount) for candidate in repeated]
@@ -175,13 +177,13 @@ def _subtract_launched(
     snapshot: SnapshotReport, hosted_executors: Counter[tuple[str, str | None]]
 ) -> SnapshotReport:
     duplicates = []
-    for run in snapshot.crossings.away_runs:
+    for run in snapshot.admiralty_transfers.offloaded_runs:
         if count := sum(
             hosted_executors[run.namespace, run_id] for run_id in {run.run_id, run.application_id}
         ):
             # With dynamic allocation, a run may launch more executors than it declares.
             launched = run.executor.times(count)
-            amount = Amount(
+            amount = RequestedAmounts(
                 min(launched.cpu_millis, run.unlaunched.cpu_millis),
                 min(launched.memory_bytes, run.unlaunched.memory_bytes),
                 min(launched.gpus, run.unlaunched.gpus),
@@ -208,9 +210,9 @@ def _subtract(
     ]
 
 
-def _subtract_from_row(row: RowT, amounts: Sequence[Amount], prefix: str) -> RowT:
+def _subtract_from_row(row: RowT, amounts: Sequence[RequestedAmounts], prefix: str) -> RowT:
     """Lower a row's known columns that start with `prefix`, and the committed columns, which include them."""
-    total = sum(amounts, Amount())
+    total = sum(amounts, RequestedAmounts())
     decrements = {f"{prefix}_pod_count": len(amounts)}
     for start in (prefix, "committed"):
         decrements[f"{start}_cpu_cores"] = total.cpu_millis

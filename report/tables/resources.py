@@ -6,7 +6,7 @@ from typing import Literal
 
 from report.tables.columns import Row
 from report.tables.period import PeriodReport
-from report.tables.snapshot.totals import Totals
+from report.tables.snapshot.totals import SnapshotTotals
 
 ResourceName = Literal["cpu", "memory", "gpu"]
 
@@ -14,7 +14,7 @@ ResourceName = Literal["cpu", "memory", "gpu"]
 _MIN_MEASURED_SHARE = 0.9
 
 
-class Resource(Row, frozen=True, kw_only=True):
+class ResourceSummary(Row, frozen=True, kw_only=True):
     name: ResourceName
     requested: float | None
     allocatable: float | None
@@ -23,10 +23,10 @@ class Resource(Row, frozen=True, kw_only=True):
     efficiency: float | None = None
 
 
-def snapshot_resources(totals: Totals) -> list[Resource]:
+def snapshot_resources(totals: SnapshotTotals) -> list[ResourceSummary]:
     """Return a snapshot's CPU, memory and GPUs, in cores, bytes and devices."""
     return [
-        Resource(
+        ResourceSummary(
             name="cpu",
             requested=totals.size.cpu_request_cores,
             allocatable=totals.cpu_allocatable_cores,
@@ -34,7 +34,7 @@ def snapshot_resources(totals: Totals) -> list[Resource]:
             used=totals.cpu_usage_cores,
             efficiency=totals.cpu_efficiency,
         ),
-        Resource(
+        ResourceSummary(
             name="memory",
             requested=totals.size.memory_request_bytes,
             allocatable=totals.memory_allocatable_bytes,
@@ -42,7 +42,7 @@ def snapshot_resources(totals: Totals) -> list[Resource]:
             used=totals.memory_usage_bytes,
             efficiency=totals.memory_efficiency,
         ),
-        Resource(
+        ResourceSummary(
             name="gpu",
             requested=totals.size.gpu_request,
             allocatable=totals.gpu_allocatable,
@@ -51,7 +51,7 @@ def snapshot_resources(totals: Totals) -> list[Resource]:
     ]
 
 
-def period_resources(report: PeriodReport) -> list[Resource]:
+def period_resources(report: PeriodReport) -> list[ResourceSummary]:
     """Return a period's resources in hours. Real usage is each namespace's requested hours times its efficiency."""
     if report.totals is None:
         return []
@@ -63,9 +63,9 @@ def period_resources(report: PeriodReport) -> list[Resource]:
         requested: float,
         by_node: Iterable[float | None],
         by_namespace: Iterable[tuple[float, float | None]] = (),
-    ) -> Resource:
+    ) -> ResourceSummary:
         allocatable, efficiency = sum_of_known(by_node), _mean_efficiency(by_namespace, requested)
-        return Resource(
+        return ResourceSummary(
             name=name,
             requested=requested,
             allocatable=allocatable,

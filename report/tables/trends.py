@@ -70,7 +70,7 @@ class PeriodTotal(Row, frozen=True, kw_only=True):
     fully_priced: bool | None
 
 
-class Recent(Struct, frozen=True, kw_only=True):
+class RecentHistory(Struct, frozen=True, kw_only=True):
     """The recent history that the latest snapshot's page shows."""
 
     trend: Trend

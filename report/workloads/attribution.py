@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from report.accounting.nodes import NodeAllocation
 from report.accounting.pods import SizedPod
-from report.accounting.size import Size, total
+from report.accounting.size import Size, sum_sizes
 from report.cluster.inventory import Inventory
 from report.notices import Notice
 from report.workloads.admiralty import ADMIRALTY
@@ -61,7 +61,7 @@ def attribute_pods(
         degraded=any(result.degraded for result in results),
         notices=[notice for result in results for notice in result.notices],
         runs=[run for result in results for run in result.runs],
-        spark=[entry for result in results for entry in result.spark],
+        spark_entries=[entry for result in results for entry in result.spark_entries],
         spark_crs_read=any(result.spark_crs_read for result in results),
     )
 
@@ -89,5 +89,5 @@ def _sum_unlaunched(results: Sequence[Attribution]) -> dict[str, Size | None]:
     for result in results:
         for namespace, size in result.unlaunched.items():
             so_far = sums.get(namespace, Size())
-            sums[namespace] = None if so_far is None or size is None else total((so_far, size))
+            sums[namespace] = None if so_far is None or size is None else sum_sizes((so_far, size))
     return sums

@@ -10,7 +10,7 @@ from report.accounting.pods import SizedPod, is_proxy
 from report.cluster.objects import Pod
 
 ADMIRALTY_PREFIX = "multicluster.admiralty.io/"
-PARENT_UID = ADMIRALTY_PREFIX + "parent-uid"
+PARENT_UID_LABEL = ADMIRALTY_PREFIX + "parent-uid"
 _PARENT_NAME_ANNOTATION = ADMIRALTY_PREFIX + "parent-name"
 
 LabelLookup = Callable[[str], str | None]
@@ -20,7 +20,7 @@ def is_delegate(pod: Pod) -> bool:
     """Return whether Admiralty created the pod. With `no-reservation`, the scheduler name does not show it."""
     owners = pod.metadata.owner_references
     return (
-        PARENT_UID in pod.metadata.labels
+        PARENT_UID_LABEL in pod.metadata.labels
         or pod.spec.scheduler_name == "admiralty-candidate"
         or (bool(owners) and owners[0].kind == "PodChaperon")
     )
@@ -44,7 +44,7 @@ def origin_name(pod: Pod) -> str:
 
 def origin_uid(pod: Pod) -> str:
     """Return the UID of the original pod, or an empty string if it is unknown."""
-    return pod.metadata.labels.get(PARENT_UID, "") if is_delegate(pod) else pod.metadata.uid
+    return pod.metadata.labels.get(PARENT_UID_LABEL, "") if is_delegate(pod) else pod.metadata.uid
 
 
 def origin_ids(pods: Sequence[SizedPod]) -> dict[SizedPod, str]:

@@ -14,7 +14,7 @@ from report.accounting.size import Size
 from report.cluster.inventory import Inventory, Kind
 from report.formatting import MAX_KEY_LENGTH, shorten_key
 from report.notices import Notice
-from report.workloads.spark.declared import Declaration
+from report.workloads.spark.declared import SparkDeclaration
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +95,7 @@ class SparkRun:
     executor_states: Mapping[str, str] = field(default_factory=dict)  # From the CR, by pod name.
 
 
-class SparkPods(Struct, frozen=True, kw_only=True, gc=False):
+class SparkPodTally(Struct, frozen=True, kw_only=True, gc=False):
     """A tally of the unfinished pods of one run."""
 
     held_count: int = 0
@@ -106,7 +106,7 @@ class SparkPods(Struct, frozen=True, kw_only=True, gc=False):
     placeholder_count: int = 0  # Included in `held_count`.
 
 
-class Problem(Struct, frozen=True, gc=False):
+class SparkProblem(Struct, frozen=True, gc=False):
     """A problem of a Spark application. Both fields are published in spark.csv."""
 
     code: str
@@ -124,15 +124,15 @@ class SparkEntry:
     state: str
     has_cr: bool
     created_at: datetime | None
-    declaration: Declaration | None
+    declaration: SparkDeclaration | None
     executors_declared: int | None
     run: SparkRun | None = None
     application_id: str | None = None
-    pods: SparkPods | None = None
+    pods: SparkPodTally | None = None
     unlaunched: Size | None = None
     schedule: str | None = None
     next_run: datetime | None = None
-    problems: Sequence[Problem] = ()
+    problems: Sequence[SparkProblem] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +147,7 @@ class Attribution:
     degraded: bool = False  # A manager failed or lacked its objects, so some workloads are fallbacks.
     notices: Sequence[Notice] = ()
     runs: Sequence[SparkRun] = ()
-    spark: Sequence[SparkEntry] = ()
+    spark_entries: Sequence[SparkEntry] = ()
     spark_crs_read: bool = False  # If True, a Spark run that is not in `runs` has neither a CR nor pods.
 
 

@@ -8,7 +8,13 @@ from functools import lru_cache
 
 from report.accounting.periods import as_seconds
 from report.accounting.pods import SizedPod
-from report.accounting.team_rules import UNOWNED, DatedTeamRule, Subject, apply_team_rules, team_rules_at
+from report.accounting.team_rules import (
+    UNOWNED,
+    DatedTeamRule,
+    RuleSubject,
+    apply_team_rules,
+    team_rules_in_force,
+)
 from report.cluster.inventory import NAMESPACES, Inventory
 from report.workloads.delegates import LabelLookup, label_lookup
 from report.workloads.model import Attribution, RunKey, SparkEntry
@@ -27,7 +33,7 @@ class TeamOptions:
 
     labels: Sequence[str] = TEAM_LABELS  # The first key that is present wins.
     by_namespace: Mapping[str, str] = field(default_factory=dict)  # The keys are names or globs.
-    corrections: Sequence[DatedTeamRule] = ()
+    rules: Sequence[DatedTeamRule] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +44,7 @@ class Teams:
     namespaces: Mapping[str, str | None]  # From each listed namespace's own labels or annotations.
     roles: RoleTeams  # From the labels of a run's pods, or else from its CR.
     pods: Mapping[SizedPod, str]  # From each pod's own labels, or from a placeholder's gang.
-    in_force: Mapping[Subject, str]  # The team rules at the time of the snapshot.
+    rules_in_force: Mapping[RuleSubject, str]  # The team rules at the time of the snapshot.
     _cache: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def labelled_namespace(self, namespace: str) -> str:
@@ -58,25 +64,25 @@ class Teams:
         """Return the team of a run's driver or executors before the team rules."""
         return self.roles.get((run, role)) or self.labelled_namespace(run.namespace)
 
-    def label_of_run(self, run: RunKey) -> str | None:
+    def run_label(self, run: RunKey) -> str | None:
         """Return the team label of a run's driver, or else of its executors."""
         return self.roles.get((run, "driver")) or self.roles.get((run, "executor"))
 
-    def corrected(self, team: str, namespace: str, workload: str = "") -> str:
+    def apply_rules(self, team: str, namespace: str, workload: str = "") -> str:
         """Apply the team rules to a labelled team."""
-        return apply_team_rules(self.in_force, team, namespace, workload)
+        return apply_team_rules(self.rules_in_force, team, namespace, workload)
 
-    def of_entry(self, entry: SparkEntry) -> str:
+    def spark_entry_team(self, entry: SparkEntry) -> str:
         """Return the team of a Spark run, CR or schedule after the team rules."""
         if entry.run:
-            team = self.label_of_run(entry.run.key)
+            team = self.run_label(entry.run.key)
         else:
             declared = _declared_teams(entry, self.options.labels)
             team = declared.get("driver") or declared.get("executor")
         team = team or self.labelled_namespace(entry.namespace)
-        return self.corrected(team, entry.namespace, entry.workload.name)
+        return self.apply_rules(team, entry.namespace, entry.workload.name)
 
-    def remembering(self, namespaces: Mapping[str, str]) -> "Teams":
+    def fill_unread_namespaces(self, namespaces: Mapping[str, str]) -> "Teams":
         """Return a copy in which namespaces that could not be read keep the given, stored teams."""
         return replace(self, namespaces={**namespaces, **self.namespaces})
 
@@ -85,7 +91,7 @@ def assign_teams(inventory: Inventory, attribution: Attribution, options: TeamOp
     """Read the team labels of all pods, Spark CRs and namespaces."""
     keys = options.labels
     roles: RoleTeams = {}
-    for entry in attribution.spark:
+    for entry in attribution.spark_entries:
         if entry.run:
             roles |= {(entry.run.key, role): team for role, team in _declared_teams(entry, keys).items()}
     pods = {}
@@ -103,7 +109,7 @@ def assign_teams(inventory: Inventory, attribution: Attribution, options: TeamOp
         namespaces=namespaces,
         roles=roles,
         pods=_placeholder_teams(attribution, roles, pods) | pods,
-        in_force=team_rules_at(options.corrections, as_seconds(inventory.taken_at)),
+        rules_in_force=team_rules_in_force(options.rules, as_seconds(inventory.taken_at)),
     )
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.builders import node
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 
 
 def allocation(labels, **fields):

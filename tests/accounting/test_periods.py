@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from report.accounting.periods import DAY, Period, as_seconds, period_at, periods_between
+from report.accounting.periods import DAY, Period, as_seconds, period_containing, periods_between
 
 BERLIN = ZoneInfo("Europe/Berlin")
 
@@ -29,7 +29,7 @@ def local(text, zone=BERLIN):
     ],
 )
 def test_periods_are_cut_at_local_midnight(kind, moment, folder, hours):
-    period = period_at(kind, local(moment), BERLIN)
+    period = period_containing(kind, local(moment), BERLIN)
 
     assert (period.folder, period.hours) == (folder, hours)
     assert period.previous.end == period.start

@@ -5,7 +5,7 @@ from report.accounting.pod_size import pod_size
 from report.accounting.pods import size_pods
 from report.cluster.objects import Pod, PodSpec
 from tests.support.builders import container, pod
-from tests.support.readings import case, census_of
+from tests.support.inventories import case, census_of
 
 EXPECTED = case("pods.expected.json")
 FIGURES = [
@@ -56,7 +56,7 @@ def test_a_node_has_the_schedulers_totals(census, name):
 def test_a_proxy_is_no_usage_and_its_node_no_capacity(census):
     [node] = [node for node in census.nodes if node.name == "admiralty-east"]
 
-    assert (node.virtual, node.pods, node.capacity_of("cpu")) == ("admiralty", [], None)
+    assert (node.virtual, node.pods, node.capacity("cpu")) == ("admiralty", [], None)
     assert census.namespaces["remote"].held.cpu_request_millis == 750
 
 

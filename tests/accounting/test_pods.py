@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from report.accounting.periods import as_seconds
-from report.accounting.pods import bound_at, finished_at
+from report.accounting.pods import binding_time, finish_time
 from report.cluster.objects import Pod
 from tests.support.builders import minutes, pod, stamp
 
@@ -62,9 +62,9 @@ ENDS = {
 
 @pytest.mark.parametrize(("status", "minute"), STARTS.values(), ids=STARTS)
 def test_a_pod_starts_when_it_is_bound(status, minute):
-    assert minute_by(bound_at, status) == minute
+    assert minute_by(binding_time, status) == minute
 
 
 @pytest.mark.parametrize(("status", "minute"), ENDS.values(), ids=ENDS)
 def test_a_pod_ends_with_its_last_container(status, minute):
-    assert minute_by(finished_at, status) == minute
+    assert minute_by(finish_time, status) == minute

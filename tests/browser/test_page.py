@@ -3,8 +3,8 @@ from msgspec.structs import replace
 
 from report.findings import period_findings
 from report.notices import Notice
-from report.render.html import latest_page
-from report.tables.trends import QuotaPeak, Recent, RunSpan
+from report.render.html import render_latest_page
+from report.tables.trends import QuotaPeak, RecentHistory, RunSpan
 from tests.support.command import rows_of
 from tests.support.pages import (
     END,
@@ -53,7 +53,7 @@ def hostile_snapshot():
     span = RunSpan(
         namespace=HOSTILE, workload=HOSTILE, name=HOSTILE, state=HOSTILE, started_at=START, ended_at=END
     )
-    return render_files(snapshot, recent=Recent(trend=trend(gaps=[(150, 160)]), runs=[span]))
+    return render_files(snapshot, recent=RecentHistory(trend=trend(gaps=[(150, 160)]), runs=[span]))
 
 
 def hostile_week():
@@ -170,6 +170,6 @@ def test_print_is_on_white_with_every_column_and_says_what_is_folded(visit):
 
 def test_the_largest_cluster_still_filters(visit):
     snapshot, recent = huge_snapshot()
-    page = visit({"index.html": latest_page(snapshot, [], [], recent).encode()})
+    page = visit({"index.html": render_latest_page(snapshot, [], [], recent).encode()})
     page.locator('[aria-label="Filter: Nodes"]').fill("not ready")
     assert page.locator('table[aria-label="Nodes"] tbody tr:not([hidden])').count() == 6

@@ -10,7 +10,7 @@ from report.cli.fit import fit
 from report.errors import ConfigError
 from tests.scheduling.objects import CLAIM, host, waiting
 from tests.support.builders import container, listing, pod, quota
-from tests.support.readings import case
+from tests.support.inventories import case
 from tests.workloads.objects import application, schedule
 
 SPEC = {"containers": [container(limits={"cpu": 1.5, "memory": "1Gi"})]}

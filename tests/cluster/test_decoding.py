@@ -12,7 +12,7 @@ from report.cluster.interning import Interner
 from report.cluster.inventory import NODES, PODS, Unreadable
 from report.cluster.objects import Marker, Volume
 from tests.support.builders import T0, node, pod
-from tests.support.readings import case
+from tests.support.inventories import case
 
 
 def decoded(data, kind=PODS):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import handler
-from report.cluster.auth.eks import GROUP
+from report.cluster.auth.eks import RBAC_GROUP
 from report.lambda_handler import METRICS_NAMESPACE, Event, parse_event
 from tests.deploy.stack import ACCOUNT, Stack, package
 from tests.support.builders import T0, stamp
@@ -155,9 +155,9 @@ def test_params_that_could_never_work_are_refused(tmp_path, params, words):
 def test_the_access_entry_names_the_group_that_the_cluster_role_is_bound_to(usual):
     assert usual.outputs["AccessEntryCommand"]["Value"] == (
         "aws eks create-access-entry --region us-east-1 --cluster-name prod "
-        f"--principal-arn <RunRole.Arn> --kubernetes-groups {GROUP}"
+        f"--principal-arn <RunRole.Arn> --kubernetes-groups {RBAC_GROUP}"
     )
-    assert [subject["name"] for subject in BINDING["subjects"]] == [GROUP]
+    assert [subject["name"] for subject in BINDING["subjects"]] == [RBAC_GROUP]
 
 
 def test_a_fleet_gets_an_event_for_each_cluster_one_reporter_and_leave_to_reach_just_those(tmp_path):

@@ -63,7 +63,7 @@ def test_half_a_list_ends_no_lifetime_and_transient_failures_cost_nothing(
     apiserver.delete(PODS[0])
     configure(monkeypatch, timeout="1s")  # Retrying ends after twice this time.
     for name, fault in FAULTS.items():
-        proxy.spoil(LATER_PAGE, fault)
+        proxy.inject(LATER_PAGE, fault)
         assert (command("run").status, is_complete(command)) == (3, False), name
         assert json_file("reports/latest/report.json")["totals"]["cpu_request_cores"] is None
         assert query(command, OPEN) == [("pod-0",), ("pod-1",), ("pod-2",)], name
@@ -71,7 +71,7 @@ def test_half_a_list_ends_no_lifetime_and_transient_failures_cost_nothing(
 
     configure(monkeypatch, timeout="4s")
     for fault in FAULTS.values():
-        proxy.spoil(LATER_PAGE, fault, times=1)
+        proxy.inject(LATER_PAGE, fault, times=1)
     assert (command("run").status, is_complete(command)) == (0, True)
     assert not any(rule.times for rule in proxy.rules)
     assert csv_file("reports/latest/nodes.csv")[0]["cpu_request_cores"] == "3"
@@ -90,7 +90,7 @@ def test_a_403_on_each_kind_in_turn_is_named_and_ends_nothing(command, proxy, ap
     )
     for plural in ("namespaces", "nodes", "pods", "resourcequotas", *SPARK):
         proxy.rules.clear()
-        proxy.spoil(f"/{plural}?", status(403))
+        proxy.inject(f"/{plural}?", status(403))
         assert (command("run").status, is_complete(command)) == (3, False)
         assert f"Grant the verb list on {plural}" in Path("reports/latest/index.html").read_text()
         assert query(command, f"SELECT {ended}, COUNT(DISTINCT cluster) FROM snapshots") == [(0, 1)], plural
@@ -110,7 +110,7 @@ def test_a_rotated_token_is_read_again_and_a_revoked_one_changes_nothing(
 
     def rotate(exchange):
         token.write_text(apiserver.token)
-        exchange.pass_on()
+        exchange.forward()
 
-    proxy.spoil("/", rotate, times=1)
+    proxy.inject("/", rotate, times=1)
     assert (command("run").status, is_complete(command)) == (0, True)

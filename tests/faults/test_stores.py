@@ -58,7 +58,7 @@ def test_a_publish_that_s3_interrupts_leaves_no_half_written_file(command, s3, s
         "day/2026-03-02/chargeback.csv": silent,
     }
     for file, fault in faults.items():
-        s3_wire.spoil(f"PUT /{s3.bucket}/reports/{file}", fault)
+        s3_wire.inject(f"PUT /{s3.bucket}/reports/{file}", fault)
         result = command.run_at(SECOND, AFTER)
         assert result.status == 1
         assert result.error.startswith(f"Cannot write {output}/{file}")
@@ -66,9 +66,9 @@ def test_a_publish_that_s3_interrupts_leaves_no_half_written_file(command, s3, s
         files = published(output, s3)
         assert half_written(files) == []
         assert out_of_step(files)  # A script can detect this by the checksums.
-        s3_wire.hint()
+        s3_wire.repair()
 
-    s3_wire.spoil(f"PUT /{s3.bucket}/reports/latest/pods.csv", reset, times=1)
+    s3_wire.inject(f"PUT /{s3.bucket}/reports/latest/pods.csv", reset, times=1)
     assert_next_run_recovers(command, output, s3)
 
 
@@ -85,10 +85,10 @@ def test_a_database_in_a_failing_s3_stays_intact(
 ):
     configure(monkeypatch, database=f"s3://{s3.bucket}/census.db")
     command.run_at(FIRST, BEFORE)
-    s3_wire.spoil(f"{verb} /{s3.bucket}/census.db", fault, times=times)
+    s3_wire.inject(f"{verb} /{s3.bucket}/census.db", fault, times=times)
     assert command.run_at(SECOND, AFTER).status == status
     assert s3_wire.struck
-    s3_wire.hint()
+    s3_wire.repair()
     assert query(command, LIFETIMES) == kept
     assert list(csv_file("reports/latest/pods.csv", "pod")) == [kept[0][0]]  # Nothing unstored is published.
     assert_next_run_recovers(command)
@@ -116,20 +116,20 @@ def test_a_failing_postgresql_stores_all_or_nothing_and_nothing_is_published(
 ):
     command.run_at(FIRST, BEFORE)
     before = files_under("reports")
-    database_wire.spoil(statement, fault)
+    database_wire.inject(statement, fault)
     start = time.monotonic()
     result = command.run_at(SECOND, AFTER)
     assert time.monotonic() - start < 60
     assert (result.status, files_under("reports")) == (1, before)
     assert result.error.startswith("The database postgresql://census:***@")
     assert "hunter2" not in str(result.logs)
-    database_wire.hint()
+    database_wire.repair()
     assert query(command, LIFETIMES) == kept
     assert_next_run_recovers(command)
 
 
 def test_a_fleet_does_not_blame_its_clusters_for_the_database(command, database_wire):
-    database_wire.spoil("INSERT INTO census_latest", reset)
+    database_wire.inject("INSERT INTO census_latest", reset)
     result = run_fleet(command, 0, {name: cluster(name) for name in "abc"})
     assert (result.status, database_wire.struck, Path("reports").exists()) == (1, 1, False)
     assert result.error.startswith("The database")

@@ -40,32 +40,32 @@ def gives_up(wire):
     with pytest.raises(DatabaseError) as raised:
         yield
     assert str(raised.value).startswith(f"The database {wire.url} failed: no response came")
-    wire.hint()
+    wire.repair()
 
 
 def test_a_silent_postgresql_ends_copying_rendering_and_querying_and_is_named(command, wire, postgres):
     command.run_at(0, CLUSTER, "--database", "old.db")
     with open_database("old.db", create=False) as source:
-        wire.spoil("INSERT INTO census_latest", silent)
+        wire.inject("INSERT INTO census_latest", silent)
         with gives_up(wire):
             copy_history(source, postgres.database)
         assert copy_history(source, postgres.database)
 
-    wire.spoil("FROM census_latest", silent)
+    wire.inject("FROM census_latest", silent)
     with open_database("new.db", create=True) as target, gives_up(wire):
         copy_history(postgres.database, target)
-    wire.spoil("FROM census_clusters", answer_withheld)
+    wire.inject("FROM census_clusters", answer_withheld)
     with gives_up(wire):
         postgres.usage(0, DAY)
     for part in ("FETCH", "pg_stat_activity"):  # The watchdog's query gets no response either.
-        wire.spoil(part, silent)
+        wire.inject(part, silent)
     with gives_up(wire):
         postgres.query("SELECT 1")
 
 
 def test_a_command_gives_up_on_a_silent_postgresql_after_the_real_timeout(command, wire):
     command.run_at(0, CLUSTER, "--database", wire.url)
-    wire.spoil("FETCH", silent)
+    wire.inject("FETCH", silent)
     result = command("query", "SELECT 1", "--database", wire.url)
 
     assert result.status == 1
@@ -78,13 +78,13 @@ def test_a_long_query_is_waited_for_even_if_no_second_connection_is_allowed(wire
         relay.request.sendall(b"E" + (len(fields) + 4).to_bytes(4) + fields)
 
     def pass_on_and_refuse_others(relay, data):
-        wire.spoil("user\0census", refuse)
+        wire.inject("user\0census", refuse)
         relay.upstream.sendall(data)
-        while relay.pass_on():
+        while relay.forward():
             pass
 
     assert postgres.rows(LONGER_THAN_THE_TIMEOUT) == [(7,)]
-    wire.spoil("FETCH", pass_on_and_refuse_others, times=1)
+    wire.inject("FETCH", pass_on_and_refuse_others, times=1)
     assert postgres.rows(LONGER_THAN_THE_TIMEOUT) == [(7,)]
     assert wire.struck > 1
 

@@ -170,7 +170,7 @@ def test_the_fleets_report_keeps_no_pod_or_node_of_a_cluster_that_is_published(c
 def test_a_silent_server_holds_up_no_other_cluster(command, apiserver):
     apiserver.create(node())
     with faulty_proxy(apiserver) as proxy:
-        proxy.spoil("/", silent)
+        proxy.inject("/", silent)
         members = [
             {"name": "mute", "kubeconfig": proxy.kubeconfig},
             {"name": "live", "context": "test"},

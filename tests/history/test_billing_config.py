@@ -23,7 +23,7 @@ PRICE_LIST = Settings(
     fargate_rates={"core_hour": 0.04, "gib_hour": 0.0044},
     fixed_costs=[{"hourly": 0.1}],
     spread=["idle"],
-).price_list()
+).load_price_list()
 RELEASED_CHECKSUM = "09bcbf810085e78b376aefcbaa13d3355486ee503bf8a80d36fabf40e7bf93e9"
 ADD_THE_FIELD = "Add this field to `price_list_checksum`, or a change to it is never stored."
 

@@ -17,11 +17,11 @@ def retire(history, name):
 
 @pytest.mark.parametrize("minute", [5, 4], ids=["the same time", "an earlier time"])
 def test_a_run_that_is_not_after_the_latest_snapshot_stores_nothing(history, minute):
-    history.watch(0, 5, SERVICE)
+    history.snapshot_series(0, 5, SERVICE)
     repeated = history.snapshot(minute)
 
     assert not repeated.is_new
-    assert [row.pod for row in repeated.present.pods] == ["service"]
+    assert [row.pod for row in repeated.report.pods] == ["service"]
     assert history.rows(NAMES) == [("test", 2)]
     assert history.core_minutes() == (5, 0)
 
@@ -59,7 +59,7 @@ def test_a_chosen_name_renames_a_cluster_and_a_contexts_name_does_not(history):
     history.snapshot(5, SERVICE, cluster="new", uid="same")
     stored = history.snapshot(10, SERVICE, cluster=None, uid="same")
 
-    assert stored.present.nodes[0].cluster == "new"
+    assert stored.report.nodes[0].cluster == "new"
     assert history.rows(NAMES) == [("new", 3)]
     assert history.core_minutes() == (10, 0)
 
@@ -82,8 +82,8 @@ def test_with_neither_name_nor_uid_a_cluster_is_known_by_its_nodes(history):
 
 
 def test_clusters_do_not_end_each_others_lifetimes(history):
-    history.watch(0, 10, SERVICE, cluster="a")
-    history.watch(0, 5, SERVICE, cluster="b")
+    history.snapshot_series(0, 10, SERVICE, cluster="a")
+    history.snapshot_series(0, 5, SERVICE, cluster="b")
     history.snapshot(10, cluster="b")
 
     assert history.core_minutes("cluster = 'a'") == (10, 0)
@@ -92,19 +92,19 @@ def test_clusters_do_not_end_each_others_lifetimes(history):
 
 
 def test_retiring_closes_lifetimes_keeps_history_and_frees_the_name(history):
-    history.watch(0, 10, SERVICE, uid="old")
+    history.snapshot_series(0, 10, SERVICE, uid="old")
     retire(history, "test")
 
     for view in ("pod_lifetimes", "node_lifetimes"):
         assert history.rows(f"SELECT cluster, ended_at FROM {view}") == [("test", stamp(minutes(10)))]
 
-    history.watch(120, 125, SERVICE, uid="new")
+    history.snapshot_series(120, 125, SERVICE, uid="new")
     assert history.rows(NAMES) == [("test (retired 2026-03-02T12:10:00Z)", 3), ("test", 2)]
     assert history.core_minutes() == (15, 0)
 
 
 def test_a_silent_cluster_keeps_reports_provisional_until_it_is_retired(history):
-    history.watch(0, 5, SERVICE, cluster="gone")
+    history.snapshot_series(0, 5, SERVICE, cluster="gone")
     history.snapshot(0)
     history.snapshot(5 * DAY)
     later = history.usage(DAY / 2, 3 * DAY / 2)
@@ -119,7 +119,7 @@ def test_a_silent_cluster_keeps_reports_provisional_until_it_is_retired(history)
 
 
 def test_a_cluster_retired_by_mistake_resumes(history):
-    history.watch(0, 5, SERVICE)
+    history.snapshot_series(0, 5, SERVICE)
     retire(history, "test")
     history.snapshot(10, SERVICE)
 
@@ -128,7 +128,7 @@ def test_a_cluster_retired_by_mistake_resumes(history):
 
 
 def test_a_snapshot_in_a_retired_clusters_sealed_time_stores_nothing(history):
-    history.watch(0, 5, SERVICE)
+    history.snapshot_series(0, 5, SERVICE)
     retire(history, "test")
     history.snapshot(5 * DAY, cluster="other")
 

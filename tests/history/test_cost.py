@@ -13,7 +13,7 @@ from tests.support.statements import FARGATE, MIDNIGHT, cents, exact_lines, line
 def hold(history, *pods, nodes=None, until=60, **settings):
     """Record the pods from minute 0 to `until`, and return the report that covers them."""
     history.settings = settings
-    history.watch(0, until, *pods, step=until, nodes=[machine()] if nodes is None else nodes)
+    history.snapshot_series(0, until, *pods, step=until, nodes=[machine()] if nodes is None else nodes)
     return history.usage(-MIDNIGHT, until + DAY)
 
 
@@ -221,8 +221,10 @@ def test_new_prices_reprice_sealed_and_pruned_days_and_absent_settings_keep_the_
 
 def test_a_node_that_changes_its_class_is_paid_for_in_both(history):
     history.settings = priced()
-    history.watch(0, DAY, team_pod("p", "a"), step=DAY, nodes=[machine()])
-    history.watch(DAY + 10, 2 * DAY, team_pod("p", "a"), step=DAY - 10, nodes=[machine(capacity="spot")])
+    history.snapshot_series(0, DAY, team_pod("p", "a"), step=DAY, nodes=[machine()])
+    history.snapshot_series(
+        DAY + 10, 2 * DAY, team_pod("p", "a"), step=DAY - 10, nodes=[machine(capacity="spot")]
+    )
 
     assert lines(history.usage(0, 2 * DAY)) == {"a": (12, 0, 0), "(idle)": (0, 0, 36)}
 
@@ -298,7 +300,7 @@ def test_a_fleet_has_no_change_unless_each_cluster_can_be_compared(history):
     late = [{"instance_type": "m5.xlarge", "hourly": 1, "valid_from": "2026-03-03"}]
     for cluster, settings in (("a", priced()), ("b", priced(prices=late))):
         history.settings = settings
-        history.watch(0, DAY, step=DAY, cluster=cluster, nodes=[machine()])
+        history.snapshot_series(0, DAY, step=DAY, cluster=cluster, nodes=[machine()])
     usage = history.usage(MIDNIGHT, DAY)
 
     assert [row.cost_change_fraction for row in usage.teams] == [0, None]
@@ -307,9 +309,9 @@ def test_a_fleet_has_no_change_unless_each_cluster_can_be_compared(history):
 
 def test_a_move_to_another_cluster_is_no_growth(history):
     history.settings = priced()
-    history.watch(0, MIDNIGHT - 60, step=MIDNIGHT - 60, cluster="old", nodes=[machine()])
+    history.snapshot_series(0, MIDNIGHT - 60, step=MIDNIGHT - 60, cluster="old", nodes=[machine()])
     history.database.write_transaction(lambda connection: retire_cluster(connection, "old"))
-    history.watch(MIDNIGHT - 60, MIDNIGHT + 12 * 60, step=13 * 60, cluster="new", nodes=[machine()])
+    history.snapshot_series(MIDNIGHT - 60, MIDNIGHT + 12 * 60, step=13 * 60, cluster="new", nodes=[machine()])
     cost = history.usage(MIDNIGHT, MIDNIGHT + DAY).cost
 
     assert (cost.total_cost, cost.previous_total_cost, cost.cost_change_fraction) == (12, 12, 0)
@@ -318,7 +320,7 @@ def test_a_move_to_another_cluster_is_no_growth(history):
 def test_each_cluster_has_its_own_prices_and_currencies_are_never_added(history):
     for cluster, settings in (("a", priced(1)), ("b", priced(2)), ("c", {})):
         history.settings = settings
-        history.watch(0, 60, step=60, cluster=cluster, nodes=[machine()])
+        history.snapshot_series(0, 60, step=60, cluster=cluster, nodes=[machine()])
     usage = history.usage(0, 60)
     assert (usage.cost.total_cost, usage.cost.fully_priced) == (3, False)
 

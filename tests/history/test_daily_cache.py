@@ -11,7 +11,7 @@ def core_minutes(history, first, last):
 
 
 def test_other_bounds_and_a_newer_snapshot_are_not_served_from_the_cache(history):
-    history.watch(0, 10, SERVICE)
+    history.snapshot_series(0, 10, SERVICE)
     with history.database.one_connection():
         ranges = ((0, 60), (0, 5), (8, 60), (0, 60))
         assert [core_minutes(history, *bounds) for bounds in ranges] == [10, 5, 2, 10]
@@ -20,7 +20,7 @@ def test_other_bounds_and_a_newer_snapshot_are_not_served_from_the_cache(history
 
 
 def test_retiring_the_cluster_invalidates_the_cache(history):
-    history.watch(0, 10, SERVICE)
+    history.snapshot_series(0, 10, SERVICE)
     history.snapshot(15, SERVICE, whole=False)
     with history.database.one_connection():
         assert core_minutes(history, 0, 60) == 10

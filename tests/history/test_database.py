@@ -113,7 +113,7 @@ def run_until_killed(url, folder, *, at, statement):
 
 
 def test_a_kill_inside_a_snapshot_leaves_the_last_good_state(history, tmp_path):
-    history.watch(0, 5, SERVICE)
+    history.snapshot_series(0, 5, SERVICE)
     before = contents(history.database)
     run_until_killed(history.url, tmp_path, at=minutes(10), statement="INSERT INTO census_latest")
 

@@ -12,17 +12,17 @@ from report.pipeline.plan import store_options
 from report.pipeline.store import store_census
 from report.settings import Settings
 from tests.support.builders import pod
+from tests.support.inventories import census_of
 from tests.support.pages import busy_objects
-from tests.support.readings import census_of
 
 
 @pytest.mark.parametrize("pod_count", [0, 1, BATCH_SIZE, 2 * BATCH_SIZE + 1])
 def test_the_report_comes_back_as_it_was_stored_however_many_batches_its_pods_fill(history, pod_count):
     stored = history.snapshot(0, pod("service"))
-    cluster_id, [row] = stored.cluster.id, stored.present.pods
-    report = replace(stored.present, pods=[replace(row, pod=f"pod-{number}") for number in range(pod_count)])
+    cluster_id, [row] = stored.cluster.id, stored.report.pods
+    report = replace(stored.report, pods=[replace(row, pod=f"pod-{number}") for number in range(pod_count)])
     with history.database.read_transaction() as connection:
-        assert load_latest(connection, cluster_id) == stored.present
+        assert load_latest(connection, cluster_id) == stored.report
     history.database.write_transaction(lambda connection: store_latest(connection, cluster_id, report))
 
     with history.database.read_transaction() as connection:

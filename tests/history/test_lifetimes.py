@@ -17,7 +17,7 @@ def one_core(name="job", *, started=0, finished=None, cpu="1", **fields):
 
 def test_a_pod_counts_from_its_binding_to_its_finish(history):
     history.snapshot(0)
-    history.watch(5, 10, one_core(started=2))
+    history.snapshot_series(5, 10, one_core(started=2))
     history.snapshot(15, one_core(started=2, finished=13))
 
     assert history.core_minutes() == (11, 0)
@@ -27,7 +27,9 @@ def test_a_pod_counts_from_its_binding_to_its_finish(history):
 
 
 def test_memory_and_gpus_are_counted_like_cores(history):
-    history.watch(0, 30, pod("train", requests={"cpu": "500m", "memory": "3Gi", "nvidia.com/gpu": "2"}))
+    history.snapshot_series(
+        0, 30, pod("train", requests={"cpu": "500m", "memory": "3Gi", "nvidia.com/gpu": "2"})
+    )
 
     assert history.rows("SELECT cpu_core_hours, memory_gib_hours, gpu_hours FROM daily_usage") == [
         (0.25, 1.5, 1)
@@ -35,7 +37,7 @@ def test_memory_and_gpus_are_counted_like_cores(history):
 
 
 def test_nothing_counts_before_the_first_snapshot(history):
-    history.watch(0, 10, one_core(started=-600), one_core("old", started=-60, finished=-30))
+    history.snapshot_series(0, 10, one_core(started=-600), one_core("old", started=-60, finished=-30))
 
     assert history.core_minutes() == (10, 0)
     assert history.rows("SELECT pod, started_at, ended_at FROM pod_lifetimes") == [
@@ -45,7 +47,7 @@ def test_nothing_counts_before_the_first_snapshot(history):
 
 def test_a_job_between_two_snapshots_counts_by_its_timestamps_once(history):
     history.snapshot(0)
-    history.watch(5, 20, one_core(started=1, finished=4))
+    history.snapshot_series(5, 20, one_core(started=1, finished=4))
 
     assert history.core_minutes() == (3, 0)
 
@@ -59,14 +61,14 @@ def test_a_name_reused_under_a_new_uid_is_another_pod(history):
 
 
 def test_one_name_in_two_namespaces_is_two_pods(history):
-    history.watch(0, 5, one_core(namespace="a"), one_core(namespace="b", cpu="2"))
+    history.snapshot_series(0, 5, one_core(namespace="a"), one_core(namespace="b", cpu="2"))
 
     assert history.core_minutes("namespace = 'a'") == (5, 0)
     assert history.core_minutes("namespace = 'b'") == (10, 0)
 
 
 def test_a_vanished_pod_ends_at_the_midpoint(history):
-    history.watch(0, 10, one_core())
+    history.snapshot_series(0, 10, one_core())
     history.snapshot(15)
 
     assert history.core_minutes() == (12.5, 2.5)
@@ -75,21 +77,21 @@ def test_a_vanished_pod_ends_at_the_midpoint(history):
 
 def test_a_pod_that_failed_without_any_end_time_is_like_one_that_vanished(history):
     history.snapshot(0, one_core())
-    history.watch(5, 15, one_core(phase="Failed"))
+    history.snapshot_series(5, 15, one_core(phase="Failed"))
 
     assert history.core_minutes() == (2.5, 2.5)
 
 
 def test_a_resize_starts_a_new_lifetime_and_the_change_is_estimated(history):
-    history.watch(0, 10, one_core())
-    history.watch(15, 25, one_core(cpu="3"))
+    history.snapshot_series(0, 10, one_core())
+    history.snapshot_series(15, 25, one_core(cpu="3"))
 
     assert history.rows("SELECT cpu_request_cores FROM pod_lifetimes ORDER BY started_at") == [(1,), (3,)]
     assert history.core_minutes() == (12.5 + 3 * 12.5, 2.5 + 3 * 2.5)
 
 
 def test_an_outage_keeps_a_pod_seen_on_both_sides_and_does_not_stretch_one_that_vanished(history):
-    history.watch(0, 10, one_core("stays"), one_core("goes"))
+    history.snapshot_series(0, 10, one_core("stays"), one_core("goes"))
     history.snapshot(370, one_core("stays"))
 
     assert history.core_minutes("workload = 'stays'") == (370, 0)
@@ -107,7 +109,7 @@ def test_a_gap_is_more_than_three_intervals(history, gap, expected):
 
 def test_the_interval_is_a_setting(history):
     history.settings = {"interval": "1m"}
-    history.watch(0, 2, one_core("a"), one_core("b"), step=1)
+    history.snapshot_series(0, 2, one_core("a"), one_core("b"), step=1)
     history.snapshot(3, one_core("b"))
     history.snapshot(8)
 
@@ -116,14 +118,14 @@ def test_the_interval_is_a_setting(history):
 
 
 def test_a_pod_that_spans_midnight_is_split_between_the_days(history):
-    history.watch(MIDNIGHT - 10, MIDNIGHT + 20, one_core())
+    history.snapshot_series(MIDNIGHT - 10, MIDNIGHT + 20, one_core())
 
     assert history.core_minutes("day = '2026-03-02'") == (10, 0)
     assert history.core_minutes("day = '2026-03-03'") == (20, 0)
 
 
 def test_a_late_seen_finished_pod_belongs_to_yesterday(history):
-    history.watch(0, 10)
+    history.snapshot_series(0, 10)
     history.snapshot(DAY, one_core(started=60, finished=90))
 
     assert history.rows("SELECT day, cpu_core_hours FROM daily_usage") == [("2026-03-02", 0.5)]
@@ -131,7 +133,7 @@ def test_a_late_seen_finished_pod_belongs_to_yesterday(history):
 
 def test_a_pending_pod_counts_only_from_its_binding(history):
     created = {"creationTimestamp": stamp(minutes(-30))}
-    history.watch(0, 10, pod("job", node=None, requests={"cpu": "1"}, metadata=created))
+    history.snapshot_series(0, 10, pod("job", node=None, requests={"cpu": "1"}, metadata=created))
     history.snapshot(15, one_core(started=12, metadata=created))
 
     assert history.core_minutes() == (3, 0)
@@ -140,7 +142,7 @@ def test_a_pending_pod_counts_only_from_its_binding(history):
 def test_timestamps_are_clamped_to_what_the_snapshots_saw(history):
     history.snapshot(0)
     history.snapshot(5)
-    history.watch(10, 15, one_core(started=1))
+    history.snapshot_series(10, 15, one_core(started=1))
     history.snapshot(20, one_core(started=1, finished=12))
 
     assert history.rows("SELECT started_at, ended_at FROM pod_lifetimes") == [
@@ -161,14 +163,14 @@ def test_a_clock_ahead_of_the_servers_charges_no_future_time(history):
     ids=["no UID", "a proxy", "never bound"],
 )
 def test_a_pod_needs_a_uid_and_a_real_node_to_get_a_lifetime(history, fields):
-    history.watch(0, 5, one_core(**fields))
+    history.snapshot_series(0, 5, one_core(**fields))
     history.snapshot(10, one_core(finished=8, **fields))
 
     assert history.rows("SELECT pod FROM pod_lifetimes") == []
 
 
 def test_a_filtered_dump_ends_nothing_and_extends_nothing(history):
-    history.watch(0, 5, one_core("a"), one_core("b"))
+    history.snapshot_series(0, 5, one_core("a"), one_core("b"))
     history.snapshot(10, one_core("a"), whole=False)
 
     assert history.rows("SELECT ended_at FROM pod_lifetimes") == [(None,), (None,)]
@@ -232,7 +234,7 @@ def test_a_pod_that_is_missing_from_one_whole_list_is_counted_once(history, fini
 
 
 def test_a_pod_on_an_unlisted_node_counts_for_its_namespace(history):
-    history.watch(0, 5, one_core(node="node-b"))
+    history.snapshot_series(0, 5, one_core(node="node-b"))
 
     assert history.core_minutes() == (5, 0)
     assert history.rows("SELECT node FROM pod_lifetimes") == [("node-b",)]
@@ -242,7 +244,7 @@ def test_nodes_have_lifetimes_too(history):
     labels = {"karpenter.sh/nodepool": "spark", "karpenter.sh/capacity-type": "spot"}
     extra = node("node-b", labels=labels, metadata={"creationTimestamp": stamp(minutes(3))})
     history.snapshot(0)
-    history.watch(5, 10, nodes=[node(), extra])
+    history.snapshot_series(5, 10, nodes=[node(), extra])
     history.snapshot(15)
 
     columns = "pool, capacity_type, started_at, ended_at, cpu_allocatable_cores"
@@ -272,7 +274,9 @@ def test_writes_follow_churn_not_cluster_size(history):
 
 
 def test_amounts_that_add_up_beyond_64_bits_lose_no_snapshot(history):
-    history.watch(0, 65, *(pod(name, requests={"cpu": "1", "memory": "7Ei"}) for name in "ab"), step=13)
+    history.snapshot_series(
+        0, 65, *(pod(name, requests={"cpu": "1", "memory": "7Ei"}) for name in "ab"), step=13
+    )
 
     assert set(history.rows("SELECT cpu_request_cores, memory_request_bytes FROM node_history")) == {
         (2, None)

@@ -89,7 +89,7 @@ def test_a_conflict_with_an_upload_in_progress_is_retried(s3, url, monkeypatch):
 
     with faulty_wire(s3.endpoint) as wire:
         monkeypatch.setenv("AWS_ENDPOINT_URL", wire.url)
-        wire.spoil(f"PUT /{s3.bucket}/{KEY}", conflict, times=1)
+        wire.inject(f"PUT /{s3.bucket}/{KEY}", conflict, times=1)
         with opened(url) as history:
             assert history.snapshot(0).is_new
         with opened(url) as history:

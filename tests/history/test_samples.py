@@ -50,7 +50,7 @@ def test_a_namespace_averages_over_all_measured_snapshots_and_a_run_only_over_it
 
 def test_samples_hold_real_usage_or_null_without_metrics(history):
     history.snapshot(0, team_pod("p"), pod_metrics("p", ("250m", "1Gi")), node_metrics("node-a", "1", "2Gi"))
-    history.watch(5, 65, team_pod("p"), step=60)
+    history.snapshot_series(5, 65, team_pod("p"), step=60)
 
     columns = "cpu_usage_cores, memory_usage_bytes, cpu_efficiency"
     assert history.rows(f"SELECT {columns}, cpu_usage_fraction FROM node_history ORDER BY taken_at")[:2] == [
@@ -65,7 +65,7 @@ def test_samples_hold_real_usage_or_null_without_metrics(history):
 
 
 def test_without_metrics_a_period_claims_no_usage(history):
-    history.watch(0, 5, team_pod("p"))
+    history.snapshot_series(0, 5, team_pod("p"))
     usage = history.usage(0, 60)
 
     assert {row.cpu_efficiency for row in (*usage.namespaces, *usage.workloads, *usage.teams)} == {None}
@@ -77,7 +77,7 @@ def test_a_namespace_without_pods_uses_nothing_in_its_hourly_mean(history):
     history.snapshot(
         0, *always, driver(started=0), pod_metrics("etl-driver", ("500m", "1Gi"), namespace="spark")
     )
-    history.watch(30, 60, *always, step=30)
+    history.snapshot_series(30, 60, *always, step=30)
 
     figures = "mean_cpu_request_cores, mean_cpu_usage_cores"
     assert history.rows(f"SELECT {figures} FROM hourly_namespaces WHERE namespace = 'spark'") == [(0.5, 0.25)]

@@ -51,7 +51,7 @@ def test_pods_that_are_seen_late_are_clipped_to_unsealed_time(history):
 
 def test_a_finished_pod_that_stays_listed_for_months_is_counted_once(history):
     history.snapshot(0)
-    history.watch(60, 120 * DAY, job("done", 10, 40), step=20 * DAY)
+    history.snapshot_series(60, 120 * DAY, job("done", 10, 40), step=20 * DAY)
 
     assert history.rows(DAYS) == [("2026-03-02", True, 0.5)]
     assert history.rows("SELECT pod FROM pod_lifetimes") == []
@@ -63,7 +63,7 @@ def test_pruning_changes_no_total_and_drops_no_open_lifetime(history):
     history.snapshot(5, SERVICE, job("done", 1, 4))
     history.snapshot(SEAL, SERVICE)
     sealed = history.rows(DAYS)[0]
-    history.watch(SEAL + DAY, SEAL + 5 * DAY, SERVICE, step=DAY)
+    history.snapshot_series(SEAL + DAY, SEAL + 5 * DAY, SERVICE, step=DAY)
 
     assert history.rows(DAYS)[0] == sealed == ("2026-03-02", True, 12.05)
     assert history.usage(-MIDNIGHT, MIDNIGHT).totals.cpu_core_hours == pytest.approx(12.05)
@@ -80,7 +80,7 @@ def test_pruning_changes_no_total_and_drops_no_open_lifetime(history):
 def test_unsealed_lifetimes_outlast_a_short_retention(history):
     history.settings = {"keep_lifetimes_days": 1}
     history.snapshot(0)
-    history.watch(5, 2 * DAY + 5, job("done", 1, 4), step=DAY)
+    history.snapshot_series(5, 2 * DAY + 5, job("done", 1, 4), step=DAY)
 
     assert history.core_minutes() == (3, 0)
 
@@ -118,7 +118,7 @@ def test_an_hour_that_is_over_is_rolled_up_from_its_whole_snapshots(history):
     history.snapshot(0, SERVICE)
     history.snapshot(20, SERVICE, pod("burst", requests={"cpu": "2"}))
     history.snapshot(40, whole=False)
-    history.watch(60, 65, SERVICE)
+    history.snapshot_series(60, 65, SERVICE)
 
     figures = "hour, sample_count, mean_cpu_request_cores, peak_cpu_request_cores, mean_pod_count"
     expected = [(stamp(minutes(0)), 2, 2, 3, 2)]

@@ -21,7 +21,7 @@ def finished(started, ended, *, run="s1", **fields):
 
 def test_an_application_between_two_snapshots_has_its_executors_estimated_once(history):
     history.snapshot(0)
-    history.watch(5, 20, *finished(1, 4))
+    history.snapshot_series(5, 20, *finished(1, 4))
 
     assert history.core_minutes() == history.core_minutes(view="spark_runs") == (3 + 12, 12)
     assert history.rows("SELECT name, run_id, workload, state, started_at, ended_at FROM spark_runs") == [
@@ -63,15 +63,15 @@ def test_executors_start_no_sooner_than_a_driver_that_had_to_wait(history):
 
 
 def test_seen_executors_end_with_their_application_and_are_not_estimated_again(history):
-    history.watch(0, 10, *running())
-    history.watch(15, 20, *finished(0, 11))
+    history.snapshot_series(0, 10, *running())
+    history.snapshot_series(15, 20, *finished(0, 11))
 
     assert history.core_minutes() == (5 * 11, 4)
     assert history.rows("SELECT COUNT(*) FROM pod_lifetimes") == [(3,)]
 
 
 def test_only_the_executors_that_no_snapshot_saw_are_estimated(history):
-    history.watch(0, 5, *running(executors=[1]))
+    history.snapshot_series(0, 5, *running(executors=[1]))
     history.snapshot(10, *finished(0, 8))
 
     assert history.core_minutes("NOT seen", view="pod_lifetimes") == (2 * 3, 2 * 3)
@@ -106,7 +106,7 @@ def test_reruns_are_runs_of_one_workload(history):
 def test_a_dynamic_executor_that_no_snapshot_saw_gets_half_an_interval(history):
     dynamic = {"dynamicAllocation": {"enabled": True, "minExecutors": 1, "maxExecutors": 9}}
     live = [application(submitted=0, executors=1, spec=dynamic), driver(started=0), executor(1, started=0)]
-    history.watch(0, 5, *live)
+    history.snapshot_series(0, 5, *live)
     history.snapshot(10, *live, executor(2, started=8))
     history.snapshot(15, *live)
     history.snapshot(20, *finished(0, 17, executors=1, spec=dynamic, states=BOTH_DONE | {3: "COMPLETED"}))
@@ -133,7 +133,7 @@ def test_the_wait_for_executors_is_learnt_from_runs_that_were_seen(history):
 
 def test_a_finished_application_that_holds_its_driver_is_still_charged(history):
     history.snapshot(0, *running(executors=[]))
-    history.watch(5, 30, application(submitted=0, ended=3, state="FAILED"), driver(started=0))
+    history.snapshot_series(5, 30, application(submitted=0, ended=3, state="FAILED"), driver(started=0))
 
     assert history.core_minutes(view="spark_runs") == (30, 0)
 
@@ -159,7 +159,7 @@ def test_a_run_keeps_its_workload_when_the_pod_that_named_it_is_gone(history):
     named = driver(started=0)
     named["metadata"]["labels"] |= {"dag_id": "sales", "task_id": "load"}
     history.snapshot(0, named, executor(1, started=0))
-    history.watch(5, 10, executor(1, started=0))
+    history.snapshot_series(5, 10, executor(1, started=0))
 
     [(workload,)] = history.rows("SELECT DISTINCT workload FROM daily_usage")
     assert "sales" in workload
@@ -178,7 +178,7 @@ def without_ids(objects):
 def test_a_run_without_ids_stays_one_run_as_its_pods_go(history):
     history.snapshot(0, *without_ids(running()))
     history.snapshot(5, *without_ids(finished(0, 4)))
-    history.watch(10, 15, *without_ids(finished(0, 4)[:1]))
+    history.snapshot_series(10, 15, *without_ids(finished(0, 4)[:1]))
 
     assert history.core_minutes() == (20, 16)
     assert history.rows("SELECT state FROM spark_runs") == [("COMPLETED",)]
@@ -222,7 +222,7 @@ def test_a_run_without_pods_is_not_ended_while_the_crs_are_unread(history):
 
 
 def test_pods_are_counted_without_the_spark_manager(history):
-    history.watch(0, 5, *running(), options=CensusOptions(workloads=WorkloadOptions(managers=())))
+    history.snapshot_series(0, 5, *running(), options=CensusOptions(workloads=WorkloadOptions(managers=())))
 
     assert history.core_minutes() == (25, 0)
     assert history.rows("SELECT name FROM spark_runs") == []
@@ -244,7 +244,7 @@ def test_runs_that_keep_vanishing_are_reported_with_the_fix(history):
 def test_a_cr_that_stays_listed_past_retention_is_not_counted_again(history):
     history.settings = {"keep_lifetimes_days": 1}
     history.snapshot(0)
-    history.watch(5, 10 * DAY, *finished(1, 4), step=2 * DAY)
+    history.snapshot_series(5, 10 * DAY, *finished(1, 4), step=2 * DAY)
 
     assert history.core_minutes() == (15, 12)
     assert history.rows("SELECT name FROM spark_runs") == []

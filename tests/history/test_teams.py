@@ -15,7 +15,7 @@ def team_hours(usage):
 
 def test_a_new_label_counts_from_when_it_was_seen(history):
     history.snapshot(0, team_pod("p"), OWNED)
-    history.watch(60, 120, team_pod("p", "web"), OWNED, step=60)
+    history.snapshot_series(60, 120, team_pod("p", "web"), OWNED, step=60)
 
     assert team_hours(history.usage(0, 120)) == {"data": 0.5, "web": 1.5}
 
@@ -29,7 +29,7 @@ def test_unread_namespaces_split_no_lifetime_and_new_pods_keep_their_team(histor
         ("new", "data"),
         ("old", "data"),
     ]
-    assert [row.team for row in stored.present.teams] == ["data"]
+    assert [row.team for row in stored.report.teams] == ["data"]
 
 
 def test_a_namespace_that_loses_its_label_is_unowned(history):
@@ -41,7 +41,7 @@ def test_a_namespace_that_loses_its_label_is_unowned(history):
 
 
 def test_dated_aliases_apply_to_sealed_days_and_can_be_removed(history):
-    history.watch(0, 4 * DAY, team_pod("p", "dta"), step=4 * DAY)
+    history.snapshot_series(0, 4 * DAY, team_pod("p", "dta"), step=4 * DAY)
     aliases = [
         {"alias": "dta", "team": "data"},
         {"alias": "data", "team": "insight", "valid_from": "2026-03-04"},
@@ -53,9 +53,7 @@ def test_dated_aliases_apply_to_sealed_days_and_can_be_removed(history):
 
     assert history.rows(BY_DAY)[1:3] == [("2026-03-03", "data", 24), ("2026-03-04", "insight", 24)]
     assert team_hours(history.usage(0, 5 * DAY)) == {"data": 36, "insight": 62}
-    assert (
-        history.rows("SELECT team FROM pod_lifetimes") == [("insight",)] == [(stored.present.pods[0].team,)]
-    )
+    assert history.rows("SELECT team FROM pod_lifetimes") == [("insight",)] == [(stored.report.pods[0].team,)]
 
     history.settings = {"team_aliases": []}
     history.snapshot(4 * DAY + 180, team_pod("p", "dta"))
@@ -71,7 +69,7 @@ def test_sql_and_the_latest_snapshot_agree_that_a_workloads_override_beats_its_n
         "team_aliases": [{"alias": "old", "team": "new"}],
     }
     pods = [team_pod("plain", "x"), team_pod("special", "x"), team_pod("other", "x", namespace="elsewhere")]
-    first, second = (history.snapshot(minute, *pods).present for minute in (0, DAY))
+    first, second = (history.snapshot(minute, *pods).report for minute in (0, DAY))
 
     assert [row.team for row in first.pods] == ["new", "web", "x"]
     assert [row.team for row in second.pods] == ["new", "new", "x"]

@@ -120,7 +120,7 @@ def serve_metrics(proxy):
     }
     answers[api] = {"versions": [{"version": "v1beta1"}]}
     for path, answer in answers.items():
-        proxy.spoil(path, lambda exchange, answer=answer: exchange.answer(200, json.dumps(answer).encode()))
+        proxy.inject(path, lambda exchange, answer=answer: exchange.respond(200, json.dumps(answer).encode()))
 
 
 LIVE = {
@@ -144,7 +144,7 @@ LIVE = {
 @pytest.mark.parametrize(("fault", "exit_status", "cores", "said"), LIVE.values(), ids=LIVE)
 def test_live_metrics_never_cost_the_requests(command, proxy, fault, exit_status, cores, said):
     if fault:
-        proxy.spoil(fault[0], status(fault[1], {"Retry-After": "3600"}))  # Too long to wait for a retry.
+        proxy.inject(fault[0], status(fault[1], {"Retry-After": "3600"}))  # Too long to wait for a retry.
     serve_metrics(proxy)
     result = command(
         "namespaces", "--kubeconfig", proxy.kubeconfig, "--format", "json", "--filter", "default"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.command import csv_file
-from tests.support.readings import CASES
+from tests.support.inventories import CASES
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = ("pyproject.toml", "README.md", "handler.py", "report", "templates", ".gitignore")

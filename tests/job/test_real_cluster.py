@@ -11,7 +11,7 @@ import handler
 from report.census import CensusOptions, kinds_to_read
 from tests.support.builders import node, pod, quota
 from tests.support.command import csv_file, files_under, json_file, rows_of
-from tests.support.readings import case
+from tests.support.inventories import case
 from tests.support.spark import application
 
 LATEST = Path("reports/latest")

@@ -11,7 +11,7 @@ import report
 from tests.support.builders import minutes, namespace, node, pod, stamp
 from tests.support.command import csv_file, files_under, json_file
 from tests.support.hooks import before_sql
-from tests.support.readings import CASES
+from tests.support.inventories import CASES
 
 SIZE = """cpu_request_cores cpu_limit_cores memory_request_bytes memory_limit_bytes ephemeral_request_bytes
     ephemeral_limit_bytes gpu_request"""

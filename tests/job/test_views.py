@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.builders import node, pod
 from tests.support.command import csv_file, rows_of
-from tests.support.readings import CASES, case
+from tests.support.inventories import CASES, case
 from tests.support.spark import application, driver
 
 CLUSTER = [

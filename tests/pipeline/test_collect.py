@@ -36,7 +36,7 @@ def test_clusters_are_collected_together_and_only_so_many_are_in_memory(apiserve
 def test_a_missing_cluster_gets_only_part_of_the_time(apiserver):
     ended = []
     with faulty_proxy(apiserver) as proxy:
-        proxy.spoil("/", silent)
+        proxy.inject("/", silent)
         collection = fleet(proxy.kubeconfig, ["missing", "usual"], at_once=2, deadline=time.monotonic() + 4)
         collection.for_each(
             lambda source, error: ended.append((source.name, type(error))), missing={"missing"}

@@ -10,7 +10,7 @@ import pytest
 import urllib3
 from msgspec.structs import replace
 
-from report.accounting.periods import as_seconds, period_at
+from report.accounting.periods import as_seconds, period_containing
 from report.delivery.message import MAX_ATTACHED_BYTES
 from report.delivery.storage import Bucket, open_storage
 from report.errors import ConfigError, DeliveryError
@@ -35,7 +35,7 @@ from tests.support.mail import (
     text_of,
 )
 
-PERIOD = period_at("week", as_seconds(T0), ZoneInfo("UTC"))
+PERIOD = period_containing("week", as_seconds(T0), ZoneInfo("UTC"))
 HOSTILE = [
     "x\r\nBcc: thief@example.com",
     "x\u2028Bcc: thief@example.com",

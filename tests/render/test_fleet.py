@@ -2,24 +2,24 @@ import gc
 import json
 import sys
 
-from report.render.files import latest_files
+from report.render.files import render_latest_files
 from report.render.fleet import FleetFiles
-from report.tables.fleet import FleetReport, fleet_totals
-from report.tables.trends import Recent
+from report.tables.fleet import FleetReport, sum_totals
+from report.tables.trends import RecentHistory
 from tests.support.command import rows_of
 from tests.support.pages import END, busy_objects, snapshot_report, trend
 
 
 def test_a_fleets_files_have_the_rows_of_every_cluster_in_order():
     snapshots = [snapshot_report(busy_objects(name), cluster=name) for name in ("east", "west")]
-    east, west = (dict(latest_files(snapshot)) for snapshot in snapshots)
+    east, west = (dict(render_latest_files(snapshot)) for snapshot in snapshots)
     builder = FleetFiles()
     fleet = FleetReport(
         as_of=END,
         time_zone="UTC",
         statuses=[],
         snapshots=[builder.add(snapshot) for snapshot in snapshots],
-        totals=fleet_totals([snapshot.totals for snapshot in snapshots]),
+        totals=sum_totals([snapshot.totals for snapshot in snapshots]),
         findings=[],
         notices=[],
     )
@@ -38,7 +38,7 @@ def test_nothing_refers_to_a_clusters_pods_and_nodes_once_it_is_rendered_and_add
     gc.disable()  # The job seldom collects, so a reference cycle would keep every cluster in memory.
     try:
         before = list(map(sys.getrefcount, tables))
-        latest_files(snapshot, recent=Recent(trend=trend(), runs=[]), in_fleet=True)
+        render_latest_files(snapshot, recent=RecentHistory(trend=trend(), runs=[]), in_fleet=True)
         slim = builder.add(snapshot)
         assert list(map(sys.getrefcount, tables)) == before
     finally:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from report.formatting import hours_observed_text
-from report.render.formats import csv_text, plain
+from report.render.formats import csv_text, format_cell
 from report.tables.columns import Table
 from tests.support.command import rows_of
 
@@ -29,7 +29,7 @@ from tests.support.command import rows_of
     ],
 )
 def test_cells_are_plain(cell, text):
-    assert plain(cell) == text
+    assert format_cell(cell) == text
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1+2", "@SUM(A1)", "\t=1", "\r=1", "  =1", "\uff1d1"])
@@ -53,7 +53,7 @@ COLUMNS = st.sampled_from([*CELLS, st.one_of(CELLS)]).flatmap(
 def test_csv_is_what_the_standard_librarys_writer_makes_of_each_cell(columns):
     def written(cell):
         is_formula = isinstance(cell, str) and (cell[:1] in ("\r", "\n") or cell.lstrip()[:1] in ("=", "-"))
-        return f"'{cell}" if is_formula else plain(cell)
+        return f"'{cell}" if is_formula else format_cell(cell)
 
     names, rows, expected = tuple("abc"[: len(columns)]), list(zip(*columns, strict=True)), io.StringIO()
     csv.writer(expected).writerows([names, *(map(written, row) for row in rows)])

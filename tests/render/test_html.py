@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from report.notices import Notice
-from report.render.html import MAX_PAGE_BYTES, latest_page, period_page
+from report.render.html import MAX_PAGE_BYTES, render_latest_page, render_period_page
 from report.render.overview import period_title
 from report.tables.period import UnpricedRow
 from tests.support.builders import node, pod
@@ -24,8 +24,8 @@ from tests.support.pages import (
     section,
     snapshot_report,
     trend,
+    visible_text,
     week,
-    words,
     workload,
 )
 
@@ -66,15 +66,15 @@ def test_the_top_teams_add_up_to_the_total_of_the_page_the_csv_and_the_json():
 def test_without_prices_or_real_usage_the_page_is_in_hours_and_claims_nothing():
     markup = render_page(week([workload("web", 12.5)]))
     assert "12.50 core-hours" in first_screen(markup)
-    assert "no saving is claimed" in words(markup)
-    assert not re.search("Cost|unpriced|CPU efficiency", words(markup))
+    assert "no saving is claimed" in visible_text(markup)
+    assert not re.search("Cost|unpriced|CPU efficiency", visible_text(markup))
 
 
 def test_what_is_unpriced_is_on_the_first_screen_and_is_never_free():
     markup = render_page(priced_week({"a": 5, "b": None}, unpriced=[UNPRICED]))
     assert "Cost of what is priced" in first_screen(markup)
     assert "b unpriced" in first_screen(markup)
-    assert "Total at least 30.50" in words(section(markup, "teams"))
+    assert "Total at least 30.50" in visible_text(section(markup, "teams"))
     assert "x9.huge" in section(markup, "nodes")
 
 
@@ -91,7 +91,7 @@ def test_requests_on_virtual_nodes_are_not_divided_by_allocatable():
 
 def test_a_period_without_history_shows_no_figure():
     notice = Notice("warning", "no_history", "Its hours are unknown.")
-    shown = words(render_page(week([], totals=None, notices=[notice])))
+    shown = visible_text(render_page(week([], totals=None, notices=[notice])))
     assert "Its hours are unknown." in shown
     assert "0.00" not in shown
 
@@ -121,7 +121,7 @@ def test_many_missing_things_of_one_kind_hide_none_of_another():
 
 def test_a_notice_that_a_finding_repeats_is_shown_once_and_kept_for_scripts():
     files = render_files(snapshot_report(busy_objects()))
-    assert "Warning:" not in words(files["index.html"].decode())
+    assert "Warning:" not in visible_text(files["index.html"].decode())
     summary = json.loads(files["report.json"])
     assert "long_pending" in {notice["code"] for notice in summary["warnings"]}
     assert "long_pending" in {finding["code"] for finding in summary["findings"]}
@@ -145,7 +145,7 @@ def test_every_table_links_a_file_beside_the_page_and_every_anchor_exists(report
     boxes = markup.split('<div class="table">')[1:]
     assert all('.csv" download>' in box.partition("<table")[0] for box in boxes)
     assert " style=" not in markup
-    assert not re.search(r"\b(None|nan)\b", words(markup))
+    assert not re.search(r"\b(None|nan)\b", visible_text(markup))
 
 
 def test_the_heat_map_shows_fractions_and_health_as_text():
@@ -172,7 +172,7 @@ def test_a_title_ends_on_the_periods_last_day(kind, start, end, title):
 @pytest.mark.parametrize("name_length", [40, 253])
 def test_the_largest_cluster_fits_the_limit_and_keeps_what_matters(name_length):
     snapshot, recent = huge_snapshot(name_length)
-    markup = latest_page(snapshot, [], [], recent)
+    markup = render_latest_page(snapshot, [], [], recent)
     assert len(markup.encode()) < MAX_PAGE_BYTES == 5_000_000
     nodes = section(markup, "nodes")
     assert re.search(r"Shortened to the \d+ least healthy or fullest of 5,000 rows", nodes)
@@ -180,7 +180,7 @@ def test_the_largest_cluster_fits_the_limit_and_keeps_what_matters(name_length):
 
 
 def test_the_largest_period_fits_the_limit_and_keeps_its_largest_rows():
-    markup = period_page(huge_week(253))
+    markup = render_period_page(huge_week(253))
     assert len(markup.encode()) < MAX_PAGE_BYTES
     workloads = section(markup, "workloads")
     assert "largest of 5,000 rows" in workloads
@@ -199,8 +199,8 @@ def test_several_clusters_are_distinguished_and_their_teams_merged():
         )
     )
     assert "a 10.00" in first_screen(markup)
-    assert "a east 5.00" in words(section(markup, "teams"))
-    assert "east: 100 of 168 hours observed" in words(markup)
+    assert "a east 5.00" in visible_text(section(markup, "teams"))
+    assert "east: 100 of 168 hours observed" in visible_text(markup)
 
 
 def test_other_warnings_do_not_fold_away_what_is_unpriced():

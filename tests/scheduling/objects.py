@@ -4,11 +4,11 @@ import msgspec
 
 from report.scheduling.fit import fit_pod
 from report.scheduling.manifests import PodManifest
-from report.scheduling.pending import diagnose
+from report.scheduling.pending import diagnose_pending_pods
 from report.scheduling.state import SchedulerState
 from tests.scheduling.random_clusters import HOST, REQUIRED
 from tests.support import builders
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 
 GIB = 2**30
 NO_SCHEDULE = {"taints": [{"key": "team", "value": "ml", "effect": "NoSchedule"}]}
@@ -80,4 +80,7 @@ def fit(pod, objects, **fields):
 
 
 def diagnoses(objects, **fields):
-    return {pod.name: diagnosis for pod, diagnosis in diagnose(build_state(objects, **fields)).items()}
+    return {
+        pod.name: diagnosis
+        for pod, diagnosis in diagnose_pending_pods(build_state(objects, **fields)).items()
+    }

@@ -165,6 +165,9 @@ def test_pods_that_differ_to_another_pods_anti_affinity_get_their_own_diagnoses(
 def test_the_rarest_shapes_are_left_out_and_replicas_or_pinned_pods_cost_nothing():
     replicas = [waiting(f"replica-{number}", labels={"id": str(number)}) for number in range(3)]
     state = build_state([POOL, waiting("a-rare", "2"), waiting("daemon", spec=pinned("a")), *replicas])
-    causes = {pod.name: diagnosis.cause for pod, diagnosis in pending.diagnose(state, max_shapes=1).items()}
+    causes = {
+        pod.name: diagnosis.cause
+        for pod, diagnosis in pending.diagnose_pending_pods(state, max_shapes=1).items()
+    }
     assert causes.pop("a-rare") == "left_out"
     assert set(causes.values()) == {"fits_now"}

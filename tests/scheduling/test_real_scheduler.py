@@ -17,12 +17,12 @@ import pytest
 from report.scheduling.filters import NodeFilters
 from report.scheduling.fit import fit_pod
 from report.scheduling.manifests import PodManifest
-from report.scheduling.pending import diagnose
+from report.scheduling.pending import diagnose_pending_pods
 from report.scheduling.placement import place_copies
 from report.scheduling.state import SchedulerState
 from tests.scheduling.random_clusters import HOST, NAMESPACES, RandomObjects
 from tests.support import builders
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 
 PODS = int(os.environ.get("SCHEDULER_PODS", "100"))
 SEED = int(os.environ.get("SCHEDULER_SEED", "1"))
@@ -81,7 +81,7 @@ class RandomCluster:
 
         theirs = reason_counts(stored)
         # Check the pod again as the report sees it: stored, and among the cluster's other pending pods.
-        listed = diagnose(SchedulerState(census_of([*self.objects, stored])))
+        listed = diagnose_pending_pods(SchedulerState(census_of([*self.objects, stored])))
         name = pod["metadata"]["name"]
         reasons = [diagnosis.reasons for pending, diagnosis in listed.items() if pending.name == name]
         assert reasons == [theirs]

@@ -6,7 +6,7 @@ import pytest
 
 from report.tables.snapshot.headroom import build_scheduling_tables
 from tests.scheduling.objects import fit
-from tests.support.readings import case, census_of
+from tests.support.inventories import case, census_of
 
 CLUSTER = case("pending.json")["items"]
 SHAPES = case("headroom.expected.json")["shapes"]

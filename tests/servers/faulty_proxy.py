@@ -39,7 +39,7 @@ class FaultyProxy(ThreadingHTTPServer):
         self.page_size, self.clock = page_size, clock
         self.closing = threading.Event()
 
-    def spoil(self, part, fault, *, times=float("inf")):
+    def inject(self, part, fault, *, times=float("inf")):
         """Let `fault` handle the next `times` requests that have `part` in their path or query."""
         self.rules.append(Rule(part, fault, times))
 
@@ -57,13 +57,13 @@ class Exchange(BaseHTTPRequestHandler):
         if rule:
             rule.times -= 1
         with suppress(ConnectionError):
-            (rule.fault if rule else Exchange.pass_on)(self)
+            (rule.fault if rule else Exchange.forward)(self)
 
-    def pass_on(self):
+    def forward(self):
         response = self.request_upstream(self.headers["Accept-Encoding"])
         self.server.encodings.append(response.headers.get("Content-Encoding"))
         names = [name for name in ("Content-Encoding", "Date") if name in response.headers]
-        self.answer(response.status, response.data, {name: response.headers[name] for name in names})
+        self.respond(response.status, response.data, {name: response.headers[name] for name in names})
 
     def request_upstream(self, encoding="identity", accept=None):
         headers = {
@@ -75,7 +75,7 @@ class Exchange(BaseHTTPRequestHandler):
         path = re.sub(r"limit=\d+", f"limit={page_size}", self.path) if page_size else self.path
         return self.server.upstream.request("GET", path, headers=headers, decode_content=False)
 
-    def answer(self, code, body, headers=()):
+    def respond(self, code, body, headers=()):
         headers = {"Content-Length": len(body), **dict(headers)}
         if self.server.clock:
             headers["Date"] = format_datetime(self.server.clock(), usegmt=True)
@@ -101,17 +101,17 @@ def faulty_proxy(apiserver, **options):
 def status(code, headers=(), **fields):
     """Return a fault that responds with an HTTP error and a Status object."""
     body = json.dumps({"kind": "Status", "status": "Failure", "code": code, **fields}).encode()
-    return lambda exchange: exchange.answer(code, body, headers)
+    return lambda exchange: exchange.respond(code, body, headers)
 
 
 def rewritten(change, headers=()):
     """Return a fault that passes the real response's body through `change`."""
-    return lambda exchange: exchange.answer(200, change(exchange.request_upstream().data), headers)
+    return lambda exchange: exchange.respond(200, change(exchange.request_upstream().data), headers)
 
 
 def in_json(change=lambda body: body):
     """Return a fault that responds like a server without protobuf, and passes the body through `change`."""
-    return lambda exchange: exchange.answer(
+    return lambda exchange: exchange.respond(
         200, change(exchange.request_upstream(accept="application/json").data)
     )
 
@@ -119,7 +119,7 @@ def in_json(change=lambda body: body):
 def cut_off(exchange):
     """Close the connection halfway through the body."""
     body = exchange.request_upstream().data
-    exchange.answer(200, body[: len(body) // 2], {"Content-Length": len(body)})
+    exchange.respond(200, body[: len(body) // 2], {"Content-Length": len(body)})
     exchange.close_connection = True
 
 
@@ -138,7 +138,7 @@ def silent(exchange):
 
 def trickling(exchange):
     """Send the body one byte at a time, without ever finishing it."""
-    exchange.answer(200, b"", {"Content-Length": 10**6})
+    exchange.respond(200, b"", {"Content-Length": 10**6})
     while not exchange.server.closing.wait(0.05):
         exchange.wfile.write(b" ")
     exchange.close_connection = True

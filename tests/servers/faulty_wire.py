@@ -21,10 +21,10 @@ class FaultyWire(socketserver.ThreadingTCPServer):
         self.rules, self.struck = [], 0
         self.closing = threading.Event()
 
-    def spoil(self, part, fault, *, times=float("inf")):
+    def inject(self, part, fault, *, times=float("inf")):
         self.rules.append(Rule(part.encode(), fault, times))
 
-    def hint(self):
+    def repair(self):
         self.rules.clear()
 
 
@@ -33,10 +33,10 @@ class Relay(socketserver.BaseRequestHandler):
         with socket.create_connection(self.server.upstream) as self.upstream, suppress(OSError):
             for end in (self.request, self.upstream):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while self.pass_on():
+            while self.forward():
                 pass
 
-    def pass_on(self):
+    def forward(self):
         [source, *_], _, _ = select.select([self.request, self.upstream], [], [])
         data = source.recv(2**16)
         if source is self.upstream:

@@ -2,7 +2,7 @@ from statistics import mean
 
 import pytest
 
-from report.simulator.presets import sized
+from report.simulator.presets import build_sized_scenario
 from tests.simulator.manifests import of_kind, simulate, uid, unfinished, watch
 
 
@@ -11,7 +11,7 @@ from tests.simulator.manifests import of_kind, simulate, uid, unfinished, watch
     [(50, 300, 1500, 2000, 24), (500, 3000, 15000, 20000, 4.5)],
 )
 def test_sized_scenario_has_the_requested_size_and_churn(nodes, workloads, pods, new_pods, hours):
-    scenario = sized(nodes=nodes, workloads=workloads, pods=pods, new_pods_per_day=new_pods)
+    scenario = build_sized_scenario(nodes=nodes, workloads=workloads, pods=pods, new_pods_per_day=new_pods)
     simulation = simulate(scenario, hours=hours)
     node_counts, pod_counts, seen, first = [], [], set(), None
     # Only executors vanish when they end, and they live longer than this step.
@@ -34,4 +34,4 @@ def test_sized_scenario_has_the_requested_size_and_churn(nodes, workloads, pods,
 )
 def test_impossible_size_is_rejected(nodes, workloads, pods, new_pods):
     with pytest.raises(ValueError, match="workloads"):
-        sized(nodes=nodes, workloads=workloads, pods=pods, new_pods_per_day=new_pods)
+        build_sized_scenario(nodes=nodes, workloads=workloads, pods=pods, new_pods_per_day=new_pods)

@@ -9,10 +9,10 @@ from report.history.read.query import run_query
 from report.pipeline.plan import retention, store_options
 from report.pipeline.publish import build_period_report
 from report.pipeline.store import Upkeep, store_census
-from report.render.formats import plain
+from report.render.formats import format_cell
 from report.settings import Settings
 from tests.support.builders import minutes, namespace, node
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 
 DAY = 24 * 60  # In minutes, like every time here.
 
@@ -34,10 +34,10 @@ class History:
         result = store_census(self.database, census, store_options(settings), upkeep, slot=slot)
         [stored] = result.snapshots.values()
         return SimpleNamespace(
-            cluster=stored.cluster, is_new=stored.is_new, present=result.report, result=result
+            cluster=stored.cluster, is_new=stored.is_new, report=result.report, result=result
         )
 
-    def watch(self, first, last, *objects, step=5, **options):
+    def snapshot_series(self, first, last, *objects, step=5, **options):
         for minute in range(first, last + 1, step):
             self.snapshot(minute, *objects, **options)
 
@@ -47,7 +47,7 @@ class History:
             table = run_query(connection, sql)
         return [
             {
-                name: plain(cell) if hasattr(cell, "isoformat") else cell
+                name: format_cell(cell) if hasattr(cell, "isoformat") else cell
                 for name, cell in zip(table.columns, row, strict=True)
             }
             for row in table.rows

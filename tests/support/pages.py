@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from report.render.files import latest_files, period_files
+from report.render.files import render_latest_files, render_period_files
 from report.tables.columns import SizeColumns
 from report.tables.period import (
     Change,
@@ -14,19 +14,19 @@ from report.tables.period import (
     ClusterCoverage,
     Coverage,
     Hours,
+    NamespaceUsageRow,
     NodeUsageRow,
     PeriodReport,
     RunUsageRow,
     Statement,
-    UsageRow,
     WorkloadUsageRow,
     total_hours,
 )
 from report.tables.snapshot import build_snapshot_report
-from report.tables.trends import Recent, RunSpan, Trend, TrendRow
+from report.tables.trends import RecentHistory, RunSpan, Trend, TrendRow
 from tests.support import spark
 from tests.support.builders import T0, minutes, node, pod, quota, stamp
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 
 HOSTILE = "=1+1\"'><img src=x onerror=alert(1)></title></svg><script>alert(1)</script>{{ 7*7 }}"
 START = T0.replace(hour=0)
@@ -125,7 +125,9 @@ def week(workloads, **fields):
         totals=total_hours(row.hours for row in workloads),
         change=Change(),
         namespaces=[
-            UsageRow(**PERIOD_COLUMNS, **{name: getattr(row, name) for name in shared}, change=Change())
+            NamespaceUsageRow(
+                **PERIOD_COLUMNS, **{name: getattr(row, name) for name in shared}, change=Change()
+            )
             for row in workloads
         ],
         workloads=workloads,
@@ -230,7 +232,7 @@ def huge_snapshot(name_length=40):
         )
         for number in range(20_000)
     ]
-    return big, Recent(trend=trend(namespace_cores=lines), runs=runs)
+    return big, RecentHistory(trend=trend(namespace_cores=lines), runs=runs)
 
 
 def huge_week(name_length=40):
@@ -244,22 +246,22 @@ def huge_week(name_length=40):
 
 def render_files(report, **options):
     if isinstance(report, PeriodReport):
-        return dict(period_files(report, by_schedule=True))
-    return dict(latest_files(report, **options))
+        return dict(render_period_files(report, by_schedule=True))
+    return dict(render_latest_files(report, **options))
 
 
 def render_page(report, **options):
     return render_files(report, **options)["index.html"].decode()
 
 
-def words(markup):
+def visible_text(markup):
     """Return the text that a reader sees."""
     body = re.sub(r"(?s)<(style|script|title)>.*?</\1>", "", markup)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
 def first_screen(markup):
-    return words(markup.partition("<nav")[0])
+    return visible_text(markup.partition("<nav")[0])
 
 
 def section(markup, name):

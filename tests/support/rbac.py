@@ -13,9 +13,7 @@ def wait_until_allowed(apiserver, *, user="census", groups=()):
     """Wait until the user may list nodes, because a new binding takes a moment to apply."""
     review = {"user": user, "groups": groups, "resourceAttributes": {"resource": "nodes", "verb": "list"}}
     reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-    wait_until(
-        lambda: apiserver.request("POST", reviews, {"spec": review})["status"]["allowed"], "the role"
-    )
+    wait_until(lambda: apiserver.request("POST", reviews, {"spec": review})["status"]["allowed"], "the role")
 
 
 def apply_shipped_role(apiserver):

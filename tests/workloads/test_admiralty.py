@@ -3,7 +3,7 @@ import pytest
 from report.census import CensusOptions
 from report.workloads.model import WorkloadOptions
 from tests.support.builders import container, node
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 from tests.workloads.objects import (
     ADMIRALTY,
     application,
@@ -112,7 +112,7 @@ def test_each_delegated_executor_counts_once_for_its_application():
     copies = [proxy(here, "self"), delegate(here), proxy(away), proxy(waiting, None)]
     copies += [delegate(waiting, suffix, node=None) for suffix in "ab"]
     census = census_of([application(instances=5), driver(), *copies])
-    (entry,) = census.attribution.spark
+    (entry,) = census.attribution.spark_entries
     pods, by_name = entry.pods, attributions(census)
     assert (pods.executors_running, pods.executors_offloaded, pods.executors_pending) == (1, 1, 1)
     assert entry.unlaunched.cpu_request_millis == 2000
@@ -151,6 +151,6 @@ def test_names_tie_a_delegate_to_its_proxy_where_a_uid_is_missing(missing_on):
         del proxy_pod["metadata"]["uid"]
     else:
         del delegate_pod["metadata"]["labels"][ADMIRALTY + "parent-uid"]
-    (entry,) = census_of([application(), driver(), proxy_pod, delegate_pod]).attribution.spark
+    (entry,) = census_of([application(), driver(), proxy_pod, delegate_pod]).attribution.spark_entries
     assert (entry.pods.executors_running, entry.pods.executors_offloaded) == (1, 0)
     assert entry.unlaunched.cpu_request_millis == 2000

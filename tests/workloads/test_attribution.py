@@ -18,7 +18,7 @@ from report.settings import Settings
 from report.workloads.attribution import MANAGERS
 from report.workloads.model import Attribution, Manager, PodAttribution, Workload, WorkloadOptions
 from tests.support.builders import pod
-from tests.support.readings import census_of, reading_of
+from tests.support.inventories import census_of, inventory_of
 from tests.workloads.objects import application, attributions, driver, executor, pod_workload, under_yunikorn
 
 ROOT = Path(__file__).parents[2]
@@ -54,7 +54,7 @@ def options_with_failing(name):
 
 
 def census_with_toy(objects, *, unread=(), **options):
-    inventory = reading_of(objects, unread=unread)
+    inventory = inventory_of(objects, unread=unread)
     if TOY_JOBS.plural not in unread:
         inventory = replace(inventory, listings={**inventory.listings, TOY_JOBS: Listing([], whole=True)})
     return take_census(inventory, cluster="test", options=options_with_toy(**options))

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.builders import node, pod
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 from tests.workloads.objects import MIB, attributions, labelled, notice_codes, owner, pod_workload
 
 

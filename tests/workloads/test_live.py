@@ -8,8 +8,8 @@ from report.cluster.auth.kubeconfig import find_credentials
 from report.tables.snapshot.namespaces import namespace_rows
 from report.tables.snapshot.spark import spark_rows
 from report.workloads.model import WorkloadOptions
-from report.workloads.spark.objects import APPLICATIONS, CONNECTS, GROUP, SCHEDULES
-from tests.support.readings import case
+from report.workloads.spark.objects import APPLICATIONS, CONNECTS, SCHEDULES, SPARK_OPERATOR_GROUP
+from tests.support.inventories import case
 from tests.workloads.objects import application, connect, driver, executor, schedule
 
 CORE_ONLY = [
@@ -18,7 +18,7 @@ CORE_ONLY = [
 
 
 def install(apiserver, kind, version):
-    apiserver.install_crd(GROUP, kind.name, kind.plural, [version])
+    apiserver.install_crd(SPARK_OPERATOR_GROUP, kind.name, kind.plural, [version])
 
 
 def read(kubeconfig, **options):
@@ -32,7 +32,7 @@ def unlaunched_cores(census):
 
 
 def levels_about_spark(census):
-    return {notice.level for notice in census.inventory.notices if GROUP in notice.message}
+    return {notice.level for notice in census.inventory.notices if SPARK_OPERATOR_GROUP in notice.message}
 
 
 @pytest.fixture
@@ -84,7 +84,9 @@ def test_an_absent_crd_is_a_note_even_beside_apaches_of_the_same_name(apiserver)
 
 def test_a_server_with_only_v1beta1_is_read_at_that_version(apiserver):
     install(apiserver, APPLICATIONS, "v1beta1")
-    old = application(driver={"cores": 0.1}, executor={"cores": 1.5}) | {"apiVersion": f"{GROUP}/v1beta1"}
+    old = application(driver={"cores": 0.1}, executor={"cores": 1.5}) | {
+        "apiVersion": f"{SPARK_OPERATOR_GROUP}/v1beta1"
+    }
     apiserver.create(old)
     census = read(apiserver.kubeconfig)
     (row,) = spark_rows(census)

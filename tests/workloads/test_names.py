@@ -4,7 +4,7 @@ import string
 import pytest
 
 from report.workloads.names import strip_run_suffix
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 from tests.workloads.objects import driver, labelled, owner
 
 

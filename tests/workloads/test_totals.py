@@ -13,7 +13,7 @@ from report.tables.snapshot.queues import queue_rows
 from report.tables.snapshot.spark import spark_rows
 from report.workloads.spark.states import KNOWN
 from tests.support.builders import node
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 from tests.workloads import objects
 
 NODES = [

@@ -3,7 +3,7 @@ import pytest
 from report.census import CensusOptions
 from report.tables.snapshot.namespaces import namespace_rows
 from report.workloads.model import WorkloadOptions
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 from tests.workloads.objects import (
     YUNIKORN,
     application,

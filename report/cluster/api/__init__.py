@@ -62,7 +62,7 @@ def list_cluster(
         started: dict[Kind[Any], PagedList] = {}
 
         def start_list(kind: Kind[Any]) -> PagedList | None:
-            if kind not in started and (path := discovery.path_of(kind)):
+            if kind not in started and (path := discovery.find_path(kind)):
                 started[kind] = stack.enter_context(closing(PagedList(client, path, kind)))
             return started.get(kind)
 
@@ -74,7 +74,7 @@ def list_cluster(
                         start_list(PODS)
                     results[kind] = paged_list.read(partial(progress or _ignore_progress, kind.resource))
             except RequestError as error:
-                if kind.without and error.status == 404:  # The group is registered, but nothing serves it.
+                if kind.if_absent and error.status == 404:  # The group is registered, but nothing serves it.
                     unserved_groups.append(kind.group)
                     continue
                 failures[kind] = replace(error)  # A copy has no traceback to keep half a list in memory.
@@ -113,7 +113,7 @@ class Discovery:
         """The API groups that were looked up and are not installed."""
         return [group for group, versions in self._groups.items() if not versions]
 
-    def path_of(self, kind: Kind[Any]) -> str | None:
+    def find_path(self, kind: Kind[Any]) -> str | None:
         """Return the path at which a kind is listed, or None if it is not installed."""
         if not kind.group:
             return f"/api/v1/{kind.plural}"
@@ -196,11 +196,11 @@ def _explain(kind: Kind[Any], error: RequestError, resources: str) -> tuple[str,
 def _unread_kind_notice(kind: Kind[Any], error: RequestError) -> Notice:
     cause, hint = _explain(kind, error, kind.resource)
     code = "forbidden" if error.status == 403 else "unread_kind"
-    consequence = f", so {kind.without}" if kind.without else ""
+    consequence = f", so {kind.if_absent}" if kind.if_absent else ""
     return Notice("missing", code, f"Could not read {kind.resource}{consequence}: {cause}. {hint}.")
 
 
 def _absent_group_notice(group: str, kinds: Sequence[Kind[Any]]) -> Notice:
     absent = [kind for kind in kinds if kind.group == group]
-    consequence = absent[0].without or f"there are no {' or '.join(kind.plural for kind in absent)}"
+    consequence = absent[0].if_absent or f"there are no {' or '.join(kind.plural for kind in absent)}"
     return Notice("note", "not_installed", f"The API group {group} is not installed: {consequence}.")

@@ -11,7 +11,7 @@ from report.aws import aws_client, aws_errors
 from report.cluster.auth.kubeconfig import Credentials
 from report.errors import ClusterError
 
-GROUP = "kube-census"  # This is the Kubernetes group that deploy/clusterrole.yaml binds.
+RBAC_GROUP = "kube-census"  # This is the Kubernetes group that deploy/clusterrole.yaml binds.
 _RENEW_AFTER_SECONDS = 10 * 60  # EKS accepts a token for 15 minutes.
 
 
@@ -31,7 +31,7 @@ class EksCluster:
             renew_after=_RENEW_AFTER_SECONDS,
             unauthorized_hint=(
                 f"Give the IAM role an access entry: aws eks create-access-entry --cluster-name {self.name} "
-                f"--principal-arn {self.role or 'ROLE_ARN'} --kubernetes-groups {GROUP}"
+                f"--principal-arn {self.role or 'ROLE_ARN'} --kubernetes-groups {RBAC_GROUP}"
             ),
         )
 

@@ -98,7 +98,7 @@ def cluster_notices(
             f"{cluster.name}: {partial:,} of {count_text(total, 'snapshot')} could not read everything, so "
             "hours may be missing. The latest report, or the job's log, says what was not read.",
         )
-    yield from vanishing_runs(connection, cluster, period.start, period.end)
+    yield from vanished_run_notices(connection, cluster, period.start, period.end)
     if not cluster.retired and cluster.last_at < period.start:
         yield Notice(
             "warning",
@@ -127,7 +127,9 @@ def stopped_cluster_notices(clusters: Sequence[Cluster], period: Period) -> Iter
             )
 
 
-def vanishing_runs(connection: Connection, cluster: Cluster, since: int, until: int) -> Iterator[Notice]:
+def vanished_run_notices(
+    connection: Connection, cluster: Cluster, since: int, until: int
+) -> Iterator[Notice]:
     """Warn if several Spark runs disappeared before a snapshot saw them finish."""
     # A notebook's session has no driver pod and no CR that could be kept, so it does not count.
     had_driver = exists().where(pod_lifetimes.c.run_id == runs.c.id, pod_lifetimes.c.role == "driver")
@@ -149,7 +151,7 @@ def vanishing_runs(connection: Connection, cluster: Cluster, since: int, until: 
         )
 
 
-def sparse_snapshots(connection: Connection, cluster: Cluster, interval: int) -> Iterator[Notice]:
+def sparse_snapshot_notices(connection: Connection, cluster: Cluster, interval: int) -> Iterator[Notice]:
     """Warn if the schedule is slower than the `interval` setting, which makes a gap of the time between runs."""
     query = select(snapshots.c.taken_at).where(snapshots.c.cluster_id == cluster.id, snapshots.c.whole)
     newest = connection.scalars(query.order_by(snapshots.c.taken_at.desc()).limit(_MIN_GAPS_IN_A_ROW + 1))

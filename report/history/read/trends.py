@@ -84,7 +84,7 @@ def read_trend(connection: Connection, cluster: Cluster, period: Period) -> Tren
     )
 
 
-def recent_runs(connection: Connection, cluster: Cluster, since: int) -> list[RunSpan]:
+def read_recent_runs(connection: Connection, cluster: Cluster, since: int) -> list[RunSpan]:
     """Read the Spark runs that are open or ended after `since`, latest first."""
     runs, owners = schema.runs, schema.owners
     query = (

@@ -98,7 +98,7 @@ def _sync_namespace_teams(connection: Connection, cluster: Cluster, census: Cens
     any_unreadable = any(unreadable.kind == NAMESPACES for unreadable in census.unreadable)
     whole = census.inventory.is_whole(NAMESPACES) and not any_unreadable
     previous = store_namespace_teams(connection, cluster.id, census.teams.namespaces, whole=whole)
-    return replace(census, teams=census.teams.remembering(previous))
+    return replace(census, teams=census.teams.fill_unread_namespaces(previous))
 
 
 def _is_slot_done(slot: int | None, last_slot: int | None, now: int) -> bool:

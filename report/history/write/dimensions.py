@@ -98,8 +98,8 @@ def _node_values(node: NodeAllocation) -> dict[str, Any]:
     return {
         "node": node.name,
         "zone": node.zone,
-        "ephemeral_allocatable_bytes": node.capacity_of("ephemeral-storage"),
-        "pod_allocatable": node.capacity_of("pods"),
+        "ephemeral_allocatable_bytes": node.capacity("ephemeral-storage"),
+        "pod_allocatable": node.capacity("pods"),
     }
 
 
@@ -109,8 +109,8 @@ def _class_values(node: NodeAllocation) -> dict[str, Any]:
         "pool": node.pool,
         "instance_type": node.instance_type,
         "capacity_type": node.capacity_type,
-        "cpu_allocatable_millis": node.capacity_of("cpu"),
-        "memory_allocatable_bytes": node.capacity_of("memory"),
+        "cpu_allocatable_millis": node.capacity("cpu"),
+        "memory_allocatable_bytes": node.capacity("memory"),
         "gpu_allocatable": _null_if_too_large(node.gpu_capacity),
     }
 

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, exists, select
 
 from report.accounting.lifetimes import OPEN, Lifetime, Observation, SnapshotContext, reconcile
 from report.accounting.periods import as_seconds
-from report.accounting.pods import SizedPod, bound_at, finished_at, is_proxy
+from report.accounting.pods import SizedPod, binding_time, finish_time, is_proxy
 from report.census import Census
 from report.cluster.inventory import NODES, PODS, Kind
 from report.history import schema
@@ -193,7 +193,7 @@ def _may_change_history(pod: SizedPod, open_uids: Container[str], snapshot: Snap
     if not uid or not pod.node or is_proxy(pod.pod):
         return False
     # A pod that finished in sealed time was counted then, or never will be, however long it stays listed.
-    return pod.state == "held" or uid in open_uids or (finished_at(pod.pod) or 0) > snapshot.mutable_from
+    return pod.state == "held" or uid in open_uids or (finish_time(pod.pod) or 0) > snapshot.mutable_from
 
 
 def _observe_pod(
@@ -205,9 +205,9 @@ def _observe_pod(
     finished = pod.state == "finished"
     return Observation(
         shape=shape,
-        started_at=bound_at(pod.pod) if known is None else None,
+        started_at=binding_time(pod.pod) if known is None else None,
         finished=finished,
-        ended_at=finished_at(pod.pod) if finished else None,
+        ended_at=finish_time(pod.pod) if finished else None,
     )
 
 

@@ -12,7 +12,7 @@ from sqlalchemy import BigInteger, Column, Connection, Double, Table, case, cast
 
 from report.accounting.nodes import NodeAllocation
 from report.accounting.periods import HOUR, as_seconds
-from report.accounting.real_usage import NANOS_PER_MILLI, Measured
+from report.accounting.real_usage import NANOS_PER_MILLI, MeasuredUsage
 from report.census import Census
 from report.cluster.inventory import NODES, PODS
 from report.history import schema
@@ -104,7 +104,9 @@ def store_measurements(
         return
     connection.execute(days.update().filter_by(id=day_id).values(measured_count=days.c.measured_count + 1))
 
-    groups = usage.by(lambda pod: (pod.namespace, attributions[pod].workload, census.teams.labelled_pod(pod)))
+    groups = usage.measure_by(
+        lambda pod: (pod.namespace, attributions[pod].workload, census.teams.labelled_pod(pod))
+    )
     by_owner = {Owner(*key): measured for key, measured in groups.items()}
     owner_ids = DimensionTables(connection, cluster_id).owner_ids(by_owner)
     by_workload = defaultdict(list)
@@ -119,7 +121,7 @@ def store_measurements(
             rows.append({"day_id": day_id, "owner_id": owner_ids[owner], **values})
     upsert(connection, schema.daily_measurements, rows, merge=_accumulate)
 
-    by_run = usage.by(lambda pod: run_id(attributions[pod].run))
+    by_run = usage.measure_by(lambda pod: run_id(attributions[pod].run))
     rows = [{"run_id": key, **_measurement(measured, [measured])} for key, measured in by_run.items() if key]
     upsert(connection, schema.run_measurements, rows, merge=_accumulate)
 
@@ -160,10 +162,10 @@ def _node_sample(census: Census, node: NodeAllocation, pods_read: bool) -> dict[
     return {
         "ready": node.ready,
         "cordoned": node.node.spec.unschedulable,
-        "conditions": " ".join(node.true_conditions) or None,
+        "conditions": " ".join(node.active_conditions) or None,
         "pod_count": len(node.pods) if pods_read else None,
         **size_values(node.held if pods_read else None),
-        **_sampled_usage(census.real_usage.of(node.pods)),
+        **_sampled_usage(census.real_usage.measure(node.pods)),
         # A node's usage is its own metric, not the sum of its pods' metrics.
         "cpu_usage_millis": _to_stored_unit(node_usage.cpu_nanos, "cpu") if node_usage else None,
         "memory_usage_mib": _to_stored_unit(node_usage.memory_bytes, "memory") if node_usage else None,
@@ -171,7 +173,7 @@ def _node_sample(census: Census, node: NodeAllocation, pods_read: bool) -> dict[
 
 
 def _namespace_sample(
-    census: Census, name: str, measured: Measured | None, pods_read: bool
+    census: Census, name: str, measured: MeasuredUsage | None, pods_read: bool
 ) -> dict[str, Any]:
     usage = census.namespaces[name] if pods_read else None
     values = {
@@ -191,7 +193,7 @@ def _namespace_sample(
     return values
 
 
-def _sampled_usage(measured: Measured | None) -> dict[str, int | None]:
+def _sampled_usage(measured: MeasuredUsage | None) -> dict[str, int | None]:
     """Return the columns of `SAMPLED_USAGE`. An amount that is too large for its column is unknown."""
     if measured is None:
         return dict.fromkeys(schema.SAMPLED_USAGE)
@@ -203,7 +205,7 @@ def _sampled_usage(measured: Measured | None) -> dict[str, int | None]:
     return {column: amount if amount < _MAX_SAMPLED_USAGE else None for column, amount in values.items()}
 
 
-def _measurement(measured: Measured, peak_parts: Sequence[Measured]) -> dict[str, Any]:
+def _measurement(measured: MeasuredUsage, peak_parts: Sequence[MeasuredUsage]) -> dict[str, Any]:
     """Return one snapshot's share of `MEASURED`. The peak is the usage of `peak_parts` together."""
     values: dict[str, Any] = {"sample_count": 1 if peak_parts else 0}
     for resource in _STORED_UNITS:

@@ -144,7 +144,7 @@ class RunTable:
 
     def _owner(self, run: SparkRun, teams: Teams) -> Owner:
         row = self._rows.get(run.key)
-        workload, team = run.workload, teams.label_of_run(run.key)
+        workload, team = run.workload, teams.run_label(run.key)
         if row and not run.has_cr:  # Leftover pods may lack the labels that named its workload and team.
             workload, team = Workload(row["workload_kind"], row["workload"]), team or row["team"]
         if row and run.finished and row["ended_at"] != OPEN:  # A run that has ended keeps its team.

@@ -47,7 +47,7 @@ class PeriodRow(Row, frozen=True, kw_only=True):
     cluster: str
 
 
-class UsageRow(PeriodRow, frozen=True, kw_only=True):
+class NamespaceUsageRow(PeriodRow, frozen=True, kw_only=True):
     namespace: str
     hours: Hours
     change: Change
@@ -212,7 +212,7 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     snapshots: list[SnapshotRow]  # Each cluster's last snapshot in the period.
     totals: Hours | None
     change: Change
-    namespaces: list[UsageRow]
+    namespaces: list[NamespaceUsageRow]
     workloads: list[WorkloadUsageRow]
     runs: list[RunUsageRow]
     nodes: list[NodeUsageRow]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import Struct, structs
 
 from report.accounting.prices import PricingConfig
-from report.accounting.size import fraction
+from report.accounting.size import fraction_or_none
 from report.accounting.statement import (
     Account,
     ExactCosts,
@@ -208,8 +208,8 @@ def efficiency_cells(samples: UsageSamples | None) -> dict[str, Any]:
     if samples is None:
         return {}
     return {
-        "cpu_efficiency": fraction(samples.cpu_compared, samples.cpu_requested),
-        "memory_efficiency": fraction(samples.memory_compared, samples.memory_requested),
+        "cpu_efficiency": fraction_or_none(samples.cpu_compared, samples.cpu_requested),
+        "memory_efficiency": fraction_or_none(samples.memory_compared, samples.memory_requested),
     }
 
 

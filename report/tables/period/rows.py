@@ -11,11 +11,11 @@ from report.tables.period import (
     Change,
     Coverage,
     Hours,
+    NamespaceUsageRow,
     NodeUsageRow,
     PeriodReport,
     RunUsageRow,
     SnapshotRow,
-    UsageRow,
     WorkloadUsageRow,
     chargeback,
     total_hours,
@@ -75,7 +75,7 @@ def build_period_report(
     )
 
 
-def _namespace_rows(allocation: CostAllocation) -> list[UsageRow]:
+def _namespace_rows(allocation: CostAllocation) -> list[NamespaceUsageRow]:
     previous = allocation.previous.accounts if allocation.previous else {}
     previous_accounts = group_by(previous, lambda account: account.namespace)
     samples = allocation.samples_by(lambda account: account.namespace)
@@ -85,7 +85,7 @@ def _namespace_rows(allocation: CostAllocation) -> list[UsageRow]:
         cells |= _mean_cells(samples.get(name), allocation.details.measured_snapshots)
         before = total_hours(previous[account].hours for account in previous_accounts.get(name, ()))
         change = _compare_hours(cells["hours"], before) if allocation.previous else Change()
-        rows.append(UsageRow(**cells, namespace=name, change=change))
+        rows.append(NamespaceUsageRow(**cells, namespace=name, change=change))
     return rows
 
 

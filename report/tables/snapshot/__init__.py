@@ -25,7 +25,7 @@ from report.tables.snapshot.nodes import NodeResourceRow, NodeRow, node_resource
 from report.tables.snapshot.pods import PodRow, TeamRow, WorkloadRow, pod_rows, team_rows, workload_rows
 from report.tables.snapshot.queues import QueueRow, queue_rows
 from report.tables.snapshot.spark import SparkRow, spark_rows
-from report.tables.snapshot.totals import Totals, build_totals
+from report.tables.snapshot.totals import SnapshotTotals, build_totals
 
 
 class SnapshotReport(Struct, frozen=True, kw_only=True):
@@ -36,7 +36,7 @@ class SnapshotReport(Struct, frozen=True, kw_only=True):
     complete: bool
     read: list[str]  # These are the kinds that were read, as kubectl names them.
     notices: list[Notice]
-    totals: Totals
+    totals: SnapshotTotals
     nodes: list[NodeRow]
     node_conditions: dict[str, tuple[NodeCondition, ...]]
     node_resources: list[NodeResourceRow]
@@ -49,7 +49,7 @@ class SnapshotReport(Struct, frozen=True, kw_only=True):
     offloaded: list[OffloadedRow]
     scheduling: SchedulingTables
     teams: list[TeamRow] = []
-    crossings: AdmiraltyTransfers = field(default_factory=AdmiraltyTransfers, name="crossings")
+    admiralty_transfers: AdmiraltyTransfers = field(default_factory=AdmiraltyTransfers, name="crossings")
 
 
 def build_snapshot_report(census: Census, *, shapes: Mapping[str, NamedShape]) -> SnapshotReport:
@@ -74,5 +74,5 @@ def build_snapshot_report(census: Census, *, shapes: Mapping[str, NamedShape]) -
         offloaded=offloaded_rows(census),
         scheduling=scheduling,
         teams=team_rows(census),
-        crossings=build_admiralty_transfers(census),
+        admiralty_transfers=build_admiralty_transfers(census),
     )

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from msgspec import Struct, field
 
 from report.accounting.pods import SizedPod, is_proxy
-from report.accounting.size import Size, total
+from report.accounting.size import Size, sum_sizes
 from report.census import Census
 from report.tables.columns import Row, SizeColumns, size_columns
-from report.workloads.delegates import PARENT_UID, is_delegate
+from report.workloads.delegates import PARENT_UID_LABEL, is_delegate
 from report.workloads.model import RunKey
 
 
@@ -21,7 +21,7 @@ class OffloadedRow(Row, frozen=True, kw_only=True):
     size: SizeColumns
 
 
-class Amount(Struct, frozen=True, gc=False):
+class RequestedAmounts(Struct, frozen=True, gc=False):
     """The CPU, memory and GPUs that some pods request."""
 
     cpu_millis: int = 0
@@ -29,19 +29,19 @@ class Amount(Struct, frozen=True, gc=False):
     gpus: int = 0
 
     @classmethod
-    def of(cls, size: Size) -> "Amount":
+    def of(cls, size: Size) -> "RequestedAmounts":
         return cls(size.cpu_request_millis, size.memory_request_bytes, size.gpu_request)
 
-    def times(self, count: int) -> "Amount":
-        return Amount(self.cpu_millis * count, self.memory_bytes * count, self.gpus * count)
+    def times(self, count: int) -> "RequestedAmounts":
+        return RequestedAmounts(self.cpu_millis * count, self.memory_bytes * count, self.gpus * count)
 
-    def __add__(self, other: "Amount") -> "Amount":
-        return Amount(
+    def __add__(self, other: "RequestedAmounts") -> "RequestedAmounts":
+        return RequestedAmounts(
             self.cpu_millis + other.cpu_millis, self.memory_bytes + other.memory_bytes, self.gpus + other.gpus
         )
 
 
-class Candidate(Struct, frozen=True, kw_only=True, gc=False):
+class CandidatePod(Struct, frozen=True, kw_only=True, gc=False):
     """A pod that counts as pending here. Other target clusters may have one for the same proxy."""
 
     origin: str  # This is the UID of the proxy pod.
@@ -50,7 +50,7 @@ class Candidate(Struct, frozen=True, kw_only=True, gc=False):
     team: str
     workload_kind: str
     workload: str
-    amount: Amount
+    amount: RequestedAmounts
 
 
 class OffloadedRun(Struct, frozen=True, kw_only=True, gc=False):
@@ -59,8 +59,8 @@ class OffloadedRun(Struct, frozen=True, kw_only=True, gc=False):
     namespace: str
     run_id: str
     application_id: str | None
-    executor: Amount
-    unlaunched: Amount
+    executor: RequestedAmounts
+    unlaunched: RequestedAmounts
 
 
 class HostedRun(Struct, frozen=True, kw_only=True, gc=False):
@@ -74,10 +74,10 @@ class HostedRun(Struct, frozen=True, kw_only=True, gc=False):
 class AdmiraltyTransfers(Struct, frozen=True, kw_only=True):
     """What one cluster knows of the pods that were sent from it or to it."""
 
-    candidates: list[Candidate] = []
+    candidates: list[CandidatePod] = []
     placed: list[str] = []  # These are the UIDs of the proxies whose pod has been scheduled.
-    away_runs: list[OffloadedRun] = field(default_factory=list, name="away_runs")
-    guest_runs: list[HostedRun] = field(default_factory=list, name="guest_runs")
+    offloaded_runs: list[OffloadedRun] = field(default_factory=list, name="away_runs")
+    hosted_runs: list[HostedRun] = field(default_factory=list, name="guest_runs")
 
 
 def offloaded_rows(census: Census) -> list[OffloadedRow]:
@@ -93,7 +93,7 @@ def offloaded_rows(census: Census) -> list[OffloadedRow]:
             namespace=namespace,
             state="scheduled" if target else "waiting",
             pod_count=len(sent),
-            size=size_columns(total(sent)),
+            size=size_columns(sum_sizes(sent)),
         )
         for (target, namespace), sent in sorted(sizes.items())
     ]
@@ -103,33 +103,33 @@ def build_admiralty_transfers(census: Census) -> AdmiraltyTransfers:
     """Collect the pending and unlaunched work that another cluster of a fleet may count as well."""
     attributions = census.attribution.by_pod
     proxies = [pod for pod in census.pods if is_proxy(pod.pod)]
-    sent_here = [pod for pod in census.pods if pod.pod.metadata.labels.get(PARENT_UID)]
+    sent_here = [pod for pod in census.pods if pod.pod.metadata.labels.get(PARENT_UID_LABEL)]
     if not (proxies or sent_here):
         return AdmiraltyTransfers()
     placed = {
         *(pod.pod.metadata.uid for pod in proxies if pod.pod.status.phase not in ("", "Pending")),
-        *(pod.pod.metadata.labels[PARENT_UID] for pod in sent_here if pod.node),
+        *(pod.pod.metadata.labels[PARENT_UID_LABEL] for pod in sent_here if pod.node),
     }
     waiting = (pod for pod in sent_here if pod.state == "pending" and attributions[pod].is_demand)
     hosted_drivers = (pod for pod in sent_here if attributions[pod].role == "driver")
     return AdmiraltyTransfers(
         candidates=[_build_candidate(census, pod) for pod in waiting],
         placed=sorted(placed),
-        away_runs=_find_offloaded_runs(census, {attributions[pod].run for pod in proxies}),
-        guest_runs=_find_hosted_runs(census, {attributions[pod].run for pod in hosted_drivers}),
+        offloaded_runs=_find_offloaded_runs(census, {attributions[pod].run for pod in proxies}),
+        hosted_runs=_find_hosted_runs(census, {attributions[pod].run for pod in hosted_drivers}),
     )
 
 
-def _build_candidate(census: Census, pod: SizedPod) -> Candidate:
+def _build_candidate(census: Census, pod: SizedPod) -> CandidatePod:
     workload = census.attribution.by_pod[pod].workload
-    return Candidate(
-        origin=pod.pod.metadata.labels[PARENT_UID],
+    return CandidatePod(
+        origin=pod.pod.metadata.labels[PARENT_UID_LABEL],
         namespace=pod.namespace,
         pod=pod.name,
-        team=census.team_of(pod),
+        team=census.pod_team(pod),
         workload_kind=workload.kind,
         workload=workload.name,
-        amount=Amount.of(pod.size),
+        amount=RequestedAmounts.of(pod.size),
     )
 
 
@@ -139,10 +139,10 @@ def _find_offloaded_runs(census: Census, runs_with_proxies: set[RunKey | None]) 
             namespace=entry.namespace,
             run_id=entry.run.key.run_id,
             application_id=entry.application_id,
-            executor=Amount.of(entry.declaration.executor.size),
-            unlaunched=Amount.of(entry.unlaunched),
+            executor=RequestedAmounts.of(entry.declaration.executor.size),
+            unlaunched=RequestedAmounts.of(entry.unlaunched),
         )
-        for entry in census.attribution.spark
+        for entry in census.attribution.spark_entries
         if entry.run and entry.run.key in runs_with_proxies
         if entry.unlaunched is not None and entry.declaration and entry.declaration.executor
     ]

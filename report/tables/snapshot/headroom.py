@@ -13,7 +13,7 @@ from report.formatting import count_text, join_names
 from report.notices import Notice
 from report.scheduling.fit import Fit, NodeFit, fit_in_namespace, fit_on_nodes, inventory_caveats
 from report.scheduling.manifests import admit_pod
-from report.scheduling.pending import MAX_PENDING_SHAPES, diagnose
+from report.scheduling.pending import MAX_PENDING_SHAPES, diagnose_pending_pods
 from report.scheduling.pod_shape import NamedShape
 from report.scheduling.pools import PoolHeadroom, measure_pools
 from report.scheduling.quota import QuotaFit
@@ -99,7 +99,7 @@ def build_scheduling_tables(
 ) -> SchedulingTables:
     """Diagnose the pending pods, measure the pools, and count copies of named shapes and Spark executors."""
     state = SchedulerState(census)
-    diagnoses = diagnose(state, max_shapes=max_pending_shapes)
+    diagnoses = diagnose_pending_pods(state, max_shapes=max_pending_shapes)
     groups = pending_group_rows(census, diagnoses)
     targets = [*_named_targets(shapes), *find_executor_targets(state)]
     fits, left_out = _fit_rows(state, targets, max_fit_shapes)

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from report.accounting.quotas import QuotaLine
-from report.accounting.real_usage import Measured
-from report.accounting.size import fraction, total
+from report.accounting.real_usage import MeasuredUsage
+from report.accounting.size import fraction_or_none, sum_sizes
 from report.census import Census
 from report.cluster.inventory import PODS
 from report.tables.columns import Row, SizeColumns, cores, size_columns, unused_cells, usage_cells
@@ -63,7 +63,7 @@ def quota_rows(census: Census) -> list[QuotaRow]:
 
 
 def _namespace_row(
-    census: Census, name: str, unreadable_pod_count: int, measured: Measured | None
+    census: Census, name: str, unreadable_pod_count: int, measured: MeasuredUsage | None
 ) -> NamespaceRow:
     allocation, unlaunched_size = census.namespaces[name], census.unlaunched(name)
     pods_read = census.inventory.was_read(PODS)
@@ -71,7 +71,7 @@ def _namespace_row(
     unlaunched = size_columns(unlaunched_size)
     committed = SizeColumns()
     if unlaunched_size is not None:
-        committed = size_columns(total((allocation.held, allocation.pending, unlaunched_size)))
+        committed = size_columns(sum_sizes((allocation.held, allocation.pending, unlaunched_size)))
     return NamespaceRow(
         cluster=census.cluster,
         namespace=name,
@@ -88,7 +88,7 @@ def _namespace_row(
         committed_cpu_cores=committed.cpu_request_cores,
         committed_memory_bytes=committed.memory_request_bytes,
         committed_gpu=committed.gpu_request,
-        team=census.teams.corrected(census.teams.labelled_namespace(name), name),
+        team=census.teams.apply_rules(census.teams.labelled_namespace(name), name),
         **usage_cells(measured),
         **unused_cells(measured),
     )
@@ -112,7 +112,7 @@ def _quota_row(census: Census, line: QuotaLine) -> QuotaRow:
         unit=line.unit,
         hard=line.hard / 1000 if line.unit == "cores" else line.hard,
         used=in_unit(line.used),
-        used_fraction=fraction(line.used, line.hard),
+        used_fraction=fraction_or_none(line.used, line.hard),
         held=in_unit(held) if comparable else None,
         pending=in_unit(pending) if comparable else None,
     )

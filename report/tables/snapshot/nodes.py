@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from report.accounting.nodes import NodeAllocation
 from report.accounting.quantity import NANO
-from report.accounting.size import STANDARD_RESOURCES, fraction
+from report.accounting.size import STANDARD_RESOURCES, fraction_or_none
 from report.census import Census
 from report.cluster.inventory import PODS
 from report.tables.columns import Row, SizeColumns, cores, size_columns, usage_cells
@@ -74,10 +74,10 @@ def _node_row(census: Census, node: NodeAllocation, unreadable_pod_count: int) -
     pods_read = census.inventory.was_read(PODS)
     size = size_columns(node.held if pods_read else None)
     pod_count = len(node.pods) if pods_read else None
-    cpu, memory, ephemeral = map(node.capacity_of, STANDARD_RESOURCES)
+    cpu, memory, ephemeral = map(node.capacity, STANDARD_RESOURCES)
     metrics = census.real_usage.nodes.get(node.name)
     cpu_used, memory_used = (metrics.cpu_nanos / NANO, metrics.memory_bytes) if metrics else (None, None)
-    pod_usage = usage_cells(census.real_usage.of(node.pods))
+    pod_usage = usage_cells(census.real_usage.measure(node.pods))
     return NodeRow(
         cluster=census.cluster,
         node=node.name,
@@ -88,7 +88,7 @@ def _node_row(census: Census, node: NodeAllocation, unreadable_pod_count: int) -
         ready=node.ready,
         cordoned=node.node.spec.unschedulable,
         virtual=node.virtual is not None,
-        conditions=" ".join(node.true_conditions) or None,
+        conditions=" ".join(node.active_conditions) or None,
         pod_count=pod_count,
         unreadable_pod_count=unreadable_pod_count,
         size=size,
@@ -96,23 +96,23 @@ def _node_row(census: Census, node: NodeAllocation, unreadable_pod_count: int) -
         memory_allocatable_bytes=memory,
         ephemeral_allocatable_bytes=ephemeral,
         gpu_allocatable=node.gpu_capacity,
-        pod_allocatable=node.capacity_of("pods"),
+        pod_allocatable=node.capacity("pods"),
         cpu_free_cores=cores(node.free("cpu")) if pods_read else None,
         memory_free_bytes=node.free("memory") if pods_read else None,
-        cpu_request_fraction=fraction(node.held.cpu_request_millis, cpu) if pods_read else None,
-        cpu_limit_fraction=fraction(node.held.cpu_limit_millis, cpu) if pods_read else None,
-        memory_request_fraction=fraction(size.memory_request_bytes, memory),
-        memory_limit_fraction=fraction(size.memory_limit_bytes, memory),
-        ephemeral_request_fraction=fraction(size.ephemeral_request_bytes, ephemeral),
-        ephemeral_limit_fraction=fraction(size.ephemeral_limit_bytes, ephemeral),
-        gpu_request_fraction=fraction(size.gpu_request, node.gpu_capacity),
-        pod_fraction=fraction(pod_count, node.capacity_of("pods")),
+        cpu_request_fraction=fraction_or_none(node.held.cpu_request_millis, cpu) if pods_read else None,
+        cpu_limit_fraction=fraction_or_none(node.held.cpu_limit_millis, cpu) if pods_read else None,
+        memory_request_fraction=fraction_or_none(size.memory_request_bytes, memory),
+        memory_limit_fraction=fraction_or_none(size.memory_limit_bytes, memory),
+        ephemeral_request_fraction=fraction_or_none(size.ephemeral_request_bytes, ephemeral),
+        ephemeral_limit_fraction=fraction_or_none(size.ephemeral_limit_bytes, ephemeral),
+        gpu_request_fraction=fraction_or_none(size.gpu_request, node.gpu_capacity),
+        pod_fraction=fraction_or_none(pod_count, node.capacity("pods")),
         cpu_usage_cores=cpu_used,
         memory_usage_bytes=memory_used,
         cpu_efficiency=pod_usage["cpu_efficiency"],
         memory_efficiency=pod_usage["memory_efficiency"],
-        cpu_usage_fraction=fraction(cpu_used, cores(cpu)),
-        memory_usage_fraction=fraction(memory_used, memory),
+        cpu_usage_fraction=fraction_or_none(cpu_used, cores(cpu)),
+        memory_usage_fraction=fraction_or_none(memory_used, memory),
     )
 
 
@@ -127,6 +127,6 @@ def _extended_resource_rows(census: Census, node: NodeAllocation) -> Iterator[No
             node=node.name,
             resource=resource,
             request=request,
-            allocatable=node.capacity_of(resource),
-            request_fraction=fraction(request, node.capacity_of(resource)),
+            allocatable=node.capacity(resource),
+            request_fraction=fraction_or_none(request, node.capacity(resource)),
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from report.accounting.pods import SizedPod
-from report.accounting.size import total
+from report.accounting.size import sum_sizes
 from report.census import Census
 from report.formatting import count_text, duration_text
 from report.notices import Notice
@@ -98,7 +98,7 @@ def pending_group_rows(census: Census, diagnoses: Diagnoses) -> list[PendingGrou
     rows = []
     for (namespace, workload, cause), pods in sorted(groups.items()):
         oldest = min(pods, key=lambda pod: (-(_waited_seconds(census, pod) or 0), pod.name))
-        demand = total(pod.size for pod in pods if attributions[pod].is_demand)
+        demand = sum_sizes(pod.size for pod in pods if attributions[pod].is_demand)
         rows.append(
             PendingGroupRow(
                 cluster=census.cluster,

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from report.accounting.pods import SizedPod
-from report.accounting.size import total
+from report.accounting.size import sum_sizes
 from report.census import Census
 from report.cluster.inventory import NODES
 from report.tables.columns import Row, SizeColumns, cores, size_columns, unused_cells, usage_cells
@@ -90,7 +90,7 @@ def team_rows(census: Census) -> list[TeamRow]:
     members = defaultdict(list)
     for pod in census.pods:
         if pod.state == "held" or (pod.state == "pending" and census.attribution.by_pod[pod].is_demand):
-            members[census.team_of(pod)].append(pod)
+            members[census.pod_team(pod)].append(pod)
     return [_team_row(census, team, pods) for team, pods in sorted(members.items())]
 
 
@@ -114,7 +114,7 @@ def _pod_row(census: Census, pod: SizedPod, listed_nodes: set[str] | None) -> Po
         size=size_columns(pod.size),
         provisioned_cpu_cores=cores(provisioned.cpu_request_millis) if provisioned else None,
         provisioned_memory_bytes=provisioned.memory_request_bytes if provisioned else None,
-        team=census.team_of(pod),
+        team=census.pod_team(pod),
     )
 
 
@@ -123,17 +123,17 @@ def _workload_row(census: Census, namespace: str, workload: Workload, pods: list
     held = [pod for pod in pods if pod.state == "held"]
     held_sizes = [pod.size for pod in held]
     pending_sizes = [pod.size for pod in pods if pod.state == "pending" and attributions[pod].is_demand]
-    pending, measured = total(pending_sizes), census.real_usage.of(held)
+    pending, measured = sum_sizes(pending_sizes), census.real_usage.measure(held)
     cpu_by_team: Counter[str] = Counter()
     for pod in pods:
-        cpu_by_team[census.team_of(pod)] += pod.size.cpu_request_millis
+        cpu_by_team[census.pod_team(pod)] += pod.size.cpu_request_millis
     return WorkloadRow(
         cluster=census.cluster,
         namespace=namespace,
         workload_kind=workload.kind,
         workload=workload.name,
         pod_count=len(held),
-        size=size_columns(total(held_sizes)),
+        size=size_columns(sum_sizes(held_sizes)),
         pending_pod_count=len(pending_sizes),
         pending_cpu_cores=cores(pending.cpu_request_millis),
         pending_memory_bytes=pending.memory_request_bytes,
@@ -151,15 +151,15 @@ def _workload_row(census: Census, namespace: str, workload: Workload, pods: list
 
 def _team_row(census: Census, team: str, pods: list[SizedPod]) -> TeamRow:
     held = [pod for pod in pods if pod.state == "held"]
-    pending = total(pod.size for pod in pods if pod.state == "pending")
+    pending = sum_sizes(pod.size for pod in pods if pod.state == "pending")
     return TeamRow(
         cluster=census.cluster,
         team=team,
         namespace_count=len({pod.namespace for pod in pods}),
         pod_count=len(held),
-        size=size_columns(total(pod.size for pod in held)),
+        size=size_columns(sum_sizes(pod.size for pod in held)),
         pending_pod_count=len(pods) - len(held),
         pending_cpu_cores=cores(pending.cpu_request_millis),
         pending_memory_bytes=pending.memory_request_bytes,
-        **usage_cells(census.real_usage.of(held)),
+        **usage_cells(census.real_usage.measure(held)),
     )

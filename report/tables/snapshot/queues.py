@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from report.accounting.pods import SizedPod
-from report.accounting.size import total
+from report.accounting.size import sum_sizes
 from report.census import Census
 from report.tables.columns import Row, SizeColumns, cores, size_columns
 
@@ -42,7 +42,7 @@ def _queue_row(census: Census, queue: str, pods: Sequence[SizedPod]) -> QueueRow
     held = [pod.size for pod in pods if pod.state == "held"]
     placeholders = [pod.size for pod in pods if pod.state == "held" and attributions[pod].placeholder]
     pending = [pod.size for pod in pods if pod.state == "pending" and attributions[pod].is_demand]
-    reserved, demand = total(placeholders), total(pending)
+    reserved, demand = sum_sizes(placeholders), sum_sizes(pending)
     # A placeholder is created by the scheduler, so it does not name the real user.
     users = {attributions[pod].queue_user for pod in pods if not attributions[pod].placeholder}
     return QueueRow(
@@ -51,7 +51,7 @@ def _queue_row(census: Census, queue: str, pods: Sequence[SizedPod]) -> QueueRow
         application_count=len({attributions[pod].queue_application for pod in pods}),
         users=" ".join(sorted(filter(None, users))),
         pod_count=len(held),
-        size=size_columns(total(held)),
+        size=size_columns(sum_sizes(held)),
         placeholder_count=len(placeholders),
         placeholder_cpu_cores=cores(reserved.cpu_request_millis),
         placeholder_memory_bytes=reserved.memory_request_bytes,

@@ -4,8 +4,8 @@ from collections import defaultdict
 from datetime import UTC, datetime
 
 from report.accounting.quotas import QuotaLine
-from report.accounting.real_usage import Measured
-from report.accounting.size import fraction, total_of_counts
+from report.accounting.real_usage import MeasuredUsage
+from report.accounting.size import fraction_or_none, sum_counted_sizes
 from report.census import Census
 from report.cluster.inventory import QUOTAS
 from report.scheduling.pod_shape import PodShape
@@ -13,11 +13,11 @@ from report.scheduling.quota import fit_in_quotas
 from report.tables.columns import Row, SizeColumns, size_columns, usage_cells
 from report.workloads.model import SparkEntry
 from report.workloads.spark.conf import MIB
-from report.workloads.spark.declared import Declaration, DeclaredPod
+from report.workloads.spark.declared import DeclaredPod, SparkDeclaration
 
 _DeclaredPods = list[tuple[DeclaredPod, int]]  # Each pod comes with its count.
-_NOT_DECLARED = Declaration(
-    driver=None, executor=None, counts=None, has_driver_pod=True, refusal=None, flaw=None
+_NOT_DECLARED = SparkDeclaration(
+    driver=None, executor=None, counts=None, has_driver_pod=True, spec_error=None, fatal_setting=None
 )
 
 
@@ -82,15 +82,17 @@ def spark_rows(census: Census) -> list[SparkRow]:
     quotas = defaultdict(list)
     for line in census.quotas:
         quotas[line.namespace].append(line)
-    measured = census.real_usage.by(lambda pod: census.attribution.by_pod[pod].run)
+    measured = census.real_usage.measure_by(lambda pod: census.attribution.by_pod[pod].run)
     rows = [
         _spark_row(census, entry, measured.get(entry.run.key) if entry.run else None, quotas[entry.namespace])
-        for entry in census.attribution.spark
+        for entry in census.attribution.spark_entries
     ]
     return sorted(rows, key=lambda row: (row.namespace, row.kind, row.name, row.run_id or ""))
 
 
-def _spark_row(census: Census, entry: SparkEntry, used: Measured | None, quotas: list[QuotaLine]) -> SparkRow:
+def _spark_row(
+    census: Census, entry: SparkEntry, used: MeasuredUsage | None, quotas: list[QuotaLine]
+) -> SparkRow:
     declaration, run, pods = entry.declaration or _NOT_DECLARED, entry.run, entry.pods
     counts = declaration.counts
     driver = size_columns(declaration.driver.size if declaration.driver else None)
@@ -99,7 +101,7 @@ def _spark_row(census: Census, entry: SparkEntry, used: Measured | None, quotas:
     declared_pods = _declared_pods(entry)
     next_run, fits_quota, quota_detail = SizeColumns(), None, None
     if entry.next_run and declared_pods is not None:
-        next_run = size_columns(total_of_counts((pod.size, count) for pod, count in declared_pods))
+        next_run = size_columns(sum_counted_sizes((pod.size, count) for pod, count in declared_pods))
         fits_quota, quota_detail = _check_quotas(census, entry.namespace, declared_pods, quotas)
     since = (run.started_at if run else None) or entry.created_at
     details = filter(None, (*(problem.detail for problem in entry.problems), quota_detail))
@@ -150,7 +152,7 @@ def _spark_row(census: Census, entry: SparkEntry, used: Measured | None, quotas:
         next_run_fits_quota=fits_quota,
         problem=" ".join(problem.code for problem in entry.problems) or None,
         detail="; ".join(details) or None,
-        team=census.teams.of_entry(entry),
+        team=census.teams.spark_entry_team(entry),
         **usage_cells(used),
     )
 
@@ -158,7 +160,7 @@ def _spark_row(census: Census, entry: SparkEntry, used: Measured | None, quotas:
 def _declared_pods(entry: SparkEntry) -> _DeclaredPods | None:
     """Return the driver and the declared executors, or None if any part of them is unknown."""
     declaration = entry.declaration
-    if declaration is None or declaration.refusal or entry.executors_declared is None:
+    if declaration is None or declaration.spec_error or entry.executors_declared is None:
         return None
     counted = ((declaration.driver, 1), (declaration.executor, entry.executors_declared))
     return [(pod, count) for pod, count in counted if pod]
@@ -170,7 +172,7 @@ def _overhead_bytes(pod: DeclaredPod | None) -> int | None:
 
 def _overhead_fraction(pods: _DeclaredPods) -> float | None:
     overhead = sum((_overhead_bytes(pod) or 0) * count for pod, count in pods)
-    return fraction(overhead, sum(pod.size.memory_request_bytes * count for pod, count in pods))
+    return fraction_or_none(overhead, sum(pod.size.memory_request_bytes * count for pod, count in pods))
 
 
 def _check_quotas(

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from report.accounting.size import fraction, total
+from report.accounting.size import fraction_or_none, sum_sizes
 from report.census import Census
 from report.cluster.inventory import NODES, PODS
 from report.tables.columns import Row, SizeColumns, cores, size_columns, unused_cells, usage_cells
 
 
-class Totals(Row, frozen=True, kw_only=True):
+class SnapshotTotals(Row, frozen=True, kw_only=True):
     """`size` is all that is held. The fractions count only what is held on nodes of known capacity."""
 
     node_count: int | None
@@ -36,31 +36,31 @@ class Totals(Row, frozen=True, kw_only=True):
     memory_unused_bytes: int | None = None
 
 
-def build_totals(census: Census) -> Totals:
+def build_totals(census: Census) -> SnapshotTotals:
     """Sum up a census. Virtual nodes are not capacity, but the pods on them are held."""
     nodes_read, pods_read = census.inventory.was_read(NODES), census.inventory.was_read(PODS)
     namespaces = census.namespaces.values()
     nodes = [node for node in census.nodes if not node.virtual]
-    pending = size_columns(total(namespace.pending for namespace in namespaces) if pods_read else None)
-    measured = census.real_usage.of(census.pods)
+    pending = size_columns(sum_sizes(namespace.pending for namespace in namespaces) if pods_read else None)
+    measured = census.real_usage.measure(census.pods)
 
     cpu = memory = gpus = cpu_free = memory_free = None
     if nodes_read:
-        cpu = _sum_known([node.capacity_of("cpu") for node in nodes])
-        memory = _sum_known([node.capacity_of("memory") for node in nodes])
+        cpu = _sum_known([node.capacity("cpu") for node in nodes])
+        memory = _sum_known([node.capacity("memory") for node in nodes])
         gpus = _sum_known([node.gpu_capacity for node in nodes])
     if nodes_read and pods_read:
         cpu_free = _sum_known([node.free("cpu") for node in nodes])
         memory_free = _sum_known([node.free("memory") for node in nodes])
-    cpu_held = sum(node.held.cpu_request_millis for node in nodes if node.capacity_of("cpu"))
-    memory_held = sum(node.held.memory_request_bytes for node in nodes if node.capacity_of("memory"))
+    cpu_held = sum(node.held.cpu_request_millis for node in nodes if node.capacity("cpu"))
+    memory_held = sum(node.held.memory_request_bytes for node in nodes if node.capacity("memory"))
     gpus_held = sum(node.held.gpu_request for node in nodes if node.gpu_capacity)
-    return Totals(
+    return SnapshotTotals(
         node_count=len(census.nodes) if nodes_read else None,
         virtual_node_count=len(census.nodes) - len(nodes) if nodes_read else None,
         pod_count=sum(namespace.held_count for namespace in namespaces) if pods_read else None,
         pending_pod_count=sum(namespace.pending_count for namespace in namespaces) if pods_read else None,
-        size=size_columns(total(namespace.held for namespace in namespaces) if pods_read else None),
+        size=size_columns(sum_sizes(namespace.held for namespace in namespaces) if pods_read else None),
         pending_cpu_cores=pending.cpu_request_cores,
         pending_memory_bytes=pending.memory_request_bytes,
         cpu_allocatable_cores=cores(cpu),
@@ -68,9 +68,9 @@ def build_totals(census: Census) -> Totals:
         gpu_allocatable=gpus,
         cpu_free_cores=cores(cpu_free),
         memory_free_bytes=memory_free,
-        cpu_request_fraction=fraction(cpu_held, cpu) if pods_read else None,
-        memory_request_fraction=fraction(memory_held, memory) if pods_read else None,
-        gpu_request_fraction=fraction(gpus_held, gpus) if pods_read else None,
+        cpu_request_fraction=fraction_or_none(cpu_held, cpu) if pods_read else None,
+        memory_request_fraction=fraction_or_none(memory_held, memory) if pods_read else None,
+        gpu_request_fraction=fraction_or_none(gpus_held, gpus) if pods_read else None,
         **usage_cells(measured),
         **unused_cells(measured),
     )

@@ -67,27 +67,27 @@ class DeclaredPod:
     labels: Mapping[str, str]  # Without those that differ from run to run.
     size: Size
     memory: SparkMemory | None  # None for a SparkConnect server, which Spark does not size.
-    unseen_template: bool = False  # `sparkConf` names a template file that we cannot read.
+    has_template_file: bool = False  # `sparkConf` names a template file that we cannot read.
     offloaded: bool = False  # Admiralty will place it, possibly in another cluster.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, slots=True)
-class Declaration:
+class SparkDeclaration:
     """What a CR declares. A part is None if it is invalid, and the driver is also None in client mode."""
 
     driver: DeclaredPod | None
     executor: DeclaredPod | None
     counts: ExecutorCounts | None
     has_driver_pod: bool
-    refusal: str | None  # Why Spark or Kubernetes will not create the pods.
-    flaw: str | None  # Why the driver will stop at once, although its pod is valid.
+    spec_error: str | None  # Why Spark or Kubernetes will not create the pods.
+    fatal_setting: str | None  # Why the driver will stop at once, although its pod is valid.
 
 
 # Airflow and schedules create many CRs with the same spec. Their declarations differ only in the labels.
-_cache: dict[object, Declaration] = {}
+_cache: dict[object, SparkDeclaration] = {}
 
 
-def declare(cr: SparkObject, *, spark_version: str = "") -> Declaration:
+def read_declaration(cr: SparkObject, *, spark_version: str = "") -> SparkDeclaration:
     """Return what a CR, or a schedule's next run, declares. `spark_version` overrides the CR's version."""
     key = (type(cr), _is_v1beta1(cr), spark_version, json.encode(cr.spec))
     if (cached := _cache.get(key)) is None:
@@ -119,7 +119,7 @@ def declared_labels(cr: SparkObject, role: SparkRole) -> dict[str, str]:
     }
 
 
-def _build_declaration(cr: SparkObject, spark_version: str) -> Declaration:
+def _build_declaration(cr: SparkObject, spark_version: str) -> SparkDeclaration:
     spec = _effective_spec(cr)
     conf = build_conf(spec, v1beta1=_is_v1beta1(cr), spark_version=spark_version)
     errors: list[str] = []
@@ -139,13 +139,13 @@ def _build_declaration(cr: SparkObject, spark_version: str) -> Declaration:
     executor = unless_invalid(lambda: _build_pod("executor", cr, spec, conf))
     counts = unless_invalid(lambda: executor_counts(conf))
     memory = executor.memory if executor else None
-    return Declaration(
+    return SparkDeclaration(
         driver=driver,
         executor=executor,
         counts=counts,
         has_driver_pod=isinstance(cr, SparkConnect) or runs_driver_pod(spec),
-        refusal="; ".join(dict.fromkeys(errors)) or None,
-        flaw=None
+        spec_error="; ".join(dict.fromkeys(errors)) or None,
+        fatal_setting=None
         if errors
         else find_fatal_setting(conf, memory, counts, has_driver_pod=runs_driver_pod(spec)),
     )
@@ -191,7 +191,7 @@ def _build_pod(role: SparkRole, cr: SparkObject, spec: ApplicationSpec, conf: Sp
         labels=declared_labels(cr, role),
         size=pod_size(pod),
         memory=memory,
-        unseen_template=not fields.template and f"spark.kubernetes.{role}.podTemplateFile" in conf.values,
+        has_template_file=not fields.template and f"spark.kubernetes.{role}.podTemplateFile" in conf.values,
         offloaded=_elects_admiralty(role, fields, conf),
     )
 

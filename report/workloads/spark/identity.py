@@ -13,10 +13,10 @@ from report.workloads.spark.objects import (
     APP_NAME_LABEL,
     CONNECT_NAME_LABEL,
     CONNECT_SERVER_ROLE,
-    GROUP,
     LAUNCHED_BY_OPERATOR_LABEL,
     ROLE_LABEL,
     SCHEDULE_NAME_LABEL,
+    SPARK_OPERATOR_GROUP,
 )
 
 # What launched a pod, as the `kind` column shows it.
@@ -32,7 +32,7 @@ _RADANALYTICS_NAME_LABEL = "radanalytics.io/SparkApplication"
 _ROLES = {"driver": "driver", "executor": "executor", CONNECT_SERVER_ROLE: "driver"}
 _KIND_BY_GROUP = {
     "": KUBEFLOW,
-    GROUP: KUBEFLOW,
+    SPARK_OPERATOR_GROUP: KUBEFLOW,
     "spark.apache.org": APACHE,
     "spark.stackable.tech": STACKABLE,
 }

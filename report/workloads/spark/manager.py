@@ -9,7 +9,7 @@ from datetime import UTC
 from typing import Any
 
 from report.accounting.pods import SizedPod, is_proxy
-from report.accounting.size import Size, total, total_of_counts
+from report.accounting.size import Size, sum_counted_sizes, sum_sizes
 from report.cluster.inventory import PODS, Inventory, Kind
 from report.workloads import yunikorn
 from report.workloads.delegates import LabelLookup, label_lookup, origin_ids
@@ -18,15 +18,15 @@ from report.workloads.model import (
     Manager,
     ManagerInput,
     PodAttribution,
-    Problem,
     SparkEntry,
-    SparkPods,
+    SparkPodTally,
+    SparkProblem,
     replace_cached,
 )
 from report.workloads.names import find_random_stems
 from report.workloads.spark import identity, problems, states
 from report.workloads.spark.cron import next_firing
-from report.workloads.spark.declared import Declaration, SparkObject, declare, declared_labels
+from report.workloads.spark.declared import SparkDeclaration, SparkObject, declared_labels, read_declaration
 from report.workloads.spark.objects import (
     APPLICATIONS,
     CONNECTS,
@@ -77,7 +77,7 @@ def attribute(inputs: ManagerInput) -> Attribution:
         degraded=not crs_listed and any(group.kind == identity.KUBEFLOW for group in groups),
         notices=problems.build_warnings(entries),
         runs=sorted((entry.run for entry in entries if entry.run), key=lambda run: run.key),
-        spark=entries,
+        spark_entries=entries,
         spark_crs_read=intent_known,
     )
 
@@ -115,7 +115,7 @@ def _build_entry(
     cr, state = group.cr, run_state(group)
     lookups = [label_lookup(pod.pod) for pod in (*group.drivers[:1], *group.executors[:1])]
     version = next(filter(None, (label("spark-version") for label in lookups)), "")
-    declaration = declare(cr, spark_version=version) if cr else None
+    declaration = read_declaration(cr, spark_version=version) if cr else None
     lookups += _cr_label_lookups(cr) if cr else []
     workload = identity.name_workload(group.kind, group.name, lookups, inputs.options, random_stems)
     run = build_run(group, workload, declaration)
@@ -153,7 +153,7 @@ def _build_entry(
 
 def _build_schedule_entry(schedule: ScheduledSparkApplication, inputs: ManagerInput) -> SparkEntry:
     metadata, spec, status = schedule.metadata, schedule.spec, schedule.status or ScheduleStatus()
-    declaration = declare(schedule)
+    declaration = read_declaration(schedule)
     next_run = None
     if not spec.suspend and status.schedule_state != "FailedValidation":
         next_run = status.next_run or next_firing(
@@ -161,7 +161,7 @@ def _build_schedule_entry(schedule: ScheduledSparkApplication, inputs: ManagerIn
         )
     detected = list(problems.find_spec_problems(declaration))
     if next_run is None and not spec.suspend:
-        detected.append(Problem("invalid_schedule", "its schedule or time zone is not valid"))
+        detected.append(SparkProblem("invalid_schedule", "its schedule or time zone is not valid"))
     lookups = [declared_labels(schedule, "driver").get, declared_labels(schedule, "executor").get]
     return SparkEntry(
         namespace=metadata.namespace,
@@ -204,15 +204,15 @@ def _attribute_run_pods(
             )
 
 
-def _tally_pods(group: RunGroup) -> SparkPods:
+def _tally_pods(group: RunGroup) -> SparkPodTally:
     """Count an executor's proxy, candidates and delegate as one pod, in the most advanced of their states."""
     held = [pod.size for pod in (*group.pods, *group.placeholders) if pod.state == "held"]
     origins = origin_ids([pod for pod in group.executors if pod.state != "finished"])
     running = {origin for pod, origin in origins.items() if pod.state == "held"}
     offloaded = {origin for pod, origin in origins.items() if pod.state == "proxy" and pod.node} - running
-    return SparkPods(
+    return SparkPodTally(
         held_count=len(held),
-        held=total(held),
+        held=sum_sizes(held),
         executors_running=len(running),
         executors_pending=len(set(origins.values()) - running - offloaded),
         executors_offloaded=len(offloaded),
@@ -220,7 +220,7 @@ def _tally_pods(group: RunGroup) -> SparkPods:
     )
 
 
-def _executors_declared(declaration: Declaration | None, state: str) -> int | None:
+def _executors_declared(declaration: SparkDeclaration | None, state: str) -> int | None:
     """Once an application with dynamic allocation is running, it declares only its minimum."""
     if declaration is None or declaration.counts is None:
         return None
@@ -237,7 +237,7 @@ def _is_active(group: RunGroup) -> bool | None:
 
 
 def _unlaunched_size(
-    group: RunGroup, declaration: Declaration, pods: SparkPods, declared: int
+    group: RunGroup, declaration: SparkDeclaration, pods: SparkPodTally, declared: int
 ) -> Size | None:
     """Return the size of the pods that an active application still lacks, or None if that is unknown."""
     placeholders = [pod for pod in group.placeholders if pod.state != "finished"]
@@ -252,7 +252,7 @@ def _unlaunched_size(
     )
     if any(count > 0 and pod is None for pod, count in missing):
         return None
-    return total_of_counts((pod.size, count) for pod, count in missing if pod and count > 0)
+    return sum_counted_sizes((pod.size, count) for pod, count in missing if pod and count > 0)
 
 
 def _has_driver_placeholder(drivers: Sequence[SizedPod], placeholders: Sequence[SizedPod]) -> bool:
@@ -277,4 +277,4 @@ def _unlaunched_by_namespace(entries: Sequence[SparkEntry], inventory: Inventory
             unknown.add(entry.namespace)
         else:
             sizes[entry.namespace].append(entry.unlaunched)
-    return {**{namespace: total(sizes[namespace]) for namespace in sizes}, **dict.fromkeys(unknown)}
+    return {**{namespace: sum_sizes(sizes[namespace]) for namespace in sizes}, **dict.fromkeys(unknown)}

@@ -23,7 +23,7 @@ from report.cluster.objects import (
     Volume,
 )
 
-GROUP = "sparkoperator.k8s.io"
+SPARK_OPERATOR_GROUP = "sparkoperator.k8s.io"
 
 APP_NAME_LABEL = "sparkoperator.k8s.io/app-name"
 SCHEDULE_NAME_LABEL = "sparkoperator.k8s.io/scheduled-app-name"
@@ -197,18 +197,22 @@ APPLICATIONS = Kind(
     name="SparkApplication",
     plural="sparkapplications",
     type=SparkApplication,
-    group=GROUP,
+    group=SPARK_OPERATOR_GROUP,
     versions=_VERSIONS,
 )
 SCHEDULES = Kind(
     name="ScheduledSparkApplication",
     plural="scheduledsparkapplications",
     type=ScheduledSparkApplication,
-    group=GROUP,
+    group=SPARK_OPERATOR_GROUP,
     versions=_VERSIONS,
 )
 CONNECTS = Kind(
-    name="SparkConnect", plural="sparkconnects", type=SparkConnect, group=GROUP, versions=("v1alpha1",)
+    name="SparkConnect",
+    plural="sparkconnects",
+    type=SparkConnect,
+    group=SPARK_OPERATOR_GROUP,
+    versions=("v1alpha1",),
 )
 
 

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from report.formatting import bytes_text, count_text, join_names, number_text
 from report.notices import Notice
-from report.workloads.model import Problem, SparkEntry, SparkPods, SparkRun
-from report.workloads.spark.declared import Declaration
+from report.workloads.model import SparkEntry, SparkPodTally, SparkProblem, SparkRun
+from report.workloads.spark.declared import SparkDeclaration
 from report.workloads.spark.runs import RunGroup
 
 CLEANUP_TIME = timedelta(minutes=1)
@@ -27,17 +27,23 @@ _WARNINGS = {
 }
 
 
-def find_spec_problems(declaration: Declaration | None) -> Iterator[Problem]:
+def find_spec_problems(declaration: SparkDeclaration | None) -> Iterator[SparkProblem]:
     """Yield the problems that the CR's spec alone shows."""
-    if declaration and declaration.refusal:
-        yield Problem("refused_spec", declaration.refusal)
-    if declaration and declaration.flaw:
-        yield Problem("fatal_setting", declaration.flaw)
+    if declaration and declaration.spec_error:
+        yield SparkProblem("refused_spec", declaration.spec_error)
+    if declaration and declaration.fatal_setting:
+        yield SparkProblem("fatal_setting", declaration.fatal_setting)
 
 
 def find_run_problems(
-    group: RunGroup, run: SparkRun, pods: SparkPods, declared: int | None, *, cr_is_gone: bool, now: datetime
-) -> Iterator[Problem]:
+    group: RunGroup,
+    run: SparkRun,
+    pods: SparkPodTally,
+    declared: int | None,
+    *,
+    cr_is_gone: bool,
+    now: datetime,
+) -> Iterator[SparkProblem]:
     """Yield the problems that a run's pods show. `declared` is the number of executors that it should have."""
     # A terminating pod counts only once its grace period is over.
     holds_pods = any(
@@ -48,10 +54,10 @@ def find_run_problems(
         cores = number_text(pods.held.cpu_request_millis / 1000)
         memory = bytes_text(pods.held.memory_request_bytes)
         held = f"{count_text(pods.held_count, 'pod')}, {cores} cores and {memory}"
-        yield Problem("finished_holds_pods", f"it has ended but holds {held}")
+        yield SparkProblem("finished_holds_pods", f"it has ended but holds {held}")
 
     if cr_is_gone and holds_pods and group.is_local and _has_passed(CLEANUP_TIME, run.started_at, now):
-        yield Problem("orphaned", f"its {group.kind} no longer exists")
+        yield SparkProblem("orphaned", f"its {group.kind} no longer exists")
 
     driver = group.driver
     if run.finished or driver is None or driver.state != "held" or driver.pod.status.phase != "Running":
@@ -60,7 +66,7 @@ def find_run_problems(
     since = driver.pod.status.start_time or run.started_at
     if not has_executors and (declared or pods.executors_pending) and _has_passed(STARTUP_TIME, since, now):
         waiting = f"{pods.executors_pending:,} pending" if pods.executors_pending else "none has been created"
-        yield Problem("driver_without_executors", f"the driver runs without executors ({waiting})")
+        yield SparkProblem("driver_without_executors", f"the driver runs without executors ({waiting})")
 
 
 def build_warnings(entries: Iterable[SparkEntry]) -> list[Notice]:

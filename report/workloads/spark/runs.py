@@ -14,9 +14,14 @@ from report.workloads import yunikorn
 from report.workloads.delegates import is_delegate
 from report.workloads.model import RunKey, SparkRun, Workload
 from report.workloads.spark import states
-from report.workloads.spark.declared import Declaration, DeclaredPod
+from report.workloads.spark.declared import DeclaredPod, SparkDeclaration
 from report.workloads.spark.identity import CONNECT, KUBEFLOW, SPARK_SUBMIT, SparkLabels
-from report.workloads.spark.objects import GROUP, ApplicationStatus, SparkApplication, SparkConnect
+from report.workloads.spark.objects import (
+    SPARK_OPERATOR_GROUP,
+    ApplicationStatus,
+    SparkApplication,
+    SparkConnect,
+)
 
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 _STATE_BY_PHASE = {"Succeeded": "COMPLETED", "Failed": "FAILED", "Running": "RUNNING", "Unknown": "UNKNOWN"}
@@ -151,7 +156,11 @@ def attach_placeholders(groups: Sequence[RunGroup], placeholders: Sequence[Sized
         owners = [owner for owner in pod.pod.metadata.owner_references if owner.uid and owner.uid in by_owner]
         # A CR outlives its runs, so the application id is better evidence than an owning CR.
         candidates = (
-            *(by_owner[owner.uid] for owner in owners if not owner.api_version.startswith(GROUP)),
+            *(
+                by_owner[owner.uid]
+                for owner in owners
+                if not owner.api_version.startswith(SPARK_OPERATOR_GROUP)
+            ),
             by_app_id.get((pod.namespace, yunikorn.application_id(pod.pod))),
             *(by_owner[owner.uid] for owner in owners),
         )
@@ -159,7 +168,7 @@ def attach_placeholders(groups: Sequence[RunGroup], placeholders: Sequence[Sized
             match.placeholders.append(pod)
 
 
-def build_run(group: RunGroup, workload: Workload, declaration: Declaration | None) -> SparkRun | None:
+def build_run(group: RunGroup, workload: Workload, declaration: SparkDeclaration | None) -> SparkRun | None:
     """Describe the group's run, or return None for a CR without one."""
     if group.run_id is None:
         return None

@@ -74,34 +74,34 @@ def why_pods_are_unread(inventory):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_transient_failure_loses_nothing_and_a_lasting_one_leaves_no_partial_list(proxy, fault):
-    proxy.spoil(LATER_PAGE, FAULTS[fault], times=2)
+    proxy.inject(LATER_PAGE, FAULTS[fault], times=2)
     inventory = read(proxy)
     assert (names(inventory, PODS), inventory.notices) == (ALL_PODS, [])
 
-    proxy.spoil(LATER_PAGE, FAULTS[fault])
+    proxy.inject(LATER_PAGE, FAULTS[fault])
     why_pods_are_unread(read(proxy))
 
 
 def test_a_retry_waits_for_retry_after(proxy):
-    proxy.spoil("/pods", status(429, {"Retry-After": "1"}), times=1)
+    proxy.inject("/pods", status(429, {"Retry-After": "1"}), times=1)
     start = time.monotonic()
     assert names(read(proxy), PODS) == ALL_PODS
     assert time.monotonic() - start >= 1
 
 
 def test_a_retry_after_beyond_the_time_allowed_fails_at_once(proxy):
-    proxy.spoil("/pods", status(429, {"Retry-After": "86400"}))
+    proxy.inject("/pods", status(429, {"Retry-After": "86400"}))
     assert "429 Too Many Requests" in why_pods_are_unread(read(proxy))
 
 
 @pytest.mark.parametrize("fault", [silent, trickling])
 def test_a_response_that_never_ends_times_out(proxy, fault):
-    proxy.spoil(LATER_PAGE, fault)
+    proxy.inject(LATER_PAGE, fault)
     assert "no complete response came in 1 s" in why_pods_are_unread(read(proxy, timeout=1))
 
 
 def test_a_server_that_never_responds_fails_at_the_first_kind(proxy):
-    proxy.spoil("/", silent)
+    proxy.inject("/", silent)
     with pytest.raises(
         ClusterError, match=r"Cannot reach the cluster test at http://127.* no complete response"
     ):
@@ -110,7 +110,7 @@ def test_a_server_that_never_responds_fails_at_the_first_kind(proxy):
 
 
 def test_kinds_not_read_by_the_deadline_are_missing(proxy):
-    proxy.spoil("/pods", silent)
+    proxy.inject("/pods", silent)
     inventory = read(proxy, timeout=3600, deadline=time.monotonic() + 1.5)
     assert list(inventory.listings) == [NODES]
     assert "the time for reading ran out" in inventory.notices[-1].message
@@ -121,53 +121,53 @@ def test_an_expired_list_restarts_and_never_mixes_two_points_in_time(proxy, apis
         apiserver.delete(pod("pod-0"))
         status(410, reason="Expired", metadata={"continue": "from-a-later-moment"})(exchange)
 
-    proxy.spoil(LATER_PAGE, expire, times=1)
+    proxy.inject(LATER_PAGE, expire, times=1)
     assert names(read(proxy), PODS) == ["pod-1", "pod-2"]
     assert not any("from-a-later-moment" in path for path in proxy.paths)
 
 
 def test_a_list_that_always_expires_is_unread(proxy):
-    proxy.spoil(LATER_PAGE, status(410))
+    proxy.inject(LATER_PAGE, status(410))
     assert "expired 3 times" in why_pods_are_unread(read(proxy))
 
 
 def test_a_list_whose_pages_repeat_is_unread(proxy):
-    proxy.spoil("/pods", rewritten(lambda _: b'{"items": [], "metadata": {"continue": "again"}}'))
+    proxy.inject("/pods", rewritten(lambda _: b'{"items": [], "metadata": {"continue": "again"}}'))
     assert "never end" in why_pods_are_unread(read(proxy))
 
 
 def test_a_page_that_decompresses_beyond_the_limit_is_rejected(proxy):
-    proxy.spoil("/pods", rewritten(lambda body: gzip.compress(body + b" " * 2**22), GZIP))
+    proxy.inject("/pods", rewritten(lambda body: gzip.compress(body + b" " * 2**22), GZIP))
     inventory = read(proxy, limits=replace(LIMITS, max_response_bytes=2**21))
     assert "larger than 2 MiB" in why_pods_are_unread(inventory)
 
 
 def test_a_redirect_is_not_followed_and_an_error_body_is_not_quoted(proxy):
-    proxy.spoil("/pods", status(302, {"Location": f"{proxy.url}/login"}, message="Bearer hunter2"))
+    proxy.inject("/pods", status(302, {"Location": f"{proxy.url}/login"}, message="Bearer hunter2"))
     assert "hunter2" not in why_pods_are_unread(read(proxy))
     assert "/login" not in proxy.paths
 
 
 def test_the_time_is_the_servers_at_the_first_pod_page(proxy):
-    proxy.spoil("/pods", rewritten(lambda body: body, {"Date": "Mon, 02 Mar 2026 12:00:07 GMT"}), times=1)
+    proxy.inject("/pods", rewritten(lambda body: body, {"Date": "Mon, 02 Mar 2026 12:00:07 GMT"}), times=1)
     assert read(proxy).taken_at == datetime(2026, 3, 2, 12, 0, 7, tzinfo=UTC)
 
 
 def test_null_items_are_an_empty_list(proxy):
-    proxy.spoil("/pods", rewritten(lambda _: b'{"kind": "PodList", "metadata": null, "items": null}'))
+    proxy.inject("/pods", rewritten(lambda _: b'{"kind": "PodList", "metadata": null, "items": null}'))
     inventory = read(proxy)
     assert (inventory.items(PODS), inventory.is_whole(PODS)) == ([], True)
 
 
 @pytest.mark.parametrize("invalid_text", [rb"\ud800", rb"\u0000", b"\xff"])
 def test_text_that_cannot_be_stored_costs_no_pod(proxy, invalid_text):
-    proxy.spoil("/pods", in_json(lambda body: body.replace(b'"pod-0"', b'"pod-' + invalid_text + b'"')))
+    proxy.inject("/pods", in_json(lambda body: body.replace(b'"pod-0"', b'"pod-' + invalid_text + b'"')))
     assert names(read(proxy), PODS) == ["pod-\ufffd", "pod-1", "pod-2"]
 
 
 @pytest.mark.parametrize("code", [401, 403, 503])
 def test_failed_discovery_is_not_taken_for_not_installed(proxy, code):
-    proxy.spoil(f"/apis/{WIDGETS.group}", status(code))
+    proxy.inject(f"/apis/{WIDGETS.group}", status(code))
     inventory = read(proxy, [PODS, WIDGETS])
     assert list(inventory.listings) == [PODS]
     assert [notice.level for notice in inventory.notices] == ["missing"]
@@ -186,10 +186,10 @@ def test_a_token_rotated_in_mid_list_is_read_again(proxy, apiserver, tmp_path):
 
     def note_token(exchange):
         sent.append(exchange.headers["Authorization"])
-        exchange.pass_on()
+        exchange.forward()
 
-    proxy.spoil(LATER_PAGE, rotate, times=1)
-    proxy.spoil(LATER_PAGE, note_token)
+    proxy.inject(LATER_PAGE, rotate, times=1)
+    proxy.inject(LATER_PAGE, note_token)
     assert names(read(proxy), PODS) == ALL_PODS
     assert sent == [f"Bearer {successor}"]
 
@@ -216,19 +216,19 @@ def test_a_retried_first_page_is_not_joined_to_the_pages_of_the_first_attempt(pr
         apiserver.delete(pod("pod-0"))
         apiserver.create(pod("pod-3"))
 
-    proxy.spoil("/pods", change_and_cut_off, times=1)
+    proxy.inject("/pods", change_and_cut_off, times=1)
     assert names(read(proxy, [PODS]), PODS) == ["pod-1", "pod-2", "pod-3"]
 
 
 @pytest.mark.parametrize("invalid_text", [b"\0", b"\xff"])
 def test_after_odd_protobuf_the_list_goes_on_in_json(proxy, invalid_text):
-    proxy.spoil("/pods", rewritten(lambda body: body.replace(b"pod-0", b"pod-" + invalid_text)), times=1)
+    proxy.inject("/pods", rewritten(lambda body: body.replace(b"pod-0", b"pod-" + invalid_text)), times=1)
     assert names(read(proxy, [PODS], replace(LIMITS, max_prefetched_bytes=0)), PODS) == ALL_PODS
     assert ["protobuf" in accepted for accepted in proxy.accepted] == [True, False, False]
 
 
 def test_after_odd_protobuf_on_a_later_page_only_that_page_is_requested_again(proxy):
-    proxy.spoil(LATER_PAGE, rewritten(lambda body: body.replace(b"pod-2", b"pod-\0")), times=1)
+    proxy.inject(LATER_PAGE, rewritten(lambda body: body.replace(b"pod-2", b"pod-\0")), times=1)
     assert names(read(proxy, [PODS]), PODS) == ALL_PODS
     assert [LATER_PAGE in path for path in proxy.paths] == [False, True, True]
 
@@ -236,9 +236,9 @@ def test_after_odd_protobuf_on_a_later_page_only_that_page_is_requested_again(pr
 def test_odd_protobuf_from_a_server_that_ignores_accept_is_not_requested_forever(proxy):
     def always_protobuf(exchange):
         body = exchange.request_upstream(accept="application/vnd.kubernetes.protobuf").data
-        exchange.answer(200, body.replace(b"pod-0", b"pod-\0"))
+        exchange.respond(200, body.replace(b"pod-0", b"pod-\0"))
 
-    proxy.spoil("/pods", always_protobuf)
+    proxy.inject("/pods", always_protobuf)
     assert "not from a Kubernetes API" in why_pods_are_unread(read(proxy))
 
 
@@ -247,7 +247,7 @@ def test_gzip_in_several_members_is_one_page(proxy, empty_members):
     def compress(body):
         return gzip.compress(body[:99]) + gzip.compress(body[99:]) + gzip.compress(b"") * empty_members
 
-    proxy.spoil("/pods", rewritten(compress, GZIP))
+    proxy.inject("/pods", rewritten(compress, GZIP))
     assert names(read(proxy, [PODS]), PODS) == ALL_PODS
 
 
@@ -256,7 +256,7 @@ def test_pages_are_prefetched_only_up_to_the_limit(proxy, apiserver, respond):
     for name in ALL_PODS:
         apiserver.delete(pod(name))
         apiserver.create(pod(name, metadata={"annotations": {"padding": "x" * 100_000}}))
-    proxy.spoil("/pods", respond)
+    proxy.inject("/pods", respond)
     requests_while_busy = []
 
     def busy(_resource, count):
@@ -273,9 +273,9 @@ def test_pages_are_prefetched_only_up_to_the_limit(proxy, apiserver, respond):
 def test_pods_are_requested_while_the_nodes_are_read(proxy):
     def wait_for_pods(exchange):
         wait_until(lambda: any("/pods" in path for path in proxy.paths), "the request for pods", seconds=10)
-        exchange.pass_on()
+        exchange.forward()
 
-    proxy.spoil("/nodes", wait_for_pods)
+    proxy.inject("/nodes", wait_for_pods)
     inventory = read(proxy, [NAMESPACES, NODES, PODS])
     assert (names(inventory, PODS), inventory.notices) == (ALL_PODS, [])
     assert sum("/pods" in path for path in proxy.paths) == 2
@@ -283,9 +283,9 @@ def test_pods_are_requested_while_the_nodes_are_read(proxy):
 
 @pytest.mark.parametrize("respond", FORMATS.values(), ids=FORMATS)
 def test_no_reference_cycle_keeps_the_pods_in_memory(proxy, respond):
-    proxy.spoil("/pods", respond)
-    proxy.spoil("/resourcequotas", status(403))
-    proxy.spoil(f"/apis/{WIDGETS.group}", status(503))
+    proxy.inject("/pods", respond)
+    proxy.inject("/resourcequotas", status(403))
+    proxy.inject(f"/apis/{WIDGETS.group}", status(503))
     gc.disable()
     try:
         pods = read(proxy, [PODS, QUOTAS, WIDGETS]).items(PODS)

@@ -17,7 +17,7 @@ from report.cluster.api.protobuf import PodDecoder, split_pod_list
 from report.cluster.api.protobuf_schema import FIELD_NUMBERS
 from report.cluster.inventory import PODS
 from tests.support.builders import pod
-from tests.support.readings import case
+from tests.support.inventories import case
 
 ACCEPT = accept_header(PODS)
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -14,7 +14,7 @@ from report.cluster.dumps import read_dumps
 from report.cluster.dumps.files import DumpLimits
 from report.cluster.inventory import CORE_KINDS, NODES, PODS
 from tests.support.builders import T0, listing, node, pod
-from tests.support.readings import reading_of
+from tests.support.inventories import inventory_of
 
 NODE = node(labels={"shard": "007", "version": "1.10", "country": "no", "día": "2026-03-02"})
 TWO_PODS = [pod("a", requests={"cpu": "0.5", "memory": "129e6"}, started=T0), pod("b", node=None)]
@@ -88,7 +88,7 @@ def read_bytes(tmp_path, content, **limits):
 
 @pytest.fixture(scope="module")
 def expected():
-    return nodes_and_pods(reading_of(OBJECTS))
+    return nodes_and_pods(inventory_of(OBJECTS))
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from report.render.html import page
+from report.render.html import render_template
 from report.scheduling.pod_shape import NamedShape, NamedToleration
 from report.tables.snapshot.headroom import SchedulingTables, build_scheduling_tables
 from tests.scheduling.objects import CLAIM, GIB, NO_SCHEDULE, VIRTUAL, bound, host, nominated
 from tests.support.builders import quota
-from tests.support.readings import case, census_of
+from tests.support.inventories import case, census_of
 from tests.workloads import objects as spark
 
 CORE = {"core": NamedShape(requests={"cpu": "1"})}
@@ -120,7 +120,9 @@ def test_the_count_of_an_executor_with_a_volume_claim_is_an_upper_bound():
     tables = build_tables([host("node-a"), spark.executor(1, spec=CLAIM)])
     [row] = tables.fits
     assert (row.fits, row.fits_on_nodes, row.cluster_fits, row.exact) == (None, 3, None, False)
-    assert "at most 3" in page("sections/headroom.html", present=SimpleNamespace(scheduling=tables))
+    assert "at most 3" in render_template(
+        "sections/headroom.html", snapshot=SimpleNamespace(scheduling=tables)
+    )
 
 
 def test_equal_applications_count_as_one_shape_and_those_beyond_the_limit_are_named():
@@ -143,4 +145,6 @@ def test_the_tables_survive_being_stored():
     tables = build_tables(case("pending.json")["items"], CORE)
     stored = msgspec.json.decode(msgspec.json.encode(tables), type=SchedulingTables)
     assert stored == tables
-    assert "2.9 cores, 4.88 GiB" in page("sections/headroom.html", present=SimpleNamespace(scheduling=stored))
+    assert "2.9 cores, 4.88 GiB" in render_template(
+        "sections/headroom.html", snapshot=SimpleNamespace(scheduling=stored)
+    )

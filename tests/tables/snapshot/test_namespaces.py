@@ -4,7 +4,7 @@ import pytest
 
 from report.tables.snapshot.namespaces import namespace_rows, quota_rows
 from tests.support.builders import namespace, node, pod, quota
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 
 GIB = 1024**3
 PODS = [

@@ -3,7 +3,7 @@
 from report.tables.snapshot.nodes import node_resource_rows, node_rows
 from report.tables.snapshot.totals import build_totals
 from tests.support.builders import node, pod
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 
 
 def first_row(*objects, **inventory):

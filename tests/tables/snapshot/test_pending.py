@@ -2,11 +2,11 @@
 
 from types import SimpleNamespace
 
-from report.render.html import page
+from report.render.html import render_template
 from report.tables.snapshot.headroom import build_scheduling_tables
 from tests.scheduling.objects import NO_SCHEDULE, host, waiting
 from tests.support.builders import minutes, stamp
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 from tests.workloads import objects as spark
 
 
@@ -15,7 +15,7 @@ def build_tables(objects, **fields):
 
 
 def section(tables):
-    return page("sections/pending.html", present=SimpleNamespace(scheduling=tables))
+    return render_template("sections/pending.html", snapshot=SimpleNamespace(scheduling=tables))
 
 
 def created_minutes_ago(age):

@@ -5,7 +5,7 @@ import pytest
 from report.tables.snapshot import build_snapshot_report
 from tests.support.billing import node_metrics, pod_metrics, team_pod
 from tests.support.builders import minutes, node, pod, stamp
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 
 
 def build_report(*objects):

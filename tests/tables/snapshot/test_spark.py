@@ -5,7 +5,7 @@ import pytest
 
 from report.tables.snapshot.spark import SparkRow, spark_rows
 from tests.support.builders import minutes, quota, stamp
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 from tests.workloads.objects import MIB, application, connect, driver, executor, placeholder, schedule
 
 

@@ -6,7 +6,7 @@ from report.settings import Settings
 from report.tables.snapshot import build_snapshot_report
 from tests.support.billing import labelled, team_pod
 from tests.support.builders import namespace, node, pod
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 from tests.support.spark import application, driver
 from tests.workloads.objects import YUNIKORN, delegate, owner, placeholder, under_yunikorn
 

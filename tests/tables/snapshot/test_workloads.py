@@ -5,13 +5,13 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from report.render.html import page
+from report.render.html import render_template
 from report.tables.snapshot.admiralty import offloaded_rows
 from report.tables.snapshot.pods import workload_rows
 from report.tables.snapshot.queues import queue_rows
 from report.tables.snapshot.spark import spark_rows
 from tests.support.builders import quota
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 from tests.workloads import objects as make
 
 QUEUE = {"queue": "root.<b>", make.YUNIKORN + "username": "ana"}
@@ -80,8 +80,8 @@ def test_rows_survive_json(build_rows):
 )
 def test_a_section_shows_its_rows_and_only_workloads_has_one_when_empty(name, texts):
     def section(objects):
-        return page(
-            f"sections/{name}.html", present=SimpleNamespace(**{name: TABLES[name](census_of(objects))})
+        return render_template(
+            f"sections/{name}.html", snapshot=SimpleNamespace(**{name: TABLES[name](census_of(objects))})
         )
 
     html = section(OBJECTS)

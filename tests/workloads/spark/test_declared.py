@@ -1,10 +1,10 @@
 import msgspec
 import pytest
 
-from report.workloads.spark.declared import declare
+from report.workloads.spark.declared import read_declaration
 from report.workloads.spark.objects import ScheduledSparkApplication, SparkApplication, SparkConnect
 from tests.support.builders import container
-from tests.support.readings import case
+from tests.support.inventories import case
 
 MIB = 2**20
 
@@ -15,7 +15,7 @@ def declared(*, version="v1beta2", metadata=None, **spec):
         "metadata": {"name": "etl", **(metadata or {})},
         "spec": {"sparkVersion": "3.5.10", "mainApplicationFile": "local:///etl.jar", **spec},
     }
-    return declare(msgspec.convert(manifest, SparkApplication))
+    return read_declaration(msgspec.convert(manifest, SparkApplication))
 
 
 def figures(pod):
@@ -33,10 +33,10 @@ def test_sizes_are_those_of_the_pods_that_spark_made(recorded):
     application = recorded["application"]
     schedule = {**application, "spec": {"template": application["spec"]}}
     for declaration in (
-        declare(msgspec.convert(application, SparkApplication)),
-        declare(msgspec.convert(schedule, ScheduledSparkApplication)),
+        read_declaration(msgspec.convert(application, SparkApplication)),
+        read_declaration(msgspec.convert(schedule, ScheduledSparkApplication)),
     ):
-        assert (declaration.refusal, declaration.flaw) == (None, None)
+        assert (declaration.spec_error, declaration.fatal_setting) == (None, None)
         assert figures(declaration.driver) == recorded["driver"]
         assert figures(declaration.executor) == recorded["executor"]
         assert declaration.counts.initial == recorded["executors"]
@@ -111,7 +111,7 @@ INVALID_SPECS = {
 def test_an_invalid_part_is_unknown_and_the_reason_is_given(spec, part, phrase):
     declaration = declared(**spec)
     assert getattr(declaration, part) is None
-    assert phrase in declaration.refusal
+    assert phrase in declaration.spec_error
 
 
 FATAL_SETTINGS = {
@@ -129,8 +129,8 @@ FATAL_SETTINGS = {
 @pytest.mark.parametrize(("spec", "phrase"), FATAL_SETTINGS.values(), ids=FATAL_SETTINGS)
 def test_a_driver_that_will_stop_still_has_its_size(spec, phrase):
     declaration = declared(**spec)
-    assert declaration.refusal is None
-    assert phrase in declaration.flaw
+    assert declaration.spec_error is None
+    assert phrase in declaration.fatal_setting
     assert declaration.driver.size.memory_request_bytes in (1408 * MIB, 2432 * MIB)
 
 
@@ -141,7 +141,7 @@ def test_a_cpu_request_in_conf_beats_the_cores_field():
 
 def test_client_mode_has_no_driver_pod():
     declaration = declared(mode="client", driver={"memory": "junk"})
-    assert (declaration.has_driver_pod, declaration.driver, declaration.refusal) == (False, None, None)
+    assert (declaration.has_driver_pod, declaration.driver, declaration.spec_error) == (False, None, None)
 
 
 def test_v1beta1_keeps_the_drivers_fraction_cuts_the_executors_and_knows_no_later_field():
@@ -224,13 +224,13 @@ def test_placement_comes_from_template_conf_and_fields():
 
 def test_a_template_file_is_flagged_as_unread():
     declaration = declared(sparkConf={"spark.kubernetes.executor.podTemplateFile": "s3a://b/t.yaml"})
-    assert (declaration.driver.unseen_template, declaration.executor.unseen_template) == (False, True)
+    assert (declaration.driver.has_template_file, declaration.executor.has_template_file) == (False, True)
 
 
 def test_a_connect_server_requests_only_its_template_and_its_executors_follow_client_mode():
     template = {"spec": {"containers": [container(requests={"cpu": "500m"})]}}
     spec = {"server": {"cores": 4, "memory": "8g", "template": template}, "executor": {"memory": "8g"}}
-    declaration = declare(msgspec.convert({"spec": spec}, SparkConnect))
+    declaration = read_declaration(msgspec.convert({"spec": spec}, SparkConnect))
     assert (declaration.driver.size.cpu_request_millis, declaration.driver.size.memory_request_bytes) == (
         500,
         0,
@@ -246,7 +246,7 @@ def test_secrets_are_dropped_while_decoding_and_never_quoted():
         "driver": {"env": [{"name": "KEY", "value": "hunter2"}]},
     }
     assert "hunter2" not in repr(msgspec.convert({"spec": spec}, SparkApplication))
-    assert "hunter2" not in declared(sparkConf={"spark.executor.memory": "hunter2"}).refusal
+    assert "hunter2" not in declared(sparkConf={"spark.executor.memory": "hunter2"}).spec_error
 
 
 @pytest.mark.parametrize(("enabled", "initial"), [(True, 3), ("True", 3), ("yes", 3), ("False", 2)])

@@ -5,7 +5,7 @@ import pytest
 from report.cluster.inventory import PODS, Unreadable
 from report.workloads.spark.objects import APPLICATIONS
 from tests.support.builders import T0, minutes, stamp
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 from tests.workloads.objects import (
     application,
     connect,

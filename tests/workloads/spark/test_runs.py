@@ -3,7 +3,7 @@ import pytest
 from report.census import CensusOptions
 from report.workloads.model import RunKey, Workload, WorkloadOptions
 from tests.support.builders import minutes, stamp
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 from tests.workloads.objects import (
     MIB,
     OPERATOR,
@@ -131,7 +131,7 @@ def test_a_run_ends_with_sparks_container_not_with_its_pod():
 )
 def test_a_cr_that_never_created_a_pod_has_no_run(cr):
     attribution = census_of([cr]).attribution
-    assert (list(attribution.runs), len(attribution.spark)) == ([], 1)
+    assert (list(attribution.runs), len(attribution.spark_entries)) == ([], 1)
 
 
 SCHEDULED = {OPERATOR + "scheduled-app-name": "nightly"}
@@ -168,7 +168,7 @@ LAUNCHERS = {
 def test_other_launchers_pods_are_runs_of_their_own_beside_a_kubeflow_cr_of_that_name(kind, labels):
     labels = labels | {"spark-app-selector": "spark-other"}
     pods = [labelled(role, labels | {"spark-role": role}) for role in ("driver", "executor")]
-    other, ours = census_of([application(), *pods]).attribution.spark
+    other, ours = census_of([application(), *pods]).attribution.spark_entries
     assert (other.kind, other.run.key.run_id, other.pods.held_count) == (kind, "spark-other", 2)
     assert (other.workload.name, other.state, other.problems) == ("etl", "RUNNING", [])
     assert (ours.pods.held_count, ours.unlaunched.cpu_request_millis) == (0, 4000)

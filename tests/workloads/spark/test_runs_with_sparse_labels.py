@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.readings import census_of
+from tests.support.inventories import census_of
 from tests.workloads.objects import OPERATOR, application, driver, executor, labelled, owner
 
 NAME, SUBMISSION = {OPERATOR + "app-name": "etl"}, {OPERATOR + "submission-id": "sub-etl-1"}
@@ -39,7 +39,7 @@ def test_pods_and_cr_are_one_run(labels, missing):
         labelled("etl-driver", driver_labels | roles[0], metadata=metadata, **driver_owners),
         labelled("etl-exec-1", executor_labels | roles[1], metadata=metadata, **executor_owners),
     ]
-    (entry,) = census_of([cr, *pods]).attribution.spark
+    (entry,) = census_of([cr, *pods]).attribution.spark_entries
     assert (entry.pods.held_count, entry.pods.executors_running, entry.problems) == (2, 1, [])
     assert entry.unlaunched.cpu_request_millis == 2000
 
@@ -61,7 +61,7 @@ def test_an_unrelated_pod_does_not_count_as_launched(unrelated):
     attribution = census_of(
         [NO_IDS, driver(metadata={"creationTimestamp": "2026-03-02T11:00:00Z"}), unrelated]
     ).attribution
-    (ours,) = (entry for entry in attribution.spark if entry.has_cr)
+    (ours,) = (entry for entry in attribution.spark_entries if entry.has_cr)
     assert (ours.pods.held_count, ours.unlaunched.cpu_request_millis) == (1, 3000)
 
 
@@ -70,7 +70,7 @@ def test_two_applications_with_one_id_stay_two_runs():
     for name in "ab":
         objects += [application(name, status={"submissionID": "sub-etl-1"})]
         objects += [driver(name, labels=SUBMISSION), executor(1, name, labels=SUBMISSION)]
-    entries = census_of(objects).attribution.spark
+    entries = census_of(objects).attribution.spark_entries
     assert [(entry.run.key.run_id, entry.pods.held_count) for entry in entries] == [
         ("sub-etl-1", 2),
         ("sub-etl-1/b", 2),

@@ -16,7 +16,7 @@ def case(name):
     return json.loads((CASES / name).read_text())
 
 
-def reading_of(objects, *, at=T0, whole=True, unread=(), **fields):
+def inventory_of(objects, *, at=T0, whole=True, unread=(), **fields):
     """Every kind counts as read, except those whose plural is in `unread`."""
     listings = {
         kind: Listing(
@@ -34,4 +34,4 @@ def reading_of(objects, *, at=T0, whole=True, unread=(), **fields):
 
 
 def census_of(objects, *, cluster="test", options=None, **fields):
-    return take_census(reading_of(objects, **fields), cluster=cluster, options=options or CensusOptions())
+    return take_census(inventory_of(objects, **fields), cluster=cluster, options=options or CensusOptions())

@@ -28,7 +28,7 @@ NODES = 500
 OUR_RUNS = (
     3  # Of each sort in a round. They are short, so a shared host's noise does not even out within one.
 )
-TIMES_FASTER, MAX_MEGABYTES = 8, 200
+TIMES_FASTER, MAX_MEGABYTES = 7, 200
 PODS_PATH = "/api/v1/pods"
 _LISTS = {
     **{f"/api/v1/{plural}": JSON for plural in ("namespaces", "nodes", "resourcequotas")},

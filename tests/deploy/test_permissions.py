@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parseaddr
 from pathlib import Path
 
+import botocore
 import pytest
 import urllib3
-from botocore.client import BaseClient
 
 import handler
 from tests.deploy.stack import ACCOUNT, ROOT, Stack, package
@@ -52,19 +52,16 @@ class Account:
     def __init__(self, monkeypatch, s3):
         self._monkeypatch, self._function, self.stack, self.asked = monkeypatch, None, None, []
         self.made = {"Bucket": s3.bucket, "Bucket.Arn": f"arn:aws:s3:::{s3.bucket}"}
-        # Every call, and every URL that is presigned, has its parameters built here.
-        build = BaseClient._emit_api_params
 
-        def record(client, api_params, operation_model, context):
-            is_assumed = (
-                client._request_signer._credentials.token is not None
-            )  # Another role's policy counts.
+    def watch_session(self, session):
+        def record(params, model, context, **_):
+            is_assumed = session.get_credentials().token is not None  # Then another role's policy counts.
             if self._function and not is_assumed:
-                call = (client.meta.service_model.service_name, operation_model.name, client.meta.region_name)
-                self.asked += [(self._function, *each) for each in permissions_for(*call, api_params)]
-            return build(client, api_params, operation_model, context)
+                call = (model.service_model.service_name, model.name, context.get("client_region"))
+                self.asked += [(self._function, *needed) for needed in permissions_for(*call, params)]
 
-        monkeypatch.setattr(BaseClient, "_emit_api_params", record)
+        # botocore emits this for every call, and for every URL that is presigned.
+        session.register("provide-client-params", record)
 
     @contextmanager
     def _as(self, function):
@@ -85,7 +82,7 @@ class Account:
             return handler.link(event, None)
 
     def do_everything(self, command):
-        """A snapshot from last week first, so that a mail is owed."""
+        """A snapshot from last week first, so that an email is due."""
         with self._monkeypatch.context() as earlier:
             configure(earlier, from_file=command.dump(CLUSTER[1:]), complete=True, cluster="earlier")
             configure(earlier, at=stamp(datetime.now(UTC) - timedelta(days=7)))
@@ -110,7 +107,10 @@ def account(command, monkeypatch, s3, aws, apiserver):
     shutil.copy(ROOT / "deploy/lambda/census.yaml", ".")
     configure(monkeypatch, periods="week")
     apply_shipped_role(apiserver)
-    return Account(monkeypatch, s3)
+    account = Account(monkeypatch, s3)
+    botocore.register_initializer(account.watch_session)
+    yield account
+    botocore.unregister_initializer(account.watch_session)
 
 
 def test_eks_ses_and_signed_links(account, usual_template, command, aws, apiserver):

@@ -177,7 +177,6 @@ def test_a_url_in_the_wrong_place_does_not_show_its_password(command, words):
 
 
 def test_an_endpoints_password_is_not_shown(command, monkeypatch):
-    monkeypatch.setattr("botocore.retries.standard.ExponentialBackoff.delay_amount", lambda *_: 0)
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://me:hunter2@127.0.0.1:1")
     result = command.run_at(0, [node()], "--output", "s3://bucket/reports")
     assert (result.status, "127.0.0.1:1" in result.error, "hunter2" in str(result)) == (1, True, False)

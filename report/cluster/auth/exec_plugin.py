@@ -3,12 +3,14 @@
 The kubernetes library can run plugins too, but it sets no time limit, and continues anonymously when one fails.
 """
 
+import base64
 import json
 import os
 import re
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,22 +22,23 @@ _INTERACTIVE_TIMEOUT_SECONDS = 300  # A person at a terminal may have to log in 
 _LOOKS_SECRET = re.compile(r"(?i)\S*(?:token|secret|password|key)\S*[=:] ?\S+|bearer \S+|\S{24,}")
 
 
-class ExecCredentialStatus(msgspec.Struct, rename="camel"):
-    """What a plugin returns: a token, a client certificate with its key, or both."""
-
+class _ExecCredentialStatus(msgspec.Struct, rename="camel"):
     token: str | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
 
 
 class _ExecCredential(msgspec.Struct):
-    status: ExecCredentialStatus
+    status: _ExecCredentialStatus
 
 
 def run_plugin(
     plugin: Mapping[str, Any], *, cluster: Mapping[str, Any], folder: Path, timeout: float
-) -> ExecCredentialStatus:
-    """Run a user's `exec` entry. A relative command is resolved against `folder`, which holds the kubeconfig."""
+) -> dict[str, Any]:
+    """Run a user's `exec` entry, and return its credentials as fields of that user.
+
+    A relative command is resolved against `folder`, which holds the kubeconfig.
+    """
     command, arguments = plugin["command"], [str(argument) for argument in plugin.get("args") or ()]
     variables = {entry["name"]: str(entry["value"]) for entry in plugin.get("env") or ()}
     at_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
@@ -64,7 +67,9 @@ def run_plugin(
         raise ClusterError(
             f"{name} failed with status {process.returncode}{reason}. Log in again, then try it with kubectl."
         )
-    return _parse_output(process.stdout, name)
+    if fields := _parse_output(process.stdout):
+        return fields
+    raise ClusterError(f"{name} printed no ExecCredential with a token or certificate. Try it with kubectl.")
 
 
 def _build_exec_info(plugin: Mapping[str, Any], cluster: Mapping[str, Any], interactive: bool) -> str:
@@ -75,16 +80,16 @@ def _build_exec_info(plugin: Mapping[str, Any], cluster: Mapping[str, Any], inte
     return json.dumps({"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec})
 
 
-def _parse_output(output: bytes, name: str) -> ExecCredentialStatus:
-    try:
+def _parse_output(output: bytes) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    with suppress(msgspec.DecodeError, UnicodeError):
         status = msgspec.json.decode(output, type=_ExecCredential).status
-    except (msgspec.DecodeError, UnicodeError):
-        status = ExecCredentialStatus()
-    if not (status.token or (status.client_certificate_data and status.client_key_data)):
-        raise ClusterError(
-            f"{name} printed no ExecCredential with a token or a certificate. Try it with kubectl."
-        )
-    return status
+        if status.token:
+            fields["token"] = status.token
+        if status.client_certificate_data and status.client_key_data:
+            fields["client-certificate-data"] = base64.b64encode(status.client_certificate_data.encode())
+            fields["client-key-data"] = base64.b64encode(status.client_key_data.encode())
+    return fields
 
 
 def _failure_reason(stderr: bytes, *, hide: list[str]) -> str:

@@ -1,12 +1,12 @@
 """Load a cluster's address and credentials from a kubeconfig, a secret that holds one, or the job's own pod."""
 
-import base64
 import math
 import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,13 @@ from report.formatting import join_names
 
 # With these, whoever can write the secret could run a program as the job, or make it send one of its files.
 _FORBIDDEN_IN_SECRET = ("exec", "auth-provider", "tokenFile")
+_TOKEN_KEYS = ("token", "tokenFile", "auth-provider")
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Credentials:
-    """The way to authenticate to one cluster. They are loaded again after a 401, and after `renew_after`."""
+    """One cluster's credentials, which are loaded again after a 401, and after `renew_after`."""
 
     name: str  # The cluster's name, unless a setting gives another.
     load: Callable[[float], Configuration]  # Its argument is a timeout in seconds.
@@ -105,22 +106,15 @@ def _load_context(paths: list[Path], context: str, timeout: float) -> Configurat
         cluster, user = _find_entries(merged.config, context)
         if "server" not in cluster:  # The library would try localhost.
             raise ConfigError(f"The kubeconfig gives no server for the context {context!r}. Add its address.")
+        build = partial(_build_configuration, merged, context, [cluster, user])
         # We run any exec plugin ourselves, so the library must not see it. It outranks a password, but not a token.
         if plugin := user.value.pop("exec", None):
             user.value.pop("password", None)
-        configuration = _build_configuration(merged, context, [cluster, user])
-        if plugin and not configuration.api_key:
-            folder = Path(user.path).absolute().parent
-            status = run_plugin(plugin, cluster=cluster.value, folder=folder, timeout=timeout)
-            if status.token:
-                user.value["token"] = status.token
-            if status.client_certificate_data and status.client_key_data:
-                user.value["client-certificate-data"] = base64.b64encode(
-                    status.client_certificate_data.encode()
-                )
-                user.value["client-key-data"] = base64.b64encode(status.client_key_data.encode())
-            configuration = _build_configuration(merged, context, [cluster, user])
-        return configuration
+            # Without a token, nothing is built yet, because the plugin may still have to write a certificate file.
+            if not (any(key in user for key in _TOKEN_KEYS) and build().api_key):
+                folder = Path(user.path).absolute().parent
+                user.value |= run_plugin(plugin, cluster=cluster.value, folder=folder, timeout=timeout)
+        return build()
 
 
 def _find_entries(config: ConfigNode, context: str) -> tuple[ConfigNode, ConfigNode]:
@@ -137,9 +131,8 @@ def _find_entries(config: ConfigNode, context: str) -> tuple[ConfigNode, ConfigN
 def _build_configuration(merged: KubeConfigMerger, context: str, entries: list[ConfigNode]) -> Configuration:
     configuration = Configuration()
     # An OIDC refresh token works only once, so its successor must be saved.
-    loader = KubeConfigLoader(
-        merged.config, context, config_base_path=None, config_persister=merged.save_changes
-    )
+    save = merged.save_changes
+    loader = KubeConfigLoader(merged.config, context, config_base_path=None, config_persister=save)
     try:
         loader.load_and_set(configuration)
     except ConfigException:

@@ -129,7 +129,7 @@ CLUSTER = "clusters: [{name: a, cluster: {server: 'https://127.0.0.1:1'}}]\n"
         (CONTEXT + CLUSTER + "users: [{name: a, user: {tokenFile: absent}}]", "absent: No such file"),
     ],
 )
-def test_a_broken_kubeconfig_is_a_usage_error_that_quotes_none_of_it(tmp_path, content, expected):
+def test_a_broken_kubeconfig_is_a_config_error_that_quotes_none_of_it(tmp_path, content, expected):
     (tmp_path / "config").write_text(content)
     assert expected in error_message(ConfigError, tmp_path / "config")
 
@@ -154,7 +154,7 @@ def test_a_plugin_runs_for_each_inventory_and_once_more_after_a_401(control_plan
     assert [request["spec"]["cluster"]["server"] for request in requests] == [control_plane.url] * 3
 
 
-def test_a_plugin_may_give_a_client_certificate(control_plane, tmp_path):
+def test_a_plugin_may_return_a_client_certificate(control_plane, tmp_path):
     key, certificate = tmp_path / "key", tmp_path / "certificate"
     authority = control_plane.folder / "clients"
     request = ["req", "-new", "-newkey", "rsa:2048", "-nodes", "-subj", "/O=system:masters/CN=me"]
@@ -166,6 +166,14 @@ def test_a_plugin_may_give_a_client_certificate(control_plane, tmp_path):
     )
     status = {"clientCertificateData": certificate.read_text(), "clientKeyData": key.read_text()}
     read(control_plane.write_kubeconfig(plugin(printing(status))))
+
+
+def test_a_plugin_may_write_a_certificate_file_that_the_kubeconfig_names(control_plane, tmp_path):
+    authority = tmp_path / "ca.crt"
+    copying = f"import shutil; shutil.copy({str(control_plane.ca_file)!r}, {str(authority)!r})"
+    user = plugin(f"{copying}; {printing({'token': control_plane.token})}")
+    cluster = {"server": control_plane.url, "certificate-authority": str(authority)}
+    read(edited(control_plane.write_kubeconfig(user), **cluster))
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ class Interner:
     """
 
     def __init__(self) -> None:
-        self._parts: dict[tuple[str, bytes], Any] = {}  # By the sort of part, and its JSON.
+        self._parts: dict[tuple[str, bytes], Any] = {}  # By the part's category and its JSON.
         self._strings: dict[str, str] = {}
         self._previous = Pod()
 
@@ -42,14 +42,12 @@ class Interner:
         return item
 
     def _intern_metadata(self, metadata: Metadata) -> None:
-        previous = self._previous.metadata
+        previous, share = self._previous.metadata, self._share
         metadata.namespace = sys.intern(metadata.namespace)
         metadata.generate_name = sys.intern(metadata.generate_name)
         metadata.labels = self._share_map(metadata.labels, previous.labels)
         metadata.annotations = self._share_map(metadata.annotations, previous.annotations)
-        metadata.owner_references = self._share(
-            "owners", metadata.owner_references, previous.owner_references
-        )
+        metadata.owner_references = share("owners", metadata.owner_references, previous.owner_references)
 
     def _intern_spec(self, spec: PodSpec) -> None:
         previous, share = self._previous.spec, self._share
@@ -74,10 +72,10 @@ class Interner:
         for condition in status.conditions:
             condition.type, condition.status = sys.intern(condition.type), sys.intern(condition.status)
 
-    def _share(self, sort: str, part: T, previous: T) -> T:
+    def _share(self, category: str, part: T, previous: T) -> T:
         if part == previous:
             return previous
-        shared: T = self._parts.setdefault((sort, _encode(part)), part)
+        shared: T = self._parts.setdefault((category, _encode(part)), part)
         return shared
 
     def _share_map(self, mapping: dict[str, str], previous: dict[str, str]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """The inventory of a cluster: the objects that were listed, and what could not be read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
@@ -62,20 +62,15 @@ class Unreadable:
     @classmethod
     def from_object(cls, kind: Kind[T], item: T, *, cause: str, node: str = "") -> "Unreadable":
         """Describe an object that was decoded but then proved invalid, for example by a bad quantity."""
-        metadata = item.metadata
-        namespace = metadata.namespace if kind.namespaced else ""
-        return cls(
-            kind=kind, name=metadata.name, namespace=namespace, uid=metadata.uid, cause=cause, node=node
-        )
+        name, uid = item.metadata.name, item.metadata.uid
+        namespace = item.metadata.namespace if kind.namespaced else ""
+        return cls(kind=kind, name=name, namespace=namespace, uid=uid, cause=cause, node=node)
 
     @property
     def notice(self) -> Notice:
         name = "/".join(filter(None, (self.namespace, self.name))) or "without a name"
-        return Notice(
-            "missing",
-            "unreadable_object",
-            f"{self.kind.name} {name} is left out of the figures: {self.cause}. Correct or delete it.",
-        )
+        message = f"{self.kind.name} {name} is left out of the figures: {self.cause}. Correct or delete it."
+        return Notice("missing", "unreadable_object", message)
 
 
 @dataclass(frozen=True)
@@ -97,8 +92,8 @@ class Inventory:
     taken_at: datetime
     listings: Mapping[Kind[Any], Listing[Any]]
     default_name: str = "default"  # The kubeconfig context, which names the cluster unless a setting does.
-    unreadable: Sequence[Unreadable] = field(default_factory=tuple)
-    notices: Sequence[Notice] = field(default_factory=tuple)
+    unreadable: Sequence[Unreadable] = ()
+    notices: Sequence[Notice] = ()
 
     def items(self, kind: Kind[T]) -> Sequence[T]:
         """Return the objects of a kind, or none if it is unread."""

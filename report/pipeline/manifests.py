@@ -1,4 +1,4 @@
-"""Load and validate the workload manifests that `kube-census fit` is asked about."""
+"""Load and validate the workload manifests for `kube-census fit`."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -46,16 +46,12 @@ def load_manifests(path: str) -> list[LoadedManifest]:
         has_namespace = bool(text_at(entry.data, "metadata", "namespace"))
         manifests.append(LoadedManifest(entry.kind, manifest, has_namespace))
         if len(manifests) > MAX_MANIFESTS:
-            raise ConfigError(
-                f"{path}: it has more than {MAX_MANIFESTS} workloads. Give a dump to --from-file."
-            )
+            hint = "Give a dump to --from-file."
+            raise ConfigError(f"{path}: it has more than {MAX_MANIFESTS} workloads. {hint}")
     if not manifests:
-        kinds = ", ".join(
-            f"{kind} ({group})" if group else kind for kind, (group, _) in MANIFEST_TYPES.items()
-        )
-        raise ConfigError(
-            f"{path}: it has nothing that makes pods, only {join_names(other_kinds)}. Give one of: {kinds}."
-        )
+        kinds = [f"{kind} ({group})" if group else kind for kind, (group, _) in MANIFEST_TYPES.items()]
+        cause = f"it has nothing that makes pods, only {join_names(other_kinds)}"
+        raise ConfigError(f"{path}: {cause}. Give one of: {', '.join(kinds)}.")
     return manifests
 
 

@@ -73,11 +73,6 @@ class Settings(ClusterSettings, BillingSettings, MailSettings):
         return GAP_INTERVALS * self.interval_seconds
 
     @property
-    def late_cluster_grace_seconds(self) -> int:
-        """How long a period's report waits for a cluster whose snapshot is late."""
-        return 0 if self.clusters is None else self.stale_after_seconds
-
-    @property
     def query_timeout_seconds(self) -> float:
         """How long a query may take. By default this is longer than a run waits for another's lock."""
         return 5 * self.timeout.total_seconds()

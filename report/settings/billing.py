@@ -24,17 +24,15 @@ def _parse_plain_number(value: object) -> float:
     text = str(value)
     has_letters = any(map(str.isalpha, text.replace("e", "")))  # An exponent is allowed.
     if has_letters or find_currencies(text):
-        raise ValueError(
-            f"{text!r} is not a plain number; write it like 0.192, with the currency in `currency`"
-        )
+        hint = "write it like 0.192, with the currency in `currency`"
+        raise ValueError(f"{text!r} is not a plain number; {hint}")
     return parse_money(text, decimal_mark=None if "," in text else ".", currency=None)
 
 
 def _validate_team(name: str) -> str:
     if not name.isprintable() or not 0 < len(name) <= MAX_TEAM_LENGTH or name == IDLE:
-        raise ValueError(
-            f"{name!r} cannot be a team; use one line of up to {MAX_TEAM_LENGTH} characters, not {IDLE}"
-        )
+        hint = f"use one line of up to {MAX_TEAM_LENGTH} characters, not {IDLE}"
+        raise ValueError(f"{name!r} cannot be a team; {hint}")
     return name
 
 
@@ -54,7 +52,6 @@ PlainNumber = Annotated[float, BeforeValidator(_parse_plain_number)]
 WrittenDay = Annotated[date, BeforeValidator(lambda value: parse_day(str(value)))]
 TeamName = Annotated[str, AfterValidator(_validate_team)]
 NamespaceName = Annotated[str, AfterValidator(partial(_validate_exact_name, kind="namespace"))]
-CapacityType = Annotated[str, AfterValidator(parse_capacity_type)]
 
 
 class _BillingEntry(SettingsModel):
@@ -99,7 +96,7 @@ class TeamOverride(_TeamRuleEntry):
 
 class NodePrice(_DatedEntry):
     instance_type: Annotated[str, AfterValidator(parse_instance_type)]
-    capacity_type: CapacityType = ""
+    capacity_type: Annotated[str, AfterValidator(parse_capacity_type)] = ""
     hourly: PlainNumber
 
 

@@ -113,9 +113,8 @@ class ClusterSettings(_ClusterSource):
     @property
     def fleet_clusters(self) -> list[Self]:
         """The settings of each cluster of the fleet, or only of the one that `cluster` names."""
-        return [
-            self.for_cluster(entry) for entry in self.clusters or () if self.cluster in (None, entry.name)
-        ]
+        selected = [entry for entry in self.clusters or () if self.cluster in (None, entry.name)]
+        return [self.for_cluster(entry) for entry in selected]
 
     def for_cluster(self, entry: ClusterEntry) -> Self:
         """Return the settings for reading one cluster of the fleet."""
@@ -123,8 +122,8 @@ class ClusterSettings(_ClusterSource):
 
     def require_fleet_clusters(self) -> list[Self]:
         """Return `fleet_clusters`, and raise a ConfigError if there are none."""
-        if members := self.fleet_clusters:
-            return members
+        if clusters := self.fleet_clusters:
+            return clusters
         names = join_names((entry.name for entry in self.clusters or ()), 10) or "none"
         wanted = repr(self.cluster) if self.cluster else "to read"
         raise ConfigError(f"The setting `clusters` has no cluster {wanted}. It names: {names}.")

@@ -142,9 +142,8 @@ def parse_capacity_type(text: str) -> str:
     name = normalize_text(text).lower()
     capacity_type = "" if name in ("", "any", "all", "*") else standard_capacity_type(name)
     if capacity_type is None:
-        raise ValueError(
-            f"{text!r} is not a capacity type; write on-demand, spot or reserved, or nothing for any"
-        )
+        hint = "write on-demand, spot or reserved, or nothing for any"
+        raise ValueError(f"{text!r} is not a capacity type; {hint}")
     return capacity_type
 
 
@@ -161,7 +160,9 @@ def _decode(content: bytes) -> str:
         raise ValueError(f"it is larger than {MAX_BYTES // 2**20} MiB; keep only the instance types in use")
     if content.startswith(_WORKBOOK_SIGNATURES):
         raise ValueError("it is a workbook; save it as CSV")
-    encoding = json.detect_encoding(content)  # This tells UTF-8 from UTF-16, with or without a BOM.
+    # This tells UTF-8 from UTF-16, with or without a BOM. A library that also guesses Windows-1252, such as
+    # charset-normalizer, takes some short UTF-8 files for it and garbles their currency signs.
+    encoding = json.detect_encoding(content)
     try:
         return content.decode(encoding)
     except UnicodeDecodeError:  # Excel's plain "CSV" is Windows-1252.
@@ -176,9 +177,8 @@ def _find_header(text: str) -> tuple[str, int]:
                 columns = {_COLUMN_BY_HEADING.get(_normalize_heading(cell)) for cell in row.cells}
                 if {"instance_type", "hourly"} <= columns:
                     return delimiter, index
-    raise ValueError(
-        "no line names the columns; add a header like instance_type,capacity_type,hourly,valid_from"
-    )
+    example = "instance_type,capacity_type,hourly,valid_from"
+    raise ValueError(f"no line names the columns; add a header like {example}")
 
 
 def _read_rows(text: str, delimiter: str) -> Iterator[_CsvRow]:

@@ -83,7 +83,7 @@ class Simulation:
         return times
 
     def _plan_outages(self) -> list[range]:
-        """The outages do not depend on the interval, so that intervals can be compared."""
+        """Return the outages. They do not depend on the interval, so that intervals can be compared."""
         rng, second, outages = Rng(self.seed, "outages"), self._first, []
         while (second := second + rng.between(HOUR, 2 * _MEAN_SECONDS_BETWEEN_OUTAGES)) < self._last:
             outages.append(range(second, second + rng.between(*_OUTAGE_SECONDS)))

@@ -204,9 +204,8 @@ class NodePool:
         reasons = Counter(reason for node in nodes for reason in self._rejection_reasons(pod, node))
         counts = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.items()))
         message = f"0/{len(nodes)} nodes are available: {counts}."
-        pod.unschedulable_condition = build_condition(
-            "PodScheduled", "False", pod.created_at, "Unschedulable", message
-        )
+        condition = build_condition("PodScheduled", "False", pod.created_at, "Unschedulable", message)
+        pod.unschedulable_condition = condition
         pod.mark_changed()
 
     def _rejection_reasons(self, pod: Pod, node: Node) -> list[str]:

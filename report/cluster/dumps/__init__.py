@@ -62,7 +62,9 @@ class _DumpContents:
 
     def __init__(self, kinds: Sequence[Kind[Any]]) -> None:
         self.objects: dict[Kind[Any], dict[_ObjectKey, _Versioned]] = {}
-        self.cut_off_files: dict[Kind[Any], str] = {}  # Where a list of the kind has a `continue` token.
+        self.cut_off_files: dict[
+            Kind[Any], str
+        ] = {}  # The file in which a list of the kind has a `continue` token.
         self.kindless_count = 0
         self.first_kindless_location = ""
         self.is_empty_cluster = True  # This holds while there has been nothing but an empty `List`.

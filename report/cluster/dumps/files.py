@@ -18,7 +18,7 @@ from report.cluster.decoding import MAX_OBJECTS, MIB
 from report.errors import ConfigError, DumpError, first_line
 
 STDIN = "-"
-MAX_GZIP_RATIO = 500  # It applies beyond the size of two objects. gzip itself cannot exceed about 1,030.
+MAX_GZIP_RATIO = 500  # Text up to twice `max_object_size` is exempt. gzip itself cannot exceed about 1,030.
 
 _SAVE_AGAIN = "Save it again with `kubectl get nodes,pods,namespaces,resourcequotas -A -o json`"
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -182,7 +182,8 @@ def _open_text(source: io.RawIOBase) -> io.TextIOWrapper:
     content: io.BufferedReader[Any] = io.BufferedReader(source)
     if content.peek(2).startswith(_GZIP_MAGIC):
         content = io.BufferedReader(gzip.GzipFile(fileobj=content))
-    return io.TextIOWrapper(content, encoding=json.detect_encoding(content.peek(4)[:4]), errors="replace")
+    encoding = json.detect_encoding(content.peek(4)[:4])  # This is what `json.loads` applies to bytes.
+    return io.TextIOWrapper(content, encoding=encoding, errors="replace")
 
 
 def _walk_folder(folder: str) -> Iterator[str]:

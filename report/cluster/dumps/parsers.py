@@ -1,4 +1,4 @@
-"""Parse JSON and YAML dumps of any size into plain data. A list is never held whole: its items come one by one."""
+"""Parse JSON and YAML dumps of any size into plain data. A list's items are yielded one by one, to save memory."""
 
 import io
 import json
@@ -50,10 +50,10 @@ Parsed = ParsedItem | ParsedDocument
 
 def parse_dump(text: DumpText) -> Iterator[Parsed]:
     """Parse a dump as JSON or YAML. Its content decides which, not its file name."""
-    start, is_all = text.peek()
+    start, is_only_chunk = text.peek()
     if not _JSON_START.match(start):
         return _YamlParser(text).parse()
-    if not is_all:
+    if not is_only_chunk:
         return _JsonParser(text).parse()
     try:
         return iter(list(_JsonParser(text).parse()))
@@ -61,9 +61,8 @@ def parse_dump(text: DumpText) -> Iterator[Parsed]:
         # YAML in flow style can start like JSON. However, YAML would take a /* comment */ for part of a key.
         if _JSON_COMMENT.search(start):
             raise
-        copy = DumpText(
-            io.BytesIO(start.encode()), text.name, limits=text.limits, default_hint=text.default_hint
-        )
+        stream = io.BytesIO(start.encode())
+        copy = DumpText(stream, text.name, limits=text.limits, default_hint=text.default_hint)
         try:
             return iter(list(_YamlParser(copy).parse()))
         except DumpError:
@@ -190,7 +189,7 @@ def _parse_float(text: str) -> float | str:
 class _YamlParser:
     """Builds plain data from the events of PyYAML's parser.
 
-    A loader would hold a whole list in memory, and would turn `007`, `1.10`, `no` and dates into other values.
+    A loader would hold an entire list in memory, and would turn `007`, `1.10`, `no` and dates into other values.
     Here a plain scalar becomes a number or a boolean only if it would be written back the same way.
     """
 

@@ -54,7 +54,7 @@ FORMS = {
     "lists in a list": json.dumps(listing(RAW)),
     "JSON with logs": json.dumps(RAW[0]) + "\n" + LOGS + json.dumps(RAW[1]) + "\n" + LOGS,
     "YAML with logs": yaml.safe_dump(RAW[0]) + LOGS + "---\n" + yaml.safe_dump(RAW[1]) + LOGS,
-    "joined files, item with a BOM": "".join("\ufeff" + json.dumps(item) for item in RAW),
+    "joined files, each with a BOM": "".join("\ufeff" + json.dumps(item) for item in RAW),
 }
 ENCODINGS = {
     "BOM": lambda text: text.encode("utf-8-sig"),

@@ -107,7 +107,7 @@ def test_the_size_and_the_number_of_objects_are_limited(tmp_path):
 
 
 @pytest.mark.parametrize("content", [b"{}" * 4, b"---\n" * 4, b'{"items": [{}, {}, {}, {}]}'])
-def test_values_that_are_no_objects_are_limited_too(tmp_path, content):
+def test_values_that_are_not_objects_are_limited_too(tmp_path, content):
     assert "more than 3 values in a row" in error_message(tmp_path, content, max_objects=3)
 
 
@@ -134,7 +134,7 @@ def test_a_list_is_never_held_whole(tmp_path, opening):
         tracemalloc.stop()
 
 
-def test_a_wrong_path_is_a_usage_error_and_a_folder_needs_a_dump(tmp_path):
+def test_a_missing_path_is_a_config_error_and_a_folder_needs_a_dump(tmp_path):
     with pytest.raises(ConfigError, match="absent: there is no such file"):
         read(tmp_path / "absent")
     with pytest.raises(DumpError, match="the folder has no"):

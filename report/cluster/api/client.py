@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 JSON = "application/json"
 PAGE_SIZE = 500
+_CLOSED = -math.inf  # The deadline of a closed client.
 _CHECK_NETWORK = "Check the server's address, and the network, VPN or proxy on the way to it"
 _CHECK_SERVER = "Check the API server's health, and run again"
 
@@ -106,7 +107,7 @@ class ApiClient:
 
     def close(self) -> None:
         """Close the connections, and make any further request fail at once."""
-        self._deadline = -math.inf
+        self._deadline = _CLOSED
         self._session.pool.clear()
 
     def get(self, path: str, decode: Callable[[bytes], T], *, accept: str = JSON) -> ApiResponse[T]:
@@ -177,9 +178,9 @@ class ApiClient:
         )
 
     def _renew(self, stale: _Session) -> None:
-        """Load the credentials again, unless another thread has replaced the stale session already."""
+        """Load the credentials again, unless another thread has done so already or the client is closed."""
         with self._session_lock:
-            if self._session is stale:
+            if self._session is stale and self._deadline != _CLOSED:
                 stale.pool.clear()
                 self._session = self._authenticate()
 

@@ -180,6 +180,7 @@ class _PageFetcher:
     def close(self) -> None:
         with self._changed:
             self._is_closed = True
+            self._queue.clear()
             self._changed.notify_all()
 
     def _run(self, token: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Operations on a database as a whole: copy a history, and probe a database for `check`."""
+"""Operations on an entire database: copy a history, and probe a database for `check`."""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -12,7 +12,7 @@ from report.errors import HistoryError
 from report.formatting import count_text
 from report.history import migrations, schema
 from report.history.clusters import all_clusters
-from report.history.db import Location, S3Location, connect
+from report.history.db import Location, connect
 from report.history.db.database import Database
 from report.history.metadata import METADATA_LOCK, read_metadata
 from report.history.sql import BATCH_SIZE, insert_all, lock
@@ -46,7 +46,7 @@ def probe_history(location: Location, *, time_zone: str | None) -> str:
     if isinstance(location, Path) and not location.exists():
         return f"The first run creates {location}."
     with closing(connect(location, create=False, query_timeout_seconds=_PROBE_TIMEOUT_SECONDS)) as database:
-        if isinstance(location, S3Location):  # This works on a local copy, which is never uploaded.
+        if database.is_in_s3:  # This works on a local copy, which is never uploaded.
             database.prepare(create=True)
         with database.read_transaction() as connection:
             revision = migrations.stored_revision(connection)
@@ -56,7 +56,7 @@ def probe_history(location: Location, *, time_zone: str | None) -> str:
                 return f"The next run {action} history in {database.label}."
             read_metadata(connection, time_zone=time_zone)
             clusters = all_clusters(connection)
-        if not isinstance(location, S3Location):
+        if not database.is_in_s3:
             database.write_transaction(_require_write_privileges)
     return f"{database.label} holds {count_text(len(clusters), 'cluster')}, and can be written."
 

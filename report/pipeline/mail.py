@@ -215,7 +215,7 @@ class _Sender:
         """Record what was sent, and release the other claims."""
         states = dict.fromkeys(claimed, outbox.RELEASED) | self._states
         # Releasing a claim is not worth uploading a whole database to S3, since the claim soon expires.
-        if self._states or (states and not self._history.label.startswith("s3://")):
+        if self._states or (states and not self._history.is_in_s3):
             self._history.write_transaction(
                 lambda connection: outbox.record_emails(connection, states, now=int(time.time()))
             )

@@ -212,7 +212,7 @@ def test_a_history_copied_to_postgresql_is_intact_and_takes_further_snapshots(tm
     ):
         old, new = History(source, None), History(target, None)
         old.snapshot(0, SERVICE)
-        old.watch(
+        old.snapshot_series(
             5, 4 * DAY, SERVICE, application(submitted=1, ended=4), driver(started=1, finished=4), step=DAY
         )
         copy_history(source, target)

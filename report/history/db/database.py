@@ -58,6 +58,8 @@ class Database:
     `query_seconds` limits each PostgreSQL statement. Without it, one may run while the server works.
     """
 
+    is_in_s3 = False
+
     def __init__(
         self, url: URL, label: str, query_seconds: float | None = None, timeouts: Timeouts | None = None
     ) -> None:

@@ -32,6 +32,8 @@ _SQLITE_MAGIC = b"SQLite format 3\0"
 class S3Database(Database):
     """A gzipped SQLite file in S3. Uploading one of more than `warn_above_bytes` logs a warning."""
 
+    is_in_s3 = True
+
     def __init__(self, bucket: str, key: str, *, warn_above_bytes: int = 100 * 10**6) -> None:
         try:
             self._folder = tempfile.TemporaryDirectory(prefix="kube-census-")

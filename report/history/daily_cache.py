@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from report.history.clusters import Cluster
-from report.history.views.templates import list_columns, load_macros
+from report.history.views import list_columns, load_macros
 
 
 class DailyQueries(NamedTuple):

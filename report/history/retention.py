@@ -6,7 +6,7 @@ from report.accounting.periods import DAY, HOUR
 from report.history import Retention, schema
 from report.history.clusters import Cluster, all_clusters, get_cluster, save
 from report.history.sql import batches, update_all
-from report.history.views.templates import load_macros
+from report.history.views import load_macros
 
 
 def prune(connection: Connection, cluster: Cluster, keep: Retention) -> None:

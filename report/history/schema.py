@@ -27,6 +27,8 @@ from sqlalchemy import (
     event,
 )
 
+from report.history.figures import ADDED_FIGURES, FIGURES
+
 metadata = MetaData()
 
 MIB = 2**20
@@ -42,15 +44,7 @@ SIZE = (
     "ephemeral_limit_bytes",
     "gpu_request",
 )
-# Requests over time. They are integers in doubles: exact for any real cluster, and no sum can overflow.
-SECONDS = (
-    "cpu_milli_seconds",
-    "memory_mib_seconds",
-    "gpu_seconds",
-    "cpu_milli_seconds_estimated",
-    "memory_mib_seconds_estimated",
-    "gpu_seconds_estimated",
-)
+SECONDS = tuple(figure.seconds for figure in FIGURES)
 # What is charged for, in the units of SECONDS. It is NULL where it equals the request.
 BILLED = ("cpu_billed", "memory_billed", "gpu_billed")
 ROLLED_UP = (
@@ -107,6 +101,11 @@ def _required(column_type: Any, *names: str) -> list[Column[Any]]:
 
 def _optional(column_type: Any, *names: str) -> list[Column[Any]]:
     return [Column(name, column_type) for name in names]
+
+
+def _seconds_columns() -> list[Column[Any]]:
+    """Define requests over time. They are integers in doubles: exact for any real cluster, and no sum overflows."""
+    return [Column(figure.seconds, Double, nullable=figure in ADDED_FIGURES) for figure in FIGURES]
 
 
 def _lifetime_columns() -> list[Column[Any]]:
@@ -285,7 +284,7 @@ runs = _cluster_table(
     *_required(BigInteger, "owner_id", "started_at", "ended_at"),
     *_required(Boolean, "end_recorded", "estimated"),
     *_optional(Integer, "executor_delay"),  # Seconds from the driver's binding to its first executor's.
-    *_required(Double, *SECONDS),  # The usage of those of its pod lifetimes that were pruned.
+    *_seconds_columns(),  # The usage of those of its pod lifetimes that were pruned.
     Index("census_runs_end", "cluster_id", "ended_at"),
     Index("census_runs_id", "run_id"),
 )
@@ -303,14 +302,14 @@ days = _cluster_table(
 daily_usage = _keyed_table(
     "census_daily_usage",
     ("day_id", "owner_id", "class_id"),
-    *_required(Double, *SECONDS),
+    *_seconds_columns(),
     *_optional(Double, *BILLED),
 )
 # The part of `daily_usage` that belongs to Spark runs. It is pruned together with the runs.
 daily_runs = _keyed_table(
     "census_daily_runs",
     ("day_id", "run_id", "owner_id", "class_id"),
-    *_required(Double, *SECONDS),
+    *_seconds_columns(),
     *_optional(Double, *BILLED),
 )
 # Running sums and peaks of real usage, in millicores and MiB, for each day and owner and for each run.

@@ -45,7 +45,10 @@ def layout(connection):
     inspector = inspect(connection)
 
     def describe(table):
-        columns = [column | {"type": str(column["type"])} for column in inspector.get_columns(table)]
+        # A migration can only append a column, and no query depends on the order of a table's columns.
+        columns = {
+            column["name"]: column | {"type": str(column["type"])} for column in inspector.get_columns(table)
+        }
         indexes = [
             index
             | {"dialect_options": {name: str(value) for name, value in index["dialect_options"].items()}}

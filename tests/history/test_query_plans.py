@@ -3,7 +3,7 @@
 from sqlalchemy import Engine, event
 
 from report.history.db import open_database
-from report.history.views.templates import load_macros
+from report.history.views import load_macros
 from tests.support.builders import pod
 from tests.support.history import History
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from sqlalchemy import inspect
 
+from report.history.figures import FIGURES
 from report.history.views import build_view_script
-from report.history.views.figures import FIGURES
-from report.tables.period import total_hours
+from report.tables.period import Hours, total_hours
 from tests.support.billing import machine, priced, team_pod
 from tests.support.history import DAY
 from tests.support.statements import MIDNIGHT
@@ -56,6 +56,12 @@ def test_each_figure_keeps_its_name_from_sealed_and_unsealed_days_to_every_table
     in_report = {figure.hours: getattr(report.totals, figure.hours) for figure in FIGURES}
     for view in ("pod_lifetimes", "daily_usage", "daily_costs", "daily_chargeback"):
         assert history.query(f"SELECT {sums} FROM {view}") == [pytest.approx(in_report)], view
+
+
+def test_a_figure_that_is_unknown_in_one_part_is_unknown_in_the_total():
+    parts = [Hours(cpu_core_hours=1, gpu_hours=None), Hours(cpu_core_hours=2, gpu_hours=3)]
+
+    assert total_hours(parts) == Hours(cpu_core_hours=3, gpu_hours=None)
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ from report.formatting import time_text
 from report.history.billing_config import read_pricing_config
 from report.history.clusters import Cluster
 from report.history.daily_cache import cache_days
+from report.history.figures import FIGURES
 from report.history.schema import days, owners, run_measurements, runs
-from report.history.views.figures import FIGURES
-from report.history.views.templates import load_macros
+from report.history.views import load_macros
 from report.tables.period import Hours, UnpricedRow
 from report.tables.period.cost_allocation import (
     ClusterUsage,

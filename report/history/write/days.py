@@ -10,7 +10,7 @@ from report.history.clusters import Cluster
 from report.history.daily_cache import cache_days
 from report.history.schema import coverage, daily_nodes, daily_runs, daily_usage, days
 from report.history.sql import insert_all
-from report.history.views.templates import list_columns, load_macros
+from report.history.views import list_columns, load_macros
 
 SEAL_AFTER = 48 * HOUR
 

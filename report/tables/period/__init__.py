@@ -8,6 +8,7 @@ that part, and `fully_priced` is false.
 from collections.abc import Iterable
 from datetime import date, datetime
 from math import fsum
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -222,12 +223,12 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     teams: list[ChargebackRow] = []
     charges: list[ChargeRow] = []
     cost: Statement | None = None  # None without prices.
-    cost_rules: list[
-        str
-    ] = []  # Sentences that state the weights, what is spread, and the rate of pods with no node.
+    cost_rules: list[str] = []  # Sentences on how cost was split.
     unpriced: list[UnpricedRow] = []
 
 
 def total_hours(parts: Iterable[Hours]) -> Hours:
-    """Add hours up, figure by figure."""
-    return Hours(*map(fsum, zip(*map(structs.astuple, parts), strict=True)))
+    """Add hours up, figure by figure. A figure that is unknown in any part is unknown in the total."""
+    figures = zip(*map(structs.astuple, parts), strict=True)
+    totals: list[Any] = [None if None in amounts else fsum(amounts) for amounts in figures]
+    return Hours(*totals)

@@ -70,9 +70,7 @@ class ClusterUsage(Struct, frozen=True, kw_only=True):
     cluster: str
     pricing: PricingConfig | None
     accounts: Mapping[Account, DirectCost]
-    runs: Mapping[
-        Account, Mapping[int, DirectCost]
-    ]  # Parts of their account, by the run's id in the history.
+    runs: Mapping[Account, Mapping[int, DirectCost]]  # Parts of their account, by the run's row id.
     teams: Mapping[str, TeamShares]
     nodes: Mapping[NodeGroup, NodeCost]
     fargate: int
@@ -83,9 +81,8 @@ class ClusterUsage(Struct, frozen=True, kw_only=True):
     @property
     def has_cost(self) -> bool:
         """Whether there is a statement. A fixed cost makes none for a cluster whose nodes all lack a price."""
-        costs = [node.cost for node in self.nodes.values()] + [
-            direct.cost for direct in self.accounts.values()
-        ]
+        costs = [node.cost for node in self.nodes.values()]
+        costs += [direct.cost for direct in self.accounts.values()]
         return any(cost is not None for cost in costs) or (self.fixed > 0 and not costs)
 
     def in_cents(self) -> RoundedCosts:
@@ -218,11 +215,13 @@ def _subtract_runs(account: DirectCost, runs: Sequence[DirectCost]) -> DirectCos
     hours, cost = account.hours, account.cost
     if runs:
         in_runs = total_hours(run.hours for run in runs)
-        rest = {name: value - getattr(in_runs, name) for name, value in structs.asdict(hours).items()}
-        hours = Hours(**{name: value for name, value in rest.items() if value > _NOISE_HOURS})
+        known = {name: value for name, value in structs.asdict(hours).items() if value is not None}
+        rest = {name: value - getattr(in_runs, name) for name, value in known.items()}
+        rest = {name: value if value > _NOISE_HOURS else 0 for name, value in rest.items()}
+        hours = structs.replace(hours, **rest)
         if cost is not None:
             cost = max(cost - sum(run.cost or 0 for run in runs), 0)
-        if hours == Hours() and (cost or 0) <= len(runs):  # Each run's cost can be off by a microcent.
+        if not any(rest.values()) and (cost or 0) <= len(runs):  # Each run can be off by a microcent.
             return None
     return DirectCost(hours, cost if cost or account.fully_priced else None, account.fully_priced)
 

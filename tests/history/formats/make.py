@@ -45,6 +45,11 @@ def fill(history):
 
 
 def main():
+    database_file = FOLDER / f"{REVISIONS[-1]}.db.gz"
+    if database_file.exists():
+        raise SystemExit(
+            f"{database_file.name} exists already and must not change. Write the new migration first."
+        )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "census.db")
         with open_database(str(path), create=True) as database:
@@ -55,7 +60,7 @@ def main():
                     name for name in inspect(connection).get_view_names() if not name.startswith("census_")
                 ]
             contents = {view: history.query(f"SELECT * FROM {view}") for view in views}
-        (FOLDER / f"{REVISIONS[-1]}.db.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))
+        database_file.write_bytes(gzip.compress(path.read_bytes(), mtime=0))
     lines = (f"{json.dumps(view)}: {json.dumps(rows)}" for view, rows in contents.items())
     (FOLDER / f"{REVISIONS[-1]}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -8,7 +8,7 @@ import pytest
 from report.history.admin import copy_history
 from report.history.db import open_database
 from report.history.migrations import REVISIONS
-from tests.history.formats.make import FOLDER, LAST_MINUTE, SERVICE
+from tests.history.formats.make import FOLDER, LAST_MINUTE, SERVICE, main
 from tests.support.history import History
 
 
@@ -30,3 +30,9 @@ def test_every_view_shows_what_the_release_showed(revision, tmp_path, history):
                 assert actual == [pytest.approx(row) for row in expected], view
             opened.snapshot(LAST_MINUTE + 5, SERVICE)
             assert opened.core_minutes("workload = 'web'") == (LAST_MINUTE + 5, 0)
+
+
+def test_an_existing_formats_database_is_never_written_again():
+    assert (FOLDER / f"{REVISIONS[-1]}.db.gz").exists(), "Run `python -m tests.history.formats.make`."
+    with pytest.raises(SystemExit, match="must not change"):
+        main()

@@ -1,5 +1,8 @@
 {% from "costs.sql" import cost_ctes, run_cost_ctes %}
 {% from "seconds.sql" import all_days %}
+{# A run can span days that were sealed with and without an added figure. Its total is then unknown. #}
+{% set ADDED_RUN_HOURS =
+    "CASE WHEN COUNT(charge.{seconds}) = COUNT(*) THEN SUM(charge.{seconds}) / {per_hour} END AS {hours}" %}
 {% set WITH_COSTS %}
 WITH days AS MATERIALIZED (
     SELECT day.id, day.cluster_id, day.starts_at, day.ends_at
@@ -58,7 +61,7 @@ SELECT cluster.name AS cluster, charge.namespace, team, workload_kind, workload,
     {{ each_original_figure("SUM(charge.{seconds}) / {per_hour} AS {hours}") }},
     pricing.currency, ROUND(SUM(cost) * 1e10) / 1e10 AS cost,
     CASE WHEN pricing.currency IS NOT NULL THEN MIN(priced) = 1 END AS fully_priced
-    {{ append_added_figures("SUM(charge.{seconds}) / {per_hour} AS {hours}") }}
+    {{ append_added_figures(ADDED_RUN_HOURS) }}
 FROM run_charges AS charge
 JOIN census_runs AS run ON run.id = charge.run_id
 JOIN census_clusters AS cluster ON cluster.id = charge.cluster_id

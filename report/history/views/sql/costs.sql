@@ -161,7 +161,8 @@ statement_lines AS MATERIALIZED (
     SELECT pool.day_id, '{{ SHARED }}' AS team, shared * 0 AS direct_cost,
         shared * CASE WHEN shared_basis > 0 THEN 0 ELSE 1 END AS shared_cost,
         shared * 0 AS idle_cost, COALESCE(priced, 1) AS priced,
-        {{ each_figure("COALESCE({seconds}, 0) AS {seconds}") }}
+        {{ each_original_figure("COALESCE({seconds}, 0) AS {seconds}") }}
+        {{ append_added_figures("CASE WHEN team_day.team IS NULL THEN 0 ELSE {seconds} END AS {seconds}") }}
     FROM cost_pools AS pool LEFT JOIN team_days AS team_day ON team_day.day_id = pool.day_id AND team = '{{ SHARED }}'
     WHERE team IS NOT NULL OR fixed_cost IS NOT NULL
     UNION ALL

@@ -31,7 +31,8 @@ SELECT {{ columns(table) }} FROM ({{ computed }}) AS computed
 {% macro with_results(sources, cached) %}
 {% set usage = cached.usage if cached else sum_pod_seconds("SELECT * FROM pod_seconds", by_run=false) %}
 {% set runs = cached.runs if cached else sum_pod_seconds("SELECT * FROM pod_seconds", by_run=true) %}
-{% set HOURS = each_figure("SUM({seconds}) / {per_hour} AS {hours}") %}
+{% set HOURS = each_original_figure("SUM({seconds}) / {per_hour} AS {hours}") ~ append_added_figures(
+    "CASE WHEN COUNT({seconds}) = COUNT(*) THEN SUM({seconds}) / {per_hour} END AS {hours}") %}
 WITH days AS MATERIALIZED ({{ days(sources) }}),
 {% if not cached %}
 pod_seconds AS MATERIALIZED ({{ pod_seconds(computed_days(sources)) }}),

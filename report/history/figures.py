@@ -5,14 +5,12 @@ To add a figure, follow "Adding a per-day figure" in docs/sql.md.
 
 from typing import NamedTuple
 
-from report.history.schema import SECONDS
-
 
 class Figure(NamedTuple):
     """One figure's name at each stage. The SQL templates repeat a pattern with these fields filled in."""
 
     amount: str  # How much a pod holds: a column of the view `census_pod_spans`.
-    seconds: str  # The amount times the duration: a column of the daily tables.
+    seconds: str  # The amount times the duration: a column of the daily tables and of `census_runs`.
     hours: str  # The same in public units: a column of the views, and a field of `Hours`.
     per_hour: int  # `seconds` divided by this is `hours`.
     duration: str = "counted_seconds"  # The part of a lifetime that counts.
@@ -33,9 +31,7 @@ _GPU = Figure("gpus", "gpu_seconds", "gpu_hours", per_hour=3600)
 
 # These stand in the middle of some views, whose columns may not move. Leave them as they are.
 ORIGINAL_FIGURES = (_CPU, _MEMORY, _GPU, _estimated(_CPU), _estimated(_MEMORY), _estimated(_GPU))
-# New figures go here. Every view gets them after its other columns.
+# New figures go here. Every view gets them after its other columns. They are unknown (NULL) in rows that were
+# stored before they were added, and so is any total that includes such a row.
 ADDED_FIGURES: tuple[Figure, ...] = ()
 FIGURES = ORIGINAL_FIGURES + ADDED_FIGURES
-
-if _unmatched := {figure.seconds for figure in FIGURES} ^ set(SECONDS):
-    raise TypeError(f"FIGURES and schema.SECONDS must both have {sorted(_unmatched)}.")

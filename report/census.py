@@ -25,7 +25,8 @@ from report.cluster.inventory import (
 )
 from report.formatting import count_text, join_names
 from report.notices import Notice
-from report.workloads.attribution import MANAGERS, attribute_pods, enabled_managers
+from report.workloads.attribution import MANAGERS, attribute_pods
+from report.workloads.general import GENERAL
 from report.workloads.model import Attribution, Manager, WorkloadOptions
 from report.workloads.teams import TeamOptions, Teams, assign_teams
 
@@ -44,7 +45,9 @@ class CensusOptions:
 
     @property
     def managers(self) -> list[Manager]:
-        return enabled_managers(self.available_managers, self.workloads)
+        """The enabled managers, in order. The general manager is always enabled."""
+        available, names = self.available_managers, self.workloads.managers
+        return [manager for manager in available if names is None or manager.name in (GENERAL.name, *names)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +87,10 @@ class Census:
         """Return what the namespace's CRs declare but have no pod for yet, or None if that is unknown."""
         known = self.attribution.intent_known and self.inventory.was_read(PODS)
         return self.attribution.unlaunched.get(namespace, Size()) if known else None
+
+    def age_seconds(self, since: datetime | None) -> int | None:
+        """Return how long before the snapshot a time was. It is 0 if clock skew puts that time after it."""
+        return max(int((self.taken_at - since).total_seconds()), 0) if since else None
 
     def pod_team(self, pod: SizedPod) -> str:
         """Return the pod's team after the team rules."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 from report.accounting.pods import SizedPod
 from report.accounting.quantity import QuantityError, parse_amount, to_scheduler_units
-from report.accounting.size import Size, is_gpu, sum_sizes
+from report.accounting.size import Size, count_gpus, sum_sizes
 from report.cluster.inventory import NODES, Unreadable
 from report.cluster.objects import Node
 
@@ -71,11 +71,9 @@ class NodeAllocation:
 
     @property
     def ready(self) -> bool | None:
-        """This is also False if the kubelet has stopped reporting, and None only without a Ready condition."""
-        conditions = self.node.status.conditions
-        return next(
-            (condition.status == "True" for condition in conditions if condition.type == "Ready"), None
-        )
+        """A node whose kubelet stopped reporting is not ready. This is None only without a Ready condition."""
+        ready = (condition for condition in self.node.status.conditions if condition.type == "Ready")
+        return next((condition.status == "True" for condition in ready), None)
 
     @property
     def active_conditions(self) -> list[str]:
@@ -97,15 +95,13 @@ class NodeAllocation:
     @property
     def gpu_capacity(self) -> int | None:
         """The number of GPUs. A node that reports its resources but lists no GPU has 0."""
-        if self.virtual or not self.allocatable:
-            return None
-        return sum(amount for resource, amount in self.allocatable.items() if is_gpu(resource))
+        return count_gpus(self.allocatable.items()) if self.allocatable and not self.virtual else None
 
 
 def account_nodes(
-    nodes: Iterable[Node], pods: Iterable[SizedPod], *, pool_labels: Sequence[str] = POOL_LABELS
+    nodes: Iterable[Node], pods: Iterable[SizedPod], *, pool_labels: Sequence[str]
 ) -> tuple[list[NodeAllocation], list[Unreadable]]:
-    """Return the readable nodes, sorted by name, and the unreadable ones. Pods count on any node, even a sick one."""
+    """Return the readable nodes, sorted by name, and the unreadable ones. Unhealthy nodes hold pods too."""
     pods_by_node = defaultdict(list)
     for pod in pods:
         if pod.state == "held":

@@ -15,7 +15,7 @@ def pod_size(spec: PodSpec, status: PodStatus | None = None) -> Size:
     A limit without a request is also the request, as the API server would default it, so a template has
     the size of the pods that are created from it. Pass `status` to include a resize that is in progress.
     """
-    requests = _peak(spec, _request_rule(status or PodStatus()))
+    requests = _peak(spec, _request_reader(status or PodStatus()))
     limits = _peak(spec, lambda container, _: _parse(container.resources.limits))
 
     if spec.resources is not None:
@@ -31,28 +31,28 @@ def pod_size(spec: PodSpec, status: PodStatus | None = None) -> Size:
     return Size.from_amounts(requests=_rounded(requests), limits=_rounded(limits))
 
 
-def _peak(spec: PodSpec, amounts_of: Callable[[Container, bool], NanoAmounts]) -> NanoAmounts:
+def _peak(spec: PodSpec, read_amounts: Callable[[Container, bool], NanoAmounts]) -> NanoAmounts:
     """Return the most that is needed at once: during an init step, or when the app and sidecars all run."""
     running: NanoAmounts = {}
     init_peak: NanoAmounts = {}
     for container in spec.init_containers:
-        step = _add(running, amounts_of(container, container.is_sidecar))
+        step = _add(running, read_amounts(container, container.is_sidecar))
         if container.is_sidecar:
             running = step
         else:
             init_peak = _largest(init_peak, step)
     for container in spec.containers:
-        running = _add(running, amounts_of(container, True))
+        running = _add(running, read_amounts(container, True))
     return _largest(running, init_peak)
 
 
-def _request_rule(status: PodStatus) -> Callable[[Container, bool], NanoAmounts]:
+def _request_reader(status: PodStatus) -> Callable[[Container, bool], NanoAmounts]:
     """Return a function for a container's requests. During a resize, it holds the larger of old and new."""
     statuses = {item.name: item for item in status.container_statuses + status.init_container_statuses}
     resize = status.condition("PodResizePending")
     infeasible = resize is not None and resize.reason == "Infeasible"
 
-    def requests_of(container: Container, resizable: bool) -> NanoAmounts:
+    def read_requests(container: Container, resizable: bool) -> NanoAmounts:
         wanted = _parse(container.resources.limits | container.resources.requests)
         actual = statuses.get(container.name)
         if not resizable or actual is None or actual.resources is None:
@@ -60,7 +60,7 @@ def _request_rule(status: PodStatus) -> Callable[[Container, bool], NanoAmounts]
         granted = _largest(_parse(actual.resources.requests), _parse(actual.allocated_resources))
         return granted if infeasible else _largest(wanted, granted)
 
-    return requests_of
+    return read_requests
 
 
 def _pod_level(resources: ResourceList) -> NanoAmounts:

@@ -141,11 +141,8 @@ def _size_cache_key(pod: Pod) -> bytes:
         for container in status.container_statuses + status.init_container_statuses
     }
     amounts = [
-        [
-            (container.resources, container.restart_policy, granted.get(container.name))
-            for container in containers
-        ]
-        for containers in (spec.containers, spec.init_containers)
+        [(container.resources, container.restart_policy, granted.get(container.name)) for container in group]
+        for group in (spec.containers, spec.init_containers)
     ]
     return msgspec.json.encode((amounts, spec.resources, spec.overhead, status.condition("PodResizePending")))
 

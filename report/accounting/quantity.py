@@ -20,8 +20,8 @@ _GRAMMAR = re.compile(
 _POWERS_OF_TEN = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _POWERS_OF_TWO = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
 # Metrics rarely repeat and so miss the cache. They get a fast path: short integers in one of these units.
-_NANOS_IN = {"n": 1, "u": 10**3, "m": 10**6, "": NANO, "Ki": NANO << 10, "Mi": NANO << 20}
-_MAX_SHORT = 12  # With this many digits, even MiB stay below 2^63, where binary amounts are capped.
+_NANOS_PER_UNIT = {"n": 1, "u": 10**3, "m": 10**6, "": NANO, "Ki": NANO << 10, "Mi": NANO << 20}
+_MAX_SHORT_DIGITS = 12  # This many digits of MiB stay below 2^63, where binary amounts are capped.
 
 
 class QuantityError(ValueError):
@@ -33,8 +33,8 @@ def parse_nanos(quantity: Quantity) -> int:
     """Return nano-units, rounded away from zero. As in Kubernetes, binary amounts are capped at 2^63-1."""
     text = str(quantity).strip()
     number = text.rstrip("numKMi")
-    is_short = len(number) <= _MAX_SHORT and number.isascii() and number.isdecimal()
-    if is_short and (unit := _NANOS_IN.get(text[len(number) :])):
+    is_short = len(number) <= _MAX_SHORT_DIGITS and number.isascii() and number.isdecimal()
+    if is_short and (unit := _NANOS_PER_UNIT.get(text[len(number) :])):
         return int(number) * unit
     if len(text) > MAX_LENGTH:
         raise QuantityError(f"the quantity {text[:20]!r}... is longer than {MAX_LENGTH} characters")

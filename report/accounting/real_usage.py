@@ -35,6 +35,11 @@ class RequestComparison(Struct, frozen=True, gc=False):
     def unused(self) -> int:
         return max(self.requested - self.compared, 0)
 
+    @property
+    def efficiency(self) -> float | None:
+        """Used over requested, for the pods that have both."""
+        return self.compared / self.requested if self.requested else None
+
 
 class MeasuredUsage(Struct, frozen=True, gc=False):
     """The real usage and the requests of those pods of a group that have metrics."""

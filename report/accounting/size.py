@@ -35,7 +35,7 @@ class Size(Struct, frozen=True, gc=False, cache_hash=True):
 
     @property
     def gpu_request(self) -> int:
-        return sum(amount for resource, amount in self.extended_requests if is_gpu(resource))
+        return count_gpus(self.extended_requests)
 
     @property
     def requests(self) -> dict[str, int]:
@@ -60,6 +60,11 @@ class Size(Struct, frozen=True, gc=False, cache_hash=True):
 def is_gpu(resource: str) -> bool:
     """Return whether the resource counts as a GPU. Slices such as `nvidia.com/mig-1g.5gb` do not."""
     return resource.endswith("/gpu")
+
+
+def count_gpus(amounts: Iterable[tuple[str, int]]) -> int:
+    """Add up the GPUs among pairs of a resource and its amount."""
+    return sum(amount for resource, amount in amounts if is_gpu(resource))
 
 
 def sum_sizes(sizes: Iterable[Size]) -> Size:

@@ -75,9 +75,8 @@ def apply_team_rules(in_force: Mapping[RuleSubject, str], team: str, namespace: 
     """Apply the overrides and then the aliases to a labelled team."""
     if not in_force:
         return team
-    team = (
-        in_force.get(RuleSubject("", namespace, workload)) or in_force.get(RuleSubject("", namespace)) or team
-    )
+    team = in_force.get(RuleSubject("", namespace)) or team
+    team = in_force.get(RuleSubject("", namespace, workload)) or team
     return in_force.get(RuleSubject(team), team)
 
 

@@ -17,7 +17,7 @@ CORDON_TAINT = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule"
 _Rejections = Iterator[tuple[str, NodeNames]]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class FilterResult:
     """The nodes that pass every filter, and the others by reason. A node can lack several resources."""
 
@@ -57,9 +57,7 @@ class NodeFilters:
         ]
         feasible = self._find_feasible(self.eligible.difference(reserved), (), rejected, spread=spread)
         by_reason = self._ineligible | {reason: frozenset(nodes) for reason, nodes in rejected.items()}
-        return FilterResult(
-            feasible=feasible, rejected={reason: nodes for reason, nodes in by_reason.items() if nodes}
-        )
+        return FilterResult(feasible, {reason: nodes for reason, nodes in by_reason.items() if nodes})
 
     def free(self, resource: str) -> Mapping[str, int]:
         """Return what is free for this pod on each node, after the nominated pods that come before it."""

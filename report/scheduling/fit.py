@@ -48,7 +48,7 @@ class Fit:
 
     @property
     def copies(self) -> int | None:
-        """Return the count, or None if something unchecked may reject them or give room where we see none."""
+        """Return the count, or None if an unchecked rule may reject the copies, or if 0 may be too low."""
         if self.quota.copies == 0:
             return 0
         if self.checked_copies:
@@ -104,9 +104,7 @@ def fit_in_namespace(state: SchedulerState, group: PodGroup, *, after: PodShape 
     namespace, inventory = group[0][0].namespace, state.census.inventory
     fit = fit_in_quotas(state.quotas.get(namespace, ()), group, after=after)
     unreadable = (item for item in state.census.unreadable if item.kind == QUOTAS)
-    caveats = [
-        f"quota {quota.name} could not be read" for quota in unreadable if quota.namespace == namespace
-    ]
+    caveats = [f"quota {item.name} could not be read" for item in unreadable if item.namespace == namespace]
     # A dump without quotas is taken as it is, but a cluster that failed to list them may well have some.
     listing_failed = any(notice.code in ("forbidden", "unread_kind") for notice in inventory.notices)
     if listing_failed and not inventory.was_read(QUOTAS):

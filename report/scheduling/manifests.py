@@ -240,6 +240,6 @@ def _validate_resources(spec: PodSpec) -> Iterator[str]:
         for name in (*requests, *limits):
             request = requests.get(name, 0)
             if not is_resource_name(name):
-                yield f"{name!r} is no resource that a container can request"
+                yield f"{name!r} is not a resource that a container can request"
             elif name in limits and parse_amount(name, request) > parse_amount(name, limits[name]):
                 yield f"container {container.name} requests more {name} than its limit"

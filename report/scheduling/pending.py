@@ -113,13 +113,8 @@ def explain_nearest_miss(
     if with_room := nodes_with_room(shape, eligible, filters.free):
         return "placement_rules", _explain_placement_rule(filters, result, with_room)
     large_enough = nodes_with_room(shape, eligible, state.free_when_empty)
-    text = _explain_shortfall(
-        filters,
-        large_enough or eligible,
-        subject=subject,
-        when_empty=not large_enough,
-        selected=eligible | tainted,
-    )
+    nodes, selected = large_enough or eligible, eligible | tainted
+    text = _explain_shortfall(filters, nodes, subject=subject, when_empty=not large_enough, selected=selected)
     free = filters.free if large_enough else state.free_when_empty
     if elsewhere := nodes_with_room(shape, tainted - state.nodes.virtual, free):
         by_size = "" if large_enough else " by size"
@@ -210,14 +205,13 @@ def _add_pod_status(shared: Diagnosis, pod: SizedPod, *, queue: str | None) -> D
 def _explain_shortfall(
     filters: NodeFilters, nodes: NodeNames, *, subject: str, when_empty: bool, selected: NodeNames
 ) -> str:
-    """Say what the best of these nodes lacks, either now or `when_empty`."""
+    """Describe what the best of these nodes lacks, either now or `when_empty`."""
     index, needs = filters.state.nodes, filters.shape.needs
     free = filters.state.free_when_empty if when_empty else filters.free
     name = _nearest_node(filters.shape, nodes, free)
     node = index.by_name[name]
-    short = {
-        resource: max(free(resource)[name], 0) for resource in needs if free(resource)[name] < needs[resource]
-    }
+    available = {resource: max(free(resource)[name], 0) for resource in needs}
+    short = {resource: left for resource, left in available.items() if left < needs[resource]}
     has = " and ".join(format_amount(resource, left) for resource, left in short.items())
     wants = " and ".join(_format_need(resource, needs[resource], left) for resource, left in short.items())
 
@@ -305,10 +299,9 @@ def _describe_rule(filters: NodeFilters, reason: str, node: str) -> str:
         port = filters.conflicting_ports(node)[0]
         return f"host port {port.number}/{port.protocol} is taken"
     if reason == reasons.SPREAD:
-        skewed = (
-            spread for spread in filters.spreads if spread.exceeds_max_skew(spread.domain_by_node[node])
-        )
-        spread = next(skewed, filters.spreads[0])
+        spreads = filters.spreads
+        skewed = (spread for spread in spreads if spread.exceeds_max_skew(spread.domain_by_node[node]))
+        spread = next(skewed, spreads[0])
         constraint = spread.constraint
         text = f"its spread over {constraint.topology_key} allows a skew of only {constraint.max_skew}"
         if not spread.has_enough_domains:

@@ -55,7 +55,8 @@ def place_copies(filters: NodeFilters) -> Placement:
     if len(domains) > 1:
         return Placement(placed, exact=False, guaranteed=sum(fill(domains[-1]).values()))
     nominated = [pod for pods in filters.nominated_pods.values() for pod in pods]
-    return Placement(placed, not any(spread.count_matching(nominated, shape.namespace) for spread in spreads))
+    skewed_by_nominated = any(spread.count_matching(nominated, shape.namespace) for spread in spreads)
+    return Placement(placed, exact=not skewed_by_nominated)
 
 
 def _capacity_by_node(filters: NodeFilters, nodes: NodeNames) -> dict[str, int]:

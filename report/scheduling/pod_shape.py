@@ -1,7 +1,7 @@
 """A pod's shape: the parts of it that the filters read. Replicas share a shape, and are evaluated once."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple, Self
 
@@ -62,10 +62,6 @@ class PodShape:
     def from_pod(cls, pod: SizedPod) -> Self:
         labels = pod.pod.metadata.labels
         return cls(namespace=pod.namespace, labels=labels, spec=pod.pod.spec, size=pod.size, pod=pod)
-
-    def new_replica(self) -> Self:
-        """Return the shape of one more pod like this one, which is not bound to a node yet."""
-        return replace(self, spec=msgspec.structs.replace(self.spec, node_name=""), pod=None)
 
     @cached_property
     def needs(self) -> dict[str, int]:
@@ -172,7 +168,7 @@ class NamedShape:
         for name in self.requests:
             if not is_resource_name(name):
                 raise ValueError(
-                    f"{name!r} is no resource name: use cpu, memory, ephemeral-storage "
+                    f"{name!r} is not a resource name: use cpu, memory, ephemeral-storage "
                     "or a full name such as nvidia.com/gpu"
                 )
         pod_size(self.spec)  # This parses the amounts.

@@ -49,16 +49,13 @@ def measure_pools(state: SchedulerState) -> list[PoolHeadroom]:
 
 
 def _measure_pool(
-    state: SchedulerState,
-    pool: str | None,
-    resources: list[str],
-    free_by_node: Mapping[str, AmountByResource],
+    state: SchedulerState, pool: str | None, resources: list[str], by_node: Mapping[str, AmountByResource]
 ) -> PoolHeadroom:
     nodes = [state.nodes.by_name[name] for name in sorted(state.nodes.pools[pool])]
     in_service = [node for node in nodes if _is_in_service(node)]
     unknown = state.nodes_with_unreadable_pods
     open_nodes = [node for node in in_service if node.allocatable and node.name not in unknown]
-    free_on_nodes = [free_by_node[node.name] for node in open_nodes]
+    free_on_nodes = [by_node[node.name] for node in open_nodes]
     free, stranded, free_share = {}, {}, {}
     for resource in resources:
         free[resource] = sum(node[resource] for node in free_on_nodes)

@@ -53,9 +53,8 @@ def fit_in_quotas(lines: Iterable[QuotaLine], group: PodGroup, *, after: PodShap
             reserved = _charge(line, after) if after and _applies(line, after) else 0
             copies, left = divmod(max(line.hard - (line.used or 0) - reserved, 0), charge)
             has, needs = _format_charge(line, left), _format_charge(line, charge)
-            limits.append(
-                (copies, f"quota {line.quota} has {has} left under {line.key}; the next needs {needs}")
-            )
+            explanation = f"quota {line.quota} has {has} left under {line.key}; the next needs {needs}"
+            limits.append((copies, explanation))
     fewest, explanation = min(limits, default=(None, ""))
     return QuotaFit(fewest, explanation, tuple(caveats))
 

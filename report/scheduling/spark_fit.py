@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from report.accounting.pods import SizedPod
 from report.formatting import count_text
 from report.scheduling.filters import NodeFilters
@@ -78,10 +80,10 @@ def find_executor_targets(state: SchedulerState) -> Iterator[FitTarget]:
             with_executors.add((namespace, name))
             if local := [pod for pod in executors[spark_run.key] if pod.state != "proxy"]:
                 yield FitTarget("spark", namespace, name, _typical_executor(local))
-    for kind, resource in _active_resources(state):
-        namespace, name = resource.metadata.namespace, resource.metadata.name
+    for kind, cr in _active_crs(state):
+        namespace, name = cr.metadata.namespace, cr.metadata.name
         if kind == "spark_schedule" or (namespace, name) not in with_executors:
-            declared = read_declaration(resource)
+            declared = read_declaration(cr)
             shape = build_declared_shape(state, declared.executor, namespace) if declared.executor else None
             yield FitTarget(kind, namespace, name, shape, error=declared.spec_error or "")
 
@@ -130,9 +132,8 @@ class _DriverPacker:
 
     def fit_executors(self, drivers: Mapping[str, int]) -> NodeFit:
         """Count the executors that fit once these drivers are on their nodes."""
-        return fit_on_nodes(
-            self._state.assume(self._driver, drivers), self._executor, subject="each executor"
-        )
+        state = self._state.assume(self._driver, drivers)
+        return fit_on_nodes(state, self._executor, subject="each executor")
 
     def fit_applications(self, wanted: int) -> NodeFit:
         """Find the most drivers that still leave room for `wanted` executors each."""
@@ -209,10 +210,12 @@ class _DriverPacker:
 def _typical_executor(executors: list[SizedPod]) -> PodShape:
     """Pick an executor of the commonest size, since resource profiles can give a run several sizes."""
     [(size, _)] = Counter(pod.size for pod in executors).most_common(1)
-    return PodShape.from_pod(next(pod for pod in executors if pod.size == size)).new_replica()
+    pod = next(executor.pod for executor in executors if executor.size == size)
+    unbound = structs.replace(pod.spec, node_name="")
+    return PodShape(namespace=pod.metadata.namespace, labels=pod.metadata.labels, spec=unbound, size=size)
 
 
-def _active_resources(state: SchedulerState) -> Iterator[tuple[str, SparkObject]]:
+def _active_crs(state: SchedulerState) -> Iterator[tuple[str, SparkObject]]:
     inventory = state.census.inventory
     for application in inventory.items(APPLICATIONS):
         if wants_pods(application) is not False:

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from report.accounting.quantity import NANO
 from report.accounting.real_usage import MeasuredUsage
-from report.accounting.size import Size, fraction_or_none, is_gpu
+from report.accounting.size import Size, is_gpu
 from report.errors import ConfigError
 
 Cell = str | int | float | bool | datetime | date | None
@@ -96,14 +96,12 @@ def cores(millis: int | None) -> float | None:
 
 
 def usage_cells(measured: MeasuredUsage | None) -> UsageCells:
-    """Return the real usage, and the efficiency: used over requested, for the pods that have both."""
+    """Return the real usage of the measured pods, and their efficiency."""
     return UsageCells(
         cpu_usage_cores=measured.cpu.used / NANO if measured else None,
         memory_usage_bytes=measured.memory.used if measured else None,
-        cpu_efficiency=fraction_or_none(measured.cpu.compared, measured.cpu.requested) if measured else None,
-        memory_efficiency=fraction_or_none(measured.memory.compared, measured.memory.requested)
-        if measured
-        else None,
+        cpu_efficiency=measured.cpu.efficiency if measured else None,
+        memory_efficiency=measured.memory.efficiency if measured else None,
     )
 
 

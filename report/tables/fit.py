@@ -106,9 +106,8 @@ def _admission_caveats(state: SchedulerState, shape: PodShape) -> Iterator[str]:
     spec, untolerated_nodes = shape.spec, state.nodes.untolerated_nodes
     if unset := [name for name in ("cpu", "memory") if name not in shape.needs]:
         yield f"it requests no {' or '.join(unset)}, and a LimitRange may give it a default"
-    added = [
-        Toleration(key=name, operator="Exists", effect="NoSchedule") for name in shape.needs if "/" in name
-    ]
+    extended = (name for name in shape.needs if "/" in name)
+    added = [Toleration(key=name, operator="Exists", effect="NoSchedule") for name in extended]
     if nodes := untolerated_nodes(spec.tolerations) - untolerated_nodes([*spec.tolerations, *added]):
         yield f"where the ExtendedResourceToleration plugin is on, it also tolerates {join_names(nodes)}"
     if spec.scheduling_gates:

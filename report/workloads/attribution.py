@@ -27,12 +27,6 @@ MANAGERS = (GENERAL, ADMIRALTY, SPARK, YUNIKORN)
 MANAGER_NAMES = tuple(manager.name for manager in MANAGERS)
 
 
-def enabled_managers(available: Sequence[Manager], options: WorkloadOptions) -> list[Manager]:
-    """Return the managers that the options enable, in order. The general manager is always enabled."""
-    names = options.managers
-    return [manager for manager in available if names is None or manager.name in (GENERAL.name, *names)]
-
-
 def attribute_pods(
     inventory: Inventory,
     pods: Sequence[SizedPod],

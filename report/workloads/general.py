@@ -168,7 +168,7 @@ def _delegate_workload(name: str, label: LabelLookup, strip: StripSuffix) -> Wor
 
 
 def _fargate_pods(inputs: ManagerInput) -> list[SizedPod]:
-    """A Fargate node is deleted with its pod, so a node that is not listed is recognised by its name."""
+    # A Fargate node is deleted with its pod, so a node that is not listed is recognised by its name.
     is_fargate = {node.name: node.virtual == "fargate" for node in inputs.nodes}
     return [pod for pod in inputs.pods if is_fargate.get(pod.node, pod.node.startswith("fargate-"))]
 

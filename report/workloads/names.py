@@ -22,8 +22,8 @@ _AIRFLOW_SUFFIX = re.compile(r"-([a-z0-9]{8})$")
 # So a suffix is kept only if it looks like a word: English syllables, perhaps followed by a number.
 _ONSET = r"[b-df-hj-npr-tvwz]|qu|[bcfgps]l|[bcdfgpt]r|[cpstw]h|s[ckmnptw]|s[cpt]r|sch|spl|thr|tw|wr"
 _VOWELS = r"[aeiouy]|a[iuy]|e[aeiouy]|i[aeo]|o[aeiouy]|u[aei]"
-_CLUSTER = r"c[hkt]|[fpsx]t|[st]h|s[ks]|l[dflpt]|m[bp]|mpt|n[cdgkt]|r[cdgkmnt]|[nrt]ch|ght|ff|wn"
-_CODA = rf"([bcdfgklmnprtwx]|{_CLUSTER})?s?"
+_CONSONANTS = r"c[hkt]|[fpsx]t|[st]h|s[ks]|l[dflpt]|m[bp]|mpt|n[cdgkt]|r[cdgkmnt]|[nrt]ch|ght|ff|wn"
+_CODA = rf"([bcdfgklmnprtwx]|{_CONSONANTS})?s?"
 _WORD = re.compile(
     rf"(?=[a-z]{{5}})({_ONSET}|y)?({_VOWELS})({_CODA}({_ONSET}|[xy]|[dt]l)({_VOWELS}))*{_CODA}[0-9]*"
 )

@@ -17,7 +17,7 @@ from report.accounting.team_rules import (
 )
 from report.cluster.inventory import NAMESPACES, Inventory
 from report.workloads.delegates import LabelLookup, label_lookup
-from report.workloads.model import Attribution, RunKey, SparkEntry
+from report.workloads.model import Attribution, PodAttribution, RunKey, SparkEntry
 from report.workloads.yunikorn import is_shared_id, task_group
 
 TEAM_LABELS = ("team",)
@@ -108,7 +108,7 @@ def assign_teams(inventory: Inventory, attribution: Attribution, options: TeamOp
         options=options,
         namespaces=namespaces,
         roles=roles,
-        pods=_placeholder_teams(attribution, roles, pods) | pods,
+        pods=_placeholder_teams(attribution.by_pod, roles, pods) | pods,
         rules_in_force=team_rules_in_force(options.rules, as_seconds(inventory.taken_at)),
     )
 
@@ -135,18 +135,16 @@ def _declared_teams(entry: SparkEntry, keys: Sequence[str]) -> dict[str, str]:
 
 
 def _placeholder_teams(
-    attribution: Attribution, roles: RoleTeams, pod_teams: Mapping[SizedPod, str]
+    by_pod: Mapping[SizedPod, PodAttribution], roles: RoleTeams, pod_teams: Mapping[SizedPod, str]
 ) -> dict[SizedPod, str]:
     """Give each placeholder the team of its task group, its Spark run, its owner or its gang, in that order."""
-    placeholders = {
-        pod: attributed for pod, attributed in attribution.by_pod.items() if attributed.placeholder
-    }
+    placeholders = {pod: attributed for pod, attributed in by_pod.items() if attributed.placeholder}
     if not placeholders:
         return {}
     gangs: dict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)  # Each has teams by task group.
     by_uid = {}
     for pod, team in pod_teams.items():
-        app_id = attribution.by_pod[pod].queue_application
+        app_id = by_pod[pod].queue_application
         if app_id and pod not in placeholders:
             by_uid[pod.pod.metadata.uid] = team
             if not is_shared_id(app_id):

@@ -178,7 +178,7 @@ MISTAKES = {
     ),
     "wrong type": (manifest("Pod", {"containers": "app"}), r"spec\.containers"),
     "quantity": (with_resources(requests={"memory": "1GB"}), "not a Kubernetes quantity"),
-    "resource": (with_resources(requests={"CPU": "1"}), "'CPU' is no resource"),
+    "resource": (with_resources(requests={"CPU": "1"}), "'CPU' is not a resource"),
     "over its limit": (with_resources(requests={"cpu": 2}, limits={"cpu": 1}), "more cpu than its limit"),
     "toleration": (manifest("Pod", SPEC | {"tolerations": [{"operator": "exists"}]}), "not Equal or Exists"),
     "spread": (manifest("Pod", SPEC | {"topologySpreadConstraints": [{"maxSkew": 1}]}), "whenUnsatisfiable"),

@@ -29,7 +29,7 @@ class RequestedAmounts(Struct, frozen=True, gc=False):
     gpus: int = 0
 
     @classmethod
-    def of(cls, size: Size) -> "RequestedAmounts":
+    def from_size(cls, size: Size) -> "RequestedAmounts":
         return cls(size.cpu_request_millis, size.memory_request_bytes, size.gpu_request)
 
     def times(self, count: int) -> "RequestedAmounts":
@@ -129,7 +129,7 @@ def _build_candidate(census: Census, pod: SizedPod) -> CandidatePod:
         team=census.pod_team(pod),
         workload_kind=workload.kind,
         workload=workload.name,
-        amount=RequestedAmounts.of(pod.size),
+        amount=RequestedAmounts.from_size(pod.size),
     )
 
 
@@ -139,8 +139,8 @@ def _find_offloaded_runs(census: Census, runs_with_proxies: set[RunKey | None]) 
             namespace=entry.namespace,
             run_id=entry.run.key.run_id,
             application_id=entry.application_id,
-            executor=RequestedAmounts.of(entry.declaration.executor.size),
-            unlaunched=RequestedAmounts.of(entry.unlaunched),
+            executor=RequestedAmounts.from_size(entry.declaration.executor.size),
+            unlaunched=RequestedAmounts.from_size(entry.unlaunched),
         )
         for entry in census.attribution.spark_entries
         if entry.run and entry.run.key in runs_with_proxies

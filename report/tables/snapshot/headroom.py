@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from report.accounting.size import is_gpu
+from report.accounting.size import count_gpus
 from report.census import Census
 from report.formatting import count_text, join_names
 from report.notices import Notice
@@ -134,7 +134,7 @@ def _pool_row(census: Census, headroom: PoolHeadroom) -> PoolHeadroomRow:
         row,
         cpu_free_cores=cores(headroom.free["cpu"]),
         memory_free_bytes=headroom.free["memory"],
-        gpu_free=_count_gpus(headroom.free),
+        gpu_free=count_gpus(headroom.free.items()),
         pod_slots_free=headroom.free["pods"],
         limiting_resource=headroom.limiting_resource,
         largest_pod_cpu_cores=cores(headroom.largest_cpu_pod.get("cpu", 0)),
@@ -143,12 +143,8 @@ def _pool_row(census: Census, headroom: PoolHeadroom) -> PoolHeadroomRow:
         largest_memory_pod_memory_bytes=headroom.largest_memory_pod.get("memory", 0),
         cpu_stranded_cores=cores(headroom.stranded["cpu"]),
         memory_stranded_bytes=headroom.stranded["memory"],
-        gpu_stranded=_count_gpus(headroom.stranded),
+        gpu_stranded=count_gpus(headroom.stranded.items()),
     )
-
-
-def _count_gpus(amounts: Mapping[str, int]) -> int:
-    return sum(amount for resource, amount in amounts.items() if is_gpu(resource))
 
 
 def _named_targets(shapes: Mapping[str, NamedShape]) -> Iterator[FitTarget]:

@@ -147,8 +147,7 @@ def pending_notices(groups: Sequence[PendingGroupRow], *, max_shapes: int) -> It
 
 
 def _waited_seconds(census: Census, pod: SizedPod) -> int | None:
-    created = pod.pod.metadata.creation_timestamp
-    return max(int((census.taken_at - created).total_seconds()), 0) if created else None
+    return census.age_seconds(pod.pod.metadata.creation_timestamp)
 
 
 def _is_long_pending(census: Census, pod: SizedPod) -> bool:

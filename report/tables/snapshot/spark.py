@@ -91,7 +91,7 @@ def spark_rows(census: Census) -> list[SparkRow]:
 
 
 def _spark_row(
-    census: Census, entry: SparkEntry, used: MeasuredUsage | None, quotas: list[QuotaLine]
+    census: Census, entry: SparkEntry, measured: MeasuredUsage | None, quotas: list[QuotaLine]
 ) -> SparkRow:
     declaration, run, pods = entry.declaration or _NOT_DECLARED, entry.run, entry.pods
     counts = declaration.counts
@@ -103,7 +103,6 @@ def _spark_row(
     if entry.next_run and declared_pods is not None:
         next_run = size_columns(sum_counted_sizes((pod.size, count) for pod, count in declared_pods))
         fits_quota, quota_detail = _check_quotas(census, entry.namespace, declared_pods, quotas)
-    since = (run.started_at if run else None) or entry.created_at
     details = filter(None, (*(problem.detail for problem in entry.problems), quota_detail))
     return SparkRow(
         cluster=census.cluster,
@@ -116,9 +115,9 @@ def _spark_row(
         workload=entry.workload.name,
         state=entry.state,
         has_cr=entry.has_cr,
-        started_at=_utc(run.started_at if run else None),
-        ended_at=_utc(run.ended_at if run else None),
-        age_seconds=max(int((census.taken_at - since).total_seconds()), 0) if since else None,
+        started_at=_to_utc(run.started_at if run else None),
+        ended_at=_to_utc(run.ended_at if run else None),
+        age_seconds=census.age_seconds((run and run.started_at) or entry.created_at),
         executors_declared=entry.executors_declared,
         executors_running=pods.executors_running if pods else None,
         executors_pending=pods.executors_pending if pods else None,
@@ -153,7 +152,7 @@ def _spark_row(
         problem=" ".join(problem.code for problem in entry.problems) or None,
         detail="; ".join(details) or None,
         team=census.teams.spark_entry_team(entry),
-        **usage_cells(used),
+        **usage_cells(measured),
     )
 
 
@@ -195,5 +194,5 @@ def _check_quotas(
     return True, None
 
 
-def _utc(time: datetime | None) -> datetime | None:
+def _to_utc(time: datetime | None) -> datetime | None:
     return time.astimezone(UTC) if time else None

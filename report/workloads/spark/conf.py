@@ -28,6 +28,7 @@ _JVM_SIZE = re.compile(r"(?P<count>[0-9]{1,19})(?:(?P<unit>[kmgtp])(?P<iec>i)?b?
 _INTEGER = re.compile(r"[+-]?[0-9]{1,10}")
 _DECIMAL = re.compile(r"[0-9]{0,9}\.[0-9]+")
 _DOUBLE = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)[dDfF]?")
+_VERSION = re.compile(r"v?([0-9]{1,3})(?:\.([0-9]{1,3}))?")
 _LOOKS_LIKE_AMOUNT = re.compile(r"[0-9.,+-]{1,12} ?[A-Za-z]{0,3}")
 
 
@@ -50,9 +51,7 @@ class SparkConf:
 
     def with_prefix(self, prefix: str) -> dict[str, str]:
         """Return the settings whose keys have this prefix, with the prefix removed."""
-        return {
-            key.removeprefix(prefix): value for key, value in self.values.items() if key.startswith(prefix)
-        }
+        return {key.removeprefix(prefix): self.values[key] for key in self.values if key.startswith(prefix)}
 
     def flag(self, key: str) -> bool:
         value = self.values.get(key, "false").strip().lower()
@@ -119,11 +118,10 @@ def invalid_setting(setting: str, value: str, *, expected: str) -> InvalidSpecEr
 
 def build_conf(spec: ApplicationSpec, *, v1beta1: bool, spark_version: str = "") -> SparkConf:
     """Merge the CR's fields with its `sparkConf`. Fields win, except for `memoryOverheadFactor`."""
-    fields: dict[str, Scalar] = {
-        "spark.executor.instances": _int_if_integral((spec.executor or RoleSpec()).instances)
-    }
-    fields |= _role_settings("driver", spec.driver or RoleSpec(), v1beta1=v1beta1)
-    fields |= _role_settings("executor", spec.executor or RoleSpec(), v1beta1=v1beta1)
+    driver, executor = spec.driver or RoleSpec(), spec.executor or RoleSpec()
+    fields: dict[str, Scalar] = {"spark.executor.instances": _int_if_integral(executor.instances)}
+    fields |= _role_settings("driver", driver, v1beta1=v1beta1)
+    fields |= _role_settings("executor", executor, v1beta1=v1beta1)
     dynamic = spec.dynamic_allocation
     if dynamic and format_scalar(dynamic.enabled).lower() in ("true", "yes", "on"):
         fields |= {
@@ -137,9 +135,7 @@ def build_conf(spec: ApplicationSpec, *, v1beta1: bool, spark_version: str = "")
     factor = format_scalars({"spark.kubernetes.memoryOverheadFactor": spec.memory_overhead_factor})
 
     main_file = spec.main_application_file if runs_driver_pod(spec) else ""
-    version = re.match(
-        r"v?([0-9]{1,3})(?:\.([0-9]{1,3}))?", spark_version or format_scalar(spec.spark_version)
-    )
+    version = _VERSION.match(spark_version or format_scalar(spec.spark_version))
     return SparkConf(
         values=factor | (spec.spark_conf or {}) | format_scalars(fields),
         version=(int(version[1]), int(version[2] or 0)) if version else (0, 0),
@@ -155,20 +151,17 @@ def runs_driver_pod(spec: ApplicationSpec) -> bool:
 
 def container_memory(role: SparkRole, conf: SparkConf) -> SparkMemory:
     """Return the memory that Spark requests for a driver's or an executor's container."""
-    heap = conf.mebibytes(f"spark.{role}.memory")
-    if heap is None:
+    if (heap := conf.mebibytes(f"spark.{role}.memory")) is None:
         heap = DEFAULT_HEAP_MIB
     overhead = _memory_overhead(role, conf, heap)
     if role == "driver":
         return SparkMemory(heap_mib=heap, overhead_mib=overhead)
-    off_heap = pyspark = None
+    off_heap = pyspark = 0
     if conf.flag("spark.memory.offHeap.enabled"):
-        off_heap = conf.mebibytes("spark.memory.offHeap.size", bare_unit="b")
+        off_heap = conf.mebibytes("spark.memory.offHeap.size", bare_unit="b") or 0
     if conf.language == "python":
-        pyspark = conf.mebibytes("spark.executor.pyspark.memory")
-    return SparkMemory(
-        heap_mib=heap, overhead_mib=overhead, off_heap_mib=off_heap or 0, pyspark_mib=pyspark or 0
-    )
+        pyspark = conf.mebibytes("spark.executor.pyspark.memory") or 0
+    return SparkMemory(heap_mib=heap, overhead_mib=overhead, off_heap_mib=off_heap, pyspark_mib=pyspark)
 
 
 def cpu_request(role: SparkRole, conf: SparkConf) -> str:

@@ -95,10 +95,9 @@ def read_declaration(cr: SparkObject, *, spark_version: str = "") -> SparkDeclar
             _cache.clear()
         declaration = _cache[key] = _build_declaration(cr, spark_version)
         return declaration
-    driver = cached.driver and dataclasses.replace(cached.driver, labels=declared_labels(cr, "driver"))
-    executor = cached.executor and dataclasses.replace(
-        cached.executor, labels=declared_labels(cr, "executor")
-    )
+    driver, executor = cached.driver, cached.executor
+    driver = driver and dataclasses.replace(driver, labels=declared_labels(cr, "driver"))
+    executor = executor and dataclasses.replace(executor, labels=declared_labels(cr, "executor"))
     return dataclasses.replace(cached, driver=driver, executor=executor)
 
 
@@ -131,23 +130,22 @@ def _build_declaration(cr: SparkObject, spark_version: str) -> SparkDeclaration:
             errors.append(str(error))
             return None
 
-    driver = None
+    driver, submits_driver = None, runs_driver_pod(spec)
     if isinstance(cr, SparkConnect):
         driver = unless_invalid(lambda: _build_connect_server(cr))
-    elif runs_driver_pod(spec):
+    elif submits_driver:
         driver = unless_invalid(lambda: _build_pod("driver", cr, spec, conf))
     executor = unless_invalid(lambda: _build_pod("executor", cr, spec, conf))
     counts = unless_invalid(lambda: executor_counts(conf))
     memory = executor.memory if executor else None
+    fatal = None if errors else find_fatal_setting(conf, memory, counts, has_driver_pod=submits_driver)
     return SparkDeclaration(
         driver=driver,
         executor=executor,
         counts=counts,
-        has_driver_pod=isinstance(cr, SparkConnect) or runs_driver_pod(spec),
+        has_driver_pod=isinstance(cr, SparkConnect) or submits_driver,
         spec_error="; ".join(dict.fromkeys(errors)) or None,
-        fatal_setting=None
-        if errors
-        else find_fatal_setting(conf, memory, counts, has_driver_pod=runs_driver_pod(spec)),
+        fatal_setting=fatal,
     )
 
 
@@ -253,9 +251,8 @@ def _build_resources(
         request, limit = requests[resource], limits.get(resource)
         requested = _parse_quantity(f"{subject} request", request)
         if limit is not None and _parse_quantity(f"{subject} limit", limit) < requested:
-            raise invalid_setting(
-                f"{subject} limit", str(limit), expected=f"at least its request ({request})"
-            )
+            expected = f"at least its request ({request})"
+            raise invalid_setting(f"{subject} limit", str(limit), expected=expected)
     return Resources(requests=requests, limits=limits)
 
 

@@ -72,10 +72,8 @@ def read_spark_labels(pod: SizedPod) -> SparkLabels | None:
     if role == "driver":
         driver_name, driver_uid = pod_name, origin_uid(pod.pod)
     else:
-        owners = (
-            (owner.name, owner.uid) for owner in pod.pod.metadata.owner_references if owner.kind == "Pod"
-        )
-        driver_name, driver_uid = next(owners, ("", ""))
+        owners = (owner for owner in pod.pod.metadata.owner_references if owner.kind == "Pod")
+        driver_name, driver_uid = next(((owner.name, owner.uid) for owner in owners), ("", ""))
     return SparkLabels(
         namespace=pod.namespace,
         role=role,

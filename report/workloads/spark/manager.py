@@ -58,17 +58,15 @@ def attribute(inputs: ManagerInput) -> Attribution:
     entries = []
     for group in groups:
         kind = _CR_KINDS.get(group.kind)
-        all_listed = (
-            kind is not None and inventory.is_whole(kind) and (kind, group.namespace) not in unreadable
-        )
-        cr_is_gone = all_listed and not group.cr and not group.superseded
+        is_whole = kind is not None and inventory.is_whole(kind) and (kind, group.namespace) not in unreadable
+        cr_is_gone = is_whole and not group.cr and not group.superseded
         entry = _build_entry(group, inputs, random_stems[group.namespace], cr_is_gone=cr_is_gone)
         entries.append(entry)
         by_pod.update(_attribute_run_pods(group, entry, inputs))
     unlaunched = _unlaunched_by_namespace(entries, inventory)
     entries += [_build_schedule_entry(schedule, inputs) for schedule in inventory.items(SCHEDULES)]
     crs_listed = inventory.was_read(APPLICATIONS)
-    # An empty key stands for an unreadable CR whose namespace is unknown, so that it could be in any.
+    # An empty key stands for an unreadable CR whose namespace is unknown, so it could be in any of them.
     intent_known = crs_listed and inventory.was_read(PODS) and "" not in unlaunched
     return Attribution(
         by_pod=by_pod,
@@ -189,19 +187,16 @@ def _cr_label_lookups(cr: SparkObject) -> list[LabelLookup]:
 def _attribute_run_pods(
     group: RunGroup, entry: SparkEntry, inputs: ManagerInput
 ) -> Iterator[tuple[SizedPod, PodAttribution]]:
-    run = entry.run.key if entry.run else None
+    workload, run = entry.workload, entry.run.key if entry.run else None
     by_role = {"driver": group.drivers, "executor": group.executors, "placeholder": group.placeholders}
-    # The YuniKorn manager does this too, but committed must also add up when that manager is off.
+    # The YuniKorn manager does this too, but the committed figures must add up even when it is disabled.
     duplicates = yunikorn.duplicate_demand(group.pods + group.placeholders) if group.placeholders else ()
     for group_role, pods in by_role.items():
         for pod in pods:
             earlier = inputs.by_pod[pod]
             role = "proxy" if is_proxy(pod.pod) else group_role
             is_demand = earlier.is_demand and pod not in duplicates
-            yield (
-                pod,
-                replace_cached(earlier, workload=entry.workload, run=run, role=role, is_demand=is_demand),
-            )
+            yield pod, replace_cached(earlier, workload=workload, run=run, role=role, is_demand=is_demand)
 
 
 def _tally_pods(group: RunGroup) -> SparkPodTally:
@@ -277,4 +272,4 @@ def _unlaunched_by_namespace(entries: Sequence[SparkEntry], inventory: Inventory
             unknown.add(entry.namespace)
         else:
             sizes[entry.namespace].append(entry.unlaunched)
-    return {**{namespace: sum_sizes(sizes[namespace]) for namespace in sizes}, **dict.fromkeys(unknown)}
+    return {namespace: sum_sizes(sizes[namespace]) for namespace in sizes} | dict.fromkeys(unknown)

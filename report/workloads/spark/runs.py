@@ -155,12 +155,9 @@ def attach_placeholders(groups: Sequence[RunGroup], placeholders: Sequence[Sized
     for pod in placeholders:
         owners = [owner for owner in pod.pod.metadata.owner_references if owner.uid and owner.uid in by_owner]
         # A CR outlives its runs, so the application id is better evidence than an owning CR.
+        drivers = (owner for owner in owners if not owner.api_version.startswith(SPARK_OPERATOR_GROUP))
         candidates = (
-            *(
-                by_owner[owner.uid]
-                for owner in owners
-                if not owner.api_version.startswith(SPARK_OPERATOR_GROUP)
-            ),
+            *(by_owner[owner.uid] for owner in drivers),
             by_app_id.get((pod.namespace, yunikorn.application_id(pod.pod))),
             *(by_owner[owner.uid] for owner in owners),
         )

@@ -36,8 +36,7 @@ from report.tables.snapshot.headroom import PoolFitRow, PoolHeadroomRow
 from report.tables.snapshot.namespaces import NamespaceRow, QuotaRow
 from report.tables.snapshot.nodes import NodeResourceRow, NodeRow
 from report.tables.snapshot.pending import PendingRow
-from report.tables.snapshot.pods import PodRow, TeamRow, WorkloadRow
-from report.tables.snapshot.queues import QueueRow
+from report.tables.snapshot.pods import PodRow, QueueRow, TeamRow, WorkloadRow
 from report.tables.snapshot.spark import SparkRow
 from report.tables.trends import RecentHistory
 

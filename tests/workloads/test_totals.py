@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from report.tables.snapshot.admiralty import offloaded_rows
 from report.tables.snapshot.namespaces import namespace_rows
 from report.tables.snapshot.nodes import node_rows
-from report.tables.snapshot.pods import pod_rows, workload_rows
-from report.tables.snapshot.queues import queue_rows
+from report.tables.snapshot.pods import pod_rows, queue_rows, workload_rows
 from report.tables.snapshot.spark import spark_rows
 from report.workloads.spark.states import KNOWN
 from tests.support.builders import node

@@ -1,4 +1,4 @@
-"""The tables of one cluster's snapshot, each in the module that is named after it.
+"""The tables of one cluster's snapshot. Each module names the CSV files whose rows it builds.
 
 The history stores the latest `SnapshotReport` as JSON, and the next release must be able to decode it. So a new
 field of any struct inside it needs a default, and a renamed field keeps its stored name with `field(name=...)`.
@@ -22,8 +22,16 @@ from report.tables.snapshot.admiralty import (
 from report.tables.snapshot.headroom import SchedulingTables, build_scheduling_tables
 from report.tables.snapshot.namespaces import NamespaceRow, QuotaRow, namespace_rows, quota_rows
 from report.tables.snapshot.nodes import NodeResourceRow, NodeRow, node_resource_rows, node_rows
-from report.tables.snapshot.pods import PodRow, TeamRow, WorkloadRow, pod_rows, team_rows, workload_rows
-from report.tables.snapshot.queues import QueueRow, queue_rows
+from report.tables.snapshot.pods import (
+    PodRow,
+    QueueRow,
+    TeamRow,
+    WorkloadRow,
+    pod_rows,
+    queue_rows,
+    team_rows,
+    workload_rows,
+)
 from report.tables.snapshot.spark import SparkRow, spark_rows
 from report.tables.snapshot.totals import SnapshotTotals, build_totals
 

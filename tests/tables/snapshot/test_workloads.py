@@ -7,8 +7,7 @@ import pytest
 
 from report.render.html import render_template
 from report.tables.snapshot.admiralty import offloaded_rows
-from report.tables.snapshot.pods import workload_rows
-from report.tables.snapshot.queues import queue_rows
+from report.tables.snapshot.pods import queue_rows, workload_rows
 from report.tables.snapshot.spark import spark_rows
 from tests.support.builders import quota
 from tests.support.inventories import census_of

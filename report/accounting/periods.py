@@ -3,11 +3,10 @@
 Times are seconds since the epoch. A period includes its start and excludes its end.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from itertools import pairwise
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, Protocol
 from zoneinfo import ZoneInfo
 
 from report.accounting.lifetimes import OPEN
@@ -23,9 +22,6 @@ class Dated(Protocol):
 
     @property
     def valid_from(self) -> date | None: ...
-
-
-D = TypeVar("D", bound=Dated)
 
 
 @dataclass(frozen=True)
@@ -114,10 +110,3 @@ def day_start_seconds(day: date, zone: ZoneInfo) -> int:
     if day == date.min:
         return 0
     return OPEN if day == date.max else midnight(day, zone)
-
-
-def effective_intervals(rules: Iterable[D], zone: ZoneInfo) -> Iterator[tuple[D, int, int]]:
-    """Yield each rule with its start and end. A rule applies until the next one starts."""
-    ordered = sorted(rules, key=effective_date)
-    bounds = [*(day_start_seconds(effective_date(rule), zone) for rule in ordered), OPEN]
-    return ((rule, start, end) for rule, (start, end) in zip(ordered, pairwise(bounds), strict=True))

@@ -1,6 +1,6 @@
 """The user's prices, as the history stores them.
 
-The `repr` of `Price` and `PricingConfig` goes into a stored checksum, so their names and fields must not change.
+A new field of `Price` or `PricingConfig` must also go into `price_list_checksum`.
 """
 
 from collections import defaultdict
@@ -9,7 +9,8 @@ from datetime import date
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
-from report.accounting.periods import effective_intervals
+from report.accounting.lifetimes import OPEN
+from report.accounting.periods import day_start_seconds, effective_date
 
 
 class Price(NamedTuple):
@@ -49,4 +50,6 @@ def price_validity_ranges(prices: Iterable[Price], zone: ZoneInfo) -> Iterator[t
     for price in prices:
         by_subject[price.kind, price.instance_type, price.capacity_type].append(price)
     for successive in by_subject.values():
-        yield from effective_intervals(successive, zone)
+        successive.sort(key=effective_date)
+        starts = [day_start_seconds(effective_date(price), zone) for price in successive]
+        yield from zip(successive, starts, [*starts[1:], OPEN], strict=True)

@@ -70,7 +70,7 @@ def get_cluster(connection: Connection, name: str, *, for_update: bool = False) 
 def find_cluster(
     connection: Connection, identity: ClusterIdentity, *, for_update: bool = False
 ) -> Cluster | None:
-    """Find a cluster by its UID, else its name, else its nodes. Reject a name that another cluster has."""
+    """Find a cluster by its UID, its name or, failing both, its nodes. Reject a name that another cluster has."""
     by_uid = None
     if identity.uid:
         by_uid = _select(connection, clusters.c.uid == identity.uid, for_update=for_update)

@@ -22,9 +22,7 @@ class DailyQueries(NamedTuple):
 def cache_days(connection: Connection, cluster: Cluster, days: str) -> DailyQueries:
     """Cache the days that the query `days` selects, and return queries that read them. This needs SQLite."""
     execute = connection.exec_driver_sql
-    execute(
-        "CREATE TEMP TABLE IF NOT EXISTS cached_days (entry_id INTEGER PRIMARY KEY, cache_key TEXT UNIQUE)"
-    )
+    execute("CREATE TEMP TABLE IF NOT EXISTS cached_days (id INTEGER PRIMARY KEY, cache_key TEXT UNIQUE)")
     for subject in DailyQueries._fields:
         execute(f"CREATE TEMP TABLE IF NOT EXISTS cached_{subject} (entry_id, {_columns(subject)})")
     rows = execute(f"SELECT id, starts_at, ends_at FROM ({days})").all()
@@ -39,7 +37,7 @@ def _cache_day(connection: Connection, cluster: Cluster, day_id: int, start: int
     """Return the id of the day's entry in the cache, and fill the entry if it is new."""
     execute = connection.exec_driver_sql
     key = repr((cluster.id, cluster.last_at, cluster.retired, day_id, start, end))
-    entry_id = execute("SELECT entry_id FROM temp.cached_days WHERE cache_key = ?", (key,)).scalar()
+    entry_id = execute("SELECT id FROM temp.cached_days WHERE cache_key = ?", (key,)).scalar()
     if entry_id is None:
         entry_id = execute("INSERT INTO temp.cached_days (cache_key) VALUES (?)", (key,)).lastrowid
         sql = load_macros("sqlite", "seconds.sql")

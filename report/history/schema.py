@@ -146,7 +146,7 @@ snapshots = _cluster_table(
     *_optional(Integer, "node_count", "pod_count"),
     Index("census_snapshots_time", "cluster_id", "taken_at", unique=True),
 )
-# The stretches of time in which whole snapshots followed each other without a gap.
+# The ranges of time in which whole snapshots followed each other without a gap.
 coverage = _keyed_table("census_coverage", ("cluster_id", "started_at"), *_required(BigInteger, "ended_at"))
 # Each cluster's latest snapshot report, in the format that `latest_cache` describes.
 latest = Table(
@@ -300,10 +300,7 @@ days = _cluster_table(
 )
 # The final usage of each sealed day. For other days, the views work it out from lifetimes.
 daily_usage = _keyed_table(
-    "census_daily_usage",
-    ("day_id", "owner_id", "class_id"),
-    *_seconds_columns(),
-    *_optional(Double, *BILLED),
+    "census_daily_usage", ("day_id", "owner_id", "class_id"), *_seconds_columns(), *_optional(Double, *BILLED)
 )
 # The part of `daily_usage` that belongs to Spark runs. It is pruned together with the runs.
 daily_runs = _keyed_table(

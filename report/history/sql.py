@@ -44,11 +44,9 @@ def insert_tuples(
     connection: Connection, table: Table, columns: Sequence[str], rows: Iterable[tuple[Any, ...]]
 ) -> None:
     """Insert plain numbers and text through the driver. SQLAlchemy would more than double the time."""
-    values = ", ".join([_placeholder(connection)] * len(columns))
+    names, values = ", ".join(columns), ", ".join([_placeholder(connection)] * len(columns))
     for batch in batches(rows):
-        connection.exec_driver_sql(
-            f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES ({values})", batch
-        )
+        connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({values})", batch)
 
 
 def update_tuples(

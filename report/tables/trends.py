@@ -48,9 +48,7 @@ class Trend(Struct, frozen=True, kw_only=True):
     has_virtual_nodes: bool = False
     rows: list[TrendRow] = []
     gaps: list[tuple[datetime, datetime]] = []  # The times that were not observed.
-    namespace_cores: dict[
-        str, list[float | None]
-    ] = {}  # Sparklines of the largest namespaces, in equal steps.
+    namespace_cores: dict[str, list[float | None]] = {}  # The largest namespaces, in equal steps.
     quota_peaks: dict[str, QuotaPeak] = {}  # Each namespace's fullest quota.
 
 

@@ -47,7 +47,7 @@ def test_days_tile_a_year_even_where_clocks_change_at_midnight(name):
     assert all(23 <= day.hours <= 25 for day in days)
 
 
-def test_a_range_of_whole_days_is_compared_with_whole_days():
+def test_a_range_of_full_days_is_compared_with_full_days():
     week = Period("range", local("2026-03-30"), local("2026-04-06"), BERLIN)
 
     assert week.previous.start == local("2026-03-23")

@@ -77,20 +77,16 @@ def coverage_notices(report: PeriodReport, period: Period, *, compared: bool) ->
             )
         if compared and row.previous_observed_hours < period.previous.hours * _MIN_COVERAGE:
             observed = hours_observed_text(row.previous_observed_hours, period.previous.hours)
-            message = (
-                f"{row.cluster}: the period before had {observed}, so the change may come from that alone."
-            )
-            yield Notice("warning", "uneven_comparison", message)
+            message = f"the period before had {observed}, so the change may come from that alone."
+            yield Notice("warning", "uneven_comparison", f"{row.cluster}: {message}")
 
 
 def cluster_notices(
     connection: Connection, cluster: Cluster, period: Period, *, runs_from: int
 ) -> Iterator[Notice]:
     """Report a cluster's partial snapshots, vanished runs and silence, and runs that are no longer listed."""
-    counts = select(func.count(), func.count().filter(~snapshots.c.complete)).where(
-        _taken_in(cluster, period)
-    )
-    total, partial = connection.execute(counts).one()
+    counts = select(func.count(), func.count().filter(~snapshots.c.complete))
+    total, partial = connection.execute(counts.where(_taken_in(cluster, period))).one()
     if partial:
         yield Notice(
             "warning",

@@ -14,12 +14,7 @@ from report.tables.columns import Cell, Table
 # SQLite returns these columns of the views as 0 and 1.
 _BOOLEAN_COLUMNS = {"complete", "whole", "final", "seen", "end_estimated", "end_recorded", "fully_priced"}
 _BOOLEAN_COLUMNS |= {"ready", "cordoned", "virtual"}
-_SQLITE_READS = (
-    sqlite3.SQLITE_SELECT,
-    sqlite3.SQLITE_READ,
-    sqlite3.SQLITE_FUNCTION,
-    sqlite3.SQLITE_RECURSIVE,
-)
+_READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 
 
 def run_query(connection: Connection, sql: str) -> Table:
@@ -44,9 +39,7 @@ def run_query(connection: Connection, sql: str) -> Table:
 
 def _run_on_sqlite(driver: sqlite3.Connection, sql: str) -> tuple[list[str], list[Any]]:
     # Opening the file read-only would still let ATTACH and VACUUM INTO write other files.
-    driver.set_authorizer(
-        lambda action, *_: sqlite3.SQLITE_OK if action in _SQLITE_READS else sqlite3.SQLITE_DENY
-    )
+    driver.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in _READS else sqlite3.SQLITE_DENY)
     try:
         cursor = driver.execute(sql)
         if cursor.description is None:

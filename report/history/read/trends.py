@@ -8,18 +8,7 @@ from math import ceil
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Double,
-    Select,
-    Table,
-    cast,
-    exists,
-    func,
-    literal_column,
-    select,
-)
+from sqlalchemy import ColumnElement, Connection, Double, Select, Table, cast, func, literal_column, select
 
 from report.accounting.lifetimes import OPEN
 from report.accounting.periods import HOUR, Period, as_datetime
@@ -61,12 +50,11 @@ def read_trend(connection: Connection, cluster: Cluster, period: Period) -> Tren
     """Read one cluster's charts for a period."""
     # Roll-ups cover UTC hours. An hour that the period cuts belongs to it if the hour begins inside.
     start, end = _next_hour(period.start), min(_next_hour(period.end), cluster.rolled_until)
-    query = select(schema.snapshots.c.taken_at, schema.snapshots.c.node_count).where(
-        schema.snapshots.c.cluster_id == cluster.id,
-        schema.snapshots.c.whole,
-        schema.snapshots.c.taken_at.between(start, end - 1),
+    columns = schema.snapshots.c
+    query = select(columns.taken_at, columns.node_count).where(
+        columns.cluster_id == cluster.id, columns.whole
     )
-    snapshots = connection.execute(query).all()
+    snapshots = connection.execute(query.where(columns.taken_at.between(start, end - 1))).all()
     times = [snapshot.taken_at for snapshot in snapshots]
     times_with_nodes = [snapshot.taken_at for snapshot in snapshots if snapshot.node_count is not None]
     virtual_nodes = _select_nodes(cluster, period.start, period.end).where(schema.node_classes.c.is_virtual)
@@ -76,7 +64,7 @@ def read_trend(connection: Connection, cluster: Cluster, period: Period) -> Tren
         start=as_datetime(period.start),
         end=as_datetime(period.end),
         time_zone=period.zone.key,
-        has_virtual_nodes=bool(connection.scalar(select(exists(virtual_nodes)))),
+        has_virtual_nodes=bool(connection.scalar(select(virtual_nodes.exists()))),
         rows=list(_read_rows(connection, cluster, period, times, times_with_nodes)),
         gaps=[(as_datetime(since), as_datetime(until)) for since, until in gaps],
         namespace_cores=_read_sparklines(connection, cluster, period, times, gaps),
@@ -154,7 +142,7 @@ def _read_rows(
             memory_allocatable_bytes=_round_bytes(means.get("memory_allocatable_bytes")),
             gpu_allocatable=_round_gpus(means.get("gpu_allocatable")),
             cpu_used_cores=_round_cores(means.get("cpu_usage_millis")),
-            memory_used_bytes=_round_bytes(means.get("memory_usage_mib"), unit=2**20),
+            memory_used_bytes=_round_bytes(means.get("memory_usage_mib"), unit=schema.MIB),
         )
 
 
@@ -227,14 +215,13 @@ def _read_sparklines(
     hourly, namespaces = schema.namespace_hours, schema.namespaces
     steps = _Steps.divide(period, MAX_SPARKLINE_STEPS)
     step, millis = steps.column(hourly), _sum_samples(hourly, "cpu_request_millis")
-    largest = (
-        select(hourly.c.namespace_id).where(_within(hourly, cluster, period)).group_by(hourly.c.namespace_id)
-    )
+    in_period = _within(hourly, cluster, period)
+    largest = select(hourly.c.namespace_id).where(in_period).group_by(hourly.c.namespace_id)
     largest = largest.order_by(func.coalesce(millis, 0).desc(), hourly.c.namespace_id).limit(MAX_SPARKLINES)
     query = (
         select(namespaces.c.namespace, step, millis)
         .join_from(hourly, namespaces, namespaces.c.id == hourly.c.namespace_id)
-        .where(_within(hourly, cluster, period), hourly.c.namespace_id.in_(connection.scalars(largest).all()))
+        .where(in_period, hourly.c.namespace_id.in_(connection.scalars(largest).all()))
         .group_by(namespaces.c.namespace, step)
     )
     times_by_step = steps.group(times)
@@ -256,7 +243,7 @@ def _read_sparklines(
 
 
 def _read_quota_peaks(connection: Connection, cluster: Cluster, period: Period) -> dict[str, QuotaPeak]:
-    """Return each namespace's fullest quota, which is its last row in this order."""
+    """Return each namespace's fullest quota. Rows come from emptiest to fullest, so the last one stays."""
     days, used, quotas = schema.days, schema.daily_quotas, schema.quotas
     fraction = func.max(cast(used.c.peak_used, Double) / cast(used.c.hard, Double))
     query = (

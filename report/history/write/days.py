@@ -31,20 +31,19 @@ def extend_calendar(connection: Connection, cluster: Cluster, zone: ZoneInfo) ->
     return int(last_day.id)
 
 
-def extend_coverage(connection: Connection, cluster: Cluster, context: SnapshotContext) -> None:
+def extend_coverage(connection: Connection, cluster: Cluster, snapshot: SnapshotContext) -> None:
     """Count the time since the previous whole snapshot as observed, if this one is whole and follows no gap."""
-    since = context.previous_whole
-    if since is None or not context.whole or context.is_gap_since(since):
+    since = snapshot.previous_whole
+    if since is None or not snapshot.whole or snapshot.is_gap_since(since):
         return
     ongoing = coverage.update().where(coverage.c.cluster_id == cluster.id, coverage.c.ended_at == since)
-    if not connection.execute(ongoing.values(ended_at=context.now)).rowcount:
-        connection.execute(
-            coverage.insert().values(cluster_id=cluster.id, started_at=since, ended_at=context.now)
-        )
+    if not connection.execute(ongoing.values(ended_at=snapshot.now)).rowcount:
+        new = coverage.insert().values(cluster_id=cluster.id, started_at=since)
+        connection.execute(new.values(ended_at=snapshot.now))
 
 
 def seal_days(connection: Connection, cluster: Cluster, now: int) -> None:
-    """Store the final figures of each day that ended 48 hours before `now`. Save the cluster before this."""
+    """Store the final figures of each day that ended at least 48 hours before `now`. Save the cluster before this."""
     due = select(days.c.id, days.c.ends_at).where(
         days.c.cluster_id == cluster.id,
         days.c.starts_at >= cluster.sealed_until,
@@ -59,8 +58,7 @@ def seal_days(connection: Connection, cluster: Cluster, now: int) -> None:
 def _store_daily_figures(connection: Connection, cluster: Cluster, day: str) -> None:
     sql = load_macros(connection.dialect.name, "seconds.sql")
     if connection.dialect.name == "sqlite":
-        cached = cache_days(connection, cluster, day)
-        usage, runs = cached.usage, cached.runs
+        usage, runs = cache_days(connection, cluster, day)
     else:
         pods = sql.pod_seconds(day)
         usage, runs = sql.sum_pod_seconds(pods, by_run=False), sql.sum_pod_seconds(pods, by_run=True)

@@ -115,7 +115,7 @@ def store_measurements(
     rows = []
     for owners in by_workload.values():
         for owner in owners:
-            # A workload's pods can belong to several teams. The first team's row has the count and the peak.
+            # A workload's pods can belong to several teams. Only the first team's row has the count and peak.
             parts = [by_owner[part] for part in owners] if owner is owners[0] else []
             values = _measurement(by_owner[owner], parts)
             rows.append({"day_id": day_id, "owner_id": owner_ids[owner], **values})

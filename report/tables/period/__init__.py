@@ -18,7 +18,7 @@ from report.tables.trends import Trend
 
 
 class Hours(Row, frozen=True):
-    """Resource-hours, with a field for each per-day figure. An `_estimated` one is a part of its namesake."""
+    """Resource-hours, with a field for each per-day figure. An `_estimated` figure is included in the plain one."""
 
     cpu_core_hours: float = 0
     memory_gib_hours: float = 0
@@ -138,7 +138,7 @@ class ChargeRow(PeriodRow, frozen=True, kw_only=True):
     """An item behind a team's line. A `workload` item is the part of a workload that is in no `run` item."""
 
     team: str
-    item: str  # `workload`, `run`, `shared` or `idle`; in `(shared)`, `fixed` and what was `spread`.
+    item: str  # `workload`, `run`, `shared` or `idle`. The team `(shared)` also has `fixed` and `spread`.
     namespace: str | None = None
     workload_kind: str | None = None
     workload: str | None = None

@@ -99,7 +99,7 @@ def build_statement(
 
 
 def describe_cost_rules(usages: Sequence[ClusterUsage]) -> list[str]:
-    """Return sentences on how cost was split. One that does not hold for every priced cluster names its own."""
+    """Return sentences on how cost was split. One that is not true of every priced cluster names its cluster."""
     rules = {usage.cluster: list(_cost_rules(usage)) for usage in usages if usage.pricing}
     sentences = (
         rule if all(rule in others for others in rules.values()) else f"{cluster}: {rule}"
@@ -117,10 +117,8 @@ def cost_notices(usages: Sequence[ClusterUsage]) -> Iterator[Notice]:
         yield Notice("warning", "mixed_currencies", f"{message} Use one `currency`.")
     for usage in usages:
         if currencies and not usage.pricing:
-            message = (
-                f"{usage.cluster} has no prices, so the costs leave it out. Add price settings to its job."
-            )
-            yield Notice("warning", "unpriced", message)
+            message = f"{usage.cluster} has no prices, so the costs leave it out."
+            yield Notice("warning", "unpriced", f"{message} Add price settings to its job.")
         unpriced = group_by(usage.unpriced, lambda row: row.kind)
         if nodes := unpriced.get("node"):
             hours = number_text(sum(row.node_hours or 0 for row in nodes), 1)
@@ -144,10 +142,9 @@ def change_fraction(current: float | None, previous: float | None) -> float | No
 
 def _listed_teams(allocation: CostAllocation) -> list[str]:
     """Return the teams that have hours or cost, with `(shared)` and `(idle)` last."""
-    with_hours = {account.team for account in allocation.usage.accounts}
-    teams = (
-        team for team in allocation.usage.teams if team in with_hours or allocation.cents.team_total(team)
-    )
+    usage, cents = allocation.usage, allocation.cents
+    with_hours = {account.team for account in usage.accounts}
+    teams = (team for team in usage.teams if team in with_hours or cents.team_total(team))
     return sorted(teams, key=lambda team: (team == IDLE, team == SHARED, team))
 
 
@@ -182,7 +179,7 @@ def _previous_total(
 
 
 def _comparable_previous(allocation: CostAllocation) -> RoundedCosts | None:
-    """Return the previous period's costs, unless other things were unpriced then: a change would show only that."""
+    """Return the previous period's costs, or None if the two periods differ in what has no price."""
 
     def unpriced(usage: ClusterUsage) -> set[tuple[str | None, ...]]:
         return {(row.kind, row.instance_type, row.capacity_type) for row in usage.unpriced}
@@ -217,9 +214,8 @@ def _cost_rules(usage: ClusterUsage) -> Iterator[str]:
         yield "Idle cost is spread over teams by what they paid for the same resource that day."
     rates = usage.no_node_rates
     by_unit = {"core": rates.core_hour, "GiB": rates.gib_hour, "GPU": rates.gpu_hour}
-    if paid := [
-        f"{number_text(rate, 6)} a {unit}-hour" for unit, rate in by_unit.items() if rate is not None
-    ]:
+    paid = [f"{number_text(rate, 6)} a {unit}-hour" for unit, rate in by_unit.items() if rate is not None]
+    if paid:
         yield (
             "Estimated Spark pods, and others with no known node, pay each day's mean node rate out of idle. "
             f"In {pricing.currency}, that came to {', '.join(paid)}."

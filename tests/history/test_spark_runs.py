@@ -1,7 +1,8 @@
 """Spark runs and their estimated pods. Times are minutes after noon; core-minutes are (total, estimated)."""
 
 from report.census import CensusOptions
-from report.workloads.model import WorkloadOptions
+from report.workloads.attribution import MANAGERS
+from report.workloads.model import Attribution, Manager, WorkloadOptions
 from tests.support.builders import minutes, stamp
 from tests.support.history import DAY
 from tests.support.spark import application, driver, executor
@@ -219,6 +220,15 @@ def test_a_run_without_pods_is_not_ended_while_the_crs_are_unread(history):
     history.snapshot(5, unread=["sparkapplications"])
 
     assert history.rows("SELECT state, ended_at FROM spark_runs") == [("SUBMITTED", None)]
+
+
+def test_a_run_without_pods_ends_with_its_cr_even_if_another_managers_crs_are_unread(history):
+    other = Manager(name="other", attribute=lambda _: Attribution(by_pod={}), kinds=(), declares_intent=True)
+    options = CensusOptions(available_managers=(*MANAGERS, other))
+    history.snapshot(0, application(submitted=0, state="SUBMITTED"), options=options)
+    history.snapshot(5, options=options)
+
+    assert history.rows("SELECT state FROM spark_runs") == [("VANISHED",)]
 
 
 def test_pods_are_counted_without_the_spark_manager(history):

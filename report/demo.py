@@ -80,9 +80,8 @@ def run_demo(
                     f"{history.label} holds a history already. Give the demo an empty database."
                 )
         history.write_transaction(mark_simulated)
-        times = earlier + recent
         censuses = simulated_censuses(
-            simulation, times, _SETTINGS, extra_objects=_EXTRA_OBJECTS, progress=progress
+            simulation, earlier + recent, _SETTINGS, extra_objects=_EXTRA_OBJECTS, progress=progress
         )
         # Each part is stored with its own interval, so that its coverage is right.
         sparse = replace(options, interval_seconds=int(_EARLIER_INTERVAL.total_seconds()))
@@ -128,11 +127,8 @@ def simulated_censuses(
         earlier, decoded = decoded, {}
         items: dict[Kind[Any], list[ApiObject]] = {kind: [] for kind in kinds.values()}
         objects = simulation.objects_at(moment)
-        for manifest in (
-            *objects,
-            *extra_objects,
-            *(simulation.metrics_at(moment) if options.metrics else ()),
-        ):
+        metrics = simulation.metrics_at(moment) if options.metrics else ()
+        for manifest in (*objects, *extra_objects, *metrics):
             if kind := kinds.get((manifest["apiVersion"].rpartition("/")[0], manifest["kind"])):
                 entry = earlier.get(id(manifest)) or (manifest, msgspec.convert(manifest, kind.type))
                 decoded[id(manifest)] = entry

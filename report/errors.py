@@ -44,9 +44,9 @@ class DeliveryError(CensusError):
 def first_line(cause: object, limit: int = 300) -> str:
     """Return the start of another library's message, without secrets, to quote in one of ours."""
     lines = str(cause).strip().splitlines()
-    return (
-        _SECRET.sub("***", without_passwords(lines[0]))[:limit].rstrip(".") if lines else type(cause).__name__
-    )
+    if not lines:
+        return type(cause).__name__
+    return _SECRET.sub("***", without_passwords(lines[0]))[:limit].rstrip(".")
 
 
 def without_passwords(text: str) -> str:

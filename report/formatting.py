@@ -55,6 +55,16 @@ def count_text(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
+def singular_or_plural(count: int, singular: str, plural: str) -> str:
+    return singular if count == 1 else plural
+
+
+def join_first(items: Sequence[str], limit: int = 3) -> str:
+    """Join the first items in their given order, and count the rest."""
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(items[:limit]) + more
+
+
 def join_names(names: Iterable[str], limit: int = 3) -> str:
     """Join the first names in alphabetical order, and count the rest."""
     return join_first(sorted(names), limit)
@@ -88,12 +98,6 @@ def shorten_key(text: str) -> str:
     return f"{text[:200]}...{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:16]}"
 
 
-def join_first(items: Sequence[str], limit: int = 3) -> str:
-    """Join the first items in their given order, and count the rest."""
-    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
-
-
 def cores_text(cores: float) -> str:
     text = number_text(cores, 1 if cores >= 10 else 3)
     return f"{text} core" + "s" * (text != "1")
@@ -103,7 +107,3 @@ def size_text(cores: float | None, memory_bytes: float | None) -> str:
     """Return text like `2 cores and 4 GiB`, without a part that is zero or unknown."""
     parts = [cores_text(cores) if cores else "", bytes_text(memory_bytes) if memory_bytes else ""]
     return " and ".join(filter(None, parts))
-
-
-def singular_or_plural(count: int, singular: str, plural: str) -> str:
-    return singular if count == 1 else plural

@@ -50,7 +50,7 @@ def run_job(
         stored = store.store_snapshots(history, collection, plan.store, upkeep, slot=slot)
 
         current = latest.publish_latest(history, stored, plan.reports, plan.fleet)
-        stored = replace(stored, report=None)  # Its pods take the memory that the period reports need.
+        stored = replace(stored, report=None)  # Free its pods' memory for the period reports.
         pages = publish.publish_due(history, plan.reports, published, current.outages, deadline=deadline)
         mailed = mail.send_due(
             history, plan.reports.storage, plan.mail, stored.claimed, current.outages, deadline=deadline

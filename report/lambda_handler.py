@@ -40,7 +40,7 @@ class Event:
 
 
 class _TimeIsUp(BaseException):
-    """This is no Exception, because a library's retry loop would swallow one."""
+    """It does not derive from Exception, because a library's retry loop would swallow that."""
 
 
 def invoke(payload: object, context: object) -> Mapping[str, object]:
@@ -100,7 +100,7 @@ def _run(step: Step, event: Event, context: object) -> Summary:
 
 
 def _check(event: Event, context: object) -> Mapping[str, object]:
-    from report.pipeline.check import run_checks  # The job imports SQLAlchemy later, and so does this.
+    from report.pipeline.check import run_checks  # SQLAlchemy loads only once it is needed.
 
     with time_limit(context):
         checks = list(run_checks(_load_settings(event)))
@@ -116,9 +116,7 @@ def _mail(event: Event, context: object) -> Mapping[str, object]:
 
 def _load_settings(event: Event) -> Settings:
     settings = load_settings({"database": _read_database_secret(), "cluster": event.cluster})
-    if (
-        event.cluster and settings.clusters is None
-    ):  # It would rename the one cluster that the function reads.
+    if event.cluster and settings.clusters is None:  # It would rename the function's only cluster.
         raise ConfigError(
             f"The event names the cluster {event.cluster!r}. List it in the setting `clusters`."
         )
@@ -196,6 +194,5 @@ def _log_metrics(summary: Summary | None, *, seconds: float) -> None:
     metrics = [{"Name": name, "Unit": "Seconds" if name == "Duration" else "Count"} for name in known]
     directive = {"Namespace": METRICS_NAMESPACE, "Dimensions": [["FunctionName"]], "Metrics": metrics}
     header = {"Timestamp": int(time.time() * 1000), "CloudWatchMetrics": [directive]}
-    print(
-        json.dumps({"_aws": header, "FunctionName": lambda_function_name() or "local", **known}), flush=True
-    )
+    line = {"_aws": header, "FunctionName": lambda_function_name() or "local", **known}
+    print(json.dumps(line), flush=True)

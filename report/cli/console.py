@@ -36,7 +36,7 @@ def exit_status(*, complete: bool) -> int:
 
 
 def print_table(table: Table, output_format: OutputFormat, headings: Mapping[str, str] | None = None) -> None:
-    """Print every column as CSV or JSON, or as a table the columns that `headings` picks and names."""
+    """Print a table. CSV and JSON have every column, and a terminal gets those that `headings` names."""
     if output_format == "table":
         from report.render.terminal import terminal_text  # rich is slow to import.
 

@@ -45,12 +45,8 @@ def _run_step(settings: Settings, step: Step) -> int:
 def render(
     settings: Settings,
     period: Annotated[PeriodKind | None, Option(help="Render the last finished one.")] = None,
-    since: Annotated[
-        str | None, Option(metavar="TIME", help="The start of a range: a date or a time.")
-    ] = None,
-    until: Annotated[
-        str | None, Option(metavar="TIME", help="The end of the range, which is left out.")
-    ] = None,
+    since: Annotated[str | None, Option(metavar="TIME", help="A range's start: a date or a time.")] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="The range's end, which is excluded.")] = None,
 ) -> int:
     """Write a period's report from stored history alone."""
     from report.pipeline.on_demand import render_report  # SQLAlchemy loads only for a command that needs it.

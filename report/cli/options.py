@@ -20,12 +20,7 @@ def _option(name: str, value_type: Any, help_text: str, *, metavar: str | None =
 
 
 COMMON = (
-    _option(
-        "kubeconfig",
-        Path,
-        "Default: the one that kubectl uses, or else the pod's service account.",
-        metavar="FILE",
-    ),
+    _option("kubeconfig", Path, "Default: kubectl's, or else the pod's service account.", metavar="FILE"),
     _option("context", str, "The kubeconfig context. Default: the current one.", metavar="NAME"),
     _option(
         "cluster",
@@ -65,11 +60,10 @@ def with_settings(*extra: inspect.Parameter) -> Callable[[Command], Command]:
             options = {option.name: arguments.pop(option.name) for option in shared}
             return command(load_settings(options), **arguments)
 
-        command_options = list(inspect.signature(command).parameters.values())[1:]
-        invoke.__signature__ = inspect.Signature([*command_options, *shared])  # type: ignore[attr-defined]
-        invoke.__annotations__ = {
-            parameter.name: parameter.annotation for parameter in (*command_options, *shared)
-        }
+        _settings, *command_options = inspect.signature(command).parameters.values()
+        parameters = [*command_options, *shared]
+        invoke.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         invoke.__name__, invoke.__doc__ = command.__name__, command.__doc__
         return invoke
 

@@ -29,23 +29,20 @@ Filters = Annotated[
         help="Keep rows with this text in any cell, or that match COLUMN=GLOB. Repeatable.",
     ),
 ]
-
-
 _Rows = tuple[type[Row], Callable[[Census], Sequence[Row]]]
 
 
 def _table_command(
     summary: str, rows: _Rows, headings: Mapping[str, str], *, terminal_rows: _Rows | None = None
 ) -> Command:
-    """Build a command. CSV and JSON get the rows of the report's file, and a table may get others."""
+    """Build a command. CSV and JSON get the rows of the report's file, and the terminal may get other rows."""
 
     def view(settings: Settings, sort: Sort = None, reverse: Reverse = False, filters: Filters = None) -> int:
         row_type, build_rows = (terminal_rows or rows) if settings.format == "table" else rows
 
         def select(unsorted: Sequence[Row]) -> Table:
-            return sort_table(
-                filter_table(build_table(row_type, unsorted), filters or ()), sort, reverse=reverse
-            )
+            table = filter_table(build_table(row_type, unsorted), filters or ())
+            return sort_table(table, sort, reverse=reverse)
 
         select([])  # This rejects an unknown column before the long read.
         census = collect_one_cluster(settings)

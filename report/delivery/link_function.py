@@ -32,7 +32,7 @@ _HEADERS = {
 _ERROR_PAGES = {
     "invalid": (
         403,
-        "This link is not valid. Check that all of it was copied, or ask the sender for a new one.",
+        "This link is not valid. Check that all of it was copied, or ask the sender for another.",
     ),
     "expired": (403, "This link has expired. Ask the sender for a new one."),
     "gone": (404, "This report is no longer kept, or has no such file."),
@@ -48,16 +48,14 @@ def serve(event: Mapping[str, Any]) -> HttpResponse:
     if not (token := parse_token(event.get("rawPath", ""))):
         return _error_page("invalid")
     try:
-        if not token.is_signed_with(
-            _cached_key(_require_variable("CENSUS_LINK_SECRET"), time.time() // _KEY_SECONDS)
-        ):
+        key = _cached_key(_require_variable("CENSUS_LINK_SECRET"), time.time() // _KEY_SECONDS)
+        if not token.is_signed_with(key):
             return _error_page("invalid")
         if int(token.expiry) <= time.time():
             return _error_page("expired")
         accepts_gzip = "gzip" in event.get("headers", {}).get("accept-encoding", "")
-        return _serve_file(
-            _cached_bucket(_require_variable("CENSUS_OUTPUT")), token, accepts_gzip=accepts_gzip
-        )
+        bucket = _cached_bucket(_require_variable("CENSUS_OUTPUT"))
+        return _serve_file(bucket, token, accepts_gzip=accepts_gzip)
     except CensusError as error:
         log.error("%s", error)
         return _error_page("broken")
@@ -86,10 +84,8 @@ def _serve_file(bucket: Bucket, token: Token, *, accepts_gzip: bool) -> HttpResp
 
 def _error_page(verdict: str) -> HttpResponse:
     status, text = _ERROR_PAGES[verdict]
-    head = (
-        '<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>kube-census</title>'
-    )
-    page = f'<!doctype html>\n<html lang="en">{head}<p>{text}</p></html>\n'
+    meta = '<meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+    page = f'<!doctype html>\n<html lang="en">{meta}<title>kube-census</title><p>{text}</p></html>\n'
     return _response(status, page.encode(), {VERDICT_HEADER: verdict})
 
 

@@ -67,7 +67,7 @@ class Rejection:
     """Why a server did not accept a recipient."""
 
     reason: str
-    permanent: bool  # Otherwise the server asks us to try again later.
+    permanent: bool  # Otherwise the server asks us to retry later.
 
 
 class Mailer(Protocol):

@@ -63,9 +63,8 @@ class SmtpMailer:
                 for recipient in batch:
                     code, text = smtp.rcpt(recipient)
                     if code >= 400:
-                        (rejected if code >= 500 else deferred).append(
-                            f"{recipient} ({_format_reply(code, text)})"
-                        )
+                        failures = rejected if code >= 500 else deferred
+                        failures.append(f"{recipient} ({_format_reply(code, text)})")
                 smtp.rset()
         if rejected:
             raise DeliveryError(
@@ -83,9 +82,7 @@ class SmtpMailer:
                 if self.user:
                     self._authenticate(smtp, self.user)
                 yield smtp
-                with suppress(
-                    OSError
-                ):  # The email is accepted, so a failed QUIT must not have it sent again.
+                with suppress(OSError):  # The email is accepted, so a failed QUIT must not cause a retry.
                     smtp.quit()
         except OSError as error:  # The errors of smtplib and ssl are subclasses of it.
             raise DeliveryError(f"Cannot send mail through {self.label}: {_explain(error)}.") from None
@@ -113,9 +110,8 @@ class SmtpMailer:
             smtp.login(user, password)
             return
         # smtplib can encode only ASCII, although PLAIN is defined for UTF-8.
-        code, text = smtp.docmd(
-            "AUTH", "PLAIN " + base64.b64encode(f"\0{user}\0{password}".encode()).decode()
-        )
+        credentials = base64.b64encode(f"\0{user}\0{password}".encode()).decode()
+        code, text = smtp.docmd("AUTH", f"PLAIN {credentials}")
         if code != 235:
             raise smtplib.SMTPAuthenticationError(code, text)
 

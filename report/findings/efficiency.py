@@ -133,9 +133,8 @@ def _unused_in_period(
     # This is their whole cost and not a saving, because lower requests save money only if nodes then go away.
     if report.cost and (cost := sum_of_known(costs)):
         amount = f"{'' if report.cost.fully_priced else 'at least '}{cost:,.2f} {report.cost.currency}"
-        extent += (
-            f" {singular_or_plural(len(oversized), 'This workload', 'These workloads')} cost {amount} in all."
-        )
+        subject = singular_or_plural(len(oversized), "This workload", "These workloads")
+        extent += f" {subject} cost {amount} in all."
     action = "Lower the requests towards the peak in workload_usage.csv. Leave a margin, as samples miss short bursts."
     is_large = unused >= requested * _HIGH_SEVERITY_SHARE
     return _build_finding(resource, oversized, extent, action, "high" if is_large else "medium")

@@ -47,9 +47,8 @@ def apply_stored_teams(
     else:
         rules = resolve_team_rules(billing.team_rules or (), zone)
     teams = census.teams.fill_unread_namespaces(read_namespace_teams(connection, known.id) if known else {})
-    return replace(
-        census, teams=replace(teams, rules_in_force=team_rules_in_force(rules, as_seconds(census.taken_at)))
-    )
+    in_force = team_rules_in_force(rules, as_seconds(census.taken_at))
+    return replace(census, teams=replace(teams, rules_in_force=in_force))
 
 
 def sync_billing_config(history: Database, options: StoreOptions, *, only: str | None = None) -> None:
@@ -88,9 +87,8 @@ def _outdated(connection: Connection, clusters: Sequence[Cluster], billing: Bill
         ids |= _differing(checksums, price_list_checksum(billing.read_prices()))
     if billing.team_rules is not None:
         rules = {cluster.id: tuple(read_team_rules(connection, cluster.id)) for cluster in clusters}
-        ids |= _differing(
-            rules, tuple(resolve_team_rules(billing.team_rules, read_metadata(connection).zone))
-        )
+        wanted = resolve_team_rules(billing.team_rules, read_metadata(connection).zone)
+        ids |= _differing(rules, tuple(wanted))
     return [cluster for cluster in clusters if cluster.id in ids]
 
 

@@ -6,7 +6,7 @@ No history is started, no report is changed, and no recipient gets an email.
 import json
 import secrets
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -57,7 +57,7 @@ class Check(Row, frozen=True):
 
 def run_checks(settings: Settings) -> Iterator[Check]:
     """Check every part. One that fails does not stop the next."""
-    parts: dict[str, Callable[[Settings], Iterator[Check]]] = {
+    parts = {
         "cluster": _check_clusters,
         "database": _check_database,
         "output": _check_output,
@@ -114,9 +114,8 @@ def _check_list(client: ApiClient, discovery: Discovery, kind: Kind[Any]) -> Che
         if kind.if_absent and error.status == 404:
             return Check("rbac", "note", f"Nothing serves {kind.resource}, so {kind.if_absent}.")
         if error.status != 403:
-            return Check(
-                "rbac", "failed", f"Cannot list {kind.resource}: {error.cause}. {kind.hint or error.hint}."
-            )
+            hint = kind.hint or error.hint
+            return Check("rbac", "failed", f"Cannot list {kind.resource}: {error.cause}. {hint}.")
         hint = "Bind these credentials to a ClusterRole that has it, such as deploy/clusterrole.yaml"
         return Check("rbac", "failed", f"The verb list on {kind.resource} is missing. {hint}.")
     return Check("rbac", "ok", f"The job may list {kind.resource}.")
@@ -160,9 +159,8 @@ def _check_mail(settings: Settings) -> Iterator[Check]:
     if options is None:
         yield Check("mail", "note", "No email is sent. Set mail_to and mail_from to get a weekly one.")
         return
-    recipients = list(
-        dict.fromkeys(address for mailing_list in options.lists.values() for address in mailing_list.to)
-    )
+    addresses = (address for mailing_list in options.lists.values() for address in mailing_list.to)
+    recipients = list(dict.fromkeys(addresses))
     warnings = options.mailer.probe(recipients)
     accepted = f"Mail from {options.sender} is accepted by {options.mailer.label}"
     yield Check("mail", "ok", f"{accepted}. The lists have {count_text(len(recipients), 'recipient')}.")

@@ -13,6 +13,7 @@ from report.errors import CensusError, ClusterError, ConfigError
 from report.pipeline.plan import FleetOptions, Source
 
 Progress = Callable[[str, int], None]  # It is called with a resource and its number of objects so far.
+_Results = SimpleQueue[tuple[Source, Census | Exception]]
 
 # Clusters that have been missing get only this share of the time, so that silent servers cannot use it all.
 _TIME_SHARE_FOR_MISSING = 3 / 4
@@ -95,17 +96,15 @@ class FleetCollection:
                 _collect_in_thread(source, self._progress_for(source), deadline, results)
                 running += 1
             else:
-                handle(*_with_plain_error(*results.get()))
+                handle(*_make_error_reportable(*results.get()))
                 running -= 1
 
     def _in_order(self, missing: Collection[str | None]) -> list[tuple[Source, float | None]]:
         now = time.monotonic()
-        sooner = self.deadline and now + (self.deadline - now) * _TIME_SHARE_FOR_MISSING
+        earlier_deadline = self.deadline and now + (self.deadline - now) * _TIME_SHARE_FOR_MISSING
         first = [(source, self.deadline) for source in self.sources if source.name not in missing]
-        last = [(source, sooner) for source in self.sources if source.name in missing]
-        random.shuffle(
-            last
-        )  # Otherwise a cluster that is back could wait behind the same silent ones each time.
+        last = [(source, earlier_deadline) for source in self.sources if source.name in missing]
+        random.shuffle(last)  # Otherwise a recovered cluster could always wait behind the same silent ones.
         return first + last
 
     def _progress_for(self, source: Source) -> Progress | None:
@@ -129,9 +128,6 @@ def start_collection(
     return ClusterCollection(sources[0], progress, deadline)
 
 
-_Results = SimpleQueue[tuple[Source, Census | Exception]]
-
-
 def _collect_in_thread(
     source: Source, progress: Progress | None, deadline: float | None, results: _Results
 ) -> None:
@@ -145,8 +141,9 @@ def _collect_in_thread(
     threading.Thread(target=work, daemon=True).start()
 
 
-def _with_plain_error(source: Source, result: Census | Exception) -> tuple[Source, Census | ClusterError]:
-    """Replace an error by one that can be shown in the report."""
+def _make_error_reportable(
+    source: Source, result: Census | Exception
+) -> tuple[Source, Census | ClusterError]:
     if not isinstance(result, Exception):
         return source, result
     result.__traceback__ = None  # Its frames hold on to all that was read.

@@ -60,9 +60,8 @@ def publish_latest(
     [cluster] = (snapshot.cluster for snapshot in stored.snapshots.values())
     periods = last_period_totals(history, options, cluster.last_at)
     warnings, recent = _read_recent_history(history, cluster, options, periods)
-    options.storage.publish(
-        "latest", render_latest_files(stored.report, history_notices=warnings, recent=recent)
-    )
+    files = render_latest_files(stored.report, history_notices=warnings, recent=recent)
+    options.storage.publish("latest", files)
     return LatestReport(page=options.storage.address(_PAGE), totals=stored.report.totals)
 
 
@@ -87,9 +86,8 @@ def _publish_fleet(
         status = _cluster_status(name, cluster, snapshot, stored, fleet, now)
         if cluster is None or snapshot is None:
             return status
-        warnings, recent = _read_recent_history(
-            history, cluster, options, periods if status.is_current else []
-        )
+        linked_periods = periods if status.is_current else []
+        warnings, recent = _read_recent_history(history, cluster, options, linked_periods)
         outage = [] if status.is_current else [status.outage]
         cluster_files = render_latest_files(
             snapshot, history_notices=[*outage, *warnings], recent=recent, in_fleet=True

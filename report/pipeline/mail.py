@@ -41,7 +41,7 @@ class MailResult:
 
 
 def claim_due(connection: Connection, options: MailOptions | None) -> set[OutboxEntry]:
-    """Claim the due emails in the snapshot's own transaction, so that keeping other runs off costs no write."""
+    """Claim the due emails in the snapshot's own transaction, so that locking out other runs costs no extra write."""
     if options is None:
         return set()
     return outbox.claim_emails(
@@ -102,20 +102,17 @@ def build_email(
     links = build_links(period.folder, list(files), storage, options.links, now=now)
     wanted = files if options.links.mode == "attachments" else tables if attach else {}
     # The page and the small tables go first, so that a long list of runs never crowds out the statement.
-    attached = dict(
-        select_attachments(sorted(wanted.items(), key=lambda file: (file[0] != PAGE_FILE, len(file[1]))))
+    by_priority = sorted(wanted.items(), key=lambda file: (file[0] != PAGE_FILE, len(file[1])))
+    attached = dict(select_attachments(by_priority))
+    report_links = ReportLinks(
+        urls=links.urls,
+        expires_at=links.expires_at,
+        short_lived=options.links.mode == "presigned",
+        attached=list(attached),
+        too_large=[name for name in wanted if name not in attached],
+        stored_at=storage.address(f"{period.folder}/{PAGE_FILE}"),
     )
-    body = render_email(
-        report,
-        ReportLinks(
-            urls=links.urls,
-            expires_at=links.expires_at,
-            short_lived=options.links.mode == "presigned",
-            attached=list(attached),
-            too_large=[name for name in wanted if name not in attached],
-            stored_at=storage.address(f"{period.folder}/{PAGE_FILE}"),
-        ),
-    )
+    body = render_email(report, report_links)
     return Email(
         sender=options.sender or _PREVIEW_SENDER,
         subject=body.subject,
@@ -128,18 +125,15 @@ def build_email(
 
 
 def log_rejections(rejections: Mapping[str, Rejection]) -> None:
+    """Warn about each rejected recipient, and say what to do."""
     for recipient, rejection in rejections.items():
         hint = "Correct the address, or take it off the list" if rejection.permanent else "It can be retried"
-        log.warning(
-            "Mail to %s was refused (%s). %s.",
-            recipient,
-            rejection.reason,
-            hint,
-            extra={"code": "mail_refused"},
-        )
+        message = f"Mail to {recipient} was refused ({rejection.reason}). {hint}."
+        log.warning("%s", message, extra={"code": "mail_refused"})
 
 
 def all_rejected_error(server: str, rejections: Mapping[str, Rejection]) -> DeliveryError:
+    """Return the error for an email that reached nobody."""
     recipient, rejection = next(iter(rejections.items()))
     return DeliveryError(
         f"Every recipient was refused by {server}, first {recipient} ({rejection.reason}). "

@@ -71,9 +71,8 @@ def send_test_email(settings: Settings, kind: PeriodKind | None, to: Sequence[st
     }
     if len(rejections) == len(recipients):
         raise all_rejected_error(mailer.label, rejections)
-    log.info(
-        "Mailed %s through %s.", count_text(len(recipients) - len(rejections), "recipient"), mailer.label
-    )
+    sent = len(recipients) - len(rejections)
+    log.info("Mailed %s through %s.", count_text(sent, "recipient"), mailer.label)
     log_rejections(rejections)
     return list(rejections)
 
@@ -83,7 +82,7 @@ def _last_finished_period(
 ) -> Period:
     """Return the last period that has ended at `at`, or now.
 
-    Without `at`, a history that does not reach into that period gives its own last one, or the one under way.
+    Without `at`, if the history does not reach into that period, return its last one or the one under way.
     """
     period = period_containing(kind, as_seconds(at or datetime.now(UTC)), zone).previous
     newest = max((cluster.last_at for cluster in clusters), default=period.start)
@@ -111,9 +110,8 @@ def _parse_bound(option: str, text: str, zone: ZoneInfo) -> int:
 
 
 def _parse_addresses(texts: Sequence[str]) -> list[str]:
+    addresses = (part.strip() for text in texts for part in text.split(","))
     try:
-        return list(
-            dict.fromkeys(validate_address(part.strip()) for text in texts for part in text.split(","))
-        )
+        return list(dict.fromkeys(map(validate_address, addresses)))
     except ValueError as error:
         raise ConfigError(f"Invalid recipient: {error}.") from None

@@ -1,6 +1,6 @@
 """Turn the settings into the values that each stage needs, and reject settings with which a run cannot succeed.
 
-This module imports no slow library, so that an error comes at once and the API server can be asked early.
+This module imports no slow library, so that an error comes at once and collection can start early.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -135,7 +135,7 @@ def build_plan(settings: Settings, step: Step) -> Plan:
 
 
 def sources(settings: Settings) -> list[Source]:
-    """Return the single cluster, or those of the fleet that `--cluster` leaves."""
+    """Return the clusters to collect: the single one, the whole fleet, or the one that `--cluster` picks."""
     return [
         Source(
             name=cluster.cluster,

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from report.accounting.periods import Period, as_datetime, period_containing
 from report.delivery.storage import Storage
@@ -24,7 +25,7 @@ from report.history.read.trends import read_trend
 from report.logs import log
 from report.notices import Finding, Notice
 from report.pipeline.plan import ReportOptions
-from report.render.files import CHARGEBACK_CSV, CHARGEBACK_DETAIL_CSV, render_period_files
+from report.render.files import CHARGEBACK_CSV, CHARGEBACK_DETAIL_CSV, PAGE_FILE, render_period_files
 from report.tables.period import PeriodReport
 from report.tables.trends import PeriodTotal
 
@@ -102,9 +103,7 @@ def publish_due(
         for period in periods:
             if deadline is not None and time.monotonic() > deadline:
                 left = len(periods) - len(pages)
-                log.warning(
-                    "Time has run out. The next run publishes the %d period reports that are left.", left
-                )
+                log.warning("Time has run out. The next run publishes the remaining %d period reports.", left)
                 break
             report = build_period_report(history, period, outages=outages)
             pages.append(publish_period(options.storage, period, report, by_schedule=True))
@@ -119,18 +118,14 @@ def build_period_report(
     with history.read_transaction() as connection:
         clusters = [get_cluster(connection, cluster)] if cluster else all_clusters(connection)
         members = clusters_in_period(clusters, period)
-        report = msgspec.structs.replace(
-            read_period_report(connection, clusters, period),
-            trends=[read_trend(connection, member, period) for member in members],
-        )
+        report = read_period_report(connection, clusters, period)
+        report = replace(report, trends=[read_trend(connection, member, period) for member in members])
         findings: list[Finding] = []
         for member in members:
             snapshot_is_near = is_near_period(as_datetime(member.last_at), report)
             snapshot = load_latest_without_pods(connection, member.id) if snapshot_is_near else None
             findings += period_findings(report, member.name, snapshot)
-    return msgspec.structs.replace(
-        report, findings=rank_findings(findings), notices=[*outages, *report.notices]
-    )
+    return replace(report, findings=rank_findings(findings), notices=[*outages, *report.notices])
 
 
 def publish_period(storage: Storage, period: Period, report: PeriodReport, *, by_schedule: bool) -> str:
@@ -139,7 +134,7 @@ def publish_period(storage: Storage, period: Period, report: PeriodReport, *, by
     _archive_old_chargeback(storage, period.folder, dict(files)[CHARGEBACK_CSV])
     storage.publish(period.folder, files)
     log.info("Published %s, which is %s.", period.folder, "final" if report.final else "provisional")
-    return storage.address(f"{period.folder}/index.html")
+    return storage.address(f"{period.folder}/{PAGE_FILE}")
 
 
 def last_period_totals(history: Database, options: ReportOptions, now: int) -> list[PeriodTotal]:

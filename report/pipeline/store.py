@@ -176,7 +176,7 @@ def _store_each(
             if isinstance(census, ClusterError):
                 raise census
             _reject_duplicate_cluster(history, census, collection.options.listed)
-            result.snapshots[name] = _store_fleet_member(history, census, options, slot)
+            result.snapshots[name] = _store_fleet_cluster(history, census, options, slot)
         except DatabaseError:
             raise  # It would fail the other clusters too.
         except CensusError as error:
@@ -189,13 +189,12 @@ def _store_each(
     with history.read_transaction() as connection:
         last_at = {cluster.name: cluster.last_at for cluster in all_clusters(connection)}
     recent = max(last_at.values(), default=0) - collection.options.stale_after_seconds
-    collection.for_each(
-        store, missing={name for name in collection.options.listed if last_at.get(name, 0) < recent}
-    )
+    missing = {name for name in collection.options.listed if last_at.get(name, 0) < recent}
+    collection.for_each(store, missing=missing)
     return result
 
 
-def _store_fleet_member(
+def _store_fleet_cluster(
     history: Database, census: Census, options: StoreOptions, slot: datetime | None
 ) -> StoredSnapshot:
     try:
@@ -218,9 +217,7 @@ def _reject_duplicate_cluster(history: Database, census: Census, listed: Sequenc
     """Reject a second entry for one cluster, which would count it twice or rename it back and forth."""
     identity = cluster_identity(census, name_is_chosen=True)
     with history.read_transaction() as connection:
-        same_uid = (
-            cluster for cluster in all_clusters(connection) if cluster.uid and cluster.uid == identity.uid
-        )
+        same_uid = (known for known in all_clusters(connection) if known.uid and known.uid == identity.uid)
         other = next(same_uid, None) or find_cluster_by_nodes(connection, identity.node_uids)
     if other is None or other.retired or other.name == census.cluster or other.name not in listed:
         return

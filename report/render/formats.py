@@ -16,16 +16,7 @@ import msgspec
 from report.formatting import time_text
 from report.tables.columns import Cell, Table
 
-_FORMULA_STARTS = (
-    "=",
-    "+",
-    "-",
-    "@",
-    "\uff1d",
-    "\uff0b",
-    "\uff0d",
-    "\uff20",
-)  # The last four are full-width.
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # The last four are their full-width forms.
 _ROWS_PER_BATCH = 500
 
 

@@ -50,7 +50,7 @@ def group_by_pool(nodes: Iterable[NodeRow]) -> list[HeatMapPool]:
     for node in sort_worst_first(nodes):
         if not node.virtual:
             by_pool[node.pool].append(node)
-    pools = [_build_pool(name, members) for name, members in by_pool.items()]
+    pools = [_build_pool(name, rows) for name, rows in by_pool.items()]
     return sorted(pools, key=lambda pool: (-len(pool.nodes), pool.name or ""))
 
 

@@ -94,10 +94,8 @@ def render_latest_page(
 
 def render_period_page(report: PeriodReport) -> str:
     """Render the page of a day, a week, a month or a range."""
-    rankings = overview.period_rankings(report)
-    return render_template(
-        "period.html", report=report, resources=period_resources(report), rankings=rankings
-    )
+    resources, rankings = period_resources(report), overview.period_rankings(report)
+    return render_template("period.html", report=report, resources=resources, rankings=rankings)
 
 
 def render_template(name: str, **context: object) -> str:
@@ -110,7 +108,7 @@ def render_template(name: str, **context: object) -> str:
 
 
 def compile_latest_page() -> None:
-    """Compile the templates of `render_latest_page` ahead of time, as when the job waits for the API server."""
+    """Compile the templates of `render_latest_page` into the cache. The Dockerfile calls this."""
     environment = _build_environment(_MAX_TABLE_ROWS[0])
     for name in environment.list_templates(["html"]):
         if not name.startswith(("period", "mail", "fleet")):

@@ -55,9 +55,8 @@ def render_email(report: PeriodReport, links: ReportLinks) -> EmailBody:
         "file_urls": {name: url for name, url in links.urls.items() if name != PAGE_FILE},
         "max_items": _MAX_ITEMS,
     }
-    subject = title + _subject_suffix(report, len(outages))
     return EmailBody(
-        subject=subject,
+        subject=title + _subject_suffix(report, len(outages)),
         text=render_template("mail.txt", **context),
         html=render_template("mail.html", **context),
     )

@@ -27,9 +27,8 @@ _NOT_SUMMED = ("size", "cpu_efficiency", "memory_efficiency", *_FRACTION_WEIGHTS
 
 Status = Literal["complete", "partial", "failed", "stale"]
 RowT = TypeVar("RowT", bound=Row)
-_Duplicate = tuple[
-    CandidatePod | OffloadedRun, RequestedAmounts
-]  # A pod or a run, and how much of it is counted twice.
+# A pod or a run, and how much of it is counted twice.
+_Duplicate = tuple[CandidatePod | OffloadedRun, RequestedAmounts]
 
 
 class ClusterStatus(Row, frozen=True, kw_only=True):
@@ -109,9 +108,9 @@ def sum_totals(totals: Sequence[SnapshotTotals]) -> SnapshotTotals:
 def deduplicate_admiralty(snapshots: Sequence[SnapshotReport]) -> list[SnapshotReport]:
     """Take out of each cluster's rows the work that Admiralty makes another cluster of the fleet count too.
 
-    Held pods are never counted twice, because a proxy pod holds nothing. Two things are. A pod that is pending in
-    several target clusters is kept only in the first, or in none once it is placed. Executors that an offloaded
-    Spark run has launched elsewhere are taken from what its source cluster counts as unlaunched.
+    Held pods are never counted twice, because a proxy pod holds nothing, but pending pods and executors can be.
+    A pod that is pending in several target clusters is kept only in the first, or in none once it is placed.
+    Executors that an offloaded Spark run has launched elsewhere no longer count as unlaunched in its source cluster.
     """
     counted_proxies = {uid for snapshot in snapshots for uid in snapshot.admiralty_transfers.placed}
     hosted_executors: Counter[tuple[str, str | None]] = Counter()
@@ -178,9 +177,8 @@ def _subtract_launched(
 ) -> SnapshotReport:
     duplicates = []
     for run in snapshot.admiralty_transfers.offloaded_runs:
-        if count := sum(
-            hosted_executors[run.namespace, run_id] for run_id in {run.run_id, run.application_id}
-        ):
+        run_ids = {run.run_id, run.application_id}
+        if count := sum(hosted_executors[run.namespace, run_id] for run_id in run_ids):
             # With dynamic allocation, a run may launch more executors than it declares.
             launched = run.executor.times(count)
             amount = RequestedAmounts(

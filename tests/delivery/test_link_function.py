@@ -59,7 +59,7 @@ def test_a_page_too_large_for_a_reply_is_compressed_or_else_redirected(s3):
     assert get(f"{link()}/index.html")[0] == 302
 
 
-def test_a_link_with_any_one_character_changed_is_refused():
+def test_a_link_with_any_one_character_changed_is_rejected():
     good = link()
     for place, character in enumerate(good):
         altered = good[:place] + ("2" if character == "1" else "1") + good[place + 1 :]
@@ -112,7 +112,7 @@ def test_rotating_the_secret_ends_old_links_in_a_warm_function(aws, monkeypatch)
     assert get(f"{link(key='n' * 64)}/index.html")[0] == 200
 
 
-def test_a_fault_is_logged_without_the_link_and_is_not_shown(monkeypatch, capsys):
+def test_an_error_is_logged_without_the_link_and_is_not_shown(monkeypatch, capsys):
     configure(monkeypatch, link_secret="no-such-secret")
     good = link()
     status, _, body = get(f"{good}/index.html")

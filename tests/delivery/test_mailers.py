@@ -35,7 +35,7 @@ def send(recipients=(LEAD,), **settings):
 
 
 @pytest.mark.parametrize("tls", ["starttls", "tls", "none"])
-def test_a_mail_arrives_whole(tmp_path, tls):
+def test_an_email_arrives_intact(tmp_path, tls):
     with running_relay(tmp_path, tls=tls) as relay:
         assert send(**relay.settings) == {LEAD: None}
     [message] = relay.messages
@@ -45,7 +45,7 @@ def test_a_mail_arrives_whole(tmp_path, tls):
 
 @pytest.mark.parametrize("tls", ["starttls", "tls"])
 @pytest.mark.parametrize(("name", "trust"), [("127.0.0.1", {"smtp_ca_file": None}), ("other.example", {})])
-def test_a_certificate_from_another_authority_or_for_another_name_is_refused(tmp_path, tls, name, trust):
+def test_a_certificate_from_another_authority_or_for_another_name_is_rejected(tmp_path, tls, name, trust):
     with (
         running_relay(tmp_path, tls=tls, certified_for=name) as relay,
         pytest.raises(DeliveryError, match="certificate is not trusted"),
@@ -53,7 +53,7 @@ def test_a_certificate_from_another_authority_or_for_another_name_is_refused(tmp
         send(**relay.settings | trust)
 
 
-def test_a_relay_without_starttls_gets_nothing_in_the_clear(tmp_path):
+def test_an_smtp_server_without_starttls_gets_nothing_in_the_clear(tmp_path):
     with running_relay(tmp_path, tls="none") as relay, pytest.raises(DeliveryError, match="STARTTLS"):
         send(**relay.settings | {"smtp_tls": "starttls"})
     assert relay.messages == []
@@ -69,14 +69,14 @@ def test_a_relay_without_starttls_gets_nothing_in_the_clear(tmp_path):
         ({"smtp_ca_file": "missing.pem"}, "Give smtp_ca_file a PEM file"),
     ],
 )
-def test_a_wrong_setting_is_named_and_the_password_is_not(relay, change, words):
+def test_an_invalid_setting_is_named_and_the_password_is_not(relay, change, words):
     with pytest.raises(DeliveryError, match=words) as failed:
         send(**relay.settings | change)
     assert "ng-password" not in str(failed.value)
     assert PASSWORD not in str(failed.value)
 
 
-def test_a_relay_that_is_down_is_one_clear_line():
+def test_an_smtp_server_that_is_down_is_one_clear_line():
     with pytest.raises(DeliveryError, match=r"the SMTP server 127\.0\.0\.1:\d+: .*refused"):
         send(smtp_host="127.0.0.1", smtp_port=free_ports(1)[0])
 
@@ -87,27 +87,27 @@ def test_the_password_may_be_a_secret_and_need_not_be_ascii(relay, aws):
     assert send(**relay.settings | {"smtp_password": None, "smtp_password_secret": secret}) == {LEAD: None}
 
 
-def test_when_the_relay_hangs_up_half_way_nobody_counts_as_reached(relay):
+def test_when_the_smtp_server_hangs_up_half_way_nobody_counts_as_reached(relay):
     relay.replies[FINANCE] = "421 Closing"
-    refusals = send([LEAD, FINANCE, MANY[0]], **relay.settings)
-    assert [refusal.permanent for refusal in refusals.values()] == [False] * 3
+    rejections = send([LEAD, FINANCE, MANY[0]], **relay.settings)
+    assert [refusal.permanent for refusal in rejections.values()] == [False] * 3
 
 
 def test_ses_gets_a_list_of_more_than_50_in_parts(aws):
     aws.verify_sender(SENDER, region="eu-west-1")
     assert send(MANY, ses_region="eu-west-1") == dict.fromkeys(MANY)
     sent = aws.sent("eu-west-1")
-    assert sorted(each for recipients, _ in sent for each in set(recipients)) == sorted(MANY)
+    assert sorted(address for recipients, _ in sent for address in set(recipients)) == sorted(MANY)
     assert attachments_of(sent[0][1]) == dict(EMAIL.attachments)
 
 
-def test_ses_refusing_an_unverified_sender_names_the_mend(aws):
+def test_ses_refusing_an_unverified_sender_names_the_fix(aws):
     with pytest.raises(DeliveryError, match="Verify mail_from in SES"):
         send()
 
 
 @pytest.mark.parametrize("is_out", [True, False])
-def test_the_ses_probe_mails_only_the_simulator_and_tells_of_the_sandbox(monkeypatch, is_out):
+def test_the_ses_probe_mails_only_the_simulator_and_warns_of_the_sandbox(monkeypatch, is_out):
     destinations = []
 
     def answer(request, body):  # moto has no GetAccount.

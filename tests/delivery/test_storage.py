@@ -23,12 +23,12 @@ def test_a_bucket_gets_each_file_with_its_content_type(s3):
     assert (storage.read("latest/nodes.csv"), storage.read("latest/other.csv")) == (b"a", None)
 
 
-def test_a_missing_bucket_is_named_with_the_mend(s3):
+def test_a_missing_bucket_is_named_with_the_fix(s3):
     with pytest.raises(DeliveryError, match=r"s3://not-there/latest/nodes\.csv.*Create the bucket"):
         open_storage("s3://not-there").publish("latest", FILES)
 
 
-def test_a_full_disk_leaves_the_last_report_whole(tmp_path, monkeypatch):
+def test_a_full_disk_leaves_the_last_report_intact(tmp_path, monkeypatch):
     storage = open_storage(str(tmp_path))
     storage.publish("latest", FILES)
     before, room = files_under(tmp_path), iter([True, False])
@@ -54,6 +54,6 @@ def test_the_drafts_of_a_killed_run_are_cleared(tmp_path):
 @pytest.mark.parametrize(
     "output", ["gs://bucket", "s3://", "s3:/bucket", __file__, f"{__file__}/reports"], ids=range(5)
 )
-def test_an_output_that_cannot_be_one_is_refused(output):
+def test_an_output_that_cannot_be_one_is_rejected(output):
     with pytest.raises(ConfigError):
         open_storage(output)

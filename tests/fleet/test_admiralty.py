@@ -13,7 +13,7 @@ WAITING = delegate(JOB, node=None)
 
 def fleet(**objects):
     common = [node(), virtual_node()]
-    return {name: [namespace("kube-system", uid=name), *common, *own] for name, own in objects.items()}
+    return {name: [namespace("kube-system", uid=name), *common, *extra] for name, extra in objects.items()}
 
 
 def summed(file, column):
@@ -87,26 +87,28 @@ def test_executors_that_ran_elsewhere_are_not_estimated_at_the_source(command, s
     }
     roles = {"executor": {"instances": 1}}
     roles[sent] = roles.get(sent, {}) | {"annotations": {ADMIRALTY + "elect": ""}}
-    done = application(state="COMPLETED", status=status, **roles)
+    completed = application(state="COMPLETED", status=status, **roles)
     run_fleet(command, 0, fleet(source=[], east=[]))
-    run_fleet(command, 5, fleet(source=[done], east=[executor(1, **ran)]))
+    run_fleet(command, 5, fleet(source=[completed], east=[executor(1, **ran)]))
     executors = "SELECT cluster FROM pod_lifetimes WHERE pod LIKE '%-exec-%'"
     assert query(command, executors) == [("east",)]
 
 
 @pytest.mark.parametrize("sent", ["driver", "executor"])
-def test_nor_are_they_when_only_an_earlier_proxy_told_that_they_were_sent(command, sent):
+def test_executors_are_not_estimated_when_only_an_earlier_proxy_showed_the_offload(command, sent):
     """A webhook or a pod template file can ask Admiralty, and then the CR does not say so."""
     status = {"lastSubmissionAttemptTime": stamp(minutes(0)), "executorState": {"etl-1-exec-1": "COMPLETED"}}
     running = application(instances=1, status=status)
-    done = application(state="COMPLETED", instances=1, status=status | {"terminationTime": stamp(minutes(9))})
+    completed = application(
+        state="COMPLETED", instances=1, status=status | {"terminationTime": stamp(minutes(9))}
+    )
     source, east = {
         "driver": ([proxy(driver())], [delegate(driver()), executor(1)]),
         "executor": ([driver(), proxy(executor(1))], [delegate(executor(1))]),
     }[sent]
     for minute in (0, 5):
         run_fleet(command, minute, fleet(source=[running, *source], east=east))
-    run_fleet(command, 10, fleet(source=[done, JOB], east=[JOB]))
+    run_fleet(command, 10, fleet(source=[completed, JOB], east=[JOB]))
     pods = "SELECT role, cluster FROM pod_lifetimes WHERE role IS NOT NULL ORDER BY role"
     assert query(command, pods) == [
         ("driver", "east" if sent == "driver" else "source"),
@@ -116,7 +118,7 @@ def test_nor_are_they_when_only_an_earlier_proxy_told_that_they_were_sent(comman
 
 @pytest.mark.parametrize("other", ["a-plain-one", "the-plain-one"])
 @pytest.mark.parametrize("seen_before", [True, False])
-def test_one_sighting_of_a_proxy_is_enough_whatever_else_changes(command, other, seen_before):
+def test_one_observation_of_a_proxy_is_enough_whatever_else_changes(command, other, seen_before):
     submitted = {"lastSubmissionAttemptTime": stamp(minutes(0))}
     status = submitted | {"executorState": {"etl-1-exec-1": "COMPLETED"}}
     early = [application(state="SUBMITTED", instances=1, status=submitted), driver()] if seen_before else []
@@ -125,8 +127,10 @@ def test_one_sighting_of_a_proxy_is_enough_whatever_else_changes(command, other,
     sent = [application(instances=1, status=status), driver(), proxy(executor(1))]
     plain = [application(other, status=submitted), driver(other)]
     assert run_fleet(command, 5, fleet(source=[*sent, *plain], east=[delegate(executor(1))])).status == 0
-    done = application(state="COMPLETED", instances=1, status=status | {"terminationTime": stamp(minutes(9))})
-    run_fleet(command, 10, fleet(source=[done, JOB], east=[JOB]))
+    completed = application(
+        state="COMPLETED", instances=1, status=status | {"terminationTime": stamp(minutes(9))}
+    )
+    run_fleet(command, 10, fleet(source=[completed, JOB], east=[JOB]))
     assert query(command, "SELECT cluster FROM pod_lifetimes WHERE role = 'executor'") == [("east",)]
 
 
@@ -135,8 +139,8 @@ def test_hours_and_money_of_a_sent_pod_are_the_targets_alone(command):
     stand_in = virtual_node()
     stand_in["metadata"]["labels"] |= machine  # Admiralty copies the labels that the target's nodes share.
     clusters = {
-        name: [namespace("kube-system", uid=name), node(labels=machine), *own]
-        for name, own in {"source": [stand_in, proxy(JOB)], "east": [delegate(JOB)]}.items()
+        name: [namespace("kube-system", uid=name), node(labels=machine), *extra]
+        for name, extra in {"source": [stand_in, proxy(JOB)], "east": [delegate(JOB)]}.items()
     }
     prices = {"currency": "USD", "prices": [{"instance_type": "m5.xlarge", "hourly": 1}]}
     for minute in (660, 720):

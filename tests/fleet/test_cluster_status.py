@@ -29,23 +29,23 @@ def test_an_old_dump_does_not_turn_the_clock_back_when_the_live_clusters_fail(co
     report.run(clusters=[dated_dump(command, "live", now - timedelta(hours=2)), old])
     with pytest.raises(report.CensusError, match="No cluster has a current snapshot"):
         report.run(clusters=[{"name": "live", "kubeconfig": "lost"}, old])
-    found = {name: (status, age // 3600) for name, (status, age) in statuses().items()}
-    assert found == {"live": ("failed", 2), "old": ("stale", 9 * 24)}
+    ages = {name: (status, age // 3600) for name, (status, age) in statuses().items()}
+    assert ages == {"live": ("failed", 2), "old": ("stale", 9 * 24)}
 
 
-def test_nor_does_it_when_the_newest_dump_fails(command):
-    members = [dated_dump(command, "new", minutes(60)), dated_dump(command, "old", minutes(0))]
-    report.run(clusters=members)
+def test_an_old_dump_does_not_turn_the_clock_back_when_the_newest_dump_fails(command):
+    entries = [dated_dump(command, "new", minutes(60)), dated_dump(command, "old", minutes(0))]
+    report.run(clusters=entries)
     Path("new.json").unlink()
     with pytest.raises(report.CensusError):
-        report.run(clusters=members)
+        report.run(clusters=entries)
     assert statuses()["old"] == ("stale", 3600)
 
 
 def test_a_snapshot_from_the_future_is_not_current_for_ever(command):
     now = datetime.now(UTC)
-    members = [dated_dump(command, "east", now), dated_dump(command, "typo", now + timedelta(days=30))]
-    assert report.run(clusters=members)["failed"] == ["typo"]
+    entries = [dated_dump(command, "east", now), dated_dump(command, "typo", now + timedelta(days=30))]
+    assert report.run(clusters=entries)["failed"] == ["typo"]
     assert command("report").status == 3
     assert statuses()["typo"] == ("stale", None)
     assert "is dated in the future" in first_screen()
@@ -68,7 +68,7 @@ def test_the_page_of_a_missing_cluster_does_not_call_it_complete(command):
 
 
 @pytest.mark.parametrize("blind", [["copy"], ["east"], ["copy", "east"]])
-def test_its_nodes_tell_a_twin_whose_namespaces_are_not_read(command, blind):
+def test_its_nodes_reveal_a_duplicate_whose_namespaces_are_not_read(command, blind):
     twins = {name: EAST[name in blind :] for name in ("east", "copy")}
     other = [node("other"), pod("job", node="other", requests={"cpu": "2"})]
     for minute in (0, 5):

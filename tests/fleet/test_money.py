@@ -18,13 +18,13 @@ def set_price(name, hourly):
 
 
 def run_an_hour(command, **settings):
-    members = []
+    entries = []
     for name, hourly in (("east", 1), ("west", 2)):
         set_price(name, hourly)
         machine = node(labels={"node.kubernetes.io/instance-type": "m5.xlarge"})
         dump = command.dump([*cluster(name)[::2], machine], f"{name}.json")
-        members.append({"name": name, "from_file": dump, "complete": True, "price_file": f"{name}.csv"})
-    Path("fleet.yaml").write_text(json.dumps({"clusters": members, **COMMON, **settings}))
+        entries.append({"name": name, "from_file": dump, "complete": True, "price_file": f"{name}.csv"})
+    Path("fleet.yaml").write_text(json.dumps({"clusters": entries, **COMMON, **settings}))
     for minute in (660, 720):
         assert command("run", "--config", "fleet.yaml", "--at", stamp(minutes(minute))).status == 0
 
@@ -44,7 +44,7 @@ def test_render_takes_each_clusters_own_price_file(command, common):
     assert rendered_cost(command) == 7
 
 
-def test_a_cluster_that_left_the_settings_keeps_its_prices_and_follows_team_corrections(command):
+def test_a_cluster_that_left_the_settings_keeps_its_prices_and_follows_team_rules(command):
     run_an_hour(command)
     command("retire", "--cluster", "west")
     settings = json_file("fleet.yaml")
@@ -57,7 +57,7 @@ def test_a_cluster_that_left_the_settings_keeps_its_prices_and_follows_team_corr
     assert teams - {("east", "(idle)"), ("west", "(idle)")} == {("east", "retail"), ("west", "retail")}
 
 
-def test_the_reporters_team_corrections_reach_a_writer_that_it_does_not_list(command):
+def test_the_reporters_team_rules_reach_a_writer_that_it_does_not_list(command):
     run_fleet(command, 660, {name: cluster(name) for name in ("east", "west")}, step="snapshot", **COMMON)
     run_fleet(command, 720, {name: cluster(name) for name in ("east", "west")}, step="snapshot", **COMMON)
     rules = {"clusters": ["east"], "team_overrides": [{"namespace": "shop", "team": "retail"}]}

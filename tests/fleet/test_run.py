@@ -39,10 +39,13 @@ def test_the_report_has_every_clusters_rows_and_their_sum(command):
         assert Path("reports/latest/clusters/east", file).read_bytes() == alone[file]
     nodes = [row for name in BOTH for row in json_file(f"{name}/latest/nodes.json")]
     assert json_file("reports/latest/nodes.json") == nodes
-    manifest, own = json_file("reports/latest/report.json"), json_file("east/latest/report.json")
-    assert (manifest.keys(), manifest["files"].keys()) == (own.keys(), own["files"].keys())
+    manifest, east_manifest = json_file("reports/latest/report.json"), json_file("east/latest/report.json")
+    assert (manifest.keys(), manifest["files"].keys()) == (
+        east_manifest.keys(),
+        east_manifest["files"].keys(),
+    )
     totals = manifest["totals"]
-    assert totals.keys() == own["totals"].keys()
+    assert totals.keys() == east_manifest["totals"].keys()
     assert (totals["node_count"], totals["cpu_request_cores"], totals["cpu_request_fraction"]) == (
         3,
         4,
@@ -127,7 +130,7 @@ def test_a_cluster_that_the_history_refuses_costs_the_others_nothing(command):
     assert statuses() == {"east": ("complete", 0), "west": ("failed", 300)}
 
 
-def test_the_mail_names_every_missing_cluster(command, relay):
+def test_the_email_names_every_missing_cluster(command, relay):
     mail = {"mail_from": SENDER, "mail_to": LEAD, "periods": "week", "interval": "10m"}
     mail |= {name: str(value) for name, value in relay.settings.items()}
     never = {f"new-{number}": None for number in range(6)}
@@ -171,12 +174,12 @@ def test_a_silent_server_holds_up_no_other_cluster(command, apiserver):
     apiserver.create(node())
     with faulty_proxy(apiserver) as proxy:
         proxy.inject("/", silent)
-        members = [
+        entries = [
             {"name": "mute", "kubeconfig": proxy.kubeconfig},
             {"name": "live", "context": "test"},
             "no-such-context",
         ]
-        summary = report.run(clusters=members, kubeconfig=apiserver.kubeconfig, timeout="1s")
+        summary = report.run(clusters=entries, kubeconfig=apiserver.kubeconfig, timeout="1s")
     assert (summary["clusters"], summary["failed"]) == (["live"], ["mute", "no-such-context"])
     assert (summary["partial"], summary["node_count"]) == (True, 1)
     assert apiserver.token not in str(files_under("reports"))
@@ -208,7 +211,7 @@ def test_a_command_for_one_cluster_needs_to_be_told_which(command):
         ("clusters: [{name: a, price_file: p.csv}]\ncurrency: USD", "Cannot read the price file"),
     ],
 )
-def test_a_wrong_fleet_is_refused_before_any_work(command, settings, mention):
+def test_an_invalid_fleet_is_rejected_before_any_work(command, settings, mention):
     Path("fleet.yaml").write_text(settings)
     result = command("run", "--config", "fleet.yaml")
     assert (result.status, list(files_under("."))) == (2, ["fleet.yaml"])

@@ -66,7 +66,7 @@ def test_render_does_not_give_one_clusters_prices_to_all(command):
     assert [row["total_cost"] for row in csv_file(DAY / "chargeback.csv")] == ["36", "24"]
 
 
-WRONG = {
+INVALID = {
     "prices need a `currency`": {"prices": [{"instance_type": "m5", "hourly": 1}]},
     "prices.hourly (entry 1) in census.yaml: '1,212' could be": priced("1,212"),
     "is not a price": priced(-1),
@@ -84,8 +84,8 @@ WRONG = {
 }
 
 
-@pytest.mark.parametrize(("message", "settings"), WRONG.items(), ids=WRONG)
-def test_wrong_settings_are_refused_before_any_work(command, message, settings):
+@pytest.mark.parametrize(("message", "settings"), INVALID.items(), ids=INVALID)
+def test_invalid_settings_are_rejected_before_any_work(command, message, settings):
     result = command.run_at(0, CLUSTER, *config(**settings))
 
     assert result.status == 2
@@ -116,7 +116,7 @@ def serve_metrics(proxy):
     api = "/apis/metrics.k8s.io"
     answers = {f"{api}/v1beta1/{plural}": {"items": items} for plural, items in METRICS.items()}
     answers[f"{api}/v1beta1"] = {
-        "resources": [{"name": name, "kind": found[0]["kind"]} for name, found in METRICS.items()]
+        "resources": [{"name": name, "kind": items[0]["kind"]} for name, items in METRICS.items()]
     }
     answers[api] = {"versions": [{"version": "v1beta1"}]}
     for path, answer in answers.items():
@@ -141,8 +141,8 @@ LIVE = {
 }
 
 
-@pytest.mark.parametrize(("fault", "exit_status", "cores", "said"), LIVE.values(), ids=LIVE)
-def test_live_metrics_never_cost_the_requests(command, proxy, fault, exit_status, cores, said):
+@pytest.mark.parametrize(("fault", "exit_status", "cores", "message"), LIVE.values(), ids=LIVE)
+def test_live_metrics_never_cost_the_requests(command, proxy, fault, exit_status, cores, message):
     if fault:
         proxy.inject(fault[0], status(fault[1], {"Retry-After": "3600"}))  # Too long to wait for a retry.
     serve_metrics(proxy)
@@ -152,7 +152,7 @@ def test_live_metrics_never_cost_the_requests(command, proxy, fault, exit_status
 
     assert result.status == exit_status
     assert [(row["cpu_request_cores"], row["cpu_usage_cores"]) for row in result.json] == [(1, cores)]
-    assert said is None or any(said in message for message in result.messages())
+    assert message is None or any(message in message for message in result.messages())
 
 
 def test_metrics_that_are_switched_off_are_not_asked_for(command, proxy):
@@ -160,7 +160,7 @@ def test_metrics_that_are_switched_off_are_not_asked_for(command, proxy):
     assert not [path for path in proxy.paths if "metrics" in path]
 
 
-def test_the_demos_periods_have_cost_and_usage_and_say_that_they_are_simulated(command):
+def test_the_demos_periods_have_cost_and_real_usage_and_say_that_they_are_simulated(command):
     run_demo(
         output="demo",
         database="demo.db",
@@ -171,8 +171,8 @@ def test_the_demos_periods_have_cost_and_usage_and_say_that_they_are_simulated(c
 
     assert "simulated" in [note["code"] for note in json_file(day / "report.json")["notes"]]
     assert csv_file("demo/latest/offloaded.csv", "target")["burst"]["cpu_request_cores"] == "24"
-    found = {finding["code"] for finding in json_file("demo/latest/report.json")["findings"]}
-    assert {"memory_overcommit", "stranded_capacity"} <= found
+    codes = {finding["code"] for finding in json_file("demo/latest/report.json")["findings"]}
+    assert {"memory_overcommit", "stranded_capacity"} <= codes
     storefront = csv_file(day / "chargeback.csv", "team")["storefront"]
     assert storefront["fully_priced"] == "true"
     assert float(storefront["total_cost"]) > 0 < float(storefront["cpu_efficiency"])

@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.support.fleets import cluster, run_fleet, write_fleet
 
 
-def test_a_wrong_option_points_to_its_commands_help(command):
+def test_an_invalid_option_points_to_its_commands_help(command):
     assert command("fit").error == "Missing option '--pod'. See kube-census fit --help."
     assert command("--colour").error == "No such option: --colour. See kube-census --help."
 
@@ -17,7 +17,7 @@ def test_the_list_of_commands_cuts_no_description_short(command):
     assert "..." not in listed
 
 
-def test_renaming_a_cluster_is_said(command):
+def test_renaming_a_cluster_is_logged(command):
     def warnings(minute, name):
         return command.run_at(minute, cluster("one"), "--cluster", name).messages("warning")
 
@@ -26,7 +26,7 @@ def test_renaming_a_cluster_is_said(command):
     assert warning.startswith("Renamed the cluster prod to staging")
 
 
-def test_retiring_a_cluster_that_is_still_listed_is_said(command):
+def test_retiring_a_cluster_that_is_still_listed_is_logged(command):
     run_fleet(command, 0, {"east": cluster("east")})
     result = command("retire", "--config", "fleet.yaml", "--cluster", "east")
     assert result.messages("warning") == [

@@ -16,9 +16,9 @@ SHIPPED = ("pyproject.toml", "README.md", "handler.py", "report", "templates", "
 
 
 def call(*arguments, **options):
-    done = subprocess.run(list(map(str, arguments)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    process = subprocess.run(list(map(str, arguments)), capture_output=True, text=True, **options)
+    assert process.returncode == 0, process.stderr
+    return process.stdout
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -25,7 +25,7 @@ def context(seconds=280):
 
 
 def metrics_in(capsys):
-    """Those that CloudWatch would take from the last line."""
+    """Return the metrics that CloudWatch would take from the last line."""
     line = json.loads(capsys.readouterr().out.splitlines()[-1])
     [directive] = line["_aws"]["CloudWatchMetrics"]
     assert [line[name] for name in directive["Dimensions"][0]] == ["census"]
@@ -59,7 +59,7 @@ def test_what_an_event_asks_for(event, asked):
     "event",
     [{"step": "chek"}, {"step": ["run"]}, {"step": "mail"}, {"step": "mail", "to": LEAD, "period": "year"}],
 )
-def test_a_wrong_event_is_refused(event):
+def test_an_invalid_event_is_rejected(event):
     with pytest.raises(ConfigError, match="event"):
         parse_event(event)
 
@@ -67,8 +67,8 @@ def test_a_wrong_event_is_refused(event):
 def test_a_run_returns_a_summary_and_a_repeated_event_changes_nothing(on_lambda, monkeypatch, capsys):
     def stored():
         return {
-            found["Key"]: found["ETag"]
-            for found in on_lambda.client.list_objects(Bucket=on_lambda.bucket)["Contents"]
+            item["Key"]: item["ETag"]
+            for item in on_lambda.client.list_objects(Bucket=on_lambda.bucket)["Contents"]
         }
 
     summary = handler.handler(RULE, context())
@@ -102,7 +102,7 @@ def test_a_partial_run_is_counted_and_is_not_retried(on_lambda, apiserver, monke
         ({"output": "reports"}, "local folder is lost"),
     ],
 )
-def test_what_the_instance_would_take_with_it_is_refused(on_lambda, monkeypatch, capsys, setting, words):
+def test_storage_that_is_lost_with_the_instance_is_rejected(on_lambda, monkeypatch, capsys, setting, words):
     configure(monkeypatch, **setting)
     with pytest.raises(ConfigError, match=words):
         handler.handler({}, context())
@@ -157,7 +157,7 @@ def test_the_postgresql_url_comes_from_a_secret(on_lambda, aws, postgres_url, mo
     assert "hunter2" not in str(refused.value)
 
 
-def test_events_can_check_the_setup_and_send_a_trial_mail(on_lambda, relay, monkeypatch):
+def test_events_can_check_the_setup_and_send_a_test_email(on_lambda, relay, monkeypatch):
     configure(monkeypatch, mail_from=SENDER, **relay.settings)
     assert handler.handler({"step": "check"}, context())["ok"]
     handler.handler({}, context())

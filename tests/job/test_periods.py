@@ -181,7 +181,7 @@ def test_a_schedule_slower_than_the_interval_is_pointed_out(command):
         (["--period", "day", "--database", "other.db"], 1, "no history"),
     ],
 )
-def test_a_wrong_render_is_refused(command, arguments, status, mention):
+def test_an_invalid_render_is_rejected(command, arguments, status, mention):
     command.run_at(0, CLUSTER)
     before = files_under(".")
     result = command("render", *arguments)

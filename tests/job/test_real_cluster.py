@@ -1,4 +1,4 @@
-"""The whole job against a real API server, under an account that may only list."""
+"""The job against a real API server, under an account that may only list."""
 
 import re
 import time
@@ -114,7 +114,7 @@ def test_the_handler_reads_a_cluster_into_postgresql_and_a_bucket(
     assert files_under(".") == {}
 
 
-def test_without_leave_to_list_nodes_pods_are_still_reported(command, apiserver):
+def test_without_permission_to_list_nodes_pods_are_still_reported(command, apiserver):
     for item in (node(), pod("web", requests={"cpu": "1"})):
         apiserver.create(item)
     result = command("run", "--kubeconfig", list_only(apiserver, but=["nodes"]))

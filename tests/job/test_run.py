@@ -143,7 +143,7 @@ def test_a_dump_is_dated_by_its_file(command):
         pod("bad", spec={"containers": "none"}),
         node("bad", allocatable={"cpu": "many"}),
     ],
-    ids=["a wrong quantity", "beyond 64 bits", "a wrong type", "a node"],
+    ids=["an invalid quantity", "beyond 64 bits", "an invalid type", "a node"],
 )
 def test_one_unreadable_object_is_named_and_makes_the_snapshot_partial(command, database_url, broken):
     result = command.run_at(0, [*CLUSTER, broken], "--database", database_url)
@@ -163,7 +163,7 @@ FAILURES = {
     "a broken dump": (["--from-file", "broken.json"], 1, "broken.json"),
     "a missing dump": (["--from-file", "missing.json"], 2, "missing.json"),
     "a missing kubeconfig": (["--kubeconfig", "missing"], 2, "missing"),
-    "a wrong time": (["--from-file", "dump.json", "--at", "yesterday"], 2, "2026-03-01T12:00:00Z"),
+    "an invalid time": (["--from-file", "dump.json", "--at", "yesterday"], 2, "2026-03-01T12:00:00Z"),
     "a time far ahead": (["--from-file", "dump.json", "--at", "2962-03-02"], 2, "cannot be right"),
     "a time for a live cluster": (["--at", "2026-03-02"], 2, "--from-file"),
     "another database": (
@@ -265,13 +265,13 @@ def test_names_stay_text_in_the_page_the_csv_and_the_database(command, database_
 
     assert "<script>alert" not in (LATEST / "index.html").read_text()
     assert csv_file(LATEST / "nodes.csv")[0]["node"] == f"'{name}"
-    found = command(
+    result = command(
         "query", "SELECT cluster, node FROM pod_lifetimes", "--database", database_url, "--format", "json"
     )
-    assert found.json == [{"cluster": name, "node": name}]
+    assert result.json == [{"cluster": name, "node": name}]
 
 
-def test_the_python_api_takes_settings_and_gives_a_summary(command):
+def test_the_python_api_takes_settings_and_returns_a_summary(command):
     summary = report.run(
         from_file=Path(command.dump(CLUSTER)), at=minutes(0), cluster="prod", output=Path("out")
     )

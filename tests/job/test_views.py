@@ -59,7 +59,7 @@ def test_sorting_and_filtering(command, options, names):
     assert "".join(row["node"] for row in result.json) == names
 
 
-def test_a_wrong_column_is_refused_before_the_read(command):
+def test_an_invalid_column_is_rejected_before_the_read(command):
     result = command("nodes", "--from-file", "missing.json", "--sort", "cpu_request")
 
     assert result.status == 2
@@ -93,7 +93,7 @@ def test_a_dump_on_stdin_and_a_reader_that_stops_early():
     dump = (CASES / "pods.json").read_bytes()
     closed, pipe = os.pipe()
     os.close(closed)
-    done = subprocess.run(
+    process = subprocess.run(
         [sys.executable, "-m", "report", "nodes", "--from-file", "-"],
         input=dump,
         stdout=pipe,
@@ -101,19 +101,19 @@ def test_a_dump_on_stdin_and_a_reader_that_stops_early():
     )
     os.close(pipe)
 
-    assert b"virtual_nodes" in done.stderr
-    assert b"BrokenPipe" not in done.stderr
+    assert b"virtual_nodes" in process.stderr
+    assert b"BrokenPipe" not in process.stderr
 
 
 def test_a_terminal_gets_progress_and_plain_lines(apiserver):
     apiserver.create(node())
     screen, terminal = pty.openpty()
     arguments = [sys.executable, "-m", "report", "nodes", "--kubeconfig", apiserver.kubeconfig]
-    done = subprocess.run(arguments, stdout=subprocess.PIPE, stderr=terminal, text=True)
+    process = subprocess.run(arguments, stdout=subprocess.PIPE, stderr=terminal, text=True)
     shown = os.read(screen, 65536).decode()
     os.close(terminal)
     os.close(screen)
 
-    assert done.stdout.splitlines()[1].startswith("node-a")
+    assert process.stdout.splitlines()[1].startswith("node-a")
     assert "Reading nodes: 1" in shown
     assert '"level"' not in shown

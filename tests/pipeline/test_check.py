@@ -27,13 +27,13 @@ def verdict(command, part, *arguments):
     return only
 
 
-def test_a_sound_setup_passes_and_nothing_is_made_or_mailed(command, apiserver, relay, monkeypatch):
+def test_a_valid_setup_passes_and_nothing_is_created_or_mailed(command, apiserver, relay, monkeypatch):
     configure(monkeypatch, mail_from=SENDER, mail_to=LEAD, **relay.settings)
-    done = command("check", "--kubeconfig", apiserver.service_account_kubeconfig(ROLE["rules"]))
-    assert done.status == 0
-    passed = {line.split()[1] for line in done.out.splitlines() if line.startswith("ok")}
+    result = command("check", "--kubeconfig", apiserver.service_account_kubeconfig(ROLE["rules"]))
+    assert result.status == 0
+    passed = {line.split()[1] for line in result.out.splitlines() if line.startswith("ok")}
     assert passed == {"cluster", "rbac", "database", "output", "mail"}
-    assert "sparkapplications.sparkoperator.k8s.io is not installed" in done.out
+    assert "sparkapplications.sparkoperator.k8s.io is not installed" in result.out
     assert (list(Path().iterdir()), relay.messages) == ([], [])
 
 
@@ -43,8 +43,8 @@ def test_each_missing_verb_is_named(command, apiserver):
         {"apiGroups": [""], "resources": ["pods", "namespaces", "resourcequotas"], "verbs": ["list"]},
         {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "watch"]},
     ]
-    found = verdicts(command, "rbac", "--kubeconfig", apiserver.service_account_kubeconfig(rules))
-    assert [line.split(" is missing")[0] for line in found if line.startswith("failed")] == [
+    lines = verdicts(command, "rbac", "--kubeconfig", apiserver.service_account_kubeconfig(rules))
+    assert [line.split(" is missing")[0] for line in lines if line.startswith("failed")] == [
         "failed: The verb list on nodes",
         "failed: The verb list on sparkapplications.sparkoperator.k8s.io",
     ]
@@ -53,11 +53,11 @@ def test_each_missing_verb_is_named(command, apiserver):
 def test_one_failure_hides_no_other(command, control_plane):
     Path("file").write_text("neither a database nor a folder, but long enough to be read")
     kubeconfig = control_plane.write_kubeconfig({"token": "wrong"})
-    done = command("check", "--kubeconfig", kubeconfig, "--database", "file", "--output", "file")
-    assert done.status == 1
-    failed = [line.split()[1] for line in done.out.splitlines() if line.startswith("failed")]
+    result = command("check", "--kubeconfig", kubeconfig, "--database", "file", "--output", "file")
+    assert result.status == 1
+    failed = [line.split()[1] for line in result.out.splitlines() if line.startswith("failed")]
     assert failed == ["cluster", "database", "output"]
-    assert "refuses the credentials" in done.out
+    assert "refuses the credentials" in result.out
 
 
 def test_a_history_is_left_as_it_is_and_its_time_zone_is_compared(command):
@@ -84,7 +84,7 @@ def test_a_postgresql_user_without_rights_is_told_which(command, postgres_url):
 def test_a_bucket_is_tried_without_starting_a_history(command, s3):
     arguments = ("--database", f"s3://{s3.bucket}/census.db", "--output", f"s3://{s3.bucket}/reports")
     assert [verdict(command, part, *arguments)[:2] for part in ("database", "output")] == ["ok", "ok"]
-    keys = [found["Key"] for found in s3.client.list_objects_v2(Bucket=s3.bucket)["Contents"]]
+    keys = [item["Key"] for item in s3.client.list_objects_v2(Bucket=s3.bucket)["Contents"]]
     assert keys == ["census.db.check", "reports/check/probe.json"]
     assert "Create the bucket" in verdict(command, "output", "--output", "s3://no-such-bucket")
 
@@ -97,17 +97,17 @@ def test_a_bucket_is_tried_without_starting_a_history(command, s3):
         ((404, {}, NO_KEY), "database", "ignores conditional writes"),
     ],
 )
-def test_a_store_that_would_lose_history_is_found_out(command, monkeypatch, missing, part, words):
+def test_a_store_that_would_lose_history_is_detected(command, monkeypatch, missing, part, words):
     def answer(request, _body):
         return (200, {}, b"") if request.command == "PUT" or request.path.endswith("probe.json") else missing
 
     with serving(answer) as url:
         monkeypatch.setenv("AWS_ENDPOINT_URL", url)
-        found = verdict(
+        line = verdict(
             command, part, "--database", "s3://census/census.db", "--output", "s3://census/reports"
         )
-    assert found.startswith("failed")
-    assert words in found
+    assert line.startswith("failed")
+    assert words in line
 
 
 def test_a_refused_recipient_or_sender_is_named(command, relay, monkeypatch):

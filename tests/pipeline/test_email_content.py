@@ -1,4 +1,4 @@
-"""What a mail says and carries, in each mode of links."""
+"""What an email says and carries, in each mode of links."""
 
 import re
 from datetime import UTC, datetime
@@ -45,7 +45,7 @@ HOSTILE = [
 
 
 @pytest.fixture
-def usage(command, monkeypatch):
+def report(command, monkeypatch):
     configure(monkeypatch, cluster="prod", interval="1h", periods="week")
     last_hour_of_the_week(command)
     command.run_at(WEEK_END, CLUSTER)
@@ -53,10 +53,10 @@ def usage(command, monkeypatch):
         return build_period_report(history, PERIOD)
 
 
-def mailed(usage, **options):
+def mailed(report, **options):
     settings = load_settings({"mail_from": f"Zählung Ops <{SENDER}>"} | options)
     email = build_email(
-        PERIOD, usage, open_storage(settings.output), mail_options(settings), attach=False, identity="test"
+        PERIOD, report, open_storage(settings.output), mail_options(settings), attach=False, identity="test"
     )
     raw = email.to_mime([LEAD])
     assert raw.isascii()
@@ -64,12 +64,15 @@ def mailed(usage, **options):
     return message_from_bytes(raw, policy=policy.default)
 
 
-def test_both_bodies_give_the_figures_the_change_the_coverage_and_the_top_findings(usage):
+def test_both_bodies_give_the_figures_the_change_the_coverage_and_the_top_findings(report):
     findings = [Finding("code", f"Title {n}", f"Evidence {n}.", f"Action {n}.") for n in range(1, 8)]
     notices = [Notice("missing", "gap", "Nodes were unread."), Notice("note", "aside", "An aside.")]
     message = mailed(
         replace(
-            usage, findings=findings, notices=notices, change=replace(usage.change, cpu_change_fraction=0.125)
+            report,
+            findings=findings,
+            notices=notices,
+            change=replace(report.change, cpu_change_fraction=0.125),
         )
     )
     for body in (text_of(message), re.sub(r"<[^>]+>", "", html_of(message))):
@@ -91,23 +94,23 @@ def test_both_bodies_give_the_figures_the_change_the_coverage_and_the_top_findin
         (160, 168, " (partly observed)"),
     ],
 )
-def test_the_subject_gives_only_figures_that_need_no_caveat(usage, observed, before, ending):
-    cluster = replace(usage.coverage.clusters[0], observed_hours=observed, previous_observed_hours=before)
-    coverage = replace(usage.coverage, observed_hours=observed, fraction=observed / 168, clusters=[cluster])
-    usage = replace(usage, coverage=coverage, change=replace(usage.change, cpu_change_fraction=1))
-    assert mailed(usage)["Subject"] == f"prod: usage in the week of 2026-03-02{ending}"
+def test_the_subject_gives_only_figures_that_need_no_caveat(report, observed, before, ending):
+    cluster = replace(report.coverage.clusters[0], observed_hours=observed, previous_observed_hours=before)
+    coverage = replace(report.coverage, observed_hours=observed, fraction=observed / 168, clusters=[cluster])
+    report = replace(report, coverage=coverage, change=replace(report.change, cpu_change_fraction=1))
+    assert mailed(report)["Subject"] == f"prod: usage in the week of 2026-03-02{ending}"
 
 
-def test_names_from_the_cluster_stay_text(usage):
-    headers = mailed(usage).keys()
+def test_names_from_the_cluster_stay_text(report):
+    headers = mailed(report).keys()
     for name in HOSTILE:
         message = mailed(
             replace(
-                usage,
+                report,
                 coverage=replace(
-                    usage.coverage, clusters=[replace(usage.coverage.clusters[0], cluster=name)]
+                    report.coverage, clusters=[replace(report.coverage.clusters[0], cluster=name)]
                 ),
-                namespaces=[replace(usage.namespaces[0], namespace=name)],
+                namespaces=[replace(report.namespaces[0], namespace=name)],
                 findings=[Finding("code", name, name, name)],
                 notices=[Notice("warning", "code", name)],
             )
@@ -119,29 +122,29 @@ def test_names_from_the_cluster_stay_text(usage):
     assert f"- {HOSTILE[-1]}: " in text_of(message)
 
 
-def test_with_nothing_to_link_to_the_page_and_the_tables_are_attached(usage):
-    message = mailed(usage)
+def test_with_nothing_to_link_to_the_page_and_the_tables_are_attached(report):
+    message = mailed(report)
     assert links_of(message) == {}
     assert {"index.html", "usage.csv"} <= set(attachments_of(message))
     assert b",shop,2," in attachments_of(message)["usage.csv"]
 
 
-def test_a_file_too_large_to_attach_is_named(usage):
+def test_a_file_too_large_to_attach_is_named(report):
     notices = [
-        *usage.notices,
+        *report.notices,
         Notice("note", "long", "x" * MAX_ATTACHED_BYTES),
     ]  # Only the page shows a note.
-    message = mailed(replace(usage, notices=notices))
+    message = mailed(replace(report, notices=notices))
     assert "usage.csv" in attachments_of(message)
     assert sum(map(len, attachments_of(message).values())) <= MAX_ATTACHED_BYTES
     assert "Too large to attach: index.html" in text_of(message)
     assert re.search(f"kept at .*/reports/{WEEK}/index.html", text_of(message))
 
 
-def test_presigned_links_reach_the_page_and_each_table_and_say_that_they_are_short_lived(usage, s3):
+def test_presigned_links_reach_the_page_and_each_table_and_say_that_they_are_short_lived(report, s3):
     output = f"s3://{s3.bucket}/reports"
-    publish_period(open_storage(output), PERIOD, usage, by_schedule=True)
-    message = mailed(usage, output=output)
+    publish_period(open_storage(output), PERIOD, report, by_schedule=True)
+    message = mailed(report, output=output)
     links = links_of(message)
     assert {urllib3.request("GET", url).status for url in links.values()} == {200}
     assert b",shop,2," in urllib3.request("GET", links["usage.csv"]).data
@@ -157,13 +160,13 @@ def test_a_link_is_presigned_with_v4_for_the_buckets_own_region(monkeypatch):
     assert parse_qs(url.query)["X-Amz-Algorithm"] == ["AWS4-HMAC-SHA256"]
 
 
-def test_a_signed_link_lasts_30_days_and_needs_a_strong_secret(usage, aws):
+def test_a_signed_link_lasts_30_days_and_needs_a_strong_secret(report, aws):
     options = {"output": "s3://census/reports", "link_url": "https://links.example/"}
-    url = links_of(mailed(usage, link_secret=aws.secret("strong", "k" * 64), **options))["Open the report"]
+    url = links_of(mailed(report, link_secret=aws.secret("strong", "k" * 64), **options))["Open the report"]
     expiry = re.fullmatch(rf"https://links.example/(\d+)\.\w{{64}}/{WEEK}/index.html", url)[1]
     assert round((int(expiry) - as_seconds(datetime.now(UTC))) / 86400) == 30
     with pytest.raises(DeliveryError, match="could be guessed"):
-        mailed(usage, link_secret=aws.secret("weak", "hunter2"), **options)
+        mailed(report, link_secret=aws.secret("weak", "hunter2"), **options)
 
 
 def test_presigned_links_are_never_the_default_on_lambda(monkeypatch):
@@ -196,7 +199,7 @@ def test_presigned_links_are_never_the_default_on_lambda(monkeypatch):
         ({"eks_cluster": "prod", "kubeconfig_secret": "prod"}, "not both"),
     ],
 )
-def test_settings_that_cannot_work_are_refused(settings, words):
+def test_settings_that_cannot_work_are_rejected(settings, words):
     with pytest.raises(ConfigError, match=words) as refused:
         link_options(load_settings(settings))
     assert "hunter2" not in str(refused.value)

@@ -18,7 +18,7 @@ from tests.support.mail import (
 ME = "me@example.com"
 
 
-def test_a_new_history_mails_the_week_under_way_and_the_scheduled_mail_still_follows(
+def test_a_new_history_mails_the_week_under_way_and_the_scheduled_email_still_follows(
     command, relay, monkeypatch
 ):
     configure(monkeypatch, mail_from=SENDER, mail_to=LEAD, periods="week", **relay.settings)
@@ -28,9 +28,9 @@ def test_a_new_history_mails_the_week_under_way_and_the_scheduled_mail_still_fol
     command.run_at(WEEK_END, CLUSTER)
 
     assert relay.recipients == [[ME], [LEAD]]
-    trial, scheduled = relay.messages
-    assert "week of 2026-03-02" in trial["Subject"]
-    assert trial["Message-ID"] != scheduled["Message-ID"]
+    test_email, scheduled = relay.messages
+    assert "week of 2026-03-02" in test_email["Subject"]
+    assert test_email["Message-ID"] != scheduled["Message-ID"]
 
     relay.replies[LEAD] = "550 No such user"
     assert command("mail", "--to", f"{ME},{LEAD}").status == 1
@@ -42,8 +42,8 @@ def test_a_preview_needs_no_mail_setting_and_publishes_nothing(command):
     for name in ("mail.eml", "mail.html", "mail.txt"):
         assert command("mail", "--preview", name, "--period", "day").out == f"{name}\n"
 
-    whole = message_from_bytes(Path("mail.eml").read_bytes(), policy=policy.default)
-    assert text_of(whole).strip() == Path("mail.txt").read_text().strip()
+    message = message_from_bytes(Path("mail.eml").read_bytes(), policy=policy.default)
+    assert text_of(message).strip() == Path("mail.txt").read_text().strip()
     assert "usage on 2026-03-08</h1>" in Path("mail.html").read_text()
     assert files_under("reports") == before
 
@@ -58,7 +58,7 @@ def test_a_preview_needs_no_mail_setting_and_publishes_nothing(command):
         (["--to", ME, "--database", "other.db"], 1, "There is no history"),
     ],
 )
-def test_a_wrong_request_is_one_clear_line(command, monkeypatch, arguments, status, words):
+def test_an_invalid_request_is_one_clear_line(command, monkeypatch, arguments, status, words):
     configure(monkeypatch, mail_from=SENDER)
     last_hour_of_the_week(command)
     refused = command("mail", *arguments)

@@ -1,4 +1,4 @@
-"""The scheduled mail, through the whole job and a real relay."""
+"""The scheduled email, through the job and a real SMTP server."""
 
 import threading
 import time
@@ -71,7 +71,7 @@ def test_a_week_is_mailed_once_when_it_ends(command, relay, database_url, monkey
 
 
 @pytest.mark.parametrize("later", [0, -30, 60], ids=["repeated", "overtaken", "next"])
-def test_a_failed_mail_is_sent_by_the_following_run(command, relay, later):
+def test_a_failed_email_is_sent_by_the_following_run(command, relay, later):
     last_hour_of_the_week(command)
     relay.data_reply = "451 Try later"
     failed = command.run_at(WEEK_END, CLUSTER)
@@ -154,13 +154,13 @@ def test_one_list_failing_holds_up_no_other(command, relay, monkeypatch):
     assert relay.recipients == [[FINANCE], [LEAD]]
 
 
-def test_a_refused_recipient_is_reported_and_one_put_off_is_tried_again(command, relay, monkeypatch):
+def test_a_refused_recipient_is_reported_and_a_deferred_one_is_retried(command, relay, monkeypatch):
     configure(monkeypatch, mail_to=f"{LEAD},{TYPO},{FINANCE}")
     relay.replies = {TYPO: "550 No such user", FINANCE: "450 Greylisted"}
     last_hour_of_the_week(command)
-    done = command.run_at(WEEK_END, CLUSTER)
-    assert done.status == 0
-    assert [line["message"].split(". ")[0] for line in done.logs if line.get("code") == "mail_refused"] == [
+    result = command.run_at(WEEK_END, CLUSTER)
+    assert result.status == 0
+    assert [line["message"].split(". ")[0] for line in result.logs if line.get("code") == "mail_refused"] == [
         f"Mail to {TYPO} was refused (550 No such user)",
         f"Mail to {FINANCE} was refused (450 Greylisted)",
     ]
@@ -170,7 +170,7 @@ def test_a_refused_recipient_is_reported_and_one_put_off_is_tried_again(command,
     assert relay.recipients == [[LEAD], [FINANCE]]
 
 
-def test_whoever_joins_the_list_gets_the_newest_mail_and_nobody_gets_it_twice(command, relay, monkeypatch):
+def test_whoever_joins_the_list_gets_the_newest_email_and_nobody_gets_it_twice(command, relay, monkeypatch):
     last_hour_of_the_week(command)
     command.run_at(WEEK_END, CLUSTER)
     configure(monkeypatch, mail_to=f"{FINANCE},{LEAD.upper()},{FINANCE}")
@@ -178,7 +178,7 @@ def test_whoever_joins_the_list_gets_the_newest_mail_and_nobody_gets_it_twice(co
     assert relay.recipients == [[LEAD], [FINANCE]]
 
 
-def test_a_mailed_period_that_is_not_published_is_refused_at_once(command, monkeypatch):
+def test_a_mailed_period_that_is_not_published_is_rejected_at_once(command, monkeypatch):
     configure(monkeypatch, periods="day")
     refused = command.run_at(0, CLUSTER)
     assert refused.status == 2
@@ -235,7 +235,7 @@ def test_a_run_that_starts_while_another_is_sending_doubles_nothing(
     assert relay.recipients == [[LEAD]]
 
 
-def test_the_mail_has_the_cost_and_the_teams_of_the_page(command, relay, monkeypatch):
+def test_the_email_has_the_cost_and_the_teams_of_the_page(command, relay, monkeypatch):
     configure(monkeypatch, currency="USD", rates='{"core_hour": 1000, "gib_hour": 0}')
     for minute in (WEEK_END - 60, WEEK_END):
         command.run_at(minute, [CLUSTER[0], machine(), team_pod("a", "R&D", cpu=3)])

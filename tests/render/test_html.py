@@ -1,5 +1,7 @@
+import gc
 import json
 import re
+import sys
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -207,3 +209,15 @@ def test_other_warnings_do_not_fold_away_what_is_unpriced():
     notices = [Notice("warning", code, f"About {code}.") for code in ("a", "b", "c", "unpriced")]
     unfolded, _, folded = render_page(week([], notices=notices)).partition("<details")
     assert ("About unpriced." in unfolded, "About c." in folded) == (True, True)
+
+
+def test_a_rendered_page_frees_its_report_without_the_garbage_collector():
+    period, snapshot = priced_week(COSTS, runs=[run("etl", 1, 2, cost=3.5)]), snapshot_report(busy_objects())
+    gc.disable()
+    try:
+        references = sys.getrefcount(period), sys.getrefcount(snapshot)
+        render_period_page(period)
+        render_latest_page(snapshot, [], [], None)
+        assert (sys.getrefcount(period), sys.getrefcount(snapshot)) == references
+    finally:
+        gc.enable()

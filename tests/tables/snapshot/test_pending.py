@@ -78,7 +78,7 @@ def test_pods_beyond_the_limit_on_shapes_give_a_note():
 def test_the_page_shows_the_schedulers_message_as_text():
     status = {"conditions": [{"type": "PodScheduled", "status": "False", "message": "<b>0/1 nodes"}]}
     html = section(build_tables([host("a"), waiting(cpu="5", status=status)]))
-    assert "Can never fit a present node" in html
+    assert "Can never fit an existing node" in html
     assert "&lt;b&gt;0/1 nodes" in html
 
 

@@ -39,13 +39,10 @@ def test_the_report_has_every_clusters_rows_and_their_sum(command):
         assert Path("reports/latest/clusters/east", file).read_bytes() == alone[file]
     nodes = [row for name in BOTH for row in json_file(f"{name}/latest/nodes.json")]
     assert json_file("reports/latest/nodes.json") == nodes
-    manifest, east_manifest = json_file("reports/latest/report.json"), json_file("east/latest/report.json")
-    assert (manifest.keys(), manifest["files"].keys()) == (
-        east_manifest.keys(),
-        east_manifest["files"].keys(),
-    )
+    manifest, east = json_file("reports/latest/report.json"), json_file("east/latest/report.json")
+    assert (manifest.keys(), manifest["files"].keys()) == (east.keys(), east["files"].keys())
     totals = manifest["totals"]
-    assert totals.keys() == east_manifest["totals"].keys()
+    assert totals.keys() == east["totals"].keys()
     assert (totals["node_count"], totals["cpu_request_cores"], totals["cpu_request_fraction"]) == (
         3,
         4,

@@ -141,8 +141,8 @@ LIVE = {
 }
 
 
-@pytest.mark.parametrize(("fault", "exit_status", "cores", "message"), LIVE.values(), ids=LIVE)
-def test_live_metrics_never_cost_the_requests(command, proxy, fault, exit_status, cores, message):
+@pytest.mark.parametrize(("fault", "exit_status", "cores", "logged"), LIVE.values(), ids=LIVE)
+def test_live_metrics_never_cost_the_requests(command, proxy, fault, exit_status, cores, logged):
     if fault:
         proxy.inject(fault[0], status(fault[1], {"Retry-After": "3600"}))  # Too long to wait for a retry.
     serve_metrics(proxy)
@@ -152,7 +152,7 @@ def test_live_metrics_never_cost_the_requests(command, proxy, fault, exit_status
 
     assert result.status == exit_status
     assert [(row["cpu_request_cores"], row["cpu_usage_cores"]) for row in result.json] == [(1, cores)]
-    assert message is None or any(message in message for message in result.messages())
+    assert logged is None or any(logged in message for message in result.messages())
 
 
 def test_metrics_that_are_switched_off_are_not_asked_for(command, proxy):

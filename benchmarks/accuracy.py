@@ -13,7 +13,7 @@ from report.census import Census
 from report.demo import replay, simulated_censuses
 from report.history.db import open_database
 from report.pipeline.plan import store_options
-from report.pipeline.publish import build_period_report
+from report.pipeline.publish import load_period_report
 from report.settings import Settings
 from report.simulator.presets import AIRFLOW_DELETES, PLATFORM
 from report.simulator.scenario import Scenario
@@ -67,7 +67,7 @@ def run_trial(
 
     with open_database(database, create=True) as history:
         replay(history, sampling(), store_options(settings))
-        usage = build_period_report(
+        usage = load_period_report(
             history, Period("range", as_seconds(times[0]), as_seconds(times[-1]), ZoneInfo("UTC"))
         )
     truth = {name: hours.cpu_core_hours for name, hours in simulation.true_hours(times[0], times[-1]).items()}

@@ -26,7 +26,7 @@ from report.history.db.database import Database
 from report.history.retention import prune
 from report.history.write import cluster_identity, record_snapshot
 from report.pipeline.plan import retention, store_options
-from report.pipeline.publish import build_period_report, publish_period
+from report.pipeline.publish import load_period_report, publish_period
 from report.pipeline.store import store_census
 from report.settings import Settings
 from report.settings.billing import BillingSettings
@@ -84,7 +84,7 @@ def fill(history: Database, twin: Database, simulation: Simulation, times: list[
 def report(history: Database, folder: str) -> None:
     month = period_containing("month", as_seconds(END), ZoneInfo("UTC")).previous
     began = time.perf_counter()
-    publish_period(open_storage(folder), month, build_period_report(history, month), by_schedule=False)
+    publish_period(open_storage(folder), month, load_period_report(history, month), by_schedule=False)
     print(f"a month's report: {time.perf_counter() - began:.2f} s")
     with history.read_transaction() as connection:
         for table in (

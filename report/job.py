@@ -34,11 +34,11 @@ def run_job(
     `deadline` is a `time.monotonic()` after which no new work starts.
     """
     plan = build_plan(settings, step)
-    collection = start_collection(plan.sources, plan.fleet, progress=progress, deadline=deadline)
-    # SQLAlchemy and Jinja are slow to import, so they load here, while the API server is at work.
-    from report.pipeline import latest, mail, publish, store
+    collection = start_collection(
+        plan.sources, plan.fleet, progress=progress, deadline=deadline, meanwhile=_warm_up
+    )
+    from report.pipeline import latest, mail, publish, store  # See `_warm_up`.
 
-    collection.wait()
     with open_database(
         plan.database, create=bool(plan.sources), query_timeout_seconds=plan.query_timeout
     ) as history:
@@ -73,6 +73,14 @@ class Summary(TypedDict, total=False):
     reports: list[str]
     mailed: list[str]
     refused: list[str]
+
+
+def _warm_up() -> None:
+    """Load SQLAlchemy, Jinja and the templates, which takes a sixth of a run, while the API server is at work."""
+    import report.pipeline.latest  # noqa: F401
+    from report.render.html import compile_latest_page
+
+    compile_latest_page()
 
 
 def _snapshot_summary(stored: StoreResult) -> Summary:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from queue import SimpleQueue
 
@@ -43,50 +44,34 @@ def collect(source: Source, *, progress: Progress | None = None, deadline: float
     )
 
 
+@dataclass
 class ClusterCollection:
-    """The collection of a single cluster. It starts at once, and its failure fails the run."""
+    """The collection of a single cluster, which is finished before the database is opened."""
 
-    def __init__(self, source: Source, progress: Progress | None, deadline: float | None) -> None:
-        self._census: Census | None = None
-        self._results: _Results = SimpleQueue()
-        if source.dumps:  # There is no server to wait for, so a thread would gain nothing.
-            self._census = collect(source)
-        else:
-            _collect_in_thread(source, progress, deadline, self._results)
-
-    def wait(self) -> None:
-        """Wait for the census, so that a cluster that cannot be read leaves the database untouched."""
-        if self._census is None:
-            _, result = self._results.get()
-            if isinstance(result, Exception):
-                raise result
-            self._census = result
+    _census: Census | None
 
     def take(self) -> Census:
         """Hand over the census without keeping it, since its pods are most of the job's memory."""
         census, self._census = self._census, None
-        assert census is not None, "Call `wait` first."
+        assert census is not None, "A census can be taken only once."
         return census
 
 
 @dataclass(frozen=True)
 class FleetCollection:
-    """The collection of a fleet, a few clusters at a time. One that fails costs the others nothing."""
+    """The collection of a fleet. It does not fit in memory, so its clusters are collected while they are stored."""
 
     sources: Sequence[Source]
     options: FleetOptions
     progress: Progress | None
     deadline: float | None
 
-    def wait(self) -> None:
-        """Return at once. A fleet does not fit in memory, so it is collected while it is stored."""
-
     def for_each(
         self, handle: Callable[[Source, Census | ClusterError], None], *, missing: Collection[str | None] = ()
     ) -> None:
         """Call `handle` in this thread as each cluster is done, and only then start the next one.
 
-        The `missing` clusters, which have had no snapshot lately, go last.
+        One that fails costs the others nothing. The `missing` clusters, which have had no recent snapshot, go last.
         """
         waiting, running = deque(self._in_order(missing)), 0
         results: _Results = SimpleQueue()
@@ -118,14 +103,22 @@ def start_collection(
     *,
     progress: Progress | None,
     deadline: float | None,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> ClusterCollection | FleetCollection:
-    """Start to collect a single cluster in the background, or prepare to collect a fleet."""
-    if not all(source.dumps for source in sources):
+    """Collect a single cluster now, or prepare to collect a fleet.
+
+    `meanwhile` runs in another thread during the wait for a single cluster's API server. Its errors are ignored.
+    """
+    is_live = not all(source.dumps for source in sources)
+    if is_live:
         # Threads that import a library at the same time can each see it half loaded.
         import report.cluster.api  # noqa: F401
     if fleet:
         return FleetCollection(sources, fleet, progress, deadline)
-    return ClusterCollection(sources[0], progress, deadline)
+    with ThreadPoolExecutor(max_workers=1) as background:
+        if is_live:
+            background.submit(meanwhile)
+        return ClusterCollection(collect(sources[0], progress=progress, deadline=deadline))
 
 
 def _collect_in_thread(

@@ -23,7 +23,7 @@ from report.history.outbox import EmailState, OutboxEntry
 from report.logs import log
 from report.notices import Notice
 from report.pipeline.plan import MailOptions
-from report.pipeline.publish import build_period_report, publish_period
+from report.pipeline.publish import load_period_report, publish_period
 from report.render.files import PAGE_FILE, render_period_files
 from report.render.mail import ReportLinks, render_email
 from report.tables.period import PeriodReport
@@ -72,7 +72,7 @@ def send_due(
                 log.warning("Time has run out. The next run sends the emails that are left.")
                 break
             # The report is published again from the figures that are mailed, so that a late email matches it.
-            report = build_period_report(history, period, outages=outages)
+            report = load_period_report(history, period, outages=outages)
             publish_period(storage, period, report, by_schedule=True)
             for list_name, addresses in by_list.items():
                 sender.send(period, report, list_name, addresses)

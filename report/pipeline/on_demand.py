@@ -17,7 +17,7 @@ from report.logs import log, log_notices
 from report.pipeline.billing_config import sync_billing_config
 from report.pipeline.mail import all_rejected_error, build_email, log_rejections
 from report.pipeline.plan import mail_options, store_options
-from report.pipeline.publish import build_period_report, publish_period
+from report.pipeline.publish import load_period_report, publish_period
 from report.settings import Settings
 from report.settings.mail import validate_address
 from report.settings.types import parse_time
@@ -37,7 +37,7 @@ def render_report(settings: Settings, kind: PeriodKind | None, since: str | None
         else:
             period = _parse_range(since or "", until or "", zone)
         sync_billing_config(history, store_options(settings), only=settings.cluster)
-        report = build_period_report(history, period, cluster=settings.cluster)
+        report = load_period_report(history, period, cluster=settings.cluster)
     log_notices(report.notices)
     return publish_period(storage, period, report, by_schedule=False)
 
@@ -50,7 +50,7 @@ def build_test_email(settings: Settings, kind: PeriodKind | None, *, publish: bo
         with history.read_transaction() as connection:
             zone, clusters = read_metadata(connection).zone, all_clusters(connection)
         period = _last_finished_period(kind, clusters, zone, settings.at)
-        report = build_period_report(history, period)
+        report = load_period_report(history, period)
     if publish:
         has_ended = any(period.end <= (cluster.last_whole_at or 0) for cluster in clusters)
         publish_period(storage, period, report, by_schedule=has_ended)

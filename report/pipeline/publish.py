@@ -105,13 +105,13 @@ def publish_due(
                 left = len(periods) - len(pages)
                 log.warning("Time has run out. The next run publishes the remaining %d period reports.", left)
                 break
-            report = build_period_report(history, period, outages=outages)
+            report = load_period_report(history, period, outages=outages)
             pages.append(publish_period(options.storage, period, report, by_schedule=True))
             del report  # Otherwise two periods' rows would be in memory at once.
     return pages
 
 
-def build_period_report(
+def load_period_report(
     history: Database, period: Period, *, cluster: str | None = None, outages: Sequence[Notice] = ()
 ) -> PeriodReport:
     """Read a period from the history, with its trends and findings. `outages` name a fleet's missing clusters."""

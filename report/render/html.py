@@ -108,7 +108,7 @@ def render_template(name: str, **context: object) -> str:
 
 
 def compile_latest_page() -> None:
-    """Compile the templates of `render_latest_page` into the cache. The Dockerfile calls this."""
+    """Compile the templates of `render_latest_page` into the cache. The job and the Dockerfile call this."""
     environment = _build_environment(_MAX_TABLE_ROWS[0])
     for name in environment.list_templates(["html"]):
         if not name.startswith(("period", "mail", "fleet")):

@@ -18,7 +18,7 @@ from report.history.db import open_database
 from report.notices import Finding, Notice
 from report.pipeline.mail import build_email
 from report.pipeline.plan import link_options, mail_options
-from report.pipeline.publish import build_period_report, publish_period
+from report.pipeline.publish import load_period_report, publish_period
 from report.settings.load import load_settings
 from tests.support.builders import T0
 from tests.support.mail import (
@@ -50,7 +50,7 @@ def report(command, monkeypatch):
     last_hour_of_the_week(command)
     command.run_at(WEEK_END, CLUSTER)
     with open_database("census.db", create=False) as history:
-        return build_period_report(history, PERIOD)
+        return load_period_report(history, PERIOD)
 
 
 def mailed(report, **options):

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from report.accounting.periods import Period, as_seconds
 from report.history.read.query import run_query
 from report.pipeline.plan import retention, store_options
-from report.pipeline.publish import build_period_report
+from report.pipeline.publish import load_period_report
 from report.pipeline.store import Upkeep, store_census
 from report.render.formats import format_cell
 from report.settings import Settings
@@ -65,7 +65,7 @@ class History:
 
     def usage(self, first, last, *, cluster=None):
         period = Period("range", as_seconds(minutes(first)), as_seconds(minutes(last)), ZoneInfo("UTC"))
-        return build_period_report(self.database, period, cluster=cluster)
+        return load_period_report(self.database, period, cluster=cluster)
 
 
 def minute_of(moment):

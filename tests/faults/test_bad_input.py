@@ -63,7 +63,8 @@ def test_input_beyond_a_limit_is_refused_in_little_memory(command, option, conte
 def test_a_dump_within_the_limits_that_outgrows_memory_or_the_temporary_folder_says_so(command):
     Path("wide.json").write_text('{"a": [' + "[]," * 2 * MIB + "[]]}")
     assert (
-        "more memory than there is" in forked("run", "--from-file", "wide.json", more_memory=30 * MIB).error
+        "not enough memory to read it"
+        in forked("run", "--from-file", "wide.json", more_memory=30 * MIB).error
     )
     Path("raw.json").write_text(json.dumps({"items": [{"a": "x" * MIB}] * 17, "kind": "PodList"}))
     assert "point TMPDIR elsewhere" in forked("run", "--from-file", "raw.json", file_bytes=MIB).error

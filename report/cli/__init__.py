@@ -1,8 +1,9 @@
 """The `kube-census` command."""
 
+import gc
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, NoReturn
 
 import typer
@@ -20,13 +21,15 @@ def script() -> NoReturn:
     # The first process of a container ignores SIGTERM unless it has a handler.
     signal.signal(signal.SIGTERM, _terminate)
     tune_runtime()
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    gc.freeze()  # Otherwise Python searches the heap for garbage several times as it shuts down.
+    sys.exit(status)
 
 
 def main(arguments: Sequence[str]) -> int:
     """Run the command, and return its exit status. An error is logged as one line."""
     log_to_stderr()
-    app = _build_app()
+    app = _build_app(arguments)
     try:
         return int(app(args=arguments, prog_name="kube-census", standalone_mode=False) or 0)
     except CensusError as error:
@@ -44,15 +47,25 @@ def main(arguments: Sequence[str]) -> int:
         return _INTERRUPTED
 
 
-def _build_app() -> typer.Typer:
-    # These load most of the program, which is quicker once `tune_runtime` has run.
-    from report.cli import admin, fit, jobs, views
-
+def _build_app(arguments: Sequence[str]) -> typer.Typer:
     app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
     app.callback()(_global_options)
-    commands = {
-        "run": jobs.run,
-        "snapshot": jobs.snapshot,
+    for name, command in _load_commands(arguments).items():
+        app.command(name, short_help=command.__doc__)(command)  # Typer would cut the help short in the list.
+    return app
+
+
+def _load_commands(arguments: Sequence[str]) -> dict[str, Callable[..., int]]:
+    """Import the commands. The scheduled job skips the others, so that it reaches the API server sooner."""
+    from report.cli import jobs
+
+    scheduled = {"run": jobs.run, "snapshot": jobs.snapshot}
+    if arguments and arguments[0] in scheduled:
+        return scheduled
+
+    from report.cli import admin, fit, views
+
+    return scheduled | {
         "report": jobs.report,
         "render": jobs.render,
         "nodes": views.nodes,
@@ -67,9 +80,6 @@ def _build_app() -> typer.Typer:
         "copy": admin.copy,
         "demo": jobs.demo,
     }
-    for name, command in commands.items():
-        app.command(name, short_help=command.__doc__)(command)  # Typer would cut the help short in the list.
-    return app
 
 
 def _print_version(is_requested: bool) -> None:

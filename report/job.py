@@ -30,7 +30,7 @@ def run_job(
 ) -> Summary:
     """Run the job. The step `snapshot` stops after storing, and the step `report` collects nothing.
 
-    `slot` is the time for which the schedule meant this run, by which a repeated run is recognised.
+    `slot` is the run's scheduled time. A retry has the same slot, and stores nothing.
     `deadline` is a `time.monotonic()` after which no new work starts.
     """
     plan = build_plan(settings, step)
@@ -42,21 +42,23 @@ def run_job(
     with open_database(
         plan.database, create=bool(plan.sources), query_timeout_seconds=plan.query_timeout
     ) as history:
-        if plan.reports is None:
+        if plan.reports is None:  # This is the step `snapshot`.
             return _snapshot_summary(store.store_snapshots(history, collection, plan.store, slot=slot))
 
-        published = publish.find_published(history, plan.reports)
-        upkeep = store.Upkeep(published, plan.retention, plan.mail)
+        already_published = publish.find_published(history, plan.reports)
+        upkeep = store.Upkeep(already_published, plan.retention, plan.mail)
         stored = store.store_snapshots(history, collection, plan.store, upkeep, slot=slot)
 
-        current = latest.publish_latest(history, stored, plan.reports, plan.fleet)
+        latest_report = latest.publish_latest(history, stored, plan.reports, plan.fleet)
         stored = replace(stored, report=None)  # Free its pods' memory for the period reports.
-        pages = publish.publish_due(history, plan.reports, published, current.outages, deadline=deadline)
+        pages = publish.publish_due(
+            history, plan.reports, already_published, latest_report.outages, deadline=deadline
+        )
         mailed = mail.send_due(
-            history, plan.reports.storage, plan.mail, stored.claimed, current.outages, deadline=deadline
+            history, plan.reports.storage, plan.mail, stored.claimed, latest_report.outages, deadline=deadline
         )
 
-    return _run_summary(stored, current, pages, mailed)
+    return _run_summary(stored, latest_report, pages, mailed)
 
 
 class Summary(TypedDict, total=False):
@@ -95,25 +97,31 @@ def _snapshot_summary(stored: StoreResult) -> Summary:
     )
 
 
-def _run_summary(stored: StoreResult, current: LatestReport, pages: list[str], mailed: MailResult) -> Summary:
-    if current.fleet is None:
+def _run_summary(
+    stored: StoreResult, latest_report: LatestReport, pages: list[str], mailed: MailResult
+) -> Summary:
+    if latest_report.fleet is None:
         [snapshot] = stored.snapshots.values()
         taken_at = time_text(as_datetime(snapshot.cluster.last_at))
         clusters = Summary(cluster=snapshot.cluster.name, taken_at=taken_at)
-    elif current.fleet.snapshots:
+    elif latest_report.fleet.snapshots:
         clusters = Summary(
-            clusters=[status.cluster for status in current.fleet.statuses if status.is_current],
-            failed=[status.cluster for status in current.fleet.statuses if not status.is_current],
+            clusters=[status.cluster for status in latest_report.fleet.statuses if status.is_current],
+            failed=[status.cluster for status in latest_report.fleet.statuses if not status.is_current],
         )
     else:
-        cause = current.outages[0].message if current.outages else "Every cluster of the history is retired."
+        cause = (
+            latest_report.outages[0].message
+            if latest_report.outages
+            else "Every cluster of the history is retired."
+        )
         raise ClusterError(f"No cluster has a current snapshot, and the report says so. {cause}")
     return clusters | Summary(
         stored=stored.has_new_snapshot,
-        partial=not current.fleet.complete if current.fleet else stored.is_partial,
-        node_count=current.totals.node_count if current.totals else None,
-        pod_count=current.totals.pod_count if current.totals else None,
-        reports=[current.page, *pages] if current.page else pages,
+        partial=not latest_report.fleet.complete if latest_report.fleet else stored.is_partial,
+        node_count=latest_report.totals.node_count if latest_report.totals else None,
+        pod_count=latest_report.totals.pod_count if latest_report.totals else None,
+        reports=[latest_report.page, *pages] if latest_report.page else pages,
         mailed=mailed.folders,
         refused=mailed.rejected,
     )

@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
+from isal import isal_zlib
 from sqlalchemy import Connection, select
 
 from report.history.schema import latest
@@ -66,5 +67,5 @@ def _encode_pods(pods: Sequence[PodRow]) -> Iterator[bytes]:
 
 
 def _compress(pieces: Iterable[bytes]) -> bytes:
-    compressor = zlib.compressobj(level=1)
+    compressor = isal_zlib.compressobj(level=1)  # ISA-L writes zlib's format in a quarter of the time.
     return b"".join([*map(compressor.compress, pieces), compressor.flush()])

@@ -60,7 +60,7 @@ def sync_billing_config(history: Database, options: StoreOptions, *, only: str |
         clusters = [get_cluster(connection, only)] if only else all_clusters(connection)
         groups = [(clusters, options.billing)]
         if options.billing_by_cluster:
-            # A cluster that has left `clusters` may have had its own price file, so it is priced only by name.
+            # A cluster that has left `clusters` may have had its own price file, so it keeps its prices unless named.
             unlisted = options.billing if only else replace(options.billing, read_prices=None)
             groups = [
                 ([cluster], options.billing_by_cluster.get(cluster.name, unlisted)) for cluster in clusters
@@ -93,6 +93,7 @@ def _outdated(connection: Connection, clusters: Sequence[Cluster], billing: Bill
 
 
 def _differing(stored: Mapping[int, object], wanted: object) -> set[int]:
+    """Return the ids whose value is not the wanted one. Raise if the clusters disagree with each other."""
     if len({value for value in stored.values() if value}) > 1:
         raise ConfigError(
             "The clusters have different prices or team rules, and these settings would replace them all. "

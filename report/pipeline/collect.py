@@ -16,8 +16,8 @@ from report.pipeline.plan import FleetOptions, Source
 Progress = Callable[[str, int], None]  # It is called with a resource and its number of objects so far.
 _Results = SimpleQueue[tuple[Source, Census | Exception]]
 
-# Clusters that have been missing get only this share of the time, so that silent servers cannot use it all.
-_TIME_SHARE_FOR_MISSING = 3 / 4
+# Stale clusters get only this share of the time, so that silent servers cannot use it all.
+_TIME_SHARE_FOR_STALE = 3 / 4
 
 
 def collect(source: Source, *, progress: Progress | None = None, deadline: float | None = None) -> Census:
@@ -67,13 +67,14 @@ class FleetCollection:
     deadline: float | None
 
     def for_each(
-        self, handle: Callable[[Source, Census | ClusterError], None], *, missing: Collection[str | None] = ()
+        self, handle: Callable[[Source, Census | ClusterError], None], *, stale: Collection[str | None] = ()
     ) -> None:
-        """Call `handle` in this thread as each cluster is done, and only then start the next one.
+        """Collect a few clusters in parallel, and call `handle` in this thread as each one is done.
 
-        One that fails costs the others nothing. The `missing` clusters, which have had no recent snapshot, go last.
+        The next one starts only when `handle` has returned, which bounds the memory. The `stale` clusters, which
+        have had no recent snapshot, go last.
         """
-        waiting, running = deque(self._in_order(missing)), 0
+        waiting, running = deque(self._in_order(stale)), 0
         results: _Results = SimpleQueue()
         while waiting or running:
             if waiting and running < self.options.at_once:
@@ -84,11 +85,11 @@ class FleetCollection:
                 handle(*_make_error_reportable(*results.get()))
                 running -= 1
 
-    def _in_order(self, missing: Collection[str | None]) -> list[tuple[Source, float | None]]:
+    def _in_order(self, stale: Collection[str | None]) -> list[tuple[Source, float | None]]:
         now = time.monotonic()
-        earlier_deadline = self.deadline and now + (self.deadline - now) * _TIME_SHARE_FOR_MISSING
-        first = [(source, self.deadline) for source in self.sources if source.name not in missing]
-        last = [(source, earlier_deadline) for source in self.sources if source.name in missing]
+        earlier_deadline = self.deadline and now + (self.deadline - now) * _TIME_SHARE_FOR_STALE
+        first = [(source, self.deadline) for source in self.sources if source.name not in stale]
+        last = [(source, earlier_deadline) for source in self.sources if source.name in stale]
         random.shuffle(last)  # Otherwise a recovered cluster could always wait behind the same silent ones.
         return first + last
 

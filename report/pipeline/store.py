@@ -190,7 +190,7 @@ def _store_each(
         last_at = {cluster.name: cluster.last_at for cluster in all_clusters(connection)}
     recent = max(last_at.values(), default=0) - collection.options.stale_after_seconds
     missing = {name for name in collection.options.listed if last_at.get(name, 0) < recent}
-    collection.for_each(store, missing=missing)
+    collection.for_each(store, stale=missing)
     return result
 
 

@@ -33,16 +33,14 @@ def test_clusters_are_collected_together_and_only_so_many_are_in_memory(apiserve
     assert (len(handled), max(counts)) == (6, 2)
 
 
-def test_a_missing_cluster_gets_only_part_of_the_time(apiserver):
+def test_a_stale_cluster_gets_only_part_of_the_time(apiserver):
     ended = []
     with faulty_proxy(apiserver) as proxy:
         proxy.inject("/", silent)
-        collection = fleet(proxy.kubeconfig, ["missing", "usual"], at_once=2, deadline=time.monotonic() + 4)
-        collection.for_each(
-            lambda source, error: ended.append((source.name, type(error))), missing={"missing"}
-        )
+        collection = fleet(proxy.kubeconfig, ["stale", "usual"], at_once=2, deadline=time.monotonic() + 4)
+        collection.for_each(lambda source, error: ended.append((source.name, type(error))), stale={"stale"})
     # The usual one starts first, so with equal time it would also give up first.
-    assert ended == [("missing", ClusterError), ("usual", ClusterError)]
+    assert ended == [("stale", ClusterError), ("usual", ClusterError)]
 
 
 def test_an_unexpected_error_is_named_by_its_type_alone(apiserver):

@@ -47,7 +47,7 @@ class NodeRow(Row, frozen=True, kw_only=True):
     memory_efficiency: float | None = None
     cpu_usage_fraction: float | None = None
     memory_usage_fraction: float | None = None
-    # Add a new column here, with a default so that stored snapshots still decode, and set it in `_node_row`.
+    # A new column goes here and needs a default. docs/architecture.md lists the other steps.
 
 
 class NodeResourceRow(Row, frozen=True, kw_only=True):

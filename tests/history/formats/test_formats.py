@@ -4,6 +4,7 @@ import gzip
 import json
 
 import pytest
+from sqlalchemy import inspect
 
 from report.history.admin import copy_history
 from report.history.db import open_database
@@ -30,6 +31,24 @@ def test_every_view_shows_what_the_release_showed(revision, tmp_path, history):
                 assert actual == [pytest.approx(row) for row in expected], view
             opened.snapshot(LAST_MINUTE + 5, SERVICE)
             assert opened.core_minutes("workload = 'web'") == (LAST_MINUTE + 5, 0)
+
+
+def test_an_upgraded_database_has_the_views_of_a_new_one(tmp_path):
+    def view_columns(path):
+        with open_database(str(path), create=True) as database, database.read_transaction() as connection:
+            schema = inspect(connection)
+            return {
+                view: [column["name"] for column in schema.get_columns(view)]
+                for view in schema.get_view_names()
+            }
+
+    # The database of the newest format is not upgraded, so it keeps the views that it was made with.
+    for revision in REVISIONS:
+        path = tmp_path / f"{revision}.db"
+        path.write_bytes(gzip.decompress((FOLDER / f"{revision}.db.gz").read_bytes()))
+        assert view_columns(path) == view_columns(tmp_path / "new.db"), (
+            "A change to a view needs a migration."
+        )
 
 
 def test_an_existing_formats_database_is_never_written_again():

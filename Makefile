@@ -12,7 +12,7 @@ SERVER_PACKAGES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-
 	etcd minio-server postgresql=18
 WITH_SERVERS := PATH="$(abspath $(SERVERS))/bin:$$PATH"
 
-.PHONY: help demo install dev test fuzz lint format servers requirements
+.PHONY: help demo install dev quick test fuzz lint format servers requirements
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -23,6 +23,9 @@ demo: install ## Write a report of a simulated cluster
 install: $(VENV)/.installed ## Install kube-census into .venv
 
 dev: $(VENV)/.installed-dev ## Install it with the test and lint tools
+
+quick: dev ## Run the tests that need no server and are not slow
+	$(BIN)/pytest --quiet -m "not slow" $(PYTEST_ARGS)
 
 test: lint servers deploy-tools ## Lint, then run all tests
 	$(WITH_SERVERS) $(BIN)/pytest $(PYTEST_ARGS)

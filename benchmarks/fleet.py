@@ -1,4 +1,4 @@
-"""Whole runs over a fleet of equal clusters, from recorded pages: how time and memory grow with their number."""
+"""Entire runs over a fleet of equal clusters, from recorded pages: how time and memory grow with their number."""
 
 import argparse
 import json

@@ -9,6 +9,8 @@ from tests.servers import minio
 from tests.servers.control_plane import running_control_plane
 
 LEAKS = ("AWS_", "CENSUS_", "KUBE", "HELM_", "MINIO_", "PG")
+SERVER_FIXTURES = {"control_plane", "postgres_server", "minio_endpoint", "moto_server", "relay", "browser"}
+SERVER_FOLDERS = {"deploy", "faults"}  # Their tests start programs without those fixtures.
 SAFE_ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "AWS_ACCESS_KEY_ID": "testing",
@@ -36,6 +38,14 @@ def pytest_configure():
         if name.startswith(LEAKS) or name.lower() in ("http_proxy", "https_proxy", "all_proxy"):
             del os.environ[name]
     os.environ.update(SAFE_ENVIRONMENT)
+
+
+@pytest.hookimpl(tryfirst=True)  # The marks must be there before `-m` selects by them.
+def pytest_collection_modifyitems(items):
+    """Mark every test that needs a server or an external program as slow."""
+    for item in items:
+        if SERVER_FIXTURES.intersection(item.fixturenames) or item.path.parent.name in SERVER_FOLDERS:
+            item.add_marker(pytest.mark.slow)
 
 
 def fail_if_skipped_in_ci(report):
@@ -81,7 +91,7 @@ def postgres_url(postgres_server):
         yield url
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'census.db'}"

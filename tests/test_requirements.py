@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
-MEND = "run `make requirements`, then `make dev`"
+HINT = "run `make requirements`, then `make dev`"
 
 
 def pins():
@@ -42,13 +42,13 @@ def test_every_line_is_one_exact_version_with_no_address():
 
 
 def test_exactly_the_needed_packages_are_pinned():
-    assert set(pinned_here()) == {canonicalize_name(each.name) for each in needed_here()}, MEND
+    assert set(pinned_here()) == {canonicalize_name(each.name) for each in needed_here()}, HINT
 
 
 def test_each_pin_is_a_version_that_is_asked_for():
     pinned = pinned_here()
     unmet = [each for each in needed_here() if pinned[canonicalize_name(each.name)] not in each.specifier]
-    assert unmet == [], MEND
+    assert unmet == [], HINT
 
 
 def test_the_tests_run_on_the_pinned_versions():

@@ -1,1 +1,1 @@
-"""Whole runs of the command, timed from outside. docs/speed.md has the figures."""
+"""Entire runs of the command, timed from outside. docs/speed.md has the figures."""

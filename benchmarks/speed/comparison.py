@@ -1,4 +1,4 @@
-"""Our whole run beside kube-resource-report's, on one real API server with 500 nodes and 15,000 pods."""
+"""Our entire run beside kube-resource-report's, on one real API server with 500 nodes and 15,000 pods."""
 
 import csv
 import gzip
@@ -38,7 +38,7 @@ _LISTS = {
 
 
 def compare(work, rounds):
-    """Gives the targets that were missed. The contenders take turns, so that noise falls on all alike."""
+    """Return the targets that were missed. The contenders take turns, so that noise falls on all alike."""
     rival = _installed_rival(work)
     with filled_server(work, NODES) as server:
         _, size = page_through(server, PODS_PATH, JSON)  # Also waits until the server's cache is full.
@@ -84,7 +84,7 @@ def _round(server, rival, folder, work):
 
 
 def page_through(server, path, accept):
-    """Seconds spent waiting for the pages that a run asks for, and their bytes once unpacked."""
+    """Return the seconds spent waiting for the pages that a run requests, and their decompressed size."""
     headers = {"Authorization": f"Bearer {server.token}", "Accept": accept, "Accept-Encoding": "gzip"}
     seconds, size, query = 0, 0, {"limit": PAGE_SIZE}
     with urllib3.connection_from_url(server.url, ca_certs=str(server.ca_file), headers=headers) as pool:

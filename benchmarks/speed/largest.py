@@ -1,4 +1,4 @@
-"""Whole runs up to Kubernetes' supported maximum, 5,000 nodes and 150,000 pods, from pages and from a dump."""
+"""Entire runs up to Kubernetes' supported maximum, 5,000 nodes and 150,000 pods, from pages and from a dump."""
 
 import json
 import tempfile
@@ -19,7 +19,7 @@ _NOISE = 1.15
 
 
 def scale(work, sizes):
-    """Gives the targets that were missed."""
+    """Return the targets that were missed."""
     list(_runs(work, 10))  # Writes the bytecode.
     costs, missed = {}, []
     for size in sorted(sizes):

@@ -49,7 +49,7 @@ def typical(costs):
 
 
 def census_run(*options, into, work):
-    """Gives the cost, and the totals that were published. Bytecode is kept, as after `pip install`."""
+    """Return the cost, and the totals that were published. Bytecode is kept, as after `pip install`."""
     command = [Path(sys.executable).with_name("kube-census"), "run", *options]
     places = ["--database", into / "census.db", "--output", into / "reports"]
     into.mkdir(exist_ok=True)

@@ -87,7 +87,7 @@ def _file(folder, path, page):
 
 @contextmanager
 def replaying(folder):
-    """Yields a kubeconfig for a server whose clock stands at the recording's time."""
+    """Yield a kubeconfig for a server whose clock stands at the recording's time."""
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"

@@ -183,7 +183,10 @@ def _cluster_status(
     elif snapshot is None:
         cause = "Another release stored it in a form that this one cannot show. Upgrade all jobs together."
     elif age is None:
-        cause = "New snapshots are ignored until that time. Correct its clock or dump, and restore the history from a backup."
+        cause = (
+            "New snapshots are ignored until that time. "
+            "Correct its clock or dump, and restore the history from a backup."
+        )
     elif name not in stored.live and age > fleet.stale_after_seconds:
         cause = (
             f"Fix its job or dump or, if it is gone, run: kube-census retire --cluster {shlex.quote(name)}"

@@ -24,7 +24,7 @@ def tool(path):
 
 
 def package(folder, *, settings=None, **params):
-    """Gives the template's path. osls never looks inside the zip, so a small one stands in."""
+    """Return the template's path. osls never looks inside the zip, so a small one stands in."""
     osls = tool("osls/node_modules/.bin/osls")
     (folder / "dist").mkdir(parents=True)
     shutil.copy(ROOT / "serverless.yml", folder)

@@ -62,7 +62,7 @@ def rounded(table):
 
 
 def lasting_figures(files):
-    """A provisional report depends on when it was written; the present and a final one do not."""
+    """A provisional report depends on when it was written; the latest snapshot's and a final one do not."""
     manifests = {
         name.removesuffix("report.json"): json.loads(files[name])
         for name in files

@@ -32,7 +32,7 @@ class ApiServer:
         self._created = []
 
     def request(self, method, path, body=None):
-        """Returns the decoded answer, or raises ApiError. A PATCH is a JSON merge patch."""
+        """Return the decoded response, or raise ApiError. A PATCH is a JSON merge patch."""
         headers = {
             "Authorization": f"Bearer {self.token}",
             "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",

@@ -35,7 +35,7 @@ class Aws:
         return self._session.client(service, region_name=region, endpoint_url=self.endpoint)
 
     def secret(self, name, text, region=REGION):
-        """Gives its ARN."""
+        """Return its ARN."""
         return self.client("secretsmanager", region).create_secret(Name=name, SecretString=text)["ARN"]
 
     def replace_secret(self, name, text):

@@ -56,7 +56,7 @@ def running_function(python, task, handler, environment, *, log):
 
 
 def function_url(function):
-    """Serves `function(event)` as Lambda does, and yields the URL."""
+    """Serve `function(event)` as Lambda does, and yield the URL."""
 
     def answer(request, _body):
         event = {

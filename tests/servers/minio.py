@@ -40,7 +40,7 @@ def new_bucket(endpoint):
 
 @contextmanager
 def running_minio(folder):
-    """Yields the endpoint."""
+    """Yield the endpoint."""
     [port] = free_ports(1)
     endpoint = f"http://127.0.0.1:{port}"
     environment = os.environ | {

@@ -52,7 +52,7 @@ class Relay:
 
 @contextmanager
 def running_relay(folder, *, tls="starttls", certified_for="127.0.0.1"):
-    """`settings` of what it yields are those that reach it."""
+    """Yield a `Relay`, whose `settings` make the job send through it."""
     relay, authority, [port] = Relay(), trustme.CA(), free_ports(1)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert(certified_for).configure_cert(context)

@@ -7,6 +7,8 @@ from tests.support.command import csv_file, json_file
 from tests.support.fleets import query, run_fleet
 from tests.workloads.objects import ADMIRALTY, application, delegate, driver, executor, proxy, virtual_node
 
+pytestmark = pytest.mark.slow
+
 JOB = pod("job", requests={"cpu": "1500m", "memory": "1Gi"})
 WAITING = delegate(JOB, node=None)
 

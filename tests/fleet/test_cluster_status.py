@@ -13,6 +13,8 @@ from tests.support.fleets import cluster, first_screen, query, run_fleet, status
 from tests.support.hooks import before_sql
 from tests.support.mail import LEAD, SENDER, WEEK_END
 
+pytestmark = pytest.mark.slow
+
 EAST, WEST = cluster("east"), cluster("west", cores=3)
 BOTH = {"east": EAST, "west": WEST}
 

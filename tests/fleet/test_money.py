@@ -9,6 +9,8 @@ from tests.support.builders import minutes, node, stamp
 from tests.support.command import csv_file, json_file
 from tests.support.fleets import cluster, first_screen, run_fleet
 
+pytestmark = pytest.mark.slow
+
 DAY = "reports/day/2026-03-02"
 COMMON = {"currency": "USD", "interval": "1h", "periods": "day"}
 

@@ -21,6 +21,8 @@ from tests.support.hooks import on_log
 from tests.support.mail import DAY_MINUTES, LEAD, SENDER, WEEK, WEEK_END, html_of, text_of
 from tests.support.published import out_of_step, published
 
+pytestmark = pytest.mark.slow
+
 ARN = "arn:aws:eks:eu-west-1:123456789012:cluster/prod"
 EAST, WEST = cluster("east"), cluster("west", node("big", allocatable={"cpu": "12"}), cores=3)
 BOTH, WEST_DOWN = {"east": EAST, "west": WEST}, {"east": EAST, "west": None}

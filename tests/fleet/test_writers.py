@@ -21,6 +21,8 @@ from tests.support.command import csv_file, json_file
 from tests.support.fleets import cluster, query, write_fleet
 from tests.support.mail import DAY_MINUTES, LEAD, SENDER, WEEK, WEEK_END, configure
 
+pytestmark = pytest.mark.slow
+
 NAMES = [f"c{number:02}" for number in range(20)]
 BILLING = {
     "currency": "USD",

@@ -7,6 +7,8 @@ import pytest
 from benchmarks.accuracy import run_trial
 from report.simulator.presets import AIRFLOW_DELETES, PLATFORM
 
+pytestmark = pytest.mark.slow
+
 
 def run_checked_trial(scenario, tmp_path, *, hours, minutes):
     length, interval = timedelta(hours=hours), timedelta(minutes=minutes)

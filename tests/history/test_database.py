@@ -21,6 +21,8 @@ from tests.support.builders import listing, minutes, namespace, node, pod, stamp
 from tests.support.history import DAY, History
 from tests.support.spark import application, driver
 
+pytestmark = pytest.mark.slow
+
 SERVICE = pod("service", requests={"cpu": "1"})
 # This run kills itself after the statement that its second argument starts.
 KILLED_RUN = """

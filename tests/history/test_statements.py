@@ -18,6 +18,8 @@ from tests.support.history import DAY, History
 from tests.support.spark import application, driver
 from tests.support.statements import FARGATE, MIDNIGHT, cents, exact_lines, lines
 
+pytestmark = pytest.mark.slow
+
 LAST = 5600  # The last snapshot's minute.
 
 

@@ -11,6 +11,8 @@ from tests.support.billing import machine, node_metrics, pod_metrics, priced, te
 from tests.support.builders import minutes, namespace
 from tests.support.command import csv_file, json_file
 
+pytestmark = pytest.mark.slow
+
 CLUSTER = [namespace("kube-system"), machine(), team_pod("p", "data")]
 DAY = Path("reports/day/2026-03-02")
 RENDER = ("render", "--period", "day", "--at", "2026-03-03T01:00:00Z")

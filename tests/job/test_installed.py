@@ -11,6 +11,8 @@ import pytest
 from tests.support.command import csv_file
 from tests.support.inventories import CASES
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SHIPPED = ("pyproject.toml", "README.md", "handler.py", "report", "templates", ".gitignore")
 

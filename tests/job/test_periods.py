@@ -10,6 +10,8 @@ from tests.support.builders import minutes, namespace, node, pod
 from tests.support.command import csv_file, files_under, json_file
 from tests.support.history import DAY, minute_of
 
+pytestmark = pytest.mark.slow
+
 MIDNIGHT = 12 * 60
 CLUSTER = [namespace("kube-system"), node(), pod("web", requests={"cpu": "1", "memory": "2Gi"})]
 

@@ -13,6 +13,8 @@ from tests.support.command import files_under
 from tests.support.mail import CLUSTER, FINANCE, LEAD, SENDER, configure
 from tests.support.rbac import ROLE
 
+pytestmark = pytest.mark.slow
+
 DENIED = b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
 NO_KEY = b"<Error><Code>NoSuchKey</Code></Error>"
 

@@ -35,6 +35,8 @@ from tests.support.mail import (
     text_of,
 )
 
+pytestmark = pytest.mark.slow
+
 PERIOD = period_containing("week", as_seconds(T0), ZoneInfo("UTC"))
 HOSTILE = [
     "x\r\nBcc: thief@example.com",

@@ -151,6 +151,7 @@ def test_a_missing_key_is_named_with_what_to_write(load, place):
 
 
 @pytest.mark.filterwarnings("ignore:Possible nested set")  # `[[]]` as a regular expression.
+@pytest.mark.slow
 def test_no_invalid_value_shows_pydantics_wording_or_a_password(load):
     for place in PLACES:
         for value in INVALID_VALUES:

@@ -13,6 +13,8 @@ from report.settings.load import load_settings
 from report.settings.money_and_dates import MAX_AMOUNT
 from report.settings.price_file import parse_prices
 
+pytestmark = pytest.mark.slow
+
 PRICES = (
     b'instance_type,capacity_type,hourly,valid_from\nm5.large,spot,0.0960,2026-03-01\nc5.large,,"1,200.50",\n'
 )

@@ -5,6 +5,8 @@ import pytest
 from report.simulator.presets import build_sized_scenario
 from tests.simulator.manifests import of_kind, simulate, uid, unfinished, watch
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("nodes", "workloads", "pods", "new_pods", "hours"),

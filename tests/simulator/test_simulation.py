@@ -17,6 +17,8 @@ from report.simulator.rng import Rng
 from report.simulator.simulation import Simulation
 from tests.simulator.manifests import START, amounts, held, label, of_kind, requests, simulate, uid, watch
 
+pytestmark = pytest.mark.slow
+
 HOUR = timedelta(hours=1)
 FIVE_MINUTES = timedelta(minutes=5)
 DIGEST = """

@@ -21,6 +21,8 @@ from tests.simulator.manifests import (
     watch,
 )
 
+pytestmark = pytest.mark.slow
+
 JOB = SparkJob("ingest", "etl", "apply", HOUR, 0, (300, 300), 3, failure_rate=0)
 
 

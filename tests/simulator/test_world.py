@@ -22,6 +22,8 @@ from tests.simulator.manifests import (
     watch,
 )
 
+pytestmark = pytest.mark.slow
+
 CRAMPED = replace(PLATFORM, pools=tuple(replace(pool, max_nodes=6 * pool.spot) for pool in PLATFORM.pools))
 
 

@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,6 +15,8 @@ from report.workloads.spark.states import KNOWN
 from tests.support.builders import node
 from tests.support.inventories import census_of
 from tests.workloads import objects
+
+pytestmark = pytest.mark.slow
 
 NODES = [
     node("node-a"),

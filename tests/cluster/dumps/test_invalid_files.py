@@ -16,6 +16,8 @@ from report.cluster.inventory import CORE_KINDS, PODS
 from report.errors import ConfigError, DumpError
 from tests.support.builders import T0, listing, node, pod
 
+pytestmark = pytest.mark.slow
+
 CLUSTER = listing([node(), pod("a", requests={"cpu": 1.5}, started=T0), pod("b")])
 JSON = json.dumps(CLUSTER, indent=1, sort_keys=True).encode()
 YAML = yaml.safe_dump(CLUSTER).encode()

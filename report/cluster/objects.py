@@ -38,6 +38,7 @@ class Metadata(ApiStruct):
     generate_name: str = ""
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int = 0
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: tuple[OwnerReference, ...] = ()
@@ -196,21 +197,31 @@ class PodCondition(ApiStruct):
 class Terminated(ApiStruct):
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    exit_code: int = 0
+    reason: str = ""
+
+
+class Waiting(ApiStruct):
+    reason: str = ""
 
 
 class ContainerState(ApiStruct):
+    waiting: Waiting | None = None
     terminated: Terminated | None = None
 
 
 class ContainerStatus(ApiStruct):
     name: str = ""
     state: ContainerState | None = None
+    last_state: ContainerState | None = None
+    restart_count: int = 0
     resources: Resources | None = None
     allocated_resources: ResourceList = {}
 
 
 class PodStatus(ApiStruct):
     phase: str = ""
+    reason: str = ""
     start_time: datetime | None = None
     nominated_node_name: str = ""
     conditions: tuple[PodCondition, ...] = ()

@@ -46,6 +46,11 @@ def _prune_lifetimes(connection: Connection, cluster: Cluster, until: int) -> No
         last_end = connection.scalar(select(func.max(table.c.ended_at)).where(expired))
         cluster.lifetimes_kept_from = max(cluster.lifetimes_kept_from, last_end or 0)
         connection.execute(table.delete().where(expired))
+    marks = schema.container_marks
+    is_gone = ~exists().where(schema.pod_lifetimes.c.uid == marks.c.uid)
+    connection.execute(
+        marks.delete().filter_by(cluster_id=cluster.id).where(marks.c.marked_at < until, is_gone)
+    )
     runs = schema.runs
     has_pods = exists().where(schema.pod_lifetimes.c.run_id == runs.c.id)
     ended = select(runs.c.id).where(runs.c.cluster_id == cluster.id, runs.c.ended_at < until, ~has_pods)

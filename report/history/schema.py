@@ -261,6 +261,8 @@ pod_lifetimes = _cluster_table(
     *_optional(BigInteger, "run_id", "provisioned_size_id"),
     *_optional(Text, "role"),
     *_lifetime_columns(),
+    *_optional(BigInteger, "pending_seconds"),  # Only a pod's first lifetime has it.
+    *_optional(Text, "end_reason"),  # Only its last has it. It is an `outcomes.EndReason`.
     Index("census_pod_lifetimes_end", "cluster_id", "ended_at"),
     Index("census_pod_lifetimes_uid", "uid"),
 )
@@ -285,6 +287,9 @@ runs = _cluster_table(
     *_required(Boolean, "end_recorded", "estimated"),
     *_optional(Integer, "executor_delay"),  # Seconds from the driver's binding to its first executor's.
     *_seconds_columns(),  # The usage of those of its pod lifetimes that were pruned.
+    *_optional(Text, "cr_uid"),  # The attempts of one application share it.
+    *_optional(Integer, "attempt"),
+    *_optional(Boolean, "retried"),  # It failed, and the operator submitted the application again.
     Index("census_runs_end", "cluster_id", "ended_at"),
     Index("census_runs_id", "run_id"),
 )
@@ -296,6 +301,7 @@ days = _cluster_table(
     *_required(BigInteger, "starts_at", "ends_at"),
     *_required(Boolean, "sealed"),
     *_required(Integer, "measured_count"),  # The number of whole snapshots with pod metrics.
+    *_optional(Boolean, "restarts_counted"),  # It is NULL for the days of a release that did not count them.
     Index("census_days_start", "cluster_id", "starts_at", unique=True),
 )
 # The final usage of each sealed day. For other days, the views work it out from lifetimes.
@@ -329,4 +335,19 @@ daily_quotas = _keyed_table(
     ("day_id", "quota_id"),
     *_required(BigInteger, "hard"),
     *_optional(BigInteger, "peak_used"),
+)
+# How often each container of a workload restarted or ran out of memory on each day. `role` is empty outside Spark.
+daily_failures = _keyed_table(
+    "census_daily_failures",
+    ("day_id", "owner_id"),
+    *(Column(key, Text, primary_key=True) for key in ("container", "role")),
+    *_required(BigInteger, "restart_count", "oom_kill_count", "heap_exhaustion_count"),
+    *_optional(BigInteger, "memory_limit_bytes"),  # The highest limit at which it ran out of memory.
+)
+# How far the failures of one pod's container have been added to `daily_failures`, so that none counts twice.
+container_marks = _keyed_table(
+    "census_container_marks",
+    ("cluster_id",),
+    *(Column(key, Text, primary_key=True) for key in ("uid", "container")),
+    *_required(BigInteger, "restart_count", "last_exit_at", "marked_at"),
 )

@@ -74,7 +74,8 @@ FIELD_NUMBERS: dict[type, dict[str, int]] = {
     api.Pod: {"metadata": 1, "spec": 2, "status": 3},
     api.Metadata: {
         "name": 1, "generate_name": 2, "namespace": 3, "uid": 5, "creation_timestamp": 8,
-        "deletion_timestamp": 9, "labels": 11, "annotations": 12, "owner_references": 13,
+        "deletion_timestamp": 9, "deletion_grace_period_seconds": 10, "labels": 11, "annotations": 12,
+        "owner_references": 13,
     },
     api.OwnerReference: {"kind": 1, "name": 3, "uid": 4, "api_version": 5, "controller": 6},
     api.PodSpec: {
@@ -110,13 +111,16 @@ FIELD_NUMBERS: dict[type, dict[str, int]] = {
         "node_affinity_policy": 6, "node_taints_policy": 7, "match_label_keys": 8,
     },
     api.PodStatus: {
-        "phase": 1, "conditions": 2, "start_time": 7, "container_statuses": 8, "init_container_statuses": 10,
-        "nominated_node_name": 11,
+        "phase": 1, "conditions": 2, "reason": 4, "start_time": 7, "container_statuses": 8,
+        "init_container_statuses": 10, "nominated_node_name": 11,
     },
     api.PodCondition: {"type": 1, "status": 2, "last_transition_time": 4, "reason": 5, "message": 6},
-    api.ContainerStatus: {"name": 1, "state": 2, "allocated_resources": 10, "resources": 11},
-    api.ContainerState: {"terminated": 3},
-    api.Terminated: {"started_at": 5, "finished_at": 6},
+    api.ContainerStatus: {
+        "name": 1, "state": 2, "last_state": 3, "restart_count": 5, "allocated_resources": 10, "resources": 11,
+    },
+    api.ContainerState: {"waiting": 1, "terminated": 3},
+    api.Waiting: {"reason": 1},
+    api.Terminated: {"exit_code": 1, "reason": 3, "started_at": 5, "finished_at": 6},
 }  # fmt: skip
 
 _SCALAR_TYPES = {

@@ -52,6 +52,11 @@ VOLUMES = {
 }
 ENDED = {"exitCode": 0, "startedAt": "2026-03-02T12:00:01Z", "finishedAt": "1970-01-01T00:00:00Z"}
 STATUS = {"image": "i", "imageID": "", "ready": False, "restartCount": 0, "state": {"terminated": ENDED}}
+CRASHING = {
+    "restartCount": 3,
+    "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+    "lastState": {"terminated": ENDED | {"exitCode": 137, "reason": "OOMKilled"}},
+}
 PORT = {"containerPort": 80, "hostPort": 80, "hostIP": "127.0.0.1", "protocol": "UDP"}
 EVERYTHING = {
     "apiVersion": "v1",
@@ -106,6 +111,7 @@ EVERYTHING = {
     },
     "status": {
         "phase": "Running",
+        "reason": "NodeLost",
         "startTime": "2026-03-02T12:00:00Z",
         "conditions": [
             {"type": "Initialized", "status": "True"},
@@ -116,7 +122,7 @@ EVERYTHING = {
         "containerStatuses": [
             STATUS | {"name": "main", "resources": RESOURCES, "allocatedResources": {"cpu": "1"}}
         ],
-        "initContainerStatuses": [STATUS | {"name": "side"}],
+        "initContainerStatuses": [STATUS | CRASHING | {"name": "side"}],
     },
 }
 GATED = pod(

@@ -30,22 +30,25 @@ class EndedRun:
     max_executors: int | None
     executor_states: Mapping[str, str]  # The CR's record, by pod name.
     observed_executors: Collection[str]  # The names of those that have a lifetime already.
+    pending_executors: Collection[str] = ()  # The names of those that a snapshot saw waiting for a node.
 
 
 def estimate_executors(run: EndedRun, *, interval: int) -> list[PodEstimate]:
     """Return an estimate for each executor that ran but has no lifetime."""
     if run.ended_at <= run.executors_from:
         return []
+    # When a pod that never got a node is deleted, the operator rewrites its PENDING to COMPLETED or FAILED.
+    seen = {*run.observed_executors, *run.pending_executors}
     unobserved: list[str | None] = [
         name
         for name in sorted(run.executor_states, key=_launch_order)
-        if name not in run.observed_executors and run.executor_states[name] != "PENDING"
+        if name not in seen and run.executor_states[name] != "PENDING"
     ]
     if not run.executor_states and run.succeeded:
         unobserved = [None] * run.initial_executors
 
     # Executors that fill the declared slots stay to the end. In a static run, any others only replaced them.
-    slots = max(run.initial_executors - len(run.observed_executors), 0)
+    slots = max(run.initial_executors - len(seen), 0)
     start = max(run.executors_from, run.last_snapshot or 0)
     estimates = [PodEstimate(name, start, run.ended_at) for name in unobserved[:slots]]
     if run.dynamic and run.executor_states:

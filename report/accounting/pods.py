@@ -95,9 +95,11 @@ def binding_time(pod: Pod) -> int | None:
     """Return when the pod was bound, in epoch seconds. A pod that was created on its node has no condition."""
     scheduled = pod.status.condition("PodScheduled")
     binding = scheduled.last_transition_time if scheduled and scheduled.status == "True" else None
-    for time in (binding, pod.status.start_time, pod.metadata.creation_timestamp):
+    created = pod.metadata.creation_timestamp
+    for time in (binding, pod.status.start_time, created):
         if time and time.year > _EPOCH_YEAR:
-            return as_seconds(time)
+            # The API server stamps the creation, but a node with a wrong clock may have stamped the start.
+            return as_seconds(max(time, created or time))
     return None
 
 

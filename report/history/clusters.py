@@ -9,11 +9,13 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from report.accounting.periods import Period, as_datetime
+from report.accounting.periods import HOUR, Period, as_datetime
 from report.errors import HistoryError
 from report.formatting import time_text
 from report.history.schema import clusters, node_lifetimes
 from report.history.sql import lock
+
+MAX_AHEAD = HOUR  # How far a snapshot's time may be ahead of our own clock.
 
 
 @dataclass(kw_only=True)
@@ -35,11 +37,18 @@ class Cluster:
     pruned_at: int = 0
     lifetimes_kept_from: int = 0  # Before this time, some lifetimes have been pruned.
     daily_kept_from: int = 0  # Before this time, the daily figures have been pruned.
+    absences: list[list[int]] | None = None  # The start and end of each retirement that it came back from.
 
     @property
     def mutable_from(self) -> int:
         """Return the earliest time that a new snapshot can still change."""
         return max(self.first_at, self.sealed_until)
+
+    def was_retired_during(self, period: Period) -> bool:
+        """Return whether it was retired for all of the period."""
+        if self.retired and self.last_at < period.start:
+            return True
+        return any(start < period.start and period.end <= end for start, end in self.absences or ())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,12 +153,17 @@ def save(connection: Connection, cluster: Cluster) -> None:
     connection.execute(clusters.update().where(clusters.c.id == cluster.id).values(asdict(cluster)))
 
 
+def is_ahead(cluster: Cluster, *, now: int) -> bool:
+    """Return whether the cluster has a snapshot from the future, which only `rewind` can take back."""
+    return cluster.last_at > now + MAX_AHEAD
+
+
 def clusters_in_period(clusters: Sequence[Cluster], period: Period) -> list[Cluster]:
     """Return the clusters that a period's report covers: silent ones too, unless they were retired."""
     return [
         cluster
         for cluster in clusters
-        if cluster.first_at < period.end and not (cluster.retired and cluster.last_at < period.start)
+        if cluster.first_at < period.end and not cluster.was_retired_during(period)
     ]
 
 

@@ -12,6 +12,7 @@ for pruning to stay fast. Stored names never change, so a few differ from the co
 from typing import Any
 
 from sqlalchemy import (
+    JSON,
     BigInteger,
     Boolean,
     Column,
@@ -137,6 +138,7 @@ clusters = Table(
     *_required(BigInteger, "first_at", "last_at", "sealed_until", "rolled_until", "pruned_at"),
     *_required(BigInteger, "lifetimes_kept_from", "daily_kept_from"),
     *_optional(BigInteger, "last_slot", "first_whole_at", "last_whole_at", "nodes_whole_at"),
+    *_optional(JSON(none_as_null=True), "absences"),
 )
 # When each snapshot was taken, and how much of the cluster it could read.
 snapshots = _cluster_table(
@@ -290,6 +292,9 @@ runs = _cluster_table(
     *_optional(Text, "cr_uid"),  # The attempts of one application share it.
     *_optional(Integer, "attempt"),
     *_optional(Boolean, "retried"),  # It failed, and the operator submitted the application again.
+    *_optional(
+        Text, "pending_executors"
+    ),  # Their names, separated by spaces, until the run has its estimates.
     Index("census_runs_end", "cluster_id", "ended_at"),
     Index("census_runs_id", "run_id"),
 )

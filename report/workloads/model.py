@@ -93,6 +93,8 @@ class SparkRun:
     dynamic: bool = False
     has_proxies: bool = False  # Admiralty has sent some of its pods away, or is about to.
     executor_states: Mapping[str, str] = field(default_factory=dict)  # From the CR, by pod name.
+    pending_executors: Sequence[str] = ()  # The names of those that wait for a node.
+    driver_name: str = ""  # The name of the driver's pod, even if that is gone.
 
 
 class SparkPodTally(Struct, frozen=True, kw_only=True, gc=False):

@@ -1,6 +1,7 @@
 import pytest
 
 from report.history.db import open_database
+from tests.support.command import command  # noqa: F401
 from tests.support.history import History
 
 

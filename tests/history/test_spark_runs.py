@@ -1,13 +1,20 @@
 """Spark runs and their estimated pods. Times are minutes after noon; core-minutes are (total, estimated)."""
 
+import pytest
+
 from report.census import CensusOptions
 from report.workloads.attribution import MANAGERS
 from report.workloads.model import Attribution, Manager, WorkloadOptions
-from tests.support.builders import minutes, stamp
+from tests.support.builders import minutes, node, stamp
 from tests.support.history import DAY
 from tests.support.spark import application, driver, executor
 
 BOTH_DONE = {1: "COMPLETED", 2: "COMPLETED"}
+
+
+@pytest.fixture(autouse=True)
+def _room_for_every_executor(history):
+    history.nodes = [node(allocatable={"cpu": "16", "memory": "64Gi"})]
 
 
 def running(started=0, *, run="s1", executors=(1, 2)):

@@ -21,13 +21,14 @@ class History:
     def __init__(self, database, url):
         self.database, self.url = database, url
         self.settings = {}
+        self.nodes = [node()]
 
     def snapshot(self, minute, *objects, cluster="test", uid=None, nodes=None, slot=None, **inventory):
         """As `run` stores it, with one node and kube-system unless `nodes` and `uid` say otherwise."""
         settings = Settings(cluster=cluster, **self.settings)
         base = [
             namespace("kube-system", uid=uid or f"uid-of-{cluster}"),
-            *([node()] if nodes is None else nodes),
+            *(self.nodes if nodes is None else nodes),
         ]
         census = census_of([*base, *objects], cluster=cluster or "context", at=minutes(minute), **inventory)
         upkeep = Upkeep(published=(), retention=retention(settings), mail=None)

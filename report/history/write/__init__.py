@@ -13,10 +13,11 @@ from report.history import clusters, schema
 from report.history.billing_config import store_namespace_teams
 from report.history.clusters import Cluster, ClusterIdentity
 from report.history.metadata import init_metadata
-from report.history.write.days import extend_calendar, extend_coverage, seal_days
+from report.history.write.days import extend_calendar, extend_coverage
 from report.history.write.dimensions import DimensionTables
 from report.history.write.lifetimes import close_lifetimes, store_node_lifetimes, store_pod_lifetimes
 from report.history.write.samples import roll_up, store_measurements, store_quotas, store_samples
+from report.history.write.sealing import seal_absence, seal_due_days
 from report.history.write.spark_runs import close_runs
 
 
@@ -53,6 +54,8 @@ def record_snapshot(
     cluster = clusters.lock_or_create(connection, identity, now=now)
     if now <= cluster.last_at or now < cluster.sealed_until or _is_slot_done(slot, cluster.last_slot, now):
         return RecordResult(cluster=cluster, stored=False)
+    if cluster.retired and not seal_absence(connection, cluster, now, zone):
+        return RecordResult(cluster=cluster, stored=False)
 
     context = partial(SnapshotContext, now=now, mutable_from=cluster.mutable_from, interval=interval)
     node_list = context(whole=census.inventory.is_whole(NODES), previous_whole=cluster.nodes_whole_at)
@@ -78,7 +81,7 @@ def record_snapshot(
     clusters.save(connection, cluster)
 
     if pod_list.whole:  # Open lifetimes count only up to the last whole snapshot, so no other may seal.
-        _seal_due_days(connection, cluster, now)
+        seal_due_days(connection, cluster)
     return RecordResult(cluster=cluster, stored=True)
 
 
@@ -104,12 +107,3 @@ def _sync_namespace_teams(connection: Connection, cluster: Cluster, census: Cens
 def _is_slot_done(slot: int | None, last_slot: int | None, now: int) -> bool:
     # A last slot in the future, as from a trial event, must not block the real schedule until then.
     return slot is not None and last_slot is not None and (slot == last_slot or slot < last_slot <= now)
-
-
-def _seal_due_days(connection: Connection, cluster: Cluster, now: int) -> None:
-    """Seal the cluster's days, and those of retired clusters, which take no more snapshots of their own."""
-    for locked in (cluster, *clusters.lock_retired_and_unsealed(connection)):
-        sealed_until = locked.sealed_until
-        seal_days(connection, locked, now)
-        if locked.sealed_until != sealed_until:
-            clusters.save(connection, locked)

@@ -2,19 +2,20 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import median_low
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, case, func, select
 
 from report.accounting.executor_estimates import EndedRun, PodEstimate, estimate_executors
-from report.accounting.lifetimes import SnapshotContext
+from report.accounting.lifetimes import OPEN, SnapshotContext
 from report.accounting.periods import as_seconds
 from report.accounting.size import Size
-from report.history.schema import pod_lifetimes, runs, snapshots
+from report.history.schema import owners, pod_lifetimes, runs, snapshots
 from report.history.sql import batches, insert_all, update_all
 from report.history.write.dimensions import DimensionTables, Owner
+from report.history.write.room import listed_node_ids, read_room
 from report.workloads.model import SparkRun
 from report.workloads.teams import Teams
 
@@ -51,25 +52,37 @@ def store_estimates(
     usual_delay = _usual_executor_delay(connection, cluster_id)
     ends = {run_id: as_seconds(run.ended_at) if run.ended_at else 0 for run_id, run in ended_runs.items()}
     snapshot_times = _whole_snapshot_times(connection, cluster_id, since=min(ends.values()))
-    observed_by_run = defaultdict(list)
-    for batch in batches(ended_runs):
-        for row in connection.execute(select(pod_lifetimes).where(pod_lifetimes.c.run_id.in_(batch))):
-            observed_by_run[row.run_id].append(row)
+    since = max(min(_submitted_at(run) for run in ended_runs.values()), snapshot.mutable_from)
+    observed_by_run = _observed_pods(connection, cluster_id, ended_runs, since)
+    pending = _pending_executors(connection, ended_runs)
+    room = read_room(connection, cluster_id, since=since)
+    listed_nodes = listed_node_ids(connection, cluster_id, since=since)
 
     lifetimes, updates = [], []
     for run_id, run in ended_runs.items():
         observed = observed_by_run[run_id]
         delay = _executor_delay(run, observed, snapshot)
-        updates.append((run_id, {"estimated": True, "executor_delay": delay}))
-        owner_ids = {row.role: row.owner_id for row in observed}
+        updates.append((run_id, {"estimated": True, "executor_delay": delay, "pending_executors": None}))
+        owner_ids = {row.role: row.owner_id for row in observed if row.run_id}
         earlier_count = bisect_left(snapshot_times, ends[run_id])
         last_snapshot = snapshot_times[earlier_count - 1] if earlier_count else None
-        for role, size, estimate in _estimate_pods(run, observed, last_snapshot, usual_delay, snapshot):
-            start = max(estimate.started_at, snapshot.mutable_from)
-            if start < estimate.ended_at:
-                declared = Owner(run.key.namespace, run.workload, teams.labelled_role(run.key, role))
-                pod, owner = RunPod(run_id, role, estimate.pod), owner_ids.get(role, declared)
-                lifetimes.append(_EstimatedLifetime(pod, size, owner, start, estimate.ended_at))
+        # A pod on a node that no snapshot listed shows that the cluster had more room than we know of.
+        room_is_known = all(row.node_id in listed_nodes for row in observed if row.ended_at > since)
+        for role, size, estimates in _estimate_pods(
+            run, observed, pending[run_id], last_snapshot, usual_delay, snapshot
+        ):
+            estimates = _in_mutable_time(estimates, snapshot)
+            if role == "executor" and room_is_known:
+                estimates = room.admit(size, estimates)
+            elif role == "driver" and estimates:
+                room.hold(size, estimates[0].started_at, estimates[0].ended_at)
+            declared = Owner(run.key.namespace, run.workload, teams.labelled_role(run.key, role))
+            lifetimes += [
+                _EstimatedLifetime(
+                    RunPod(run_id, role, name), size, owner_ids.get(role, declared), start, end
+                )
+                for name, start, end in estimates
+            ]
     update_all(connection, runs, updates)
     if lifetimes:
         _insert_lifetimes(connection, cluster_id, lifetimes)
@@ -120,17 +133,80 @@ def _insert_lifetimes(connection: Connection, cluster_id: int, lifetimes: list[_
     insert_all(connection, pod_lifetimes, rows)
 
 
+def _observed_pods(
+    connection: Connection, cluster_id: int, ended_runs: Mapping[int, SparkRun], since: int
+) -> dict[int, list[Row[Any]]]:
+    """Return each run's lifetimes, with those that were stored without a run while the Spark manager was off."""
+    by_run = defaultdict(list)
+    for batch in batches(ended_runs):
+        for row in connection.execute(select(pod_lifetimes).where(pod_lifetimes.c.run_id.in_(batch))):
+            by_run[row.run_id].append(row)
+
+    columns = pod_lifetimes.c
+    is_executor = columns.pod.contains("-exec-")
+    role = case((is_executor, "executor"), else_="driver").label("role")
+    runless = (
+        select(*(column for column in columns if column is not columns.role), role, owners.c.namespace)
+        .join(owners, owners.c.id == columns.owner_id)
+        .where(columns.cluster_id == cluster_id, columns.ended_at >= since, columns.run_id.is_(None))
+    )
+    for drivers in batches({run.driver_name for run in ended_runs.values()}):
+        by_namespace = defaultdict(list)
+        for row in connection.execute(runless.where(is_executor | columns.pod.in_(drivers))):
+            by_namespace[row.namespace].append(row)
+        for run_id, run in ended_runs.items():
+            by_run[run_id] += _pods_of(run, by_namespace[run.key.namespace])
+    return by_run
+
+
+def _pods_of(run: SparkRun, runless: list[Row[Any]]) -> list[Row[Any]]:
+    """Pick out a run's pods by name. Reruns have the same driver's name, so the times must agree too."""
+    start, end = _submitted_at(run), as_seconds(run.ended_at) if run.ended_at else OPEN
+    during = [row for row in runless if row.started_at < end and row.seen_at >= start]
+    drivers = [row for row in during if row.pod == run.driver_name and row.ended_at > start]
+    executors = [row for row in during if row.role == "executor"]
+    if run.executor_states:
+        return drivers + [row for row in executors if row.pod in run.executor_states]
+    driver_owners = {row.owner_id for row in drivers}
+    return drivers + [
+        row for row in executors if row.owner_id in driver_owners or row.pod.startswith(f"{run.name}-")
+    ]
+
+
+def _pending_executors(connection: Connection, run_ids: Iterable[int]) -> dict[int, list[str]]:
+    query = select(runs.c.id, runs.c.pending_executors)
+    return {
+        run_id: (names or "").split()
+        for batch in batches(run_ids)
+        for run_id, names in connection.execute(query.where(runs.c.id.in_(batch)))
+    }
+
+
+def _submitted_at(run: SparkRun) -> int:
+    return as_seconds(run.started_at) if run.started_at else OPEN
+
+
+def _in_mutable_time(estimates: list[PodEstimate], snapshot: SnapshotContext) -> list[PodEstimate]:
+    cut = (pod._replace(started_at=max(pod.started_at, snapshot.mutable_from)) for pod in estimates)
+    return [pod for pod in cut if pod.started_at < pod.ended_at]
+
+
 def _estimate_pods(
-    run: SparkRun, observed: list[Row[Any]], last_snapshot: int | None, delay: int, snapshot: SnapshotContext
-) -> Iterator[tuple[str, Size, PodEstimate]]:
-    """Yield the role, size and times of each of the run's pods that no snapshot saw."""
+    run: SparkRun,
+    observed: list[Row[Any]],
+    pending: list[str],
+    last_snapshot: int | None,
+    delay: int,
+    snapshot: SnapshotContext,
+) -> Iterator[tuple[str, Size, list[PodEstimate]]]:
+    """Yield each role with its size, and the times of those of its pods that no snapshot saw."""
     if run.started_at is None or run.ended_at is None:
         return
     submitted_at, ended_at = as_seconds(run.started_at), as_seconds(run.ended_at)
     succeeded = run.state in ("COMPLETED", "SUCCEEDING")
     driver_start = _first_start(observed, "driver")
     if driver_start is None and run.driver_size and (succeeded or run.executor_states):
-        yield "driver", run.driver_size, PodEstimate(None, max(submitted_at, last_snapshot or 0), ended_at)
+        yield "driver", run.driver_size, [PodEstimate(None, max(submitted_at, last_snapshot or 0), ended_at)]
     if run.executor_size is None:
         return
     # A driver that starts at `mutable_from` was cut off there, so that is not when it was bound.
@@ -146,9 +222,9 @@ def _estimate_pods(
         max_executors=run.max_executors,
         executor_states=run.executor_states,
         observed_executors={row.pod for row in observed if row.role == "executor"},
+        pending_executors=pending,
     )
-    for estimate in estimate_executors(ended_run, interval=snapshot.interval):
-        yield "executor", run.executor_size, estimate
+    yield "executor", run.executor_size, estimate_executors(ended_run, interval=snapshot.interval)
 
 
 def _executor_delay(run: SparkRun, observed: list[Row[Any]], snapshot: SnapshotContext) -> int | None:

@@ -14,6 +14,7 @@ from report.accounting.periods import as_seconds
 from report.accounting.pods import SizedPod, binding_time, finish_time, is_proxy
 from report.census import Census
 from report.cluster.inventory import NODES, PODS, Kind
+from report.cluster.objects import Metadata
 from report.history import schema
 from report.history.clusters import Cluster
 from report.history.sql import batches, insert_tuples, update_all, update_tuples
@@ -55,11 +56,14 @@ def store_node_lifetimes(
             started_at=as_seconds(metadata.creation_timestamp) if metadata.creation_timestamp else None,
         )
         for metadata in (node.node.metadata for node in census.nodes)
-        if metadata.uid
+        if metadata.uid and _existed(metadata, census)
     }
     known = table.read_open()
     known |= table.read_closed(observations.keys() - known.keys())
-    table.write(list(reconcile(known, observations, snapshot, _unreadable_uids(census, NODES))))
+    unlisted_uids = _unreadable_uids(census, NODES)
+    if not census.inventory.was_read(NODES):
+        unlisted_uids |= _uids_of_nodes_with_pods(connection, cluster_id, census)
+    table.write(list(reconcile(known, observations, snapshot, unlisted_uids)))
 
 
 def store_pod_lifetimes(
@@ -72,7 +76,14 @@ def store_pod_lifetimes(
     """Open and close the lifetimes of the cluster's pods. Store their Spark runs too, and return those."""
     table = _LifetimeTable(connection, cluster_id, _PodLifetimeShape)
     known = table.read_open()
-    pods = {pod.pod.metadata.uid: pod for pod in census.pods if _may_change_history(pod, known, snapshot)}
+    stranded = _stranded_pods(connection, cluster_id, census, node_ids)
+    pods = {
+        pod.pod.metadata.uid: pod
+        for pod in census.pods
+        if _may_change_history(pod, known, snapshot)
+        and _existed(pod.pod.metadata, census)
+        and pod not in stranded
+    }
     known |= table.read_closed(pods.keys() - known.keys())
 
     attributions = census.attribution.by_pod
@@ -194,6 +205,51 @@ def _may_change_history(pod: SizedPod, open_uids: Container[str], snapshot: Snap
         return False
     # A pod that finished in sealed time was counted then, or never will be, however long it stays listed.
     return pod.state == "held" or uid in open_uids or (finish_time(pod.pod) or 0) > snapshot.mutable_from
+
+
+def _existed(metadata: Metadata, census: Census) -> bool:
+    """Return whether the object was created by the snapshot's time. It was not if a dump is dated too early."""
+    return metadata.creation_timestamp is None or metadata.creation_timestamp <= census.taken_at
+
+
+def _stranded_pods(
+    connection: Connection, cluster_id: int, census: Census, listed_nodes: Container[str]
+) -> set[SizedPod]:
+    """Return the pods that are past their deletion on a node that is gone. They count as vanished.
+
+    A finalizer can keep such a pod in the API for ever, although nothing runs it.
+    """
+    overdue = [
+        pod
+        for pod in census.pods
+        if (deadline := pod.pod.metadata.deletion_timestamp)
+        and deadline < census.taken_at
+        and pod.state == "held"
+        and pod.node not in listed_nodes
+    ]
+    if not overdue:
+        return set()
+    existing = set(_open_nodes(connection, cluster_id))
+    if not existing and not census.inventory.is_whole(NODES):
+        return set()  # Nothing is known about this cluster's nodes.
+    existing |= {unreadable.name for unreadable in census.unreadable if unreadable.kind == NODES}
+    return {pod for pod in overdue if pod.node not in existing}
+
+
+def _uids_of_nodes_with_pods(connection: Connection, cluster_id: int, census: Census) -> set[str]:
+    """Return the known nodes that still run a pod, which shows that they exist when nodes cannot be read."""
+    in_use = {
+        pod.node for pod in census.pods if pod.state == "held" and not pod.pod.metadata.deletion_timestamp
+    }
+    return {uid for name, uid in _open_nodes(connection, cluster_id).items() if name in in_use}
+
+
+def _open_nodes(connection: Connection, cluster_id: int) -> dict[str, str]:
+    """Return the UIDs of the nodes that have an open lifetime, by name."""
+    lifetimes, nodes = schema.node_lifetimes, schema.nodes
+    query = select(nodes.c.node, lifetimes.c.uid).join(nodes, nodes.c.id == lifetimes.c.node_id)
+    is_open = (lifetimes.c.cluster_id == cluster_id) & (lifetimes.c.ended_at == OPEN)
+    return dict(connection.execute(query.where(is_open)).all())
 
 
 def _observe_pod(

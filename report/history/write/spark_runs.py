@@ -14,6 +14,7 @@ from report.history.write.dimensions import DimensionTables, Owner
 from report.workloads.model import Attribution, PodAttribution, RunKey, SparkRun, Workload
 from report.workloads.teams import Teams
 
+_MAX_PENDING_NAMES = 1000  # The operator records no more executors than this either.
 _StoredRun = dict[str, Any]  # A row of `_SELECT_RUNS`.
 _SELECT_RUNS = select(runs, *owners.c["team", "workload_kind", "workload"]).join(
     owners, owners.c.id == runs.c.owner_id
@@ -165,6 +166,7 @@ class RunTable:
             "end_recorded": run.ended_at is not None,
             # The target cluster counts offloaded pods, so a run that ever had proxies gets no estimates here.
             "estimated": run.has_proxies or bool(row and row["estimated"]),
+            "pending_executors": _pending_executors(run, row),
         }
         if row and not run.ended_at and (row["end_recorded"] or run.finished):
             values |= {"ended_at": row["ended_at"], "end_recorded": row["end_recorded"]}
@@ -192,6 +194,15 @@ def close_runs(
             ended_at = max(pod_end or last_seen, started_at)
             updates.append((row_id, {"ended_at": ended_at, "state": state if row_id in listed else VANISHED}))
     update_all(connection, runs, updates)
+
+
+def _pending_executors(run: SparkRun, row: _StoredRun | None) -> str | None:
+    """Return the names of the executors that any snapshot saw pending, until the run has its estimates."""
+    if row and row["estimated"]:
+        return None
+    earlier = (row["pending_executors"] or "").split() if row else []
+    names = list(dict.fromkeys([*earlier, *run.pending_executors]))
+    return " ".join(names[-_MAX_PENDING_NAMES:]) or None
 
 
 def _end(run: SparkRun, *, default: int) -> int:

@@ -143,6 +143,10 @@ class ApplicationState(ApiStruct):
     state: str = ""
 
 
+class DriverInfo(ApiStruct):
+    pod_name: str = ""
+
+
 class ApplicationStatus(ApiStruct):
     application_state: ApplicationState = field(default_factory=ApplicationState)
     spark_application_id: str = ""
@@ -152,6 +156,7 @@ class ApplicationStatus(ApiStruct):
     submission_attempts: int = 0
     execution_attempts: int = 0
     executor_state: dict[str, str] | None = None
+    driver_info: DriverInfo = field(default_factory=DriverInfo)
 
 
 class SparkApplication(ApiObject):

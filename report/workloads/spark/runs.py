@@ -197,6 +197,10 @@ def build_run(group: RunGroup, workload: Workload, declaration: SparkDeclaration
         dynamic=counts.dynamic if counts else False,
         has_proxies=any(is_proxy(pod.pod) for pod in group.pods),
         executor_states=status.executor_state or {},
+        pending_executors=_pending_executors(group, status),
+        driver_name=group.driver.name
+        if group.driver
+        else status.driver_info.pod_name or f"{group.name}-driver",
     )
 
 
@@ -334,6 +338,11 @@ def _run_status(group: RunGroup) -> ApplicationStatus:
     return ApplicationStatus()
 
 
+def _pending_executors(group: RunGroup, status: ApplicationStatus) -> list[str]:
+    recorded = (name for name, state in (status.executor_state or {}).items() if state == "PENDING")
+    return [*recorded, *(pod.name for pod in group.executors if pod.state == "pending")]
+
+
 def _state_from_pods(group: RunGroup) -> str:
     if (driver := group.driver) is not None:
         state = _STATE_BY_PHASE.get(driver.pod.status.phase, "SUBMITTED")
@@ -345,8 +354,9 @@ def _state_from_pods(group: RunGroup) -> str:
 
 
 def _start_time(group: RunGroup, status: ApplicationStatus) -> datetime | None:
-    if status.last_submission_attempt_time:
-        return status.last_submission_attempt_time
+    if submitted := status.last_submission_attempt_time:
+        created = group.cr.metadata.creation_timestamp if group.cr else None
+        return max(submitted, created or submitted)  # The operator's clock may be wrong.
     pod_times = (pod.pod.metadata.creation_timestamp or pod.pod.status.start_time for pod in group.pods)
     if first_pod_time := min(filter(None, pod_times), default=None):
         return first_pod_time

@@ -9,6 +9,7 @@ down_revision = "0001"
 
 def upgrade() -> None:
     _add_outcomes()
+    _add_what_did_not_run()
 
 
 def _add_outcomes() -> None:
@@ -40,3 +41,8 @@ def _add_outcomes() -> None:
         sa.Column("marked_at", sa.BigInteger, nullable=False),
         sqlite_with_rowid=False,
     )
+
+
+def _add_what_did_not_run() -> None:
+    op.add_column("census_runs", sa.Column("pending_executors", sa.Text))
+    op.add_column("census_clusters", sa.Column("absences", sa.JSON))

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from report.cluster.objects import ApiObject, Namespace, Node, NodeMetrics, Pod, PodMetrics, ResourceQuota
-from report.notices import Notice
+from report.notices import Level, Notice
 
 T = TypeVar("T", bound=ApiObject)
 
@@ -21,9 +21,15 @@ class Kind(Generic[T]):
     group: str = ""
     versions: tuple[str, ...] = ("v1",)  # The versions that `type` can decode, best first.
     namespaced: bool = True
-    # The last two are set only for a kind that an extension server, such as metrics-server, provides.
+    # These two are for an optional kind, and for one that an extension server such as metrics-server provides.
     if_absent: str = ""  # What the report lacks without the kind.
     hint: str = ""  # What to do if that server fails.
+    optional: bool = False  # Failing to read it gives a note, and leaves the snapshot complete.
+
+    @property
+    def failure_level(self) -> Level:
+        """The level of a notice which says that the kind, or one of its objects, could not be read."""
+        return "note" if self.optional else "missing"
 
     @property
     def resource(self) -> str:
@@ -70,7 +76,7 @@ class Unreadable:
     def notice(self) -> Notice:
         name = "/".join(filter(None, (self.namespace, self.name))) or "without a name"
         message = f"{self.kind.name} {name} is left out of the figures: {self.cause}. Correct or delete it."
-        return Notice("missing", "unreadable_object", message)
+        return Notice(self.kind.failure_level, "unreadable_object", message)
 
 
 @dataclass(frozen=True)

@@ -113,11 +113,12 @@ def _check_list(client: ApiClient, discovery: Discovery, kind: Kind[Any]) -> Che
     except RequestError as error:
         if kind.if_absent and error.status == 404:
             return Check("rbac", "note", f"Nothing serves {kind.resource}, so {kind.if_absent}.")
+        status: Literal["note", "failed"] = "note" if kind.optional else "failed"
         if error.status != 403:
             hint = kind.hint or error.hint
-            return Check("rbac", "failed", f"Cannot list {kind.resource}: {error.cause}. {hint}.")
+            return Check("rbac", status, f"Cannot list {kind.resource}: {error.cause}. {hint}.")
         hint = "Bind these credentials to a ClusterRole that has it, such as deploy/clusterrole.yaml"
-        return Check("rbac", "failed", f"The verb list on {kind.resource} is missing. {hint}.")
+        return Check("rbac", status, f"The verb list on {kind.resource} is missing. {hint}.")
     return Check("rbac", "ok", f"The job may list {kind.resource}.")
 
 

@@ -83,6 +83,7 @@ def list_cluster(
         cause = "; ".join(dict.fromkeys(error.cause for error in failures.values())) or "none is installed"
         raise ClusterError(f"No kind could be read from {cluster}: {cause}. Run `kube-census check`.")
 
+    expected_groups = {kind.group for kind in kinds if not kind.optional}
     absent_groups = dict.fromkeys(discovery.absent_groups + unserved_groups)
     return Inventory(
         taken_at=results[PODS].date if PODS in results else max(result.date for result in results.values()),
@@ -95,7 +96,7 @@ def list_cluster(
         unreadable=[item for result in results.values() for item in result.unreadable],
         notices=[
             *(_unread_kind_notice(kind, error) for kind, error in failures.items()),
-            *(_absent_group_notice(group, kinds) for group in absent_groups),
+            *(_absent_group_notice(group, kinds) for group in absent_groups if group in expected_groups),
         ],
     )
 
@@ -197,7 +198,8 @@ def _unread_kind_notice(kind: Kind[Any], error: RequestError) -> Notice:
     cause, hint = _explain(kind, error, kind.resource)
     code = "forbidden" if error.status == 403 else "unread_kind"
     consequence = f", so {kind.if_absent}" if kind.if_absent else ""
-    return Notice("missing", code, f"Could not read {kind.resource}{consequence}: {cause}. {hint}.")
+    message = f"Could not read {kind.resource}{consequence}: {cause}. {hint}."
+    return Notice(kind.failure_level, code, message)
 
 
 def _absent_group_notice(group: str, kinds: Sequence[Kind[Any]]) -> Notice:

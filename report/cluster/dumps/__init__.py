@@ -46,6 +46,7 @@ def read_dumps(
     may_be_whole = complete and not contents.kindless_count  # An object without a kind could be any pod.
     whole = nodes_and_pods - set(contents.cut_off_files) if may_be_whole else set()
     objects = {kind: contents.distinct_objects(kind) for kind in kinds if kind in present}
+    absent = [kind for kind in kinds if kind not in present and not kind.optional]
     return Inventory(
         taken_at=at or max(map(saved_at, files)),
         listings={
@@ -53,7 +54,7 @@ def read_dumps(
             for kind, items in objects.items()
         },
         unreadable=[item for items in objects.values() for item in items if isinstance(item, Unreadable)],
-        notices=list(_build_notices(contents, absent=[kind for kind in kinds if kind not in present])),
+        notices=list(_build_notices(contents, absent=absent)),
     )
 
 
@@ -134,7 +135,7 @@ class _DumpContents:
 def _build_notices(contents: _DumpContents, *, absent: Sequence[Kind[Any]]) -> Iterator[Notice]:
     for kind, file in contents.cut_off_files.items():
         yield Notice(
-            "missing",
+            kind.failure_level,
             "cut_off_list",
             f"{file} has a page of {kind.resource} with a `continue` token, so some may be missing. "
             "Save the list with `kubectl get`, which fetches every page.",

@@ -23,7 +23,15 @@ class Price(NamedTuple):
     hourly: float | None = None
     core_hour: float | None = None
     gib_hour: float | None = None
-    gpu_hour: float | None = None
+    gpu_hour: float | None = None  # In a node's price, it is added for each GPU that is attached.
+    pool: str = ""
+    zone: str = ""
+    os: str = ""
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        """What the price is for. A part that is empty matches any node."""
+        return self.kind, self.instance_type, self.capacity_type, self.pool, self.zone, self.os
 
 
 class PricingConfig(NamedTuple):
@@ -48,7 +56,7 @@ def price_validity_ranges(prices: Iterable[Price], zone: ZoneInfo) -> Iterator[t
     """Yield each price with its start and end. A price holds until the next one for the same thing starts."""
     by_subject = defaultdict(list)
     for price in prices:
-        by_subject[price.kind, price.instance_type, price.capacity_type].append(price)
+        by_subject[price.subject].append(price)
     for successive in by_subject.values():
         successive.sort(key=effective_date)
         starts = [day_start_seconds(effective_date(price), zone) for price in successive]

@@ -173,7 +173,7 @@ emails = Table(
 team_rules = _rule_table("census_corrections", ("alias", "namespace", "workload"), *_required(Text, "team"))
 prices = _rule_table(
     "census_prices",
-    ("kind", "instance_type", "capacity_type"),
+    ("kind", "instance_type", "capacity_type", "pool", "zone", "os"),
     *_optional(Double, "hourly", "core_hour", "gib_hour", "gpu_hour"),
 )
 pricing_configs = _keyed_table(
@@ -182,7 +182,11 @@ pricing_configs = _keyed_table(
     *_required(Text, "currency", "checksum"),
     *_required(Double, "cpu_weight", "memory_weight", "gpu_weight"),
     *_required(Boolean, "spread_shared", "spread_idle"),
+    *_optional(Boolean, "idle_by_pool"),
 )
+# An invoice covers a month. `nodes` is what the cluster's nodes cost in it, if the invoice says so.
+invoices = _rule_table("census_invoices", (), *_optional(Double, "nodes"))
+invoice_items = _rule_table("census_invoice_items", ("name", "team"), *_required(Double, "amount"))
 # Each namespace's last known team, for snapshots that cannot read the namespace.
 namespace_teams = _keyed_table(
     "census_namespace_teams",
@@ -215,6 +219,10 @@ node_classes = _cluster_table(
     *_required(Boolean, "is_virtual"),
     *_optional(Text, "pool", "instance_type", "capacity_type"),
     *_optional(BigInteger, "cpu_allocatable_millis", "memory_allocatable_bytes", "gpu_allocatable"),
+    *_optional(Text, "zone", "os"),  # `os` is NULL for Linux.
+    *_optional(Double, "devices"),  # Its physical accelerators. It is NULL where that is `gpu_allocatable`.
+    # Each is true or NULL. A class that stands for a pool has no nodes: it places estimated pods in that pool.
+    *_optional(Boolean, "unsized_devices", "is_autopilot", "stands_for_pool"),
 )
 nodes = _cluster_table(
     "census_nodes",
@@ -313,6 +321,7 @@ days = _cluster_table(
 daily_usage = _keyed_table(
     "census_daily_usage", ("day_id", "owner_id", "class_id"), *_seconds_columns(), *_optional(Double, *BILLED)
 )
+Index("census_daily_usage_class", daily_usage.c.day_id, daily_usage.c.class_id)
 # The part of `daily_usage` that belongs to Spark runs. It is pruned together with the runs.
 daily_runs = _keyed_table(
     "census_daily_runs",
@@ -333,6 +342,21 @@ run_measurements = _keyed_table(
 # The final node time of each sealed day.
 daily_nodes = _keyed_table(
     "census_daily_nodes", ("day_id", "class_id"), *_required(BigInteger, "seconds", "seconds_estimated")
+)
+# The cloud's list price for an hour of one node, as the mean over the time that the class's nodes ran that day.
+list_prices = _keyed_table("census_list_prices", ("day_id", "class_id"), *_required(Double, "hourly"))
+# What the cloud's bill charged each day. The unbilled seconds are those of the nodes or volumes that it lacks.
+billed_nodes = _keyed_table(
+    "census_billed_nodes", ("day_id", "class_id"), *_required(Double, "cost", "unbilled_seconds")
+)
+billed_volumes = _keyed_table(
+    "census_billed_volumes",
+    ("day_id",),
+    Column("storage_class", Text, primary_key=True),
+    *_required(Double, "cost", "unbilled_gib_seconds"),
+)
+billed_items = _keyed_table(
+    "census_billed_items", ("day_id",), Column("name", Text, primary_key=True), *_required(Double, "cost")
 )
 # Each quota's last limit and highest use on each day.
 daily_quotas = _keyed_table(

@@ -104,6 +104,7 @@ def _node_values(node: NodeAllocation) -> dict[str, Any]:
 
 
 def _class_values(node: NodeAllocation) -> dict[str, Any]:
+    os = node.node.metadata.labels.get("kubernetes.io/os", "linux").lower()
     return {
         "is_virtual": node.virtual is not None,
         "pool": node.pool,
@@ -112,6 +113,12 @@ def _class_values(node: NodeAllocation) -> dict[str, Any]:
         "cpu_allocatable_millis": node.capacity("cpu"),
         "memory_allocatable_bytes": node.capacity("memory"),
         "gpu_allocatable": _null_if_too_large(node.gpu_capacity),
+        "zone": node.zone,
+        "os": None if os == "linux" else os,
+        "devices": None,
+        "unsized_devices": None,
+        "is_autopilot": None,
+        "stands_for_pool": None,
     }
 
 

@@ -1,4 +1,6 @@
-"""The second format. It only adds tables and columns, so the views of format 0001 stay valid while it runs."""
+"""The second format. It removes no table or column, so the views of format 0001 stay valid while it runs."""
+
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,6 +12,9 @@ down_revision = "0001"
 def upgrade() -> None:
     _add_outcomes()
     _add_what_did_not_run()
+    _add_price_keys()
+    _add_node_class_keys()
+    _add_cost_sources()
 
 
 def _add_outcomes() -> None:
@@ -46,3 +51,83 @@ def _add_outcomes() -> None:
 def _add_what_did_not_run() -> None:
     op.add_column("census_runs", sa.Column("pending_executors", sa.Text))
     op.add_column("census_clusters", sa.Column("absences", sa.JSON))
+
+
+def _add_price_keys() -> None:
+    """Widen the primary key of the prices. The table stays in place for the views that read it."""
+    new_keys = ("pool", "zone", "os")
+    key = ["cluster_id", "kind", "instance_type", "capacity_type", *new_keys, "starts_at"]
+    if op.get_bind().dialect.name == "postgresql":
+        for name in new_keys:
+            op.add_column("census_prices", sa.Column(name, sa.Text, nullable=False, server_default=""))
+            op.alter_column("census_prices", name, server_default=None)
+        op.drop_constraint("census_prices_pkey", "census_prices")
+        op.create_primary_key("census_prices_pkey", "census_prices", key)
+        return
+    # SQLite cannot change a key, and refuses to rename a table into the place of one that a view reads.
+    rows = op.get_bind().execute(sa.text("SELECT * FROM census_prices")).mappings().all()
+    op.drop_table("census_prices")
+    prices = op.create_table(
+        "census_prices",
+        sa.Column("cluster_id", sa.Integer, autoincrement=False),
+        *(sa.Column(name, sa.Text) for name in ("kind", "instance_type", "capacity_type", *new_keys)),
+        sa.Column("starts_at", sa.BigInteger, autoincrement=False),
+        sa.Column("ends_at", sa.BigInteger, nullable=False),
+        *(sa.Column(name, sa.Double) for name in ("hourly", "core_hour", "gib_hour", "gpu_hour")),
+        sa.PrimaryKeyConstraint(*key),
+    )
+    op.bulk_insert(prices, [{**row, **dict.fromkeys(new_keys, "")} for row in rows])
+
+
+def _add_node_class_keys() -> None:
+    """Move each stored node to a class with its zone, so that the next snapshot finds the node unchanged."""
+    op.add_column("census_node_classes", sa.Column("zone", sa.Text))
+    op.add_column("census_node_classes", sa.Column("os", sa.Text))
+    op.add_column("census_node_classes", sa.Column("devices", sa.Double))
+    for name in ("unsized_devices", "is_autopilot", "stands_for_pool"):
+        op.add_column("census_node_classes", sa.Column(name, sa.Boolean))
+    copied = (
+        "cluster_id, is_virtual, pool, instance_type, capacity_type, "
+        "cpu_allocatable_millis, memory_allocatable_bytes, gpu_allocatable"
+    )
+    copy_class = sa.text(
+        f"INSERT INTO census_node_classes ({copied}, zone) "
+        f"SELECT {copied}, :zone FROM census_node_classes WHERE id = :class_id RETURNING id"
+    )
+    move_nodes = sa.text("UPDATE census_nodes SET class_id = :id WHERE class_id = :class_id AND zone = :zone")
+    zones = sa.text("SELECT DISTINCT class_id, zone FROM census_nodes WHERE zone IS NOT NULL ORDER BY 1, 2")
+    connection = op.get_bind()
+    for row in connection.execute(zones).mappings().all():
+        connection.execute(move_nodes, {**row, "id": connection.scalar(copy_class, row)})
+    op.create_index("census_daily_usage_class", "census_daily_usage", ["day_id", "class_id"])
+
+
+def _add_cost_sources() -> None:
+    def create(name: str, keys: dict[str, type], *columns: sa.Column[Any], with_rowid: bool = False) -> None:
+        key_columns = (sa.Column(key, keys[key], primary_key=True, autoincrement=False) for key in keys)
+        op.create_table(name, *key_columns, *columns, sqlite_with_rowid=with_rowid)
+
+    def amounts(*names: str) -> list[sa.Column[Any]]:
+        return [sa.Column(name, sa.Double, nullable=False) for name in names]
+
+    op.add_column("census_terms", sa.Column("idle_by_pool", sa.Boolean))
+    create(
+        "census_invoices",
+        {"cluster_id": sa.Integer, "starts_at": sa.BigInteger},
+        sa.Column("ends_at", sa.BigInteger, nullable=False),
+        sa.Column("nodes", sa.Double),
+        with_rowid=True,
+    )
+    create(
+        "census_invoice_items",
+        {"cluster_id": sa.Integer, "name": sa.Text, "team": sa.Text, "starts_at": sa.BigInteger},
+        sa.Column("ends_at", sa.BigInteger, nullable=False),
+        *amounts("amount"),
+        with_rowid=True,
+    )
+    by_class: dict[str, type] = {"day_id": sa.BigInteger, "class_id": sa.BigInteger}
+    create("census_list_prices", by_class, *amounts("hourly"))
+    create("census_billed_nodes", by_class, *amounts("cost", "unbilled_seconds"))
+    by_storage_class: dict[str, type] = {"day_id": sa.BigInteger, "storage_class": sa.Text}
+    create("census_billed_volumes", by_storage_class, *amounts("cost", "unbilled_gib_seconds"))
+    create("census_billed_items", {"day_id": sa.BigInteger, "name": sa.Text}, *amounts("cost"))

@@ -120,6 +120,11 @@ def finish_time(pod: Pod) -> int | None:
     return None  # An init container's end alone proves nothing: the app may then have run for days.
 
 
+def known_seconds(time: datetime | None) -> int | None:
+    """Return a timestamp in epoch seconds, or None if it is missing or stands for an unknown time."""
+    return as_seconds(time) if time and time.year > _EPOCH_YEAR else None
+
+
 def _pod_state(pod: Pod) -> PodState:
     if pod.status.phase in ("Succeeded", "Failed"):
         return "finished"
@@ -155,4 +160,4 @@ def _end_times(statuses: Iterable[ContainerStatus]) -> list[int]:
 
 
 def _known_times(times: Iterable[datetime | None]) -> list[int]:
-    return [as_seconds(time) for time in times if time and time.year > _EPOCH_YEAR]
+    return list(filter(None, map(known_seconds, times)))

@@ -95,6 +95,8 @@ class SparkRun:
     executor_states: Mapping[str, str] = field(default_factory=dict)  # From the CR, by pod name.
     pending_executors: Sequence[str] = ()  # The names of those that wait for a node.
     driver_name: str = ""  # The name of the driver's pod, even if that is gone.
+    cr_uid: str | None = None  # The attempts of one application share it.
+    attempt: int | None = None  # It is above 1 if the operator retried a failure. Only the CR has it.
 
 
 class SparkPodTally(Struct, frozen=True, kw_only=True, gc=False):

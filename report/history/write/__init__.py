@@ -16,6 +16,7 @@ from report.history.metadata import init_metadata
 from report.history.write.days import extend_calendar, extend_coverage
 from report.history.write.dimensions import DimensionTables
 from report.history.write.lifetimes import close_lifetimes, store_node_lifetimes, store_pod_lifetimes
+from report.history.write.outcomes import store_outcomes
 from report.history.write.samples import roll_up, store_measurements, store_quotas, store_samples
 from report.history.write.sealing import seal_absence, seal_due_days
 from report.history.write.spark_runs import close_runs
@@ -74,6 +75,7 @@ def record_snapshot(
     if pod_list.whole:
         cluster.first_whole_at, cluster.last_whole_at = cluster.first_whole_at or now, now
     day_id = extend_calendar(connection, cluster, zone)
+    store_outcomes(connection, cluster, census, pod_list, runs)
     store_quotas(connection, cluster.id, census, day_id)
     if pod_list.whole:  # A filtered snapshot would pull the means down.
         store_measurements(connection, cluster.id, census, day_id, runs.row_id)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Connection, exists, select
 
 from report.accounting.lifetimes import OPEN, Lifetime, Observation, SnapshotContext, reconcile
+from report.accounting.outcomes import pending_seconds
 from report.accounting.periods import as_seconds
 from report.accounting.pods import SizedPod, binding_time, finish_time, is_proxy
 from report.census import Census
@@ -101,7 +102,12 @@ def store_pod_lifetimes(
     new_pods = {lifetime.uid: pods[lifetime.uid] for lifetime in changes if lifetime.id is None}
     unlisted_nodes = {pod.node for pod in new_pods.values()} - node_ids.keys()
     host_ids = {**node_ids, **dimensions.unlisted_node_ids(unlisted_nodes)}
-    table.write(changes, ("pod", "node_id"), lambda uid: (new_pods[uid].name, host_ids[new_pods[uid].node]))
+
+    def describe_pod(uid: str) -> tuple[str, int, int | None]:
+        pod = new_pods[uid]
+        return pod.name, host_ids[pod.node], None if uid in known else pending_seconds(pod.pod)
+
+    table.write(changes, ("pod", "node_id", "pending_seconds"), describe_pod)
     _update_node_ids(connection, cluster_id, node_ids)
 
     new_run_pods = [

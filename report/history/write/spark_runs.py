@@ -167,10 +167,12 @@ class RunTable:
             # The target cluster counts offloaded pods, so a run that ever had proxies gets no estimates here.
             "estimated": run.has_proxies or bool(row and row["estimated"]),
             "pending_executors": _pending_executors(run, row),
+            "cr_uid": run.cr_uid or (row["cr_uid"] if row else None),
+            "attempt": run.attempt or (row["attempt"] if row else None),
         }
         if row and not run.ended_at and (row["end_recorded"] or run.finished):
             values |= {"ended_at": row["ended_at"], "end_recorded": row["end_recorded"]}
-        if row and row["end_recorded"] and not run.has_cr:
+        if row and (row["end_recorded"] or row["retried"]) and not run.has_cr:
             values["state"] = row["state"]  # Leftover pods know less than the CR did.
         return values
 

@@ -10,10 +10,12 @@ from datetime import UTC, datetime
 
 from report.accounting.pods import SizedPod, is_proxy
 from report.accounting.size import Size
+from report.formatting import shorten_key
 from report.workloads import yunikorn
 from report.workloads.delegates import is_delegate
 from report.workloads.model import RunKey, SparkRun, Workload
 from report.workloads.spark import states
+from report.workloads.spark.attempts import attempt_count
 from report.workloads.spark.declared import DeclaredPod, SparkDeclaration
 from report.workloads.spark.identity import CONNECT, KUBEFLOW, SPARK_SUBMIT, SparkLabels
 from report.workloads.spark.objects import (
@@ -201,6 +203,10 @@ def build_run(group: RunGroup, workload: Workload, declaration: SparkDeclaration
         driver_name=group.driver.name
         if group.driver
         else status.driver_info.pod_name or f"{group.name}-driver",
+        cr_uid=_cr_uid(group),
+        attempt=attempt_count(group.cr)
+        if isinstance(group.cr, SparkApplication) and status.execution_attempts
+        else None,
     )
 
 
@@ -336,6 +342,13 @@ def _run_status(group: RunGroup) -> ApplicationStatus:
     if isinstance(cr, SparkApplication) and states.application_state(cr) not in states.ABOUT_TO_START:
         return states.application_status(cr)
     return ApplicationStatus()
+
+
+def _cr_uid(group: RunGroup) -> str | None:
+    if group.cr:
+        return group.cr.metadata.uid or None
+    owners = (owner for pod in group.drivers for owner in pod.pod.metadata.owner_references)
+    return next((shorten_key(owner.uid) for owner in owners if owner.kind == KUBEFLOW and owner.uid), None)
 
 
 def _pending_executors(group: RunGroup, status: ApplicationStatus) -> list[str]:

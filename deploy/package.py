@@ -15,7 +15,8 @@ ROOT = Path(__file__).resolve().parents[1]
 RUNTIME = (3, 13)
 PLATFORMS = {"x86_64": "x86_64-manylinux_2_34", "arm64": "aarch64-manylinux_2_34"}
 MAX_UNZIPPED_MIB = 200  # Lambda allows 250 MiB, including any layers.
-UNUSED_FOLDERS = ("bin", "kubernetes/aio")  # kubernetes/aio is a 40 MiB copy of the client for asyncio.
+# kubernetes/aio is a 40 MiB copy of the client for asyncio, and the only user of aiohttp. pygments colours a terminal.
+UNUSED_FOLDERS = ("bin", "kubernetes/aio", "aiohttp", "pygments")
 
 
 def main() -> None:

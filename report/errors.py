@@ -41,6 +41,18 @@ class DeliveryError(CensusError):
     """A report could not be published or sent."""
 
 
+class PriceError(CensusError):
+    """AWS did not give a price. A run only warns of this."""
+
+
+class BillError(CensusError):
+    """The bill could not be read."""
+
+
+class InvalidBillError(BillError):
+    """A delivery of the bill cannot be used, and reading it again would not help."""
+
+
 def first_line(cause: object, limit: int = 300) -> str:
     """Return the start of another library's message, without secrets, to quote in one of ours."""
     lines = str(cause).strip().splitlines()

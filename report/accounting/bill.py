@@ -1,0 +1,177 @@
+"""Match the lines of a bill to the days on which their instances were nodes and their volumes were claimed.
+
+Times are seconds since the epoch. Every cost on a day that the bill has reached ends up in exactly one part of that
+day's `BilledDay`.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from report.accounting.periods import DAY
+
+LineKind = Literal["compute", "other", "volume"]
+
+# The names of the shared items.
+OTHER_CHARGES = "Other charges on instances"
+START_AND_STOP = "Start-up and shutdown"
+# A day at the edge of the bill counts once the bill has this share of the hours that its nodes were seen to run.
+_COMPLETE_SHARE = 0.99
+
+
+class BillLine(NamedTuple):
+    """What the bill charges for one resource, over a day or less unless its own rows are longer."""
+
+    resource: str
+    kind: LineKind
+    start: int
+    end: int
+    cost: float
+    seconds: float  # The running time that it charges for, if it is for compute.
+
+
+class BilledMonth(NamedTuple):
+    start: int
+    reach: int  # The end of the last hour that it has.
+    lines: list[BillLine]
+
+
+class Day(NamedTuple):
+    """A day of one cluster. The cluster's hours count only from its first whole snapshot to its last."""
+
+    id: int
+    cluster_id: int
+    start: int
+    end: int
+    counted_from: int
+    counted_until: int
+
+
+class Stay(NamedTuple):
+    """The part of a day in which an instance was a node of one class, or a volume had one owner."""
+
+    resource: str
+    day: Day
+    group: Hashable  # The node class, or the volume's owner and storage class.
+    start: int
+    end: int
+    seconds: float
+    observed_seconds: float
+
+
+@dataclass
+class BilledDay:
+    """What the bill charges on one day."""
+
+    instances: dict[Stay, float] = field(default_factory=lambda: defaultdict(float))
+    volumes: dict[Stay, float] = field(default_factory=lambda: defaultdict(float))
+    items: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    unallocated: float = 0  # This is for time in which the resources were not known to be the cluster's.
+    billed_seconds: float = 0
+
+
+def match_bill(
+    months: Sequence[BilledMonth], days: Sequence[Day], stays: Iterable[Stay]
+) -> dict[Day, BilledDay]:
+    """Return the cost of each day that the bill has reached."""
+    by_resource = defaultdict(list)
+    for stay in stays:
+        by_resource[stay.resource].append(stay)
+    lines = [line for month in months for line in month.lines if line.resource in by_resource]
+    billed = {day: BilledDay() for day in days}
+    for line in lines:
+        own = by_resource[line.resource]
+        if weights := _weigh(line, own):
+            _add_to_stays(line, weights, billed)
+        else:
+            _add_outside_stays(line, max(own, key=lambda stay: _overlap(line, stay.start, stay.end)), billed)
+    ranges = [(start, _settled_until(reach, lines), reach) for start, reach in _join(months)]
+    return {
+        day: cost for day, cost in billed.items() if any(_is_reached(day, cost, *bounds) for bounds in ranges)
+    }
+
+
+def pool_costs(costs: Iterable[tuple[Stay, float]]) -> dict[Stay, float]:
+    """Give like nodes one hourly cost, since it is chance which of them a reservation or a Savings Plan covers."""
+    pairs = list(costs)
+    hourly = sum(cost for _, cost in pairs) / sum(stay.seconds for stay, _ in pairs)
+    return {stay: hourly * stay.seconds for stay, _ in pairs}
+
+
+def _weigh(line: BillLine, stays: Sequence[Stay]) -> dict[Stay, float]:
+    """Return the seconds of each stay within the line or, if there are none, of the stays on its days."""
+    on_its_days = [stay for stay in stays if stay.day.start < line.end and line.start < stay.day.end]
+    within = {
+        stay: stay.seconds * overlap / (stay.end - stay.start)
+        for stay in on_its_days
+        if (overlap := _overlap(line, stay.start, stay.end)) > 0
+    }
+    return within or {stay: stay.seconds for stay in on_its_days}
+
+
+def _add_to_stays(line: BillLine, weights: dict[Stay, float], billed: dict[Day, BilledDay]) -> None:
+    total = sum(weights.values())
+    for stay, weight in weights.items():
+        counted = _counted_share(line, stay.day)
+        if (
+            line.seconds and counted
+        ):  # A row for a whole day or month may be for only the hours that we counted.
+            counted = max(counted, min(total / line.seconds, 1))
+        cost, day = line.cost * weight / total, billed[stay.day]
+        day.unallocated += cost * (1 - counted)
+        day.billed_seconds += line.seconds * counted * weight / total
+        if not counted:
+            continue
+        if line.kind == "other":
+            day.items[OTHER_CHARGES] += cost * counted
+        else:
+            (day.instances if line.kind == "compute" else day.volumes)[stay] += cost * counted
+
+
+def _add_outside_stays(line: BillLine, nearest: Stay, billed: dict[Day, BilledDay]) -> None:
+    """Share a cost that is within a day of a stay, as when an instance starts before midnight and joins after it."""
+    name = OTHER_CHARGES if line.kind == "other" else START_AND_STOP
+    is_near = _overlap(line, nearest.start - DAY, nearest.end + DAY) > 0
+    for day, total in billed.items():
+        if day.cluster_id == nearest.day.cluster_id and day.start <= line.start < day.end:
+            shared = line.cost * _counted_share(line, day) if is_near else 0
+            total.unallocated += line.cost - shared
+            if shared:
+                total.items[name] += shared
+
+
+def _counted_share(line: BillLine, day: Day) -> float:
+    return max(_overlap(line, day.counted_from, day.counted_until), 0) / (line.end - line.start)
+
+
+def _overlap(line: BillLine, start: int, end: int) -> int:
+    """Return the seconds that the line has in a range. If they are apart, this is the distance, negated."""
+    return min(line.end, end) - max(line.start, start)
+
+
+def _join(months: Sequence[BilledMonth]) -> list[tuple[int, int]]:
+    """Return the ranges of time that the months cover without a break."""
+    ranges: list[tuple[int, int]] = []
+    for start, reach, _ in sorted(months, key=lambda month: month.start):
+        if ranges and start <= ranges[-1][1]:
+            start = ranges.pop()[0]
+        ranges.append((start, reach))
+    return ranges
+
+
+def _settled_until(reach: int, lines: Sequence[BillLine]) -> int:
+    """Return the start of the bill's last rows. A row for a day or a month is delivered before that has ended."""
+    return min((line.start for line in lines if line.kind == "compute" and line.end == reach), default=reach)
+
+
+def _is_reached(day: Day, cost: BilledDay, start: int, settled_until: int, reach: int) -> bool:
+    since, until = max(day.start, day.counted_from), min(day.end, day.counted_until)
+    if since >= until or until <= start or since >= reach:
+        return False
+    if start <= since and until <= settled_until:
+        return True
+    observed = sum(stay.observed_seconds for stay in cost.instances)
+    return (
+        cost.billed_seconds >= _COMPLETE_SHARE * observed if observed else start <= since and until <= reach
+    )

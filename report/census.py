@@ -7,11 +7,13 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
+from report.accounting.device_shares import share_accelerators
 from report.accounting.nodes import POOL_LABELS, NodeAllocation, account_nodes
 from report.accounting.pods import NamespaceAllocation, SizedPod, account_namespaces, size_pods
 from report.accounting.quotas import QuotaLine, account_quotas
 from report.accounting.real_usage import ZERO_USAGE, MeasuredUsage, RealUsage, account_real_usage
 from report.accounting.size import Size
+from report.cluster.dra import DRA_KINDS
 from report.cluster.inventory import (
     CORE_KINDS,
     METRICS_KINDS,
@@ -23,6 +25,7 @@ from report.cluster.inventory import (
     Kind,
     Unreadable,
 )
+from report.cluster.storage import STORAGE_KINDS
 from report.formatting import count_text, join_names
 from report.notices import Notice
 from report.workloads.attribution import MANAGERS, attribute_pods
@@ -38,6 +41,7 @@ class CensusOptions:
     """The settings that decide what a census lists and how it counts."""
 
     pool_labels: Sequence[str] = POOL_LABELS
+    spot_labels: Sequence[str] = ()
     workloads: WorkloadOptions = field(default_factory=WorkloadOptions)
     teams: TeamOptions = field(default_factory=TeamOptions)
     metrics: bool = True
@@ -103,14 +107,27 @@ class Census:
 def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:
     """Return the kinds to list. Metrics come last, so that a slow metrics server delays no other kind."""
     manager_kinds = dict.fromkeys(kind for manager in options.managers for kind in manager.kinds)
-    return (*CORE_KINDS, *manager_kinds, *(METRICS_KINDS if options.metrics else ()))
+    return (
+        *CORE_KINDS,
+        *manager_kinds,
+        *DRA_KINDS,
+        *STORAGE_KINDS,
+        *(METRICS_KINDS if options.metrics else ()),
+    )
 
 
 def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -> Census:
     """Size the pods, add them up by node and namespace, and attribute them to workloads and teams."""
     pods, bad_pods = size_pods(inventory.items(PODS))
     pods.sort(key=attrgetter("namespace", "name", "pod.metadata.uid"))
-    nodes, bad_nodes = account_nodes(inventory.items(NODES), pods, pool_labels=options.pool_labels)
+    pods, accelerators = share_accelerators(inventory, pods)
+    nodes, bad_nodes = account_nodes(
+        inventory.items(NODES),
+        pods,
+        accelerators,
+        pool_labels=options.pool_labels,
+        spot_labels=options.spot_labels,
+    )
     quotas, bad_quotas = account_quotas(inventory.items(QUOTAS))
     attribution = attribute_pods(inventory, pods, nodes, options.managers, options.workloads)
     real_usage, bad_metrics = account_real_usage(inventory, pods)
@@ -164,6 +181,16 @@ def _node_notices(nodes: Sequence[NodeAllocation], pods: Sequence[SizedPod]) -> 
             f"({join_names(without_cpu)}). Check the kubelet if this lasts."
         )
         yield Notice("warning", "unknown_capacity", message)
+    if unsized := [node.name for node in nodes if not node.virtual and not node.accelerators.is_sized]:
+        message = (
+            f"The accelerators of {count_text(len(unsized), 'node')} ({join_names(unsized)}) cannot be counted, or "
+            "cannot be shared out among the pods, so those pods are unpriced. Check the device plugin, add the "
+            "labels nvidia.com/gpu.count and nvidia.com/gpu.replicas, or let the job list resourceclaims."
+        )
+        yield Notice("warning", "unsized_accelerators", message)
+    if stopped := [node.name for node in nodes if node.is_stopped]:
+        message = f"Cost leaves out {count_text(len(stopped), 'stopped machine')} ({join_names(stopped)})."
+        yield Notice("note", "stopped_nodes", message)
     if virtual := [node.name for node in nodes if node.virtual]:
         message = f"Capacity and free room leave out {count_text(len(virtual), 'virtual node')}"
         yield Notice("note", "virtual_nodes", f"{message} ({join_names(virtual)}).")

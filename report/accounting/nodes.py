@@ -3,15 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
+from report.accounting.accelerators import Accelerators
+from report.accounting.node_labels import (
+    VirtualKind,
+    capacity_type,
+    is_billed_by_pod,
+    is_stopped,
+    virtual_kind,
+)
 from report.accounting.pods import SizedPod
 from report.accounting.quantity import QuantityError, parse_amount, to_scheduler_units
 from report.accounting.size import Size, count_gpus, sum_sizes
 from report.cluster.inventory import NODES, Unreadable
 from report.cluster.objects import Node
-
-VirtualKind = Literal["admiralty", "fargate", "virtual-kubelet"]
 
 POOL_LABELS = (
     "karpenter.sh/nodepool",
@@ -29,26 +34,6 @@ POOL_LABELS = (
 )
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
 _INSTANCE_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
-_CAPACITY_TYPES = {
-    "on-demand": "on-demand",
-    "ondemand": "on-demand",
-    "regular": "on-demand",
-    "normal": "on-demand",
-    "standard": "on-demand",
-    "spot": "spot",
-    "preemptible": "spot",
-    "reserved": "reserved",
-    "capacity-block": "reserved",
-}
-_CAPACITY_TYPE_LABELS = (
-    "karpenter.sh/capacity-type",
-    "eks.amazonaws.com/capacitytype",
-    "cloud.google.com/gke-provisioning",
-    "kubernetes.azure.com/priority",
-    "kubernetes.azure.com/scalesetpriority",
-    "node.kubernetes.io/lifecycle",
-)
-_SPOT_FLAGS = ("cloud.google.com/gke-spot", "cloud.google.com/gke-preemptible")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -64,6 +49,9 @@ class NodeAllocation:
     instance_type: str | None
     capacity_type: str | None
     virtual: VirtualKind | None  # Set if the declared capacity is not that of a real machine.
+    is_stopped: bool  # Its machine is shut down, and so costs nothing.
+    is_billed_by_pod: bool  # Its provider bills its pods' requests, and not the machine.
+    accelerators: Accelerators
 
     @property
     def name(self) -> str:
@@ -99,7 +87,12 @@ class NodeAllocation:
 
 
 def account_nodes(
-    nodes: Iterable[Node], pods: Iterable[SizedPod], *, pool_labels: Sequence[str]
+    nodes: Iterable[Node],
+    pods: Iterable[SizedPod],
+    accelerators: Mapping[str, Accelerators],
+    *,
+    pool_labels: Sequence[str],
+    spot_labels: Sequence[str],
 ) -> tuple[list[NodeAllocation], list[Unreadable]]:
     """Return the readable nodes, sorted by name, and the unreadable ones. Unhealthy nodes hold pods too."""
     pods_by_node = defaultdict(list)
@@ -124,42 +117,20 @@ def account_nodes(
                 pool=_first_value(labels, pool_labels),
                 zone=_first_value(labels, _ZONE_LABELS),
                 instance_type=_first_value(labels, _INSTANCE_TYPE_LABELS),
-                capacity_type=_capacity_type(node),
-                virtual=_virtual_kind(node),
+                capacity_type=capacity_type(node, spot_labels),
+                virtual=virtual_kind(node),
+                is_stopped=is_stopped(node),
+                is_billed_by_pod=is_billed_by_pod(node),
+                accelerators=accelerators[node.metadata.name],
             )
         )
     return allocations, unreadable
-
-
-def standard_capacity_type(name: str) -> str | None:
-    """Return `on-demand`, `spot` or `reserved` for any provider's spelling of it, or None."""
-    return _CAPACITY_TYPES.get(name.lower().replace("_", "-").replace(" ", "-"))
 
 
 def _allocatable(node: Node) -> dict[str, int]:
     # The API server defaults allocatable to capacity only if it is absent altogether.
     declared = node.status.allocatable or node.status.capacity
     return {name: to_scheduler_units(name, parse_amount(name, amount)) for name, amount in declared.items()}
-
-
-def _capacity_type(node: Node) -> str | None:
-    # Providers differ in letter case, in both keys and values.
-    labels = {key.lower(): value.lower().replace("_", "-") for key, value in node.metadata.labels.items()}
-    if any(labels.get(flag) == "true" for flag in _SPOT_FLAGS):
-        return "spot"
-    return _first_value(_CAPACITY_TYPES, [labels.get(key, "") for key in _CAPACITY_TYPE_LABELS])
-
-
-def _virtual_kind(node: Node) -> VirtualKind | None:
-    taints_and_labels = {taint.key: taint.value for taint in node.spec.taints} | node.metadata.labels
-    provider = taints_and_labels.get("virtual-kubelet.io/provider")
-    if provider == "admiralty":
-        return "admiralty"
-    if taints_and_labels.get("eks.amazonaws.com/compute-type") == "fargate":
-        return "fargate"
-    if provider is not None or taints_and_labels.get("type") == "virtual-kubelet":
-        return "virtual-kubelet"
-    return None
 
 
 def _first_value(values: Mapping[str, str], keys: Sequence[str]) -> str | None:

@@ -5,6 +5,15 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct
 
 STANDARD_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+# Beside `<vendor>/gpu`, one unit of these is one accelerator, unless its node shares or partitions them.
+_DEVICE_RESOURCES = (
+    "aws.amazon.com/neuron",
+    "aws.amazon.com/neurondevice",
+    "google.com/tpu",
+    "habana.ai/gaudi",
+    "gpu.intel.com/i915",
+    "gpu.intel.com/xe",
+)
 
 
 class Size(Struct, frozen=True, gc=False, cache_hash=True):
@@ -18,6 +27,8 @@ class Size(Struct, frozen=True, gc=False, cache_hash=True):
     ephemeral_limit_bytes: int = 0
     # GPUs, huge pages and the like, sorted by name. Kubernetes makes their limits equal their requests.
     extended_requests: tuple[tuple[str, int], ...] = ()
+    # The physical accelerators that it holds on its node, where that is not one for each unit requested.
+    device_share: float | None = None
 
     @classmethod
     def from_amounts(cls, *, requests: Mapping[str, int], limits: Mapping[str, int]) -> "Size":
@@ -36,6 +47,13 @@ class Size(Struct, frozen=True, gc=False, cache_hash=True):
     @property
     def gpu_request(self) -> int:
         return count_gpus(self.extended_requests)
+
+    @property
+    def devices(self) -> float:
+        """The physical accelerators of any kind, which GPU-hours and cost count."""
+        if self.device_share is not None:
+            return self.device_share
+        return sum(amount for resource, amount in self.extended_requests if is_whole_device(resource))
 
     @property
     def requests(self) -> dict[str, int]:
@@ -62,6 +80,11 @@ def is_gpu(resource: str) -> bool:
     return resource.endswith("/gpu")
 
 
+def is_whole_device(resource: str) -> bool:
+    """Return whether one unit of the resource normally is one physical accelerator."""
+    return is_gpu(resource) or resource in _DEVICE_RESOURCES
+
+
 def count_gpus(amounts: Iterable[tuple[str, int]]) -> int:
     """Add up the GPUs among pairs of a resource and its amount."""
     return sum(amount for resource, amount in amounts if is_gpu(resource))
@@ -78,6 +101,7 @@ def sum_sizes(sizes: Iterable[Size]) -> Size:
 def sum_counted_sizes(counts: Iterable[tuple[Size, int]]) -> Size:
     """Add up pairs of a size and the number of pods that have it."""
     cpu = cpu_limit = memory = memory_limit = ephemeral = ephemeral_limit = 0
+    devices, has_shares = 0.0, False
     extended: dict[str, int] = {}
     for size, count in counts:
         cpu += size.cpu_request_millis * count
@@ -86,10 +110,14 @@ def sum_counted_sizes(counts: Iterable[tuple[Size, int]]) -> Size:
         memory_limit += size.memory_limit_bytes * count
         ephemeral += size.ephemeral_request_bytes * count
         ephemeral_limit += size.ephemeral_limit_bytes * count
+        if size.extended_requests or size.device_share:
+            devices += size.devices * count
+            has_shares |= size.device_share is not None
         for resource, amount in size.extended_requests:
             extended[resource] = extended.get(resource, 0) + amount * count
     nonzero = tuple(sorted(item for item in extended.items() if item[1])) if extended else ()
-    return Size(cpu, cpu_limit, memory, memory_limit, ephemeral, ephemeral_limit, nonzero)
+    device_share = devices if has_shares else None
+    return Size(cpu, cpu_limit, memory, memory_limit, ephemeral, ephemeral_limit, nonzero, device_share)
 
 
 def fraction_or_none(numerator: float | None, denominator: float | None) -> float | None:

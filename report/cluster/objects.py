@@ -125,11 +125,15 @@ class Marker(ApiStruct):
     """A value whose content is ignored, because only its presence matters."""
 
 
+class ClaimSource(Marker):
+    claim_name: str = ""
+
+
 class Volume(ApiStruct):
     """A volume, with only the sources that the scheduler's volume filters consider."""
 
     name: str = ""
-    persistent_volume_claim: Marker | None = None
+    persistent_volume_claim: ClaimSource | None = None
     ephemeral: Marker | None = None
     aws_elastic_block_store: Marker | None = None
     azure_disk: Marker | None = None

@@ -11,7 +11,7 @@ from report.accounting.quantity import parse_amount
 from report.cluster.objects import (
     ApiObject,
     ApiStruct,
-    Marker,
+    ClaimSource,
     Metadata,
     PodAffinity,
     PodAffinityTerm,
@@ -81,7 +81,7 @@ class PodManifest(WorkloadManifest):
 class ReplicasSpec(ApiStruct):
     template: PodTemplateSpec = field(default_factory=PodTemplateSpec)
     replicas: int = 1
-    volume_claim_templates: tuple[Marker, ...] = ()
+    volume_claim_templates: tuple[ClaimSource, ...] = ()
 
 
 class ReplicasManifest(WorkloadManifest):

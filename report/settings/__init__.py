@@ -16,12 +16,13 @@ from report.scheduling.pod_shape import NamedShape
 from report.settings.billing import BillingSettings
 from report.settings.clusters import ClusterSettings
 from report.settings.mail import MailSettings
-from report.settings.types import CommaSeparated, DayCount, Duration, Text, TimeZoneName
+from report.settings.types import CommaSeparated, DayCount, Duration, Text, TimeZoneName, matching
 from report.workloads.attribution import MANAGER_NAMES
 from report.workloads.model import WorkloadOptions
 from report.workloads.teams import TeamOptions
 
 OutputFormat = Literal["table", "csv", "json"]
+LabelMatch = Annotated[str, matching(r"[\w./-]+(=[\w.-]*)?", example="example.com/spot, or pool=cheap")]
 
 
 class Settings(ClusterSettings, BillingSettings, MailSettings):
@@ -29,6 +30,7 @@ class Settings(ClusterSettings, BillingSettings, MailSettings):
 
     # How pods and nodes are grouped.
     pool_labels: Annotated[tuple[str, ...], CommaSeparated] = POOL_LABELS
+    spot_labels: Annotated[tuple[LabelMatch, ...], CommaSeparated] = ()
     managers: Annotated[tuple[str, ...], CommaSeparated] = MANAGER_NAMES
     spark_workload_labels: Annotated[tuple[str, ...], CommaSeparated] = tuple(
         "+".join(group) for group in WorkloadOptions.spark_workload_labels
@@ -91,5 +93,9 @@ class Settings(ClusterSettings, BillingSettings, MailSettings):
             rules=resolve_team_rules(self.team_rules or (), ZoneInfo(self.time_zone or "UTC")),
         )
         return CensusOptions(
-            pool_labels=self.pool_labels, workloads=workloads, teams=teams, metrics=self.metrics
+            pool_labels=self.pool_labels,
+            spot_labels=self.spot_labels,
+            workloads=workloads,
+            teams=teams,
+            metrics=self.metrics,
         )

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from report.accounting.nodes import standard_capacity_type
+from report.accounting.node_labels import standard_capacity_type
 from report.accounting.prices import Price
 from report.errors import ConfigError, without_passwords
 from report.settings.money_and_dates import (

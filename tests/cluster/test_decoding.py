@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from report.cluster.decoding import convert_object, decode_object
 from report.cluster.interning import Interner
 from report.cluster.inventory import NODES, PODS, Unreadable
-from report.cluster.objects import Marker, Volume
+from report.cluster.objects import ClaimSource, Volume
 from tests.support.builders import T0, node, pod
 from tests.support.inventories import case
 
@@ -138,4 +138,4 @@ def test_a_pod_keeps_only_the_conditions_and_volumes_that_count():
         "Ready",
         "DisruptionTarget",
     ]
-    assert result.spec.volumes == (Volume(persistent_volume_claim=Marker()),)
+    assert result.spec.volumes == (Volume(persistent_volume_claim=ClaimSource()),)

@@ -90,6 +90,7 @@ FIELD_NUMBERS: dict[type, dict[str, int]] = {
         "portworx_volume": 24, "ephemeral": 29,
     },
     api.Marker: {},
+    api.ClaimSource: {"claim_name": 1},
     api.NamedReference: {"name": 1},
     api.Container: {"name": 1, "ports": 6, "resources": 8, "restart_policy": 24},
     api.ContainerPort: {"host_port": 2, "container_port": 3, "protocol": 4, "host_ip": 5},

@@ -15,7 +15,15 @@ from msgspec.structs import replace
 from report.accounting.pod_size import pod_size
 from report.accounting.quantity import QuantityError, parse_amount
 from report.accounting.size import Size
-from report.cluster.objects import Container, ContainerPort, Marker, PodSpec, ResourceList, Resources, Volume
+from report.cluster.objects import (
+    ClaimSource,
+    Container,
+    ContainerPort,
+    PodSpec,
+    ResourceList,
+    Resources,
+    Volume,
+)
 from report.workloads.spark.conf import (
     ExecutorCounts,
     InvalidSpecError,
@@ -306,5 +314,5 @@ def _volumes(role: SparkRole, spec: ApplicationSpec, conf: SparkConf) -> list[Vo
     claims = sorted({key.partition(".")[0] for key in claim_keys} - mounted)
     return [
         *(volume for volume in spec.volumes or () if volume.name in mounted),
-        *(Volume(name=name, persistent_volume_claim=Marker()) for name in claims),
+        *(Volume(name=name, persistent_volume_claim=ClaimSource()) for name in claims),
     ]

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Retention:
-    """For how many days each kind of row is kept. It is here so that a job can be planned without SQLAlchemy."""
+    """For how many days each kind of row is kept. It is here so that the settings can use it without SQLAlchemy."""
 
-    samples_days: int
-    hourly_days: int
-    lifetimes_days: int
-    daily_days: int | None  # None keeps them forever.
+    samples_days: int = 7
+    hourly_days: int = 65
+    lifetimes_days: int = 45
+    daily_days: int | None = None  # None keeps them forever.

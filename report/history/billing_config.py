@@ -1,4 +1,4 @@
-"""Store each cluster's prices, team rules and namespace teams, so that SQL and every report use the same."""
+"""Store each cluster's prices, team rules, retention and namespace teams, so that every run uses the same."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Select, select
 
 from report.accounting.prices import PriceList, PricingConfig, price_validity_ranges
 from report.accounting.team_rules import DatedTeamRule, RuleSubject
-from report.history.schema import namespace_teams, prices, pricing_configs, team_rules
+from report.history.schema import namespace_teams, prices, pricing_configs, retention, team_rules
 from report.history.sql import batches, insert_all, upsert
 
 
@@ -87,6 +87,20 @@ def store_team_rules(connection: Connection, cluster_id: int, rules: Sequence[Da
             for subject, team, start, end in rules
         )
         insert_all(connection, team_rules, rows)
+
+
+def read_retention(connection: Connection, cluster_id: int) -> dict[str, int | None]:
+    """Return the retention settings that were ever given for the cluster, by the fields of `Retention`."""
+    return dict(
+        connection.execute(select(*retention.c["setting", "days"]).filter_by(cluster_id=cluster_id)).all()
+    )
+
+
+def store_retention(connection: Connection, cluster_id: int, given: Mapping[str, int | None]) -> None:
+    """Store the given retention settings, and leave the others as they are."""
+    changed = given.items() - read_retention(connection, cluster_id).items()
+    rows = [{"cluster_id": cluster_id, "setting": setting, "days": days} for setting, days in changed]
+    upsert(connection, retention, rows)
 
 
 def read_namespace_teams(connection: Connection, cluster_id: int) -> dict[str, str]:

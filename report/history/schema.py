@@ -159,7 +159,12 @@ latest = Table(
 )
 # The outbox: the period reports that were published, and the state of each recipient's email.
 publications = Table(
-    "census_publications", metadata, Column("folder", Text, primary_key=True), *_required(Boolean, "final")
+    "census_publications",
+    metadata,
+    Column("folder", Text, primary_key=True),
+    *_required(Boolean, "final"),
+    *_optional(Integer, "revision"),  # It is NULL until the job has read the number from the output.
+    *_optional(BigInteger, "checked_change_id"),  # The last change that the statement was compared with.
 )
 emails = Table(
     "census_mails",
@@ -187,6 +192,29 @@ pricing_configs = _keyed_table(
 # An invoice covers a month. `nodes` is what the cluster's nodes cost in it, if the invoice says so.
 invoices = _rule_table("census_invoices", (), *_optional(Double, "nodes"))
 invoice_items = _rule_table("census_invoice_items", ("name", "team"), *_required(Double, "amount"))
+# The retention settings that were given. `days` is NULL for forever.
+retention = _keyed_table(
+    "census_retention",
+    ("cluster_id",),
+    Column("setting", Text, primary_key=True),
+    *_optional(Integer, "days"),
+)
+# What may have changed the figures of sealed days. `changes.Change` explains the columns.
+changes = _cluster_table(
+    "census_changes",
+    *_required(BigInteger, "changed_at", "starts_at", "ends_at"),
+    *_required(Text, "reason"),
+    *_required(Boolean, "revises"),
+    *_optional(Text, "setting", "source"),
+)
+# Every value that a stored setting has had, with the ids of the changes that added and removed it.
+setting_entries = _cluster_table(
+    "census_setting_entries",
+    *_required(Text, "setting", "subject", "field", "value"),
+    *_required(BigInteger, "starts_at", "ends_at"),
+    *_optional(Double, "amount"),
+    *_optional(BigInteger, "added_by", "removed_by"),
+)
 # Each namespace's last known team, for snapshots that cannot read the namespace.
 namespace_teams = _keyed_table(
     "census_namespace_teams",

@@ -1,6 +1,6 @@
-"""Bring the prices and team rules of the settings into the history. What they do not give stays as stored."""
+"""Bring the settings' prices, team rules and retention into the history. What they do not give stays as stored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from sqlalchemy import Connection
@@ -9,27 +9,41 @@ from report.accounting.periods import as_seconds
 from report.accounting.team_rules import resolve_team_rules, team_rules_in_force
 from report.census import Census
 from report.errors import ConfigError
+from report.formatting import join_names
 from report.history.billing_config import (
     price_list_checksum,
     read_namespace_teams,
     read_prices_checksum,
+    read_retention,
     read_team_rules,
     store_prices,
+    store_retention,
     store_team_rules,
 )
+from report.history.changes import Source, last_source
 from report.history.clusters import Cluster, all_clusters, get_cluster, lock_cluster
 from report.history.db.database import Database
 from report.history.metadata import read_metadata
+from report.history.setting_versions import PRICES, TEAM_RULES, keeping_versions
+from report.logs import log, log_notices
+from report.notices import Notice
 from report.pipeline.plan import BillingConfig, StoreOptions
 
+Update = tuple[Cluster, BillingConfig]
 
-def store_billing_config(connection: Connection, cluster: Cluster, billing: BillingConfig) -> None:
-    """Replace a cluster's stored prices and team rules with those that are given."""
+
+def store_billing_config(
+    connection: Connection, cluster: Cluster, billing: BillingConfig, source: Source = "snapshot"
+) -> list[Notice]:
+    """Replace a cluster's stored settings with those that are given, and return a notice for each that changed."""
     zone = read_metadata(connection).zone
-    if billing.read_prices:
-        store_prices(connection, cluster.id, billing.read_prices(), zone)
-    if billing.team_rules is not None:
-        store_team_rules(connection, cluster.id, resolve_team_rules(billing.team_rules, zone))
+    with keeping_versions(connection, cluster, source) as notices:
+        if billing.read_prices:
+            store_prices(connection, cluster.id, billing.read_prices(), zone)
+        if billing.team_rules is not None:
+            store_team_rules(connection, cluster.id, resolve_team_rules(billing.team_rules, zone))
+        store_retention(connection, cluster.id, billing.retention)
+    return notices
 
 
 def apply_stored_teams(
@@ -51,52 +65,90 @@ def apply_stored_teams(
     return replace(census, teams=replace(teams, rules_in_force=in_force))
 
 
-def sync_billing_config(history: Database, options: StoreOptions, *, only: str | None = None) -> None:
+def sync_billing_config(
+    history: Database, options: StoreOptions, source: Source = "render", *, only: str | None = None
+) -> None:
     """Update every cluster, or `only` one, without a snapshot.
 
     It writes only where something differs, so that `render` normally needs no right to write.
     """
     with history.read_transaction() as connection:
-        clusters = [get_cluster(connection, only)] if only else all_clusters(connection)
-        groups = [(clusters, options.billing)]
-        if options.billing_by_cluster:
-            # A cluster that has left `clusters` may have had its own price file, so it keeps its prices unless named.
-            unlisted = options.billing if only else replace(options.billing, read_prices=None)
-            groups = [
-                ([cluster], options.billing_by_cluster.get(cluster.name, unlisted)) for cluster in clusters
-            ]
-        outdated = [
-            (cluster, billing)
-            for group, billing in groups
-            for cluster in _outdated(connection, group, billing)
-        ]
-
-    def write(connection: Connection) -> None:
-        for cluster, billing in outdated:
-            store_billing_config(connection, lock_cluster(connection, cluster), billing)
-
-    if outdated:
-        history.write_transaction(write)
+        updates = find_updates(connection, options, source, only=only)
+    if updates:
+        log_notices(history.write_transaction(lambda connection: store_updates(connection, updates, source)))
 
 
-def _outdated(connection: Connection, clusters: Sequence[Cluster], billing: BillingConfig) -> list[Cluster]:
-    """Return the clusters whose stored prices or team rules differ from those that are given."""
-    ids: set[int] = set()
+def find_updates(
+    connection: Connection, options: StoreOptions, source: Source, *, only: str | None = None
+) -> list[Update]:
+    """Return each cluster whose stored settings are outdated, with the settings to store for it."""
+    clusters = [get_cluster(connection, only)] if only else all_clusters(connection)
+    groups = [(clusters, options.billing)]
+    if options.billing_by_cluster:
+        # A cluster that has left `clusters` may have had its own price file, so it keeps its prices unless named.
+        unlisted = options.billing if only else replace(options.billing, read_prices=None)
+        groups = [([cluster], options.billing_by_cluster.get(cluster.name, unlisted)) for cluster in clusters]
+    return [update for group, billing in groups for update in _outdated(connection, group, billing, source)]
+
+
+def store_updates(connection: Connection, updates: Sequence[Update], source: Source) -> list[Notice]:
+    """Store what `find_updates` returned, and return a notice for each setting that changed."""
+    locked = [(lock_cluster(connection, cluster), billing) for cluster, billing in updates]
+    return [notice for update in locked for notice in store_billing_config(connection, *update, source)]
+
+
+def _outdated(
+    connection: Connection, clusters: Sequence[Cluster], billing: BillingConfig, source: Source
+) -> Iterator[Update]:
+    """Yield the clusters whose stored settings differ from those that are given, with the parts that do."""
+
+    def differing(setting: str, read: Callable[[Connection, int], object], wanted: object) -> set[int]:
+        stored = {cluster.id: read(connection, cluster.id) for cluster in clusters}
+        ids = {cluster_id for cluster_id, value in stored.items() if value != wanted}
+        values = list(filter(None, stored.values()))
+        if all(value == values[0] for value in values):
+            return ids
+        return ids - _keeping_their_own(
+            connection, [row for row in clusters if row.id in ids], setting, source
+        )
+
+    new_prices, new_rules = set(), set()
     if billing.read_prices:
-        checksums = {cluster.id: read_prices_checksum(connection, cluster.id) for cluster in clusters}
-        ids |= _differing(checksums, price_list_checksum(billing.read_prices()))
+        new_prices = differing(PRICES, read_prices_checksum, price_list_checksum(billing.read_prices()))
     if billing.team_rules is not None:
-        rules = {cluster.id: tuple(read_team_rules(connection, cluster.id)) for cluster in clusters}
         wanted = resolve_team_rules(billing.team_rules, read_metadata(connection).zone)
-        ids |= _differing(rules, tuple(wanted))
-    return [cluster for cluster in clusters if cluster.id in ids]
+        new_rules = differing(TEAM_RULES, read_team_rules, wanted)
+    retention = {} if source == "render" else billing.retention  # `render` prunes nothing.
+    for cluster in clusters:
+        update = replace(
+            billing,
+            read_prices=billing.read_prices if cluster.id in new_prices else None,
+            team_rules=billing.team_rules if cluster.id in new_rules else None,
+            retention=dict(retention.items() - read_retention(connection, cluster.id).items()),
+        )
+        if update.read_prices or update.team_rules is not None or update.retention:
+            yield cluster, update
 
 
-def _differing(stored: Mapping[int, object], wanted: object) -> set[int]:
-    """Return the ids whose value is not the wanted one. Raise if the clusters disagree with each other."""
-    if len({value for value in stored.values() if value}) > 1:
+def _keeping_their_own(
+    connection: Connection, clusters: Sequence[Cluster], setting: str, source: Source
+) -> set[int]:
+    """Among clusters that disagree on a setting, return the ids of those whose own job stores it.
+
+    A user can be asked which cluster is meant, but the scheduled job must go on.
+    """
+    if source == "render":
         raise ConfigError(
             "The clusters have different prices or team rules, and these settings would replace them all. "
             "Name one with --cluster, or render without those settings."
         )
-    return {cluster_id for cluster_id, value in stored.items() if value != wanted}
+    own = [cluster for cluster in clusters if last_source(connection, cluster.id, setting) == "snapshot"]
+    if own:
+        log.warning(
+            "The %s of %s stay as their own jobs stored them, which differs from this job's settings. "
+            "Give them in only one of the two places.",
+            setting,
+            join_names(cluster.name for cluster in own),
+            extra={"code": "settings_differ"},
+        )
+    return {cluster.id for cluster in own}

@@ -60,6 +60,7 @@ class BillingConfig:
 
     read_prices: Callable[[], PriceList | None] | None  # A price file is read only if it is needed.
     team_rules: Sequence[TeamRule] | None
+    retention: Mapping[str, int | None] = field(default_factory=dict)  # The given fields of `Retention`.
 
 
 @dataclass(frozen=True, kw_only=True)

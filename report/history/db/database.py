@@ -52,6 +52,10 @@ class _DeadlockError(DatabaseError):
     """PostgreSQL has ended one of two transactions that waited for each other."""
 
 
+class _RollbackError(Exception):
+    """It ends a trial transaction before its commit."""
+
+
 class Database:
     """A history in a SQLite file or in PostgreSQL. `open_database` returns one that is ready for use.
 
@@ -97,6 +101,13 @@ class Database:
                 return work(connection)
         with self._transaction(writes=True) as connection:
             return work(connection)
+
+    @contextmanager
+    def trial_transaction(self) -> Iterator[Connection]:
+        """Open a transaction that may write, and that is always rolled back."""
+        with suppress(_RollbackError), self._transaction(writes=True) as connection:
+            yield connection
+            raise _RollbackError
 
     def batch(self, work: Callable[[], T]) -> T:
         """Run `work`, whose transactions a database in S3 uploads together. It too may be retried."""

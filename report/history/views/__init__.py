@@ -30,7 +30,13 @@ NO_NODE = 0  # Estimated Spark pods, and pods on a node that no snapshot listed 
 FARGATE = -1
 
 # Each file may use the views of those before it.
-_VIEW_FILES = ("internal_views.sql", "sample_views.sql", "usage_views.sql", "cost_views.sql")
+_VIEW_FILES = (
+    "internal_views.sql",
+    "sample_views.sql",
+    "usage_views.sql",
+    "cost_views.sql",
+    "settings_views.sql",
+)
 
 # All that SQLite spells differently. Its MAX and MIN treat NULL differently, so pass no NULL to GREATEST or LEAST.
 _SQLITE_SPELLING = {

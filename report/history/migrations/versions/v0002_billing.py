@@ -15,6 +15,7 @@ def upgrade() -> None:
     _add_price_keys()
     _add_node_class_keys()
     _add_cost_sources()
+    _add_revisions()
 
 
 def _add_outcomes() -> None:
@@ -131,3 +132,37 @@ def _add_cost_sources() -> None:
     by_storage_class: dict[str, type] = {"day_id": sa.BigInteger, "storage_class": sa.Text}
     create("census_billed_volumes", by_storage_class, *amounts("cost", "unbilled_gib_seconds"))
     create("census_billed_items", {"day_id": sa.BigInteger, "name": sa.Text}, *amounts("cost"))
+
+
+def _add_revisions() -> None:
+    def required(column_type: Any, *names: str) -> list[sa.Column[Any]]:
+        return [sa.Column(name, column_type, nullable=False) for name in names]
+
+    def create(name: str, *columns: sa.Column[Any]) -> None:
+        key = sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
+        cluster = sa.Column("cluster_id", sa.Integer, sa.ForeignKey("census_clusters.id"), nullable=False)
+        op.create_table(name, key, cluster, *columns)
+
+    op.add_column("census_publications", sa.Column("revision", sa.Integer))
+    op.add_column("census_publications", sa.Column("checked_change_id", sa.BigInteger))
+    op.create_table(
+        "census_retention",
+        sa.Column("cluster_id", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("setting", sa.Text, primary_key=True),
+        sa.Column("days", sa.Integer),
+        sqlite_with_rowid=False,
+    )
+    create(
+        "census_changes",
+        *required(sa.BigInteger, "changed_at", "starts_at", "ends_at"),
+        *required(sa.Text, "reason"),
+        *required(sa.Boolean, "revises"),
+        *(sa.Column(name, sa.Text) for name in ("setting", "source")),
+    )
+    create(
+        "census_setting_entries",
+        *required(sa.Text, "setting", "subject", "field", "value"),
+        *required(sa.BigInteger, "starts_at", "ends_at"),
+        sa.Column("amount", sa.Double),
+        *(sa.Column(name, sa.BigInteger) for name in ("added_by", "removed_by")),
+    )

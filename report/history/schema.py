@@ -150,6 +150,21 @@ snapshots = _cluster_table(
 )
 # The ranges of time in which whole snapshots followed each other without a gap.
 coverage = _keyed_table("census_coverage", ("cluster_id", "started_at"), *_required(BigInteger, "ended_at"))
+# The ranges of time in which no change of a kind was missed.
+watched = _cluster_table(
+    "census_watched",
+    *_required(Text, "resource"),
+    *_required(BigInteger, "started_at", "ended_at"),
+    Index("census_watched_end", "cluster_id", "ended_at"),
+)
+# The change log, which the next snapshot empties. It can begin before its cluster has a row.
+change_batches = Table(
+    "census_change_batches",
+    metadata,
+    Column("cluster", Text, primary_key=True),
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    *_required(LargeBinary, "payload"),
+)
 # Each cluster's latest snapshot report, in the format that `latest_cache` describes.
 latest = Table(
     "census_latest",

@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypedDict, TypeVar
@@ -82,34 +82,44 @@ def run_watch(sources: Sequence[Source], database: str, *, seconds: float, deadl
     return summary
 
 
-def replay_for_snapshot(client: ApiClient, source: Source, name: str) -> Recorded:
-    """Bring the change log up to the present. The snapshot does without it if that fails."""
-    assert source.database
-    try:
-        log_name = read_cluster_uid(client) or name
-        with open_batch_store(source.database) as store:
-            return _record(client, source, store, log_name, seconds=1, verify=True)
-    except RequestError as error:
-        return Recorded(log_name="", notices=[_failure_notice("the cluster", error)])
-    except CensusError as error:
-        return Recorded(log_name="", notices=[_log_failure_notice(error)])
+class SnapshotReplay:
+    """The replay of one live snapshot. The snapshot does without it, and says so, if any part of it fails."""
 
+    def __init__(self, source: Source, database: str, name: str, *, after: Callable[[], object]) -> None:
+        self._source, self._database, self._name, self._after = source, database, name, after
+        self._recorded = Recorded(log_name="")
 
-def fold_recorded(census: Census, source: Source, recorded: Recorded) -> Census:
-    """Add to the census what its cluster's change log holds."""
-    assert source.database
-    options, notices = source.census_options, recorded.notices
-    fold = partial(fold_changes, options=options, interval=source.interval_seconds)
-    folded = fold(census, ())
-    try:
-        if recorded.log_name:
-            with open_batch_store(source.database) as store:
-                folded = fold(census, ChangeLog(store, recorded.log_name).read_unfolded(kinds_to_watch(options)))
-    except HistoryError as error:
-        notices = [*notices, _log_failure_notice(error)]
-    assert folded.replay
-    discard = partial(_discard, source.database, recorded.log_name, folded.replay.done_through)
-    return replace(folded, notices=[*census.notices, *notices], replay=replace(folded.replay, discard=discard))
+    @contextmanager
+    def recording(self, client: ApiClient) -> Iterator[None]:
+        """Bring the change log up to the present while the lists are read, once `after` has returned."""
+        call = in_background(partial(self._record, client))
+        yield
+        self._recorded = call.result()
+
+    def fold(self, census: Census) -> Census:
+        """Add to the census what the change log holds."""
+        options, log_name, notices = self._source.census_options, self._recorded.log_name, self._recorded.notices
+        fold = partial(fold_changes, census, options=options, interval=self._source.interval_seconds)
+        replay = fold(())
+        try:
+            if log_name:
+                with open_batch_store(self._database) as store:
+                    replay = fold(ChangeLog(store, log_name).read_unfolded(kinds_to_watch(options)))
+        except HistoryError as error:
+            notices = [*notices, _log_failure_notice(error)]
+        discard = partial(_discard, self._database, log_name, replay.done_through)
+        return replace(census, notices=[*census.notices, *notices], replay=replace(replay, discard=discard))
+
+    def _record(self, client: ApiClient) -> Recorded:
+        self._after()
+        try:
+            log_name = read_cluster_uid(client) or self._name
+            with open_batch_store(self._database) as store:
+                return _record(client, self._source, store, log_name, seconds=1, verify=True)
+        except RequestError as error:
+            return Recorded(log_name="", notices=[_failure_notice("the cluster", error)])
+        except CensusError as error:
+            return Recorded(log_name="", notices=[_log_failure_notice(error)])
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:

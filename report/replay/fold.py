@@ -18,16 +18,15 @@ _FINAL_STATES = {"SUCCEEDING": "COMPLETED", "FAILING": "FAILED"}
 _STATE_BY_PHASE = {"Succeeded": "COMPLETED", "Failed": "FAILED"}
 
 
-def fold_changes(census: Census, batches: Iterable[Batch], *, options: CensusOptions, interval: int) -> Census:
-    """Return the census with its replay. Its own pods and nodes remain those that were listed."""
+def fold_changes(census: Census, batches: Iterable[Batch], *, options: CensusOptions, interval: int) -> Replay:
+    """Return what the batches add to a census."""
     departed = find_departed(census.inventory, kinds_to_watch(options), batches, interval=interval)
-    replay = Replay(
-        census=_with_departed(census, departed, options) if departed.departures else census,
+    return Replay(
+        census=_with_departed(census, departed, options) if departed.departures else None,
         watched=departed.watched,
         done_through=departed.done_through,
         has_backlog=departed.has_backlog,
     )
-    return replace(census, replay=replay)
 
 
 def _with_departed(listed: Census, departed: Departed, options: CensusOptions) -> Census:

@@ -1,11 +1,10 @@
 """Collect the inventory of a live cluster, with one paged list for each kind.
 
-`client` sends the requests, `paging` follows a list's pages, and `protobuf` decodes pods. Another way to read from
-the server, such as a watch, belongs beside `paging` and uses the same client.
+`client` sends the requests, `paging` follows a list's pages, `protobuf` decodes pods, and `watching` reads changes.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -45,11 +44,13 @@ def list_cluster(
     deadline: float | None = None,
     progress: Callable[[str, int], None] | None = None,
     limits: ApiLimits = DEFAULT_LIMITS,
+    alongside: Callable[[ApiClient], AbstractContextManager[object]] = nullcontext,
 ) -> Inventory:
     """List each kind, and raise ClusterError if too little can be read to be of use.
 
     `timeout` applies to one request. Kinds that are not read by `deadline`, on the monotonic clock, are reported
-    as missing. `progress` receives a resource's name and the count of its objects so far.
+    as missing. `progress` receives a resource's name and the count of its objects so far. `alongside` is open while
+    the lists are read, and may use the same client.
     """
     results: dict[Kind[Any], ListResult] = {}
     failures: dict[Kind[Any], RequestError] = {}
@@ -57,6 +58,7 @@ def list_cluster(
     with ExitStack() as stack:
         client = ApiClient(credentials, timeout=timeout, deadline=deadline, limits=limits)
         stack.enter_context(closing(client))
+        stack.enter_context(alongside(client))
         cluster = f"the cluster {credentials.name} at {client.server}"
         discovery = Discovery(client)
         started: dict[Kind[Any], PagedList] = {}

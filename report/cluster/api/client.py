@@ -29,6 +29,8 @@ T = TypeVar("T")
 JSON = "application/json"
 PAGE_SIZE = 500
 _CLOSED = -math.inf  # The deadline of a closed client.
+_STREAM_SLACK_SECONDS = 5  # How long a stream may outlast the time after which the server should end it.
+_MAX_LINE_BYTES = 16 * MIB  # etcd stores no object above 1.5 MiB by default.
 _CHECK_NETWORK = "Check the server's address, and the network, VPN or proxy on the way to it"
 _CHECK_SERVER = "Check the API server's health, and run again"
 
@@ -136,27 +138,46 @@ class ApiClient:
                     raise
                 time.sleep(pause)
 
-    def _get_once(
-        self, session: _Session, path: str, decode: Callable[[bytes], T], accept: str
-    ) -> ApiResponse[T]:
-        if (seconds := self._seconds_left()) <= 0:
+    @contextmanager
+    def stream(self, path: str, *, seconds: int) -> Iterator[ApiResponse[Iterator[bytes]]]:
+        """Request a response that the server ends after `seconds`, and yield its lines as they come. No retry."""
+        limit = min(seconds + _STREAM_SLACK_SECONDS, self._deadline - time.monotonic())
+        headers = {"Accept": JSON, "Accept-Encoding": "identity"}
+        with self._request(self._session, path, headers, limit) as response:
+            if response.status != 200:
+                raise _status_error(response, self._credentials)
+            lines = _read_lines(response.read1)
+            yield ApiResponse(lines, _parse_date(response.headers.get("Date", "")))
+
+    @contextmanager
+    def _request(
+        self, session: _Session, path: str, headers: dict[str, str], seconds: float
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        """Yield a response whose body must be read within `seconds` of the request."""
+        if seconds <= 0:
             raise RequestError("the time for reading ran out", "Give the job more time")
         end = time.monotonic() + seconds
-        max_bytes = self.limits.max_response_bytes
         try:
             response = session.pool.request(
                 "GET",
                 session.base_url + path,
-                headers=session.headers | {"Accept": accept},
+                headers=session.headers | headers,
                 timeout=urllib3.Timeout(total=seconds),
                 retries=False,
                 preload_content=False,
             )
             self.has_responded = True
             with _read_before(end, response):
-                body = _read_all(partial(response.read, decode_content=False), max_bytes)
+                yield response
         except (exceptions.HTTPError, OSError) as error:
             raise _transport_error(error, seconds) from None
+
+    def _get_once(
+        self, session: _Session, path: str, decode: Callable[[bytes], T], accept: str
+    ) -> ApiResponse[T]:
+        max_bytes = self.limits.max_response_bytes
+        with self._request(session, path, {"Accept": accept}, self._seconds_left()) as response:
+            body = _read_all(partial(response.read, decode_content=False), max_bytes)
         if response.status != 200:
             raise _status_error(response, self._credentials)
         try:
@@ -265,6 +286,17 @@ def _read_all(read: Callable[[int], bytes], max_bytes: int) -> bytes:
             if body.tell() > max_bytes:
                 raise RequestError(f"one page is larger than {max_bytes // MIB} MiB", _CHECK_NETWORK)
         return body.getvalue()
+
+
+def _read_lines(read_available: Callable[[int], bytes]) -> Iterator[bytes]:
+    rest = b""
+    while chunk := read_available(MIB):
+        *lines, rest = (rest + chunk).split(b"\n")
+        yield from filter(None, lines)
+        if len(rest) > _MAX_LINE_BYTES:
+            raise RequestError(f"one event is larger than {_MAX_LINE_BYTES // MIB} MiB", _CHECK_NETWORK)
+    if rest:
+        yield rest
 
 
 def _decompress(body: bytes, max_bytes: int) -> bytes:

@@ -16,6 +16,7 @@ def upgrade() -> None:
     _add_node_class_keys()
     _add_cost_sources()
     _add_revisions()
+    _add_watching()
 
 
 def _add_outcomes() -> None:
@@ -165,4 +166,22 @@ def _add_revisions() -> None:
         *required(sa.BigInteger, "starts_at", "ends_at"),
         sa.Column("amount", sa.Double),
         *(sa.Column(name, sa.BigInteger) for name in ("added_by", "removed_by")),
+    )
+
+
+def _add_watching() -> None:
+    op.create_table(
+        "census_watched",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("cluster_id", sa.Integer, sa.ForeignKey("census_clusters.id"), nullable=False),
+        sa.Column("resource", sa.Text, nullable=False),
+        sa.Column("started_at", sa.BigInteger, nullable=False),
+        sa.Column("ended_at", sa.BigInteger, nullable=False),
+    )
+    op.create_index("census_watched_end", "census_watched", ["cluster_id", "ended_at"])
+    op.create_table(
+        "census_change_batches",
+        sa.Column("cluster", sa.Text, primary_key=True),
+        sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("payload", sa.LargeBinary, nullable=False),
     )

@@ -10,7 +10,9 @@ from report.history.schema import watched
 Range = tuple[int, int]
 
 
-def store_watched(connection: Connection, cluster_id: int, ranges: Iterable[tuple[str, int, int]], now: int) -> None:
+def store_watched(
+    connection: Connection, cluster_id: int, ranges: Iterable[tuple[str, int, int]], now: int
+) -> None:
     """Add a live snapshot's ranges, each with its resource. Ranges that touch are merged, so a repeat adds nothing."""
     for resource, start, end in ranges:
         touches = (
@@ -19,9 +21,14 @@ def store_watched(connection: Connection, cluster_id: int, ranges: Iterable[tupl
             watched.c.started_at <= end,
             watched.c.ended_at >= start,
         )
-        merged = [(start, end), *connection.execute(select(*watched.c["started_at", "ended_at"]).where(*touches))]
+        merged = [
+            (start, end),
+            *connection.execute(select(*watched.c["started_at", "ended_at"]).where(*touches)),
+        ]
         connection.execute(watched.delete().where(*touches))
-        _insert(connection, cluster_id, resource, min(row[0] for row in merged), max(row[1] for row in merged))
+        _insert(
+            connection, cluster_id, resource, min(row[0] for row in merged), max(row[1] for row in merged)
+        )
     if not was_live(connection, cluster_id, before=now + 1):
         # An empty range tells a cluster that could be watched from one that is known only from dumps.
         _insert(connection, cluster_id, "", now, now)
@@ -37,7 +44,9 @@ def read_watched(connection: Connection, cluster_id: int, since: int, until: int
     """Return the ranges in which both pods and nodes were watched, in order and cut at the bounds."""
 
     def ranges_of(resource: str) -> list[Range]:
-        query = select(*watched.c["started_at", "ended_at"]).filter_by(cluster_id=cluster_id, resource=resource)
+        query = select(*watched.c["started_at", "ended_at"]).filter_by(
+            cluster_id=cluster_id, resource=resource
+        )
         overlapping = query.where(watched.c.started_at < until, watched.c.ended_at > since)
         rows = connection.execute(overlapping.order_by(watched.c.started_at))
         return [(max(start, since), min(end, until)) for start, end in rows]

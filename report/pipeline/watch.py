@@ -54,11 +54,15 @@ class Recorded:
         return any(notice.code == code for notice in self.notices)
 
 
-def run_watch(sources: Sequence[Source], database: str, *, seconds: float, deadline: float | None) -> WatchSummary:
+def run_watch(
+    sources: Sequence[Source], database: str, *, seconds: float, deadline: float | None
+) -> WatchSummary:
     """Record the changes of all clusters at once. With `seconds`, stay connected for that long."""
     live = [source for source in sources if not source.dumps]
     if not live:
-        raise ConfigError("There is no live cluster to watch. Leave out from_file, or list one in `clusters`.")
+        raise ConfigError(
+            "There is no live cluster to watch. Leave out from_file, or list one in `clusters`."
+        )
     until = time.monotonic() + seconds
     summary = WatchSummary(clusters=[], failed=[], change_count=0, partial=False)
     with open_batch_store(database) as store:
@@ -98,7 +102,11 @@ class SnapshotReplay:
 
     def fold(self, census: Census) -> Census:
         """Add to the census what the change log holds."""
-        options, log_name, notices = self._source.census_options, self._recorded.log_name, self._recorded.notices
+        options, log_name, notices = (
+            self._source.census_options,
+            self._recorded.log_name,
+            self._recorded.notices,
+        )
         fold = partial(fold_changes, census, options=options, interval=self._source.interval_seconds)
         replay = fold(())
         try:

@@ -56,7 +56,9 @@ def compact_changes(changes: Iterable[Change[Any]]) -> list[Change[Any]]:
         last[identity] = change
     for change in last.values():
         metadata = change.item.metadata
-        metadata.annotations = {key: text for key, text in metadata.annotations.items() if key in KEPT_ANNOTATIONS}
+        metadata.annotations = {
+            key: text for key, text in metadata.annotations.items() if key in KEPT_ANNOTATIONS
+        }
     return list(last.values())
 
 

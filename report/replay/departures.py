@@ -25,7 +25,9 @@ class _Tracked(Struct, gc=False):
     """An object's last known state. Unless it is `present`, it ended between `earliest` and `latest`."""
 
     item: ApiObject
-    fate: Literal["present", "gone", "lost"]  # It is lost if a gap followed, in which it may have been deleted.
+    fate: Literal[
+        "present", "gone", "lost"
+    ]  # It is lost if a gap followed, in which it may have been deleted.
     earliest: int
     latest: int
     batch_number: int
@@ -92,7 +94,9 @@ class _Tracker:
         if not uid or attempt is None:
             return
         item = self._interner.intern(change.item)
-        tracked = _Tracked(item, "gone" if is_deleted else "present", change.earliest, change.latest, batch_number)
+        tracked = _Tracked(
+            item, "gone" if is_deleted else "present", change.earliest, change.latest, batch_number
+        )
         self.objects[identity] = tracked
         if not is_deleted:
             self._current[uid] = tracked

@@ -18,7 +18,9 @@ _FINAL_STATES = {"SUCCEEDING": "COMPLETED", "FAILING": "FAILED"}
 _STATE_BY_PHASE = {"Succeeded": "COMPLETED", "Failed": "FAILED"}
 
 
-def fold_changes(census: Census, batches: Iterable[Batch], *, options: CensusOptions, interval: int) -> Replay:
+def fold_changes(
+    census: Census, batches: Iterable[Batch], *, options: CensusOptions, interval: int
+) -> Replay:
     """Return what the batches add to a census."""
     departed = find_departed(census.inventory, kinds_to_watch(options), batches, interval=interval)
     return Replay(
@@ -32,7 +34,9 @@ def fold_changes(census: Census, batches: Iterable[Batch], *, options: CensusOpt
 def _with_departed(listed: Census, departed: Departed, options: CensusOptions) -> Census:
     """Take a second census of only what the departures affect, and merge it into the first."""
     departures = departed.departures
-    namespaces = {item.metadata.namespace for kind, items in departed.items.items() if kind.namespaced for item in items}
+    namespaces = {
+        item.metadata.namespace for kind, items in departed.items.items() if kind.namespaced for item in items
+    }
     affected = take_census(
         _affected_inventory(listed, departed, namespaces), cluster=listed.cluster, options=options
     )
@@ -59,7 +63,9 @@ def _with_departed(listed: Census, departed: Departed, options: CensusOptions) -
         pods={**listed.teams.pods, **affected.teams.pods},
     )
     listings = {
-        kind: replace(listing, items=[*departed.items[kind], *listing.items]) if kind in departed.items else listing
+        kind: replace(listing, items=[*departed.items[kind], *listing.items])
+        if kind in departed.items
+        else listing
         for kind, listing in listed.inventory.listings.items()
     }
     return replace(
@@ -92,7 +98,9 @@ def _affected_inventory(listed: Census, departed: Departed, namespaces: set[str]
     return replace(inventory, listings=listings, departures=departed.departures)
 
 
-def _affected_runs(listed: Census, affected: Census, departures: Mapping[str, Departure]) -> Sequence[SparkRun]:
+def _affected_runs(
+    listed: Census, affected: Census, departures: Mapping[str, Departure]
+) -> Sequence[SparkRun]:
     listed_runs = {run.key: run for run in listed.attribution.runs}
     drivers = {of.run: pod for pod, of in affected.attribution.by_pod.items() if of.role == "driver"}
     runs = []
@@ -116,5 +124,7 @@ def _settle(run: SparkRun, driver: SizedPod | None, departures: Mapping[str, Dep
     ended_at = run.ended_at or (as_datetime(departure.ended_at) if departure and departure.is_exact else None)
     if ended_at is None:
         return run
-    state = run.state if run.state in states.OVER else _STATE_BY_PHASE.get(driver.pod.status.phase, states.ENDED)
+    state = (
+        run.state if run.state in states.OVER else _STATE_BY_PHASE.get(driver.pod.status.phase, states.ENDED)
+    )
     return replace(run, state=state, finished=True, ended_at=ended_at)

@@ -16,7 +16,9 @@ from report.cluster.changes import Change, Cursor
 from report.cluster.decoding import decode_object
 from report.cluster.inventory import Kind, Unreadable
 
-MAX_CHANGES = 10_000  # Reading stops after so many, which bounds the memory. The caller stores them and goes on.
+MAX_CHANGES = (
+    10_000  # Reading stops after so many, which bounds the memory. The caller stores them and goes on.
+)
 _RETRY_SECONDS = (1, 5)  # The lengths of the further requests after one that was cut short.
 _RETRY_PAUSE_SECONDS = 0.25
 # The server does not say when its replay is over. One that its timeout cut short is busy up to the end.
@@ -159,7 +161,9 @@ def _read_stream(client: ApiClient, path: str, kind: Kind[Any], result: WatchRes
                 until = max(until, int(arrival + offset))
             event, version = _parse_event(line)
             # An unreadable object is passed over. Lists report it for as long as it exists.
-            if event.type != "BOOKMARK" and not isinstance(item := decode_object(event.object, kind), Unreadable):
+            if event.type != "BOOKMARK" and not isinstance(
+                item := decode_object(event.object, kind), Unreadable
+            ):
                 latest = int(arrival + offset) + 1
                 result.changes.append(
                     Change(

@@ -79,7 +79,9 @@ class ChangeLog:
         folded_through = self.head().folded_through
         by_resource = {kind.resource: kind for kind in kinds}
         for number in self._store.numbers(self._cluster):
-            if number > folded_through and (batch := _decode(self._store.read(self._cluster, number), by_resource)):
+            if number > folded_through and (
+                batch := _decode(self._store.read(self._cluster, number), by_resource)
+            ):
                 yield batch
 
     def discard(self, *, through: int) -> None:

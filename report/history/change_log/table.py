@@ -32,7 +32,9 @@ class TableBatchStore:
             taken = select(change_batches.c.number).filter_by(cluster=cluster, number=number)
             if connection.scalar(taken) is not None:
                 return False
-            connection.execute(change_batches.insert().values(cluster=cluster, number=number, payload=payload))
+            connection.execute(
+                change_batches.insert().values(cluster=cluster, number=number, payload=payload)
+            )
             return True
 
         return self._history.write_transaction(insert)

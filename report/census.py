@@ -1,11 +1,13 @@
 """Turn an inventory into a census, in which sizes, workloads and teams are worked out. This does no I/O."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from operator import attrgetter
 from typing import Any
+
+from msgspec import structs
 
 from report.accounting.device_shares import share_accelerators
 from report.accounting.nodes import POOL_LABELS, NodeAllocation, account_nodes
@@ -55,6 +57,21 @@ class CensusOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Replay:
+    """What watching adds to a live census. Only the history uses it, so the latest report shows just the lists."""
+
+    census: (
+        "Census | None"  # The listed and the departed pods, nodes and runs together. None if nothing left.
+    )
+    watched: Sequence[
+        tuple[str, int, int]
+    ]  # Each range in which a resource was watched, with its start and end.
+    done_through: int  # The number of the last batch of changes that the next snapshot will not need.
+    has_backlog: bool  # There were more changes than one snapshot folds in.
+    discard: Callable[[], None] = lambda: None  # Deletes those batches. Call it once the snapshot is stored.
+
+
+@dataclass(frozen=True, kw_only=True)
 class Census:
     """Everything that is known about one cluster at the time of a snapshot."""
 
@@ -69,6 +86,7 @@ class Census:
     real_usage: RealUsage
     unreadable: Sequence[Unreadable]
     notices: Sequence[Notice]
+    replay: Replay | None = None
 
     @property
     def taken_at(self) -> datetime:
@@ -119,6 +137,10 @@ def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:
 def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -> Census:
     """Size the pods, add them up by node and namespace, and attribute them to workloads and teams."""
     pods, bad_pods = size_pods(inventory.items(PODS))
+    if left := inventory.departures:  # A pod that has left holds nothing, whatever its last phase was.
+        pods = [
+            structs.replace(pod, state="finished") if pod.pod.metadata.uid in left else pod for pod in pods
+        ]
     pods.sort(key=attrgetter("namespace", "name", "pod.metadata.uid"))
     pods, accelerators = share_accelerators(inventory, pods)
     nodes, bad_nodes = account_nodes(

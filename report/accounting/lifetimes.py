@@ -12,6 +12,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from report.cluster.changes import Departure
+
 OPEN = 253402300799  # The end of an open lifetime: the year 9999, so that "ends after" needs no null test.
 GAP_INTERVALS = 3
 
@@ -36,6 +38,7 @@ class Observation(Struct, frozen=True, kw_only=True, gc=False):
     started_at: int | None
     finished: bool = False
     ended_at: int | None = None
+    departure: Departure | None = None  # It is set if the object is not listed, but a watch saw it leave.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +78,9 @@ def reconcile(
     """
     for uid, observation in observations.items():
         lifetime = known.get(uid)
-        if lifetime is None:
+        if observation.departure:
+            yield from _departed(uid, lifetime, observation, observation.departure, snapshot)
+        elif lifetime is None:
             yield from _first_seen(uid, observation, snapshot)
         elif lifetime.ended_at == OPEN:
             yield from _seen_again(lifetime, observation, snapshot)
@@ -122,6 +127,32 @@ def _seen_again(
         yield _successor(lifetime.uid, observation.shape, midpoint, snapshot.now)
     elif not snapshot.whole:
         yield replace(lifetime, seen_at=snapshot.now)
+
+
+def _departed(
+    uid: str,
+    lifetime: Lifetime | None,
+    observation: Observation,
+    departure: Departure,
+    snapshot: SnapshotContext,
+) -> Iterator[Lifetime]:
+    """End a lifetime as a watch saw it end. Seeing the same departure again changes nothing."""
+    if lifetime is None:
+        if observation.started_at is None or departure.ended_at < snapshot.mutable_from:
+            return
+        last_seen = start = snapshot.clamp(observation.started_at)
+        lifetime = Lifetime(
+            uid=uid, shape=observation.shape, started_at=start, observed_from=start, seen_at=start
+        )
+    elif lifetime.ended_at == OPEN:
+        last_seen = snapshot.last_seen(lifetime)
+    elif lifetime.end_estimated and lifetime.ended_at >= snapshot.mutable_from:
+        last_seen = lifetime.seen_at
+    else:
+        return
+    seen_at = snapshot.clamp(departure.seen_at, last_seen)
+    ended_at = snapshot.clamp(departure.ended_at, seen_at)
+    yield replace(lifetime, seen_at=seen_at, ended_at=ended_at, end_estimated=not departure.is_exact)
 
 
 def _vanished(lifetime: Lifetime, snapshot: SnapshotContext, likely_end: int | None) -> Lifetime:

@@ -1,10 +1,11 @@
 """The inventory of a cluster: the objects that were listed, and what could not be read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
+from report.cluster.changes import Departure
 from report.cluster.objects import ApiObject, Namespace, Node, NodeMetrics, Pod, PodMetrics, ResourceQuota
 from report.notices import Level, Notice
 
@@ -100,6 +101,8 @@ class Inventory:
     default_name: str = "default"  # The kubeconfig context, which names the cluster unless a setting does.
     unreadable: Sequence[Unreadable] = ()
     notices: Sequence[Notice] = ()
+    # By UID, the objects among the listings that only a watch saw, and that have left the cluster.
+    departures: Mapping[str, Departure] = field(default_factory=dict)
 
     def items(self, kind: Kind[T]) -> Sequence[T]:
         """Return the objects of a kind, or none if it is unread."""

@@ -7,7 +7,7 @@ from report.accounting.periods import as_datetime
 from report.accounting.pods import SizedPod
 from report.census import Census, CensusOptions, Replay, take_census
 from report.cluster.changes import Batch, Departure
-from report.cluster.inventory import NAMESPACES, NODES, PODS, Inventory, Listing
+from report.cluster.inventory import PODS, Inventory, Listing
 from report.replay.compact import kinds_to_watch
 from report.replay.departures import Departed, find_departed
 from report.workloads.model import SparkRun
@@ -52,6 +52,7 @@ def _with_departed(listed: Census, departed: Departed, options: CensusOptions) -
     attribution = replace(
         listed.attribution,
         by_pod={**listed.attribution.by_pod, **affected.attribution.by_pod},
+        degraded=listed.attribution.degraded or affected.attribution.degraded,
         runs=[
             *(run for run in listed.attribution.runs if run.key.namespace not in namespaces),
             *_affected_runs(listed, affected, departures),
@@ -90,7 +91,7 @@ def _affected_inventory(listed: Census, departed: Departed, namespaces: set[str]
     for kind in {*inventory.listings, *(kind for kind, items in departed.items.items() if items)}:
         if kind is PODS:
             related = [pod.pod for pod in listed.pods if pod.namespace in namespaces and is_related(pod)]
-        elif kind in (NODES, NAMESPACES):
+        elif not kind.namespaced:
             related = list(inventory.items(kind))
         else:
             related = [item for item in inventory.items(kind) if item.metadata.namespace in namespaces]

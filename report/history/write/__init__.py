@@ -13,6 +13,7 @@ from report.history import clusters, schema
 from report.history.billing_config import store_namespace_teams
 from report.history.clusters import Cluster, ClusterIdentity
 from report.history.metadata import init_metadata
+from report.history.watched import store_watched
 from report.history.write.days import extend_calendar, extend_coverage
 from report.history.write.dimensions import DimensionTables
 from report.history.write.lifetimes import close_lifetimes, store_node_lifetimes, store_pod_lifetimes
@@ -62,10 +63,11 @@ def record_snapshot(
     node_list = context(whole=census.inventory.is_whole(NODES), previous_whole=cluster.nodes_whole_at)
     pod_list = context(whole=census.inventory.is_whole(PODS), previous_whole=cluster.last_whole_at)
     census = _sync_namespace_teams(connection, cluster, census)
-    node_ids = DimensionTables(connection, cluster.id).node_ids(census.nodes)
+    counted = _with_replay(connection, cluster, census)
+    node_ids = DimensionTables(connection, cluster.id).node_ids(counted.nodes)
     store_samples(connection, cluster.id, census, node_ids)
-    store_node_lifetimes(connection, cluster.id, census, node_list, node_ids)
-    runs = store_pod_lifetimes(connection, cluster.id, census, pod_list, node_ids)
+    store_node_lifetimes(connection, cluster.id, counted, node_list, node_ids)
+    runs = store_pod_lifetimes(connection, cluster.id, counted, pod_list, node_ids)
     extend_coverage(connection, cluster, pod_list)
 
     clusters.apply_identity(connection, cluster, identity)
@@ -75,14 +77,15 @@ def record_snapshot(
     if pod_list.whole:
         cluster.first_whole_at, cluster.last_whole_at = cluster.first_whole_at or now, now
     day_id = extend_calendar(connection, cluster, zone)
-    store_outcomes(connection, cluster, census, pod_list, runs)
+    store_outcomes(connection, cluster, counted, pod_list, runs)
     store_quotas(connection, cluster.id, census, day_id)
     if pod_list.whole:  # A filtered snapshot would pull the means down.
         store_measurements(connection, cluster.id, census, day_id, runs.row_id)
     roll_up(connection, cluster)
     clusters.save(connection, cluster)
 
-    if pod_list.whole:  # Open lifetimes count only up to the last whole snapshot, so no other may seal.
+    # Open lifetimes count only up to the last whole snapshot, so no other may seal.
+    if pod_list.whole and not (census.replay and census.replay.has_backlog):
         seal_due_days(connection, cluster)
     return RecordResult(cluster=cluster, stored=True)
 
@@ -104,6 +107,16 @@ def _sync_namespace_teams(connection: Connection, cluster: Cluster, census: Cens
     whole = census.inventory.is_whole(NAMESPACES) and not any_unreadable
     previous = store_namespace_teams(connection, cluster.id, census.teams.namespaces, whole=whole)
     return replace(census, teams=census.teams.fill_unread_namespaces(previous))
+
+
+def _with_replay(connection: Connection, cluster: Cluster, census: Census) -> Census:
+    """Store which time was watched, and return the census together with what left since the last snapshot."""
+    if census.replay is None:
+        return census
+    store_watched(connection, cluster.id, census.replay.watched, as_seconds(census.taken_at))
+    if (counted := census.replay.census) is None:
+        return census
+    return replace(counted, teams=replace(counted.teams, namespaces=census.teams.namespaces))
 
 
 def _is_slot_done(slot: int | None, last_slot: int | None, now: int) -> bool:

@@ -14,6 +14,7 @@ from report.accounting.periods import as_seconds
 from report.accounting.size import Size
 from report.history.schema import owners, pod_lifetimes, runs, snapshots
 from report.history.sql import batches, insert_all, update_all
+from report.history.watched import read_watched
 from report.history.write.dimensions import DimensionTables, Owner
 from report.history.write.room import listed_node_ids, read_room
 from report.workloads.model import SparkRun
@@ -57,12 +58,15 @@ def store_estimates(
     pending = _pending_executors(connection, ended_runs)
     room = read_room(connection, cluster_id, since=since)
     listed_nodes = listed_node_ids(connection, cluster_id, since=since)
+    watched = read_watched(connection, cluster_id, since, OPEN)
 
     lifetimes, updates = [], []
     for run_id, run in ended_runs.items():
         observed = observed_by_run[run_id]
         delay = _executor_delay(run, observed, snapshot)
         updates.append((run_id, {"estimated": True, "executor_delay": delay, "pending_executors": None}))
+        if any(start <= max(_submitted_at(run), since) and ends[run_id] <= end for start, end in watched):
+            continue  # Every pod that ran was seen, whatever the CR says of others.
         owner_ids = {row.role: row.owner_id for row in observed if row.run_id}
         earlier_count = bisect_left(snapshot_times, ends[run_id])
         last_snapshot = snapshot_times[earlier_count - 1] if earlier_count else None

@@ -14,6 +14,7 @@ from report.accounting.outcomes import pending_seconds
 from report.accounting.periods import as_seconds
 from report.accounting.pods import SizedPod, binding_time, finish_time, is_proxy
 from report.census import Census
+from report.cluster.changes import Departure
 from report.cluster.inventory import NODES, PODS, Kind
 from report.cluster.objects import Metadata
 from report.history import schema
@@ -55,6 +56,7 @@ def store_node_lifetimes(
         metadata.uid: Observation(
             shape=_NodeLifetimeShape(node_ids[metadata.name]),
             started_at=as_seconds(metadata.creation_timestamp) if metadata.creation_timestamp else None,
+            departure=census.inventory.departures.get(metadata.uid),
         )
         for metadata in (node.node.metadata for node in census.nodes)
         if metadata.uid and _existed(metadata, census)
@@ -77,11 +79,12 @@ def store_pod_lifetimes(
     """Open and close the lifetimes of the cluster's pods. Store their Spark runs too, and return those."""
     table = _LifetimeTable(connection, cluster_id, _PodLifetimeShape)
     known = table.read_open()
+    departures = census.inventory.departures
     stranded = _stranded_pods(connection, cluster_id, census, node_ids)
     pods = {
         pod.pod.metadata.uid: pod
         for pod in census.pods
-        if _may_change_history(pod, known, snapshot)
+        if _may_change_history(pod, known, departures, snapshot)
         and _existed(pod.pod.metadata, census)
         and pod not in stranded
     }
@@ -93,7 +96,7 @@ def store_pod_lifetimes(
     runs.store(census.attribution, census.teams, with_pods={attributions[pod].run for pod in pods.values()})
     shapes = _pod_shapes(dimensions, runs, census, pods.values())
     observations = {
-        uid: _observe_pod(pod, shape, known.get(uid), census.attribution.degraded)
+        uid: _observe_pod(pod, shape, known.get(uid), departures.get(uid), census.attribution.degraded)
         for (uid, pod), shape in zip(pods.items(), shapes, strict=True)
     }
     unreadable = _unreadable_uids(census, PODS)
@@ -205,12 +208,16 @@ class _LifetimeTable:
         }
 
 
-def _may_change_history(pod: SizedPod, open_uids: Container[str], snapshot: SnapshotContext) -> bool:
+def _may_change_history(
+    pod: SizedPod, open_uids: Container[str], departed_uids: Container[str], snapshot: SnapshotContext
+) -> bool:
     uid = pod.pod.metadata.uid
     if not uid or not pod.node or is_proxy(pod.pod):
         return False
+    if pod.state == "held" or uid in open_uids or uid in departed_uids:
+        return True
     # A pod that finished in sealed time was counted then, or never will be, however long it stays listed.
-    return pod.state == "held" or uid in open_uids or (finish_time(pod.pod) or 0) > snapshot.mutable_from
+    return (finish_time(pod.pod) or 0) > snapshot.mutable_from
 
 
 def _existed(metadata: Metadata, census: Census) -> bool:
@@ -259,7 +266,11 @@ def _open_nodes(connection: Connection, cluster_id: int) -> dict[str, str]:
 
 
 def _observe_pod(
-    pod: SizedPod, shape: _PodLifetimeShape, known: Lifetime | None, degraded: bool
+    pod: SizedPod,
+    shape: _PodLifetimeShape,
+    known: Lifetime | None,
+    departure: Departure | None,
+    degraded: bool,
 ) -> Observation:
     if degraded and known is not None:
         # A fallback attribution must not replace the one from a working manager, so only the size can change.
@@ -270,6 +281,7 @@ def _observe_pod(
         started_at=binding_time(pod.pod) if known is None else None,
         finished=finished,
         ended_at=finish_time(pod.pod) if finished else None,
+        departure=departure,
     )
 
 

@@ -9,7 +9,16 @@ from pydantic import AfterValidator, Field, model_validator
 
 from report.errors import ConfigError
 from report.formatting import join_names
-from report.settings.types import AwsRegion, CommaSeparated, Duration, SettingsModel, Text, UtcTime, matching
+from report.settings.types import (
+    AwsRegion,
+    CommaSeparated,
+    Duration,
+    SettingsModel,
+    Text,
+    UtcTime,
+    WholeNumber,
+    matching,
+)
 
 MAX_CLUSTERS = 500
 
@@ -87,7 +96,7 @@ class ClusterSettings(_ClusterSource):
     metrics: bool = True
     # An empty list is still a fleet: one whose snapshots are all taken elsewhere.
     clusters: Annotated[tuple[ClusterEntry, ...] | None, CommaSeparated] = None
-    clusters_at_once: Annotated[int, Field(ge=1, le=64)] = 4
+    clusters_at_once: Annotated[WholeNumber, Field(ge=1, le=64)] = 4
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
@@ -118,7 +127,10 @@ class ClusterSettings(_ClusterSource):
 
     def for_cluster(self, entry: ClusterEntry) -> Self:
         """Return the settings for reading one cluster of the fleet."""
-        return self.model_copy(update=entry.as_settings() | {"clusters": None})
+        at = (
+            self.at if entry.from_file else None
+        )  # It dates the dumps of a fleet. Live clusters are read now.
+        return self.model_copy(update=entry.as_settings() | {"clusters": None, "at": at})
 
     def require_fleet_clusters(self) -> list[Self]:
         """Return `fleet_clusters`, and raise a ConfigError if there are none."""

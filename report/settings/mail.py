@@ -10,7 +10,15 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from report.accounting.periods import PeriodKind
-from report.settings.types import AwsRegion, CommaSeparated, DayCount, SettingsModel, Text, matching
+from report.settings.types import (
+    AwsRegion,
+    CommaSeparated,
+    DayCount,
+    SettingsModel,
+    Text,
+    WholeNumber,
+    matching,
+)
 
 LinkMode = Literal["function", "base_url", "presigned", "attachments"]
 _MAIN_LIST = "mail_to"  # The name of the mailing list that the setting `mail_to` defines.
@@ -63,7 +71,7 @@ class MailSettings(SettingsModel):
 
     ses_region: AwsRegion | None = None
     smtp_host: HostName | None = None
-    smtp_port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    smtp_port: Annotated[WholeNumber, Field(ge=1, le=65535)] | None = None
     smtp_tls: Literal["starttls", "tls", "none"] = "starttls"
     smtp_ca_file: Path | None = None
     smtp_user: Text | None = None

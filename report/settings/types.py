@@ -12,6 +12,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+_MAX_DURATION = timedelta(hours=999_999)
+
 
 class SettingsModel(BaseModel):
     """A group of settings, or an entry of one. Its validator is built on first use, for a quick start."""
@@ -48,11 +50,21 @@ def _parse_utc_time(value: object) -> datetime:
 
 def _parse_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
+        if not timedelta(seconds=1) <= value <= _MAX_DURATION:
+            raise ValueError(
+                f"a duration must be at least one second, and at most {_MAX_DURATION.days:,} days"
+            )
         return value
     match = re.fullmatch(r"(\d{1,6}) ?(s|m|min|h)", str(value).strip().lower())
     if match is None or not int(match[1]):
         raise ValueError(f"{str(value)!r} is not a duration; write it like 30s, 5m or 1h")
     return timedelta(seconds=int(match[1]) * {"s": 1, "m": 60, "min": 60, "h": 3600}[match[2]])
+
+
+def _reject_boolean(value: object) -> object:
+    if isinstance(value, bool):  # It would count as 1, and `keep_daily_days: yes` would keep one day.
+        raise ValueError("it must be a whole number")
+    return value
 
 
 def _split_list(value: object) -> object:
@@ -85,7 +97,8 @@ def _validate_time_zone(name: str) -> str:
 CommaSeparated = BeforeValidator(_split_list)
 Text = Annotated[str, BeforeValidator(_path_to_text), Field(min_length=1)]
 Duration = Annotated[timedelta, BeforeValidator(_parse_duration)]
-DayCount = Annotated[int, Field(ge=1, le=36500)]
+WholeNumber = Annotated[int, BeforeValidator(_reject_boolean)]
+DayCount = Annotated[WholeNumber, Field(ge=1, le=36500)]
 UtcTime = Annotated[datetime, BeforeValidator(_parse_utc_time)]
 TimeZoneName = Annotated[str, AfterValidator(_validate_time_zone)]
 AwsRegion = Annotated[str, matching(r"[a-z]+(-[a-z]+)+-\d+", example="eu-west-1")]

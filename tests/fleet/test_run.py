@@ -169,6 +169,18 @@ def test_the_fleets_report_keeps_no_pod_or_node_of_a_cluster_that_is_published(c
     assert (stored.report, len(csv_file("reports/latest/pods.csv"))) == (None, 2)
 
 
+def test_at_dates_the_dumps_of_a_fleet_and_its_live_clusters_are_read_now(command, apiserver):
+    apiserver.create(node())
+    entries = [{"name": "saved", "from_file": command.dump(cluster("saved"))}]
+    entries.append({"name": "live", "kubeconfig": apiserver.kubeconfig})
+    summary = report.run(clusters=entries, at=minutes(0), periods="none")
+
+    assert (summary["clusters"], summary["failed"]) == (["live", "saved"], [])
+    assert query(command, "SELECT cluster FROM snapshots WHERE taken_at = '2026-03-02T12:00:00Z'") == [
+        ("saved",)
+    ]
+
+
 def test_a_silent_server_holds_up_no_other_cluster(command, apiserver):
     apiserver.create(node())
     with faulty_proxy(apiserver) as proxy:

@@ -157,6 +157,46 @@ def test_the_hint_in_a_database_error_follows_the_error_code_and_not_the_wording
     assert "holds a lock" not in str(raised.value)
 
 
+def test_a_block_that_postgresql_cannot_read_is_not_blamed_on_a_lock(postgres_url):
+    failure = (
+        "DO $$ BEGIN RAISE 'could not read block 7 in file \"base/5/1259\"' USING ERRCODE = 'XX001'; END $$"
+    )
+    with open_database(postgres_url, create=True) as database, pytest.raises(HistoryError) as raised:
+        database.write_transaction(lambda connection: connection.exec_driver_sql(failure))
+
+    assert str(raised.value).endswith(
+        'could not read block 7 in file "base/5/1259". Check its disk, and restore the database from a backup.'
+    )
+
+
+def test_amounts_beyond_64_bits_break_no_view(history):
+    huge = {
+        "cpu": "9223372036854775",
+        "memory": "8Ei",
+        "ephemeral-storage": "8Ei",
+        "nvidia.com/gpu": str(2**63 - 1),
+    }
+    pods = [
+        pod("small", requests={"cpu": "1", "memory": "1Gi", "nvidia.com/gpu": "1"}),
+        pod("waiting", node=None, requests=huge),
+        pod("held", namespace="other", node="huge", requests=huge),
+    ]
+    history.settings = {"currency": "USD", "rates": {"core_hour": 0, "gib_hour": 0, "gpu_hour": 0}}
+    nodes = [node(), node("huge", allocatable=huge), node("huge-too", allocatable=huge)]
+    for minute in (0, 5, 65, 3 * DAY):
+        history.snapshot(minute, *pods, nodes=nodes)
+
+    with history.database.read_transaction() as connection:
+        views = [name for name in inspect(connection).get_view_names() if not name.startswith("census_")]
+    assert sum(len(history.rows(f"SELECT * FROM {view}")) for view in views) > len(views)
+    committed = (
+        "SELECT DISTINCT committed_memory_bytes, committed_gpu FROM namespace_history WHERE namespace = "
+    )
+    assert history.rows(f"{committed} 'default'") == [(None, None)]
+    assert history.rows(f"{committed} 'other'") == [(2**63 - 1, 2**63 - 1)]
+    assert history.usage(0, DAY).totals.cpu_core_hours > 0
+
+
 WRITES = [
     "DELETE FROM census_snapshots",
     "DROP VIEW snapshots",

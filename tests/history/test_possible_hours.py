@@ -70,7 +70,7 @@ def test_executors_that_were_seen_pending_are_not_billed(command):
         )
 
     sql = "SELECT SUM(cpu_core_hours) AS hours FROM daily_usage WHERE namespace = 'spark'"
-    assert command("query", *config, "--format", "json", sql).json == [{"hours": pytest.approx(1.95)}]
+    assert command("query", "--format", "json", sql).json == [{"hours": pytest.approx(1.95)}]
 
 
 @pytest.mark.parametrize("states", [completed(3), None], ids=["recorded", "not recorded"])

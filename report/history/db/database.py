@@ -21,6 +21,9 @@ _DEADLOCK_RETRIES = 3
 _LOCK_POLL_SECONDS = 0.02
 _SQLITE_STEPS_PER_SIGNAL_CHECK = 1_000_000  # They take some tens of milliseconds.
 _POSTGRESQL_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 20, "tcp_user_timeout": 60_000}
+_COUNT_PAGES = "SELECT freelist_count, page_count FROM pragma_freelist_count, pragma_page_count"
+_MAX_FREE_SHARE = 0.2
+_MIN_PAGES_TO_FREE = 16
 _DEADLOCK = "40P01"
 _LOCK_HINT = "Another run or a long query still holds a lock; retry when that has ended."
 _HINTS = {  # By SQLite's result code or PostgreSQL's SQLSTATE.
@@ -31,6 +34,7 @@ _HINTS = {  # By SQLite's result code or PostgreSQL's SQLSTATE.
     sqlite3.SQLITE_BUSY: _LOCK_HINT,
     "55P03": _LOCK_HINT,
     _DEADLOCK: _LOCK_HINT,
+    **dict.fromkeys(("XX001", "XX002", "58030"), "Check its disk, and restore the database from a backup."),
     "42501": "Grant that privilege to the database user.",
     "42P01": "Create it, or correct --database.",
     "HYT00": "Check the database and the network path to it; the next run does what is left.",
@@ -96,6 +100,8 @@ class Database:
 
     def write_transaction(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in one transaction. It is retried after a lost race, so it must have no other effects."""
+        if self._is_sqlite:
+            return self._write_and_compact(work)
         for _ in range(_DEADLOCK_RETRIES):
             with suppress(_DeadlockError), self._transaction(writes=True) as connection:
                 return work(connection)
@@ -125,6 +131,17 @@ class Database:
     def close(self) -> None:
         """Close all connections."""
         self._engine.dispose()
+
+    def _write_and_compact(self, work: Callable[[Connection], T]) -> T:
+        """SQLite keeps the pages of deleted rows in its file. Give them back once they are much of it."""
+        with self._transaction(writes=True) as connection:
+            result = work(connection)
+            free, total = connection.exec_driver_sql(_COUNT_PAGES).one()
+        if free >= max(total * _MAX_FREE_SHARE, _MIN_PAGES_TO_FREE):
+            # If a reader or a full disk prevents it, nothing is lost and the next write tries again.
+            with suppress(OperationalError), self._engine.connect() as connection:
+                connection.exec_driver_sql("VACUUM")
+        return result
 
     @contextmanager
     def _connect(self) -> Iterator[Connection]:

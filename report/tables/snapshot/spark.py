@@ -9,7 +9,7 @@ from report.accounting.size import fraction_or_none, sum_counted_sizes
 from report.census import Census
 from report.cluster.inventory import QUOTAS
 from report.scheduling.pod_shape import PodShape
-from report.scheduling.quota import fit_in_quotas
+from report.scheduling.quota import fit_in_quotas, group_quotas_by_namespace
 from report.tables.columns import Row, SizeColumns, size_columns, usage_cells
 from report.workloads.model import SparkEntry
 from report.workloads.spark.conf import MIB
@@ -79,9 +79,9 @@ class SparkRow(Row, frozen=True, kw_only=True):
 
 def spark_rows(census: Census) -> list[SparkRow]:
     """Build a row for each Spark run, CR and schedule, sorted by namespace, kind and name."""
-    quotas = defaultdict(list)
-    for line in census.quotas:
-        quotas[line.namespace].append(line)
+    scheduled = {entry.namespace for entry in census.attribution.spark_entries if entry.next_run}
+    lines = [line for line in census.quotas if line.namespace in scheduled]
+    quotas = defaultdict(list, group_quotas_by_namespace(lines, census.pods))
     measured = census.real_usage.measure_by(lambda pod: census.attribution.by_pod[pod].run)
     rows = [
         _spark_row(census, entry, measured.get(entry.run.key) if entry.run else None, quotas[entry.namespace])

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from report.tables.snapshot.spark import SparkRow, spark_rows
-from tests.support.builders import minutes, quota, stamp
+from tests.support.builders import minutes, pod, quota, stamp
 from tests.support.inventories import census_of
 from tests.workloads.objects import MIB, application, connect, driver, executor, placeholder, schedule
 
@@ -80,6 +80,13 @@ def test_the_next_run_is_checked_against_the_quotas(quotas, fits):
     row = only_row([schedule(), *quotas])
     assert row.next_run_fits_quota is fits
     assert (row.detail is None) == bool(fits)
+
+
+@pytest.mark.parametrize(("held", "fits"), [("1", True), ("99", False)])
+def test_a_quota_without_a_status_is_charged_for_the_listed_pods(held, fits):
+    resource = schedule()
+    other = pod("other", namespace=resource["metadata"].get("namespace", "default"), requests={"cpu": held})
+    assert only_row([resource, other, quota("q", hard={"cpu": "100"})]).next_run_fits_quota is fits
 
 
 def test_the_fit_is_unknown_when_quotas_were_not_read():

@@ -1,4 +1,9 @@
 {% from "columns.sql" import ALLOCATABLE, CLASS, SIZE %}
+{# A sum that does not fit 64 bits is unknown. On PostgreSQL it would otherwise fail every query of the view. #}
+{% macro sum_or_null(first, second, third) %}
+CASE WHEN {{ first }} <= {{ 2 ** 63 - 1 }} - {{ second }} - {{ third }}
+    THEN {{ first }} + {{ second }} + {{ third }} END
+{%- endmacro %}
 {% set USED %}
 CAST(cpu_usage_millis AS FLOAT8) / 1000 AS cpu_usage_cores,
 CAST(memory_usage_mib AS FLOAT8) * 1048576 AS memory_usage_bytes,
@@ -68,8 +73,8 @@ SELECT cluster.name AS cluster, to_timestamp(snapshot.taken_at) AS taken_at, nam
     CAST(pending_cpu_millis AS FLOAT8) / 1000 AS pending_cpu_cores, pending_memory_bytes, pending_gpu,
     CAST(unlaunched_cpu_millis AS FLOAT8) / 1000 AS unlaunched_cpu_cores, unlaunched_memory_bytes, unlaunched_gpu,
     (CAST(cpu_request_millis AS FLOAT8) + pending_cpu_millis + unlaunched_cpu_millis) / 1000 AS committed_cpu_cores,
-    memory_request_bytes + pending_memory_bytes + unlaunched_memory_bytes AS committed_memory_bytes,
-    gpu_request + pending_gpu + unlaunched_gpu AS committed_gpu,
+    {{ sum_or_null("memory_request_bytes", "pending_memory_bytes", "unlaunched_memory_bytes") }} AS committed_memory_bytes,
+    {{ sum_or_null("gpu_request", "pending_gpu", "unlaunched_gpu") }} AS committed_gpu,
     COALESCE(by_alias.team, by_namespace.team, sample.team) AS team,
     {{ USED }}, measured_pod_count,
     CAST(CASE WHEN cpu_requested_millis > 0 THEN GREATEST(cpu_requested_millis - cpu_compared_millis, 0) END

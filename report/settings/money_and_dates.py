@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import date
 
 MAX_AMOUNT = 10**9
+HOURS_PER_MONTH = 730  # A twelfth of a year, which is what the clouds' monthly prices assume.
 _CURRENCIES_BY_SIGN = {
     "$": {"USD", "CAD", "AUD", "NZD", "SGD", "HKD", "TWD", "MXN", "BRL", "ARS", "CLP", "COP"},
     **{"US$": {"USD"}, "R$": {"BRL"}, "A$": {"AUD"}, "C$": {"CAD"}},
@@ -21,13 +22,26 @@ _SIGN = "|".join([*map(re.escape, sorted(_CURRENCIES_BY_SIGN, key=len, reverse=T
 # An amount in upper case, such as `$0.38`, `1.234,50 EUR` or `9.6E-2/H`.
 _AMOUNT = re.compile(
     rf"'?(?P<before>{_SIGN})? ?\+?(?P<number>[0-9.,][0-9.,' ]*?)(?P<exponent>E[+-]?[0-9]{{1,2}})?"
-    rf" ?(?P<after>{_SIGN})?(?: ?(?:/|PER) ?H(?:R|OUR)?)?"
+    rf" ?(?P<after>{_SIGN})?(?: ?(?:/|PER) ?H(?:R|OUR)?| HOURLY)?"
 )
 _AMBIGUOUS_NUMBER = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")  # 1,212 is about one, or over a thousand.
 _NUMBER_BY_DECIMAL_MARK = {
     mark: re.compile(rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{separator}' ][0-9]{{3}})+)(?:[{mark}][0-9]*)?")
     for mark, separator in ((".", ","), (",", "."))
 }
+_HOURS_BY_UNIT = {
+    **dict.fromkeys(("s", "sec", "second"), 1 / 3600),
+    **dict.fromkeys(("min", "minute"), 1 / 60),
+    **dict.fromkeys(("h", "hr", "hour", "hourly"), 1),
+    **dict.fromkeys(("d", "day", "daily"), 24),
+    **dict.fromkeys(("week", "weekly"), 7 * 24),
+    **dict.fromkeys(("mo", "month", "monthly"), HOURS_PER_MONTH),
+    **dict.fromkeys(("yr", "year", "yearly", "annual", "annually"), 12 * HOURS_PER_MONTH),
+}
+# A unit without its currency, such as `Hrs`, `100 Hours`, `1/Month` or `per node-hour`.
+_UNIT = re.compile(
+    r"(?:1? ?/|per)? ?(?P<count>[1-9][0-9]{0,5})? ?(?:(?:node|instance|vm)[ -])?(?P<name>[a-z]+?)s?"
+)
 # These are spelled out because the names in `calendar` follow the locale.
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
@@ -61,6 +75,16 @@ def parse_money(text: str, *, decimal_mark: str | None, currency: str | None) ->
     if amount > MAX_AMOUNT:
         raise ValueError(f"{text!r} is above {MAX_AMOUNT:,}; give the price of one hour")
     return amount
+
+
+def unit_hours(text: str) -> float | None:
+    """Return the hours in a price's unit, such as 100 for `USD/100 Hours`, or None if it is no length of time."""
+    plain = normalize_text(text).upper()
+    for sign in find_currencies(plain):
+        plain = plain.replace(sign, "")
+    match = _UNIT.fullmatch(plain.strip().lower())
+    hours = _HOURS_BY_UNIT.get(match["name"]) if match else None
+    return hours * int(match["count"] or 1) if match and hours else None
 
 
 def find_decimal_marks(amounts: Iterable[str]) -> set[str]:

@@ -1,7 +1,6 @@
 """Read node prices from a CSV file, however a spreadsheet saved it."""
 
 import csv
-import difflib
 import io
 import json
 import re
@@ -22,24 +21,27 @@ from report.settings.money_and_dates import (
     normalize_text,
     parse_day,
     parse_money,
+    unit_hours,
+)
+from report.settings.price_columns import (
+    COLUMNS,
+    Layout,
+    describe_incomplete_header,
+    find_layout,
+    known_columns,
+    missing_columns,
+    money_columns,
+    normalize_heading,
 )
 
 MAX_BYTES = 8 * 2**20
 _MAX_TITLE_ROWS = 50
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx or .ods, and .xls.
-# The headings that each column may have, as `_normalize_heading` writes them.
-_HEADINGS = {
-    "instance_type": "instancetype instance type machinetype vmsize nodetype",
-    "capacity_type": "capacitytype capacity purchaseoption lifecycle",
-    "hourly": "hourly price hourlyprice priceperhour pricehour priceh hourlycost costperhour hourlyrate perhour",
-    "valid_from": "validfrom from since validsince effectivefrom effectivedate start startdate",
-    "currency": "currency",
-}
-_COLUMN_BY_HEADING = {heading: column for column, names in _HEADINGS.items() for heading in names.split()}
-# Ignoring a column with such a heading would apply a price where its author meant another.
-_SIGNIFICANT_HEADING = re.compile("spot|demand|reserved|valid|until|expir|effective|^enddate$|^date$|^unit$")
-_NOT_HOURLY = re.compile(r"month|year|annual|week|day|daily|minute|second|cent|1,?000|/ ?(mo|yr|d|min|s)\b")
 _TITLE_NOT_HOURLY = re.compile(r"(per |/ ?)(month|year|week|day)\b")
+_HOURLY_HEADING = re.compile(r"hour|/ ?h", re.IGNORECASE)
+_ANY = ("", "any", "all", "*")
+_NOT_OFFERED = ("", "unavailable", "n/a", "na", "-")
+_LINUX = re.compile("linux|unix|ubuntu|debian|rhel|red hat|suse|sles|bottlerocket|^cos$")
 _LABEL_VALUE = re.compile(r"[a-z0-9]([a-z0-9._-]{0,61}[a-z0-9])?")
 
 
@@ -55,34 +57,72 @@ class _RowParser:
     """Turns rows into prices. A column is written in one style, so its clear values settle ambiguous ones."""
 
     def __init__(
-        self, header: _CsvRow, rows: Sequence[_CsvRow], columns: dict[str, int], delimiter: str, currency: str
+        self, header: _CsvRow, rows: Sequence[_CsvRow], layout: Layout, delimiter: str, currency: str
     ) -> None:
-        self._header, self._columns, self._delimiter, self._currency = header, columns, delimiter, currency
-        amounts = [row.cell(columns["hourly"]) for row in rows]
+        self._header, self._layout, self._delimiter, self._currency = header, layout, delimiter, currency
+        amounts = [row.cell(index) for index in money_columns(layout) for row in rows]
         marks = find_decimal_marks(amounts)
         if not marks and delimiter == "," and not any("," in amount for amount in amounts):
             marks = {"."}  # This is plain CSV.
         self._decimal_mark = marks.pop() if len(marks) == 1 else None
-        self._day_first = is_day_first(row.cell(columns.get("valid_from")) for row in rows)
+        self._day_first = is_day_first(row.cell(layout.columns.get("valid_from")) for row in rows)
 
-    def parse(self, row: _CsvRow) -> Price:
-        cells = {column: row.cell(self._columns.get(column)) for column in _HEADINGS}
-        amount, next_cell = cells["hourly"], row.cell(self._columns["hourly"] + 1)
-        if self._delimiter == "," and amount.isdigit() and next_cell.isdigit():
-            cause = f"'{amount},{next_cell}' could be one price or two cells"
-            raise ValueError(f"{cause}; write {amount}.{next_cell} or {amount}.0,{next_cell}")
+    def parse(self, row: _CsvRow) -> Iterator[Price]:
+        """Yield the row's price, or one for each way to buy that it offers."""
+        columns = self._layout.columns
+        cells = {column: row.cell(columns.get(column)) for column in COLUMNS}
+        self._check_cells_line_up(row)
+        if cells["currency"]:
+            check_currency(cells["currency"], self._currency, cells["currency"])
+        for column in self._layout.prices:
+            if "hourly" not in columns and row.cell(column.index_in_row).lower() in _NOT_OFFERED:
+                continue
+            pool = parse_label_value(cells["pool"])
+            yield Price(
+                "node",
+                ""
+                if pool and cells["instance_type"].lower() in _ANY
+                else parse_instance_type(cells["instance_type"]),
+                column.capacity_type or parse_capacity_type(cells["capacity_type"]),
+                parse_day(cells["valid_from"], day_first=self._day_first) if cells["valid_from"] else None,
+                hourly=self._hourly(row, column.index_in_row),
+                gpu_hour=self._hourly(row, columns["gpu_hour"]) if cells["gpu_hour"] else None,
+                pool=pool,
+                zone=parse_label_value(cells["zone"]),
+                os=column.os or parse_os(cells["os"]),
+            )
+
+    def _check_cells_line_up(self, row: _CsvRow) -> None:
+        for index in money_columns(self._layout):
+            amount, next_cell = row.cell(index), row.cell(index + 1)
+            if self._delimiter == "," and amount.isdigit() and next_cell.isdigit():
+                cause = f"'{amount},{next_cell}' could be one price or two cells"
+                raise ValueError(f"{cause}; write {amount}.{next_cell} or {amount}.0,{next_cell}")
         if len(row.cells) > len(self._header.cells):
             cause = f"{row.cells[-1]!r} is beyond the last column"
             raise ValueError(f"{cause}; quote cells that hold {self._delimiter!r}")
-        if cells["currency"]:
-            check_currency(cells["currency"], self._currency, cells["currency"])
-        return Price(
-            "node",
-            parse_instance_type(cells["instance_type"]),
-            parse_capacity_type(cells["capacity_type"]),
-            parse_day(cells["valid_from"], day_first=self._day_first) if cells["valid_from"] else None,
-            hourly=parse_money(amount, decimal_mark=self._decimal_mark, currency=self._currency),
+
+    def _hourly(self, row: _CsvRow, index: int) -> float:
+        """Return the amount in a cell as the price of one hour, by the row's unit."""
+        text, heading = row.cell(index), self._header.cells[index]
+        amount = parse_money(text, decimal_mark=self._decimal_mark, currency=self._currency)
+        unit, is_hourly = (
+            row.cell(self._layout.columns.get("unit")),
+            _HOURLY_HEADING.search(f"{heading} {text}"),
         )
+        if "unit" not in self._layout.columns or (is_hourly and not unit):
+            return amount
+        if (hours := unit_hours(unit)) is None:
+            raise ValueError(
+                f"the unit {unit!r} is not a length of time; write it like hour, 100 hours or month"
+            )
+        for sign in find_currencies(unit):
+            check_currency(sign, self._currency, unit)
+        if is_hourly and hours != 1:
+            raise ValueError(
+                f"{text!r} under {heading!r} is for an hour, but its unit is {unit!r}; correct one"
+            )
+        return amount if hours == 1 else round(amount / hours, 12)
 
 
 def read_price_file(path: Path, *, currency: str) -> list[Price]:
@@ -105,29 +145,32 @@ def parse_prices(content: bytes, *, currency: str) -> list[Price]:
     titles, (header, *rows) = all_rows[:header_index], all_rows[header_index:]
     rows = [row for row in rows if row.cells != header.cells and not _is_remark(row)]
     with _errors_on_line(header.line):
-        columns = _find_columns(header.cells, currency)
-        if not rows:
-            raise ValueError("no prices follow this header; add some, or leave out `price_file`")
-        _check_ignored_columns(header, rows, columns)
+        layout = find_layout(header.cells, currency)
+        _check_ignored_columns(header, rows, layout)
     for title in titles:
         with _errors_on_line(title.line):
-            _check_title(" ".join(title.cells), header.cells[columns["hourly"]], currency)
+            _check_title(" ".join(title.cells), header, layout, currency)
 
-    parser = _RowParser(header, rows, columns, delimiter, currency)
+    parser = _RowParser(header, rows, layout, delimiter, currency)
     prices: dict[object, tuple[int, Price]] = {}
     for row in rows:
         with _errors_on_line(row.line):
-            price = parser.parse(row)
-            first_line, first_price = prices.setdefault(price_key(price), (row.line, price))
-            if price != first_price:
-                cause = f"{price.instance_type} has another price in line {first_line}"
-                raise ValueError(f"{cause}; remove one, or tell them apart by capacity_type or valid_from")
+            for price in parser.parse(row):
+                first_line, first_price = prices.setdefault(price_key(price), (row.line, price))
+                if price != first_price:
+                    cause = f"{price.instance_type or price.pool} has another price in line {first_line}"
+                    keys = "capacity_type, pool, zone, os or valid_from"
+                    raise ValueError(f"{cause}; remove one, or tell them apart by {keys}")
+    if not prices:
+        raise ValueError(
+            f"line {header.line}: no prices follow this header; add some, or leave out `price_file`"
+        )
     return [price for _, price in prices.values()]
 
 
 def price_key(price: Price) -> tuple[object, ...]:
     """Return what a price is for and from when. No two prices may share this key."""
-    return price.kind, price.instance_type, price.capacity_type, price.valid_from
+    return *price.subject, price.valid_from
 
 
 def parse_instance_type(text: str) -> str:
@@ -140,11 +183,33 @@ def parse_instance_type(text: str) -> str:
 def parse_capacity_type(text: str) -> str:
     """Return a capacity type's standard name, or the empty text for a price that holds for any."""
     name = normalize_text(text).lower()
-    capacity_type = "" if name in ("", "any", "all", "*") else standard_capacity_type(name)
+    capacity_type = "" if name in _ANY else standard_capacity_type(name)
     if capacity_type is None:
         hint = "write on-demand, spot or reserved, or nothing for any"
         raise ValueError(f"{text!r} is not a capacity type; {hint}")
     return capacity_type
+
+
+def parse_label_value(text: str) -> str:
+    """Return a pool or a zone, or the empty text for a price that holds for any."""
+    name = normalize_text(text)
+    if name.lower() in ("", "*"):  # A pool may be called `all`.
+        return ""
+    if not _LABEL_VALUE.fullmatch(name.lower()):
+        raise ValueError(
+            f"{text!r} is not a pool or a zone; write it as in the node's label, or nothing for any"
+        )
+    return name
+
+
+def parse_os(text: str) -> str:
+    """Return an operating system as a node's label names it, or the empty text for a price that holds for any."""
+    name = normalize_text(text).lower()
+    if name in _ANY:
+        return ""
+    if not name.startswith("win") and not _LINUX.search(name):
+        raise ValueError(f"{text!r} is not an operating system; write linux or windows, or nothing for any")
+    return "windows" if name.startswith("win") else "linux"
 
 
 @contextmanager
@@ -171,14 +236,21 @@ def _decode(content: bytes) -> str:
 
 def _find_header(text: str) -> tuple[str, int]:
     """Return the delimiter with which some row names the required columns, and that row's index."""
+    candidates = []
     for delimiter in ",;\t|":
         with suppress(ValueError):
             for index, row in enumerate(islice(_read_rows(text, delimiter), _MAX_TITLE_ROWS)):
-                columns = {_COLUMN_BY_HEADING.get(_normalize_heading(cell)) for cell in row.cells}
-                if {"instance_type", "hourly"} <= columns:
+                if not missing_columns(row.cells):
                     return delimiter, index
-    example = "instance_type,capacity_type,hourly,valid_from"
-    raise ValueError(f"no line names the columns; add a header like {example}")
+                candidates.append(row)
+    example = "a header like instance_type,capacity_type,hourly,valid_from"
+    likeliest = max(candidates, key=lambda row: (len(known_columns(row.cells)), len(row.cells)), default=None)
+    if likeliest is None:
+        raise ValueError(f"no line names the columns; add {example}")
+    found = describe_incomplete_header(likeliest.cells)
+    raise ValueError(
+        f"no line names the columns: line {likeliest.line} is closest, but {found}; write {example}"
+    )
 
 
 def _read_rows(text: str, delimiter: str) -> Iterator[_CsvRow]:
@@ -196,59 +268,37 @@ def _read_rows(text: str, delimiter: str) -> Iterator[_CsvRow]:
         raise ValueError(f"line {reader.line_num}: this is not CSV; check the quotes") from None
 
 
-def _find_columns(headings: Sequence[str], currency: str) -> dict[str, int]:
-    """Return the index of each known column, and check the unit and currency in the price's heading."""
-    columns: dict[str, int] = {}
-    for index, heading in enumerate(headings):
-        name = _normalize_heading(heading)
-        if column := _COLUMN_BY_HEADING.get(name):
-            if column in columns:
-                earlier = headings[columns[column]]
-                raise ValueError(f"{earlier!r} and {heading!r} both give {column}; remove one")
-            columns[column] = index
-        elif _is_significant(name):
-            known = ", ".join(_HEADINGS)
-            raise ValueError(f"the column {heading!r} is not understood; remove it, or use {known}")
-    price_heading = headings[columns["hourly"]]
-    if _NOT_HOURLY.search(price_heading.lower()):
-        raise ValueError(f"{price_heading!r} is not the price of one hour; give that, in {currency}")
-    for sign in find_currencies(price_heading):
-        check_currency(sign, currency, price_heading)
-    return columns
-
-
-def _is_significant(heading: str) -> bool:
-    is_misspelled = difflib.get_close_matches(heading, ("capacitytype", "validfrom"), cutoff=0.8)
-    return bool(is_misspelled or _SIGNIFICANT_HEADING.search(heading))
-
-
-def _check_title(title: str, price_heading: str, currency: str) -> None:
-    """Check the unit and the currency that a title gives, unless the price's heading gives them itself."""
-    if _TITLE_NOT_HOURLY.search(title.lower()) and not re.search(r"hour|/ ?h", price_heading.lower()):
+def _check_title(title: str, header: _CsvRow, layout: Layout, currency: str) -> None:
+    """Check the unit and the currency that a title gives, unless the columns give them themselves."""
+    price_heading = header.cells[layout.prices[0].index_in_row]
+    if _TITLE_NOT_HOURLY.search(title.lower()) and not _states_unit(header, layout):
         raise ValueError(f"{title!r} is not about the price of one hour; give that, headed `hourly`")
     signs = set(find_currencies(title))
     if len(signs) == 1 and not find_currencies(price_heading):
         check_currency(signs.pop(), currency, title)
 
 
-def _check_ignored_columns(header: _CsvRow, rows: Sequence[_CsvRow], columns: dict[str, int]) -> None:
-    """Reject capacity types under an unknown heading, since a spot price would then apply to every node."""
-    if "capacity_type" in columns:
-        return
+def _check_ignored_columns(header: _CsvRow, rows: Sequence[_CsvRow], layout: Layout) -> None:
+    """Reject capacity types or units under an unknown heading, since prices would then be misapplied."""
+    has_unit = _states_unit(header, layout)
     for index, heading in enumerate(header.cells):
         values = {row.cell(index) for row in rows} - {""}
-        if values and index not in columns.values() and all(map(standard_capacity_type, values)):
+        if not values or index in layout.columns.values():
+            continue
+        if "capacity_type" not in layout.columns and all(map(standard_capacity_type, values)):
             raise ValueError(f"the column {heading!r} holds capacity types; head it capacity_type")
+        if not has_unit and all(map(unit_hours, values)) and set(map(unit_hours, values)) != {1}:
+            raise ValueError(f"the column {heading!r} holds lengths of time; head it unit, or remove it")
 
 
-def _normalize_heading(heading: str) -> str:
-    """Return a heading's letters without its unit, so that `Price (EUR/h)` and `price_usd` are `price`."""
-    words = re.findall("[a-z]+", re.sub(r"[(\[].*", "", heading.lower()))
-    return "".join(word for word in words if word != "in" and not find_currencies(word))
+def _states_unit(header: _CsvRow, layout: Layout) -> bool:
+    return "unit" in layout.columns or bool(
+        _HOURLY_HEADING.search(header.cells[layout.prices[0].index_in_row])
+    )
 
 
 def _is_remark(row: _CsvRow) -> bool:
     """Return whether the row is a comment, a total or a footnote. A lone `m5.large` is no footnote."""
     first, *others = [cell for cell in row.cells if cell]
     is_footnote = not others and not re.match(r"\S*\d", first)
-    return is_footnote or first.startswith("#") or _normalize_heading(first) in ("total", "sum")
+    return is_footnote or first.startswith("#") or normalize_heading(first) in ("total", "sum")

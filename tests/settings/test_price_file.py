@@ -71,6 +71,21 @@ REJECTED = {
     "instance_type,hourly,valid_from\nm5,1.5,46082": "line 2: '46082' is not a day",
     "instance_type,hourly\n": "line 1: no prices follow",
     "m5,1\n": "no line names the columns",
+    '"Version","v1"\nSKU,Unit,PricePerUnit,Instance Type\nA,Hrs,0.1,m5': (
+        "line 2 is closest, but it has 'SKU', 'Unit', 'PricePerUnit', 'Instance Type', and none of these is hourly"
+    ),
+    "Node;Price\nm5;1": "it has 'Node', 'Price', and none of these is instance_type",
+    "instance_type,price (cents)\nm5,1": "line 1: .* is not the price of one hour",
+    "instance_type,price (100 hours)\nm5,1": "line 1: .* is not the price of one hour",
+    "instance_type,price,unit\nm5,1.5,1 GB/Month": "line 2: the unit '1 GB/Month' is not a length of time",
+    "instance_type,price,unit\nm5,1.5,": "line 2: the unit '' is not a length of time",
+    "instance_type,price,unit\nm5,1.5,USD/h": "line 2: 'USD/h' is not in EUR",
+    "instance_type,hourly,unit\nm5,1.5,month": "line 2: .* is for an hour, but its unit is 'month'",
+    "instance_type,price,billed\nm5,1.5,Monthly": "line 1: the column 'billed' holds lengths of time",
+    "API Name,On Demand\nm5,€70.08 monthly": "line 2: .* is not a price",
+    "API Name,On Demand\nm5,unavailable": "line 1: no prices follow",
+    "instance_type,hourly,os\nm5,1.5,BeOS": "line 2: 'BeOS' is not an operating system",
+    "instance_type,hourly,pool\n,1.5,": "line 2: '' is not an instance type",
     "": "no line names the columns",
     "PK\x03\x04": "it is a workbook",
 }
@@ -80,6 +95,48 @@ REJECTED = {
 def test_an_invalid_or_ambiguous_file_is_rejected_with_its_line(content, message):
     with pytest.raises(ValueError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("price", "unit"),
+    [("70.08", "1/Month"), ("9.60", "100 Hours"), ("0.096", "Hrs"), ("0.096", "€/h"), ("2.304", "per day")],
+)
+def test_a_unit_column_converts_to_the_price_of_an_hour(price, unit):
+    assert read(f"Instance Type,Price,Unit of Measure\nm5,{price},{unit}") == [("m5", "", None, 0.096)]
+
+
+def test_a_region_in_the_heading_is_no_unit():
+    assert read("Instance Type,Price (eu-central-1)\nm5,0.096") == [("m5", "", None, 0.096)]
+
+
+def test_a_list_of_instance_types_gives_a_price_for_each_way_to_buy():
+    export = (
+        "Name,API Name,On Demand,Linux Reserved cost,Linux Spot Minimum cost,Linux Spot Average cost,"
+        "Windows On Demand cost,RHEL On Demand cost\n"
+        "M5 Large,m5.large,$0.0960 hourly,$0.06 hourly,$0.0310 hourly,$0.04 hourly,$0.188 hourly,$0.2 hourly\n"
+        "M1 Small,m1.small,unavailable,unavailable,unavailable,unavailable,unavailable,unavailable\n"
+    )
+    prices = parse_prices(export.encode(), currency="USD")
+
+    assert [(price.instance_type, price.capacity_type, price.os, price.hourly) for price in prices] == [
+        ("m5.large", "", "linux", 0.096),
+        ("m5.large", "spot", "linux", 0.04),
+        ("m5.large", "", "windows", 0.188),
+    ]
+
+
+def test_prices_can_be_keyed_by_pool_zone_and_os_and_can_price_attached_gpus():
+    content = (
+        "Instance Type,Node Pool,Availability Zone,Operating System,Price,GPU price\n"
+        "n1,,us-a,Linux/UNIX,0.38,2.48\nn1,,,Windows Server,0.75,\n,batch,,,0.2,\n"
+    )
+    prices = parse_prices(content.encode(), currency="USD")
+
+    assert [(*price.subject[1:], price.hourly, price.gpu_hour) for price in prices] == [
+        ("n1", "", "", "us-a", "linux", 0.38, 2.48),
+        ("n1", "", "", "", "windows", 0.75, None),
+        ("", "", "batch", "", "", 0.2, None),
+    ]
 
 
 def test_the_price_columns_heading_beats_a_title():

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from report.accounting.periods import as_seconds
+from report.accounting.periods import DAY, as_seconds
 from report.accounting.pods import SizedPod, binding_time, finish_time, is_proxy, known_seconds
-from report.accounting.quantity import QuantityError, parse_amount
+from report.accounting.quantity import QuantityError, parse_amount, to_scheduler_units
 from report.cluster.objects import ContainerState, ContainerStatus, Pod, Terminated
 from report.formatting import shorten_key
 
@@ -31,6 +31,7 @@ _OOM_KILLED = "OOMKilled"
 _SPARK_CONTAINERS = ("spark-kubernetes-driver", "spark-kubernetes-executor")
 _SPARK_OUT_OF_HEAP = 52  # Spark's SparkExitCode.OOM.
 _SIGNAL_EXIT_CODES = (137, 143)  # SIGKILL and SIGTERM, with which the kubelet stops a deleted pod.
+CRASH_LOOP_RESTARTS = 5
 _MAX_RESTART_COUNT = 2**31 - 1  # The API's own limit, which a dump may exceed.
 _BY_STATUS_REASON: dict[str, EndReason] = {
     "Evicted": "evicted",
@@ -69,6 +70,12 @@ class FailedContainer(NamedTuple):
     @property
     def last_exit_at(self) -> int | None:
         return max((end.at for end in self.exits if end.at), default=None)
+
+    def is_crash_looping(self, now: int) -> bool:
+        """Between two crashes a container runs. It is in a loop then too, if it restarts daily and did so lately."""
+        days = (now - (binding_time(self.pod.pod) or now)) / DAY
+        crashed_lately = (self.last_exit_at or now) > now - DAY
+        return self.backing_off or (crashed_lately and self.restart_count >= max(CRASH_LOOP_RESTARTS, days))
 
 
 def pending_seconds(pod: Pod) -> int | None:
@@ -155,5 +162,7 @@ def _memory_limit(pod: Pod, name: str) -> int | None:
     for container in pod.spec.containers + pod.spec.init_containers:
         if container.name == name and "memory" in container.resources.limits:
             with suppress(QuantityError):
-                return parse_amount("memory", container.resources.limits["memory"])
+                return to_scheduler_units(
+                    "memory", parse_amount("memory", container.resources.limits["memory"])
+                )
     return None

@@ -73,6 +73,7 @@ def _load_commands(arguments: Sequence[str]) -> dict[str, Callable[..., int]]:
         "spark": views.spark,
         "pending": views.pending,
         "fit": fit.fit,
+        "explain": admin.explain,
         "query": admin.query,
         "check": admin.check,
         "mail": admin.mail,

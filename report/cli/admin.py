@@ -31,6 +31,23 @@ def query(settings: Settings, sql: Annotated[str, Argument(metavar="SQL", help="
 
 
 @with_settings()
+def explain(
+    settings: Settings,
+    workload: Annotated[str, Argument(metavar="NAMESPACE/WORKLOAD", help="Such as etl/orders.")],
+    run: Annotated[
+        str | None, Option(metavar="ID", help="A run's id or name. Default: the last run.")
+    ] = None,
+) -> int:
+    """Say why a run took or cost what it did, from the history alone."""
+    from report.pipeline.explain import explain_workload
+
+    account = explain_workload(settings, workload, run)
+    for line in (account.title, *account.sentences):
+        print(escape_unprintable(line))
+    return 0
+
+
+@with_settings()
 def retire(settings: Settings) -> int:
     """Mark a cluster as gone: end its lifetimes, keep its history and free its name."""
     from report.history.write import retire_cluster

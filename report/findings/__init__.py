@@ -7,11 +7,11 @@ To add a finding, write a function that returns `Finding | None` in a module of 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import get_args
+from typing import TypeVar, get_args
 
 from msgspec.structs import replace
 
-from report.findings import efficiency, nodes, workloads
+from report.findings import efficiency, failures, nodes, workloads
 from report.formatting import local_time_text
 from report.notices import Finding, Notice, Severity
 from report.tables.period import PeriodReport
@@ -20,12 +20,15 @@ from report.tables.snapshot import SnapshotReport
 # This is long enough for the final version of a report, which comes 48 hours after its period ends.
 _MAX_TIME_AFTER_PERIOD = timedelta(days=3)
 
+ReportT = TypeVar("ReportT", SnapshotReport, PeriodReport)
+
 
 @dataclass(frozen=True)
 class FindingRule:
     """How one kind of finding is detected.
 
     A period's report uses `check_period` if the rule has one, and otherwise `check_snapshot` on the latest snapshot.
+    With `falls_back`, it also uses `check_snapshot` if `check_period` finds nothing.
     `notice_codes` are the notices that say the same as the finding, and that the page therefore leaves out.
     """
 
@@ -33,14 +36,19 @@ class FindingRule:
     check_snapshot: Callable[[SnapshotReport], Finding | None] | None = None
     check_period: Callable[[PeriodReport, str], Finding | None] | None = None
     notice_codes: Sequence[str] = ()
+    falls_back: bool = False
 
 
 # Findings of equal severity are ranked in this order: first what stops work, then what wastes capacity.
 RULES = (
     FindingRule("sick_nodes", nodes.sick_nodes),
     FindingRule("long_pending", workloads.long_pending, notice_codes=["long_pending"]),
+    FindingRule("crash_loops", failures.crash_loops, failures.crash_loops_in_period, falls_back=True),
+    FindingRule("oom_kills", failures.oom_kills, failures.oom_kills_in_period, falls_back=True),
+    FindingRule("failing_runs", failures.failing_runs, failures.failing_runs_in_period),
     FindingRule("quota_nearly_full", workloads.quota_nearly_full),
     FindingRule("memory_overcommit", nodes.memory_overcommit),
+    FindingRule("unusual_runs", check_period=failures.unusual_runs),
     FindingRule("cpu_requests_above_usage", efficiency.unused_cpu, efficiency.unused_cpu_hours),
     FindingRule("memory_requests_above_usage", efficiency.unused_memory, efficiency.unused_memory_hours),
     FindingRule("idle_gpus", efficiency.idle_gpus, efficiency.idle_gpu_hours),
@@ -51,8 +59,13 @@ RULES = (
 )
 
 
-def snapshot_findings(snapshot: SnapshotReport) -> list[Finding]:
-    """Return a snapshot's findings, ranked."""
+def snapshot_findings(
+    snapshot: SnapshotReport, out_of_memory: Iterable[tuple[str, str]] = ()
+) -> list[Finding]:
+    """Return a snapshot's findings, ranked. `out_of_memory` has the workloads that the history saw run out of it."""
+    snapshot = _hide_efficiency(
+        snapshot, {*out_of_memory, *failures.out_of_memory_workloads(snapshot.failures)}
+    )
     findings = (rule.check_snapshot(snapshot) for rule in RULES if rule.check_snapshot)
     return rank_findings(
         replace(finding, cluster=snapshot.cluster, as_of=snapshot.taken_at) for finding in findings if finding
@@ -61,13 +74,20 @@ def snapshot_findings(snapshot: SnapshotReport) -> list[Finding]:
 
 def period_findings(report: PeriodReport, cluster: str, snapshot: SnapshotReport | None) -> list[Finding]:
     """Return one cluster's findings for a period, ranked. Those from its latest `snapshot` state their time."""
+    if snapshot and not is_near_period(snapshot.taken_at, report):
+        snapshot = None
+    rows = (
+        *(row for row in report.failures if row.cluster == cluster),
+        *(snapshot.failures if snapshot else ()),
+    )
+    report = _hide_efficiency(report, failures.out_of_memory_workloads(rows))
     findings = []
     for rule in RULES:
-        if rule.check_period:
-            findings.append(rule.check_period(report, cluster))
-        elif rule.check_snapshot and snapshot and is_near_period(snapshot.taken_at, report):
+        finding = rule.check_period(report, cluster) if rule.check_period else None
+        if rule.check_snapshot and snapshot and not finding and (rule.falls_back or not rule.check_period):
             finding = rule.check_snapshot(snapshot)
-            findings.append(finding and _add_time(finding, snapshot.taken_at, report.time_zone))
+            finding = finding and _add_time(finding, snapshot.taken_at, report.time_zone)
+        findings.append(finding)
     prefix = f"{cluster}: " if len(report.coverage.clusters) > 1 else ""
     return rank_findings(
         replace(finding, cluster=cluster, title=prefix + finding.title) for finding in findings if finding
@@ -94,6 +114,17 @@ def notices_not_in_findings(notices: Sequence[Notice], findings: Sequence[Findin
 def is_near_period(taken_at: datetime, report: PeriodReport) -> bool:
     """Return whether a snapshot is close enough to a period for its findings to be in that period's report."""
     return report.start <= taken_at <= report.end + _MAX_TIME_AFTER_PERIOD
+
+
+def _hide_efficiency(report: ReportT, out_of_memory: set[tuple[str, str]]) -> ReportT:
+    """Keep every rule from calling a workload oversized if it ran out of memory. Its samples missed its peaks."""
+    shown = [
+        replace(row, cpu_efficiency=None, memory_efficiency=None)
+        if (row.namespace, row.workload) in out_of_memory
+        else row
+        for row in report.workloads
+    ]
+    return replace(report, workloads=shown)
 
 
 def _add_time(finding: Finding, taken_at: datetime, time_zone: str) -> Finding:

@@ -414,6 +414,7 @@ daily_failures = _keyed_table(
     ("day_id", "owner_id"),
     *(Column(key, Text, primary_key=True) for key in ("container", "role")),
     *_required(BigInteger, "restart_count", "oom_kill_count", "heap_exhaustion_count"),
+    *_required(BigInteger, "crash_loop_restart_count"),  # The restarts that were part of a crash loop.
     *_optional(BigInteger, "memory_limit_bytes"),  # The highest limit at which it ran out of memory.
 )
 # How far the failures of one pod's container have been added to `daily_failures`, so that none counts twice.

@@ -9,11 +9,13 @@ from msgspec.structs import replace
 
 from report.accounting.periods import DAY, HOUR, Period, as_datetime, as_seconds
 from report.findings import rank_findings, snapshot_findings
+from report.findings.failures import out_of_memory_workloads
 from report.history.clusters import Cluster, all_clusters
 from report.history.db.database import Database
 from report.history.latest_cache import load_latest
 from report.history.metadata import read_metadata
 from report.history.read import quality
+from report.history.read.outcomes import read_failures
 from report.history.read.trends import read_recent_runs, read_trend
 from report.logs import log_notices
 from report.notices import Finding, Notice
@@ -96,7 +98,8 @@ def _publish_fleet(
         if status.is_current:
             notices.extend(_prefixed(name, notice) for notice in (*snapshot.notices, *warnings))
             findings.extend(
-                replace(finding, title=f"{name}: {finding.title}") for finding in snapshot_findings(snapshot)
+                replace(finding, title=f"{name}: {finding.title}")
+                for finding in snapshot_findings(snapshot, recent.out_of_memory)
             )
             snapshots.append(files.add(snapshot))
         return status
@@ -139,8 +142,9 @@ def _read_recent_history(
         start = max(now - _TREND_SECONDS, min(cluster.first_at, now - HOUR))
         trend = read_trend(connection, cluster, Period("range", start, now, read_metadata(connection).zone))
         runs = read_recent_runs(connection, cluster, now - DAY)
+        out_of_memory = out_of_memory_workloads(read_failures(connection, cluster, now - DAY, now + 1))
     log_notices(warnings)
-    return warnings, RecentHistory(trend=trend, runs=runs, periods=periods)
+    return warnings, RecentHistory(trend=trend, runs=runs, periods=periods, out_of_memory=out_of_memory)
 
 
 def _fleet_time(clusters: Sequence[Cluster], stored: StoreResult, fleet: FleetOptions) -> int:

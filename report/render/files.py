@@ -21,6 +21,7 @@ from report.tables.columns import Row, Table, build_table, row_to_dict
 from report.tables.period import (
     ChargebackRow,
     ChargeRow,
+    ContainerFailureRow,
     Hours,
     NamespaceUsageRow,
     NodeUsageRow,
@@ -32,6 +33,7 @@ from report.tables.period import (
 from report.tables.resources import period_resources
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.admiralty import OffloadedRow
+from report.tables.snapshot.failures import ListedFailureRow
 from report.tables.snapshot.headroom import PoolFitRow, PoolHeadroomRow
 from report.tables.snapshot.namespaces import NamespaceRow, QuotaRow
 from report.tables.snapshot.nodes import NodeResourceRow, NodeRow
@@ -80,11 +82,13 @@ SNAPSHOT_TABLES: Sequence[CsvTable[SnapshotReport]] = (
     CsvTable("pending.csv", PendingRow, lambda snapshot: snapshot.scheduling.pending),
     CsvTable("headroom.csv", PoolHeadroomRow, lambda snapshot: snapshot.scheduling.pools),
     CsvTable("fits.csv", PoolFitRow, lambda snapshot: snapshot.scheduling.fits),
+    CsvTable("container_failures.csv", ListedFailureRow, lambda snapshot: snapshot.failures),
 )
 PERIOD_TABLES: Sequence[CsvTable[PeriodReport]] = (
     CsvTable("usage.csv", NamespaceUsageRow, lambda report: report.namespaces),
     CsvTable("workload_usage.csv", WorkloadUsageRow, lambda report: report.workloads),
     CsvTable("spark_runs.csv", RunUsageRow, lambda report: report.runs),
+    CsvTable("container_failures.csv", ContainerFailureRow, lambda report: report.failures),
     CsvTable("node_usage.csv", NodeUsageRow, lambda report: report.nodes),
     CsvTable("unpriced.csv", UnpricedRow, lambda report: report.unpriced),
     CsvTable(CHARGEBACK_DETAIL_CSV, ChargeRow, lambda report: report.charges),
@@ -101,7 +105,7 @@ def render_latest_files(
 ) -> list[ReportFile]:
     """Return the files of one cluster's latest snapshot."""
     notices = [*snapshot.notices, *history_notices]
-    findings = snapshot_findings(snapshot)
+    findings = snapshot_findings(snapshot, recent.out_of_memory if recent else ())
     files = [
         *(table.render(snapshot) for table in SNAPSHOT_TABLES),
         ("nodes.json", json_text(build_porter_nodes(snapshot)).encode()),

@@ -74,3 +74,6 @@ class RecentHistory(Struct, frozen=True, kw_only=True):
     trend: Trend
     runs: list[RunSpan] = []
     periods: list[PeriodTotal] = []
+    out_of_memory: set[tuple[str, str]] = (
+        set()
+    )  # The namespaces and names of workloads that lately ran out of it.

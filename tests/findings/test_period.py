@@ -4,9 +4,35 @@ import pytest
 from msgspec.structs import replace
 
 from report.findings import RULES, period_findings
+from report.tables.period import ContainerFailureRow, Hours, SparkApplicationRow
+from report.tables.runs import Comparison, Usual
+from tests.support.outcomes import recorded_run
 from tests.support.pages import END, START, busy_objects, pool, priced_week, snapshot_report, week, workload
 
 CPU, MEMORY = "cpu_requests_above_usage", "memory_requests_above_usage"
+HEAD = {
+    "period_start": START,
+    "period_end": END,
+    "final": True,
+    "cluster": "test",
+    "namespace": "shop",
+    "team": "a",
+}
+THREE_TIMES_THE_USUAL = Comparison(
+    recorded_run(1, core_hours=3), Usual(5, seconds=600, core_hours=1, cost=None)
+)
+
+
+def week_with_failure(*workloads, **counts):
+    row = ContainerFailureRow(**HEAD, workload_kind="Deployment", workload="web", container="app", **counts)
+    return replace(week(list(workloads)), failures=[row])
+
+
+def week_with_runs(**cells):
+    row = SparkApplicationRow(**HEAD, workload="etl", hours=Hours(), run_count=7, **cells)
+    return replace(week([]), applications=[row])
+
+
 CASES = {
     "unknown real usage gives no finding": (week([workload("web", 100)]), []),
     "30% used is enough": (week([workload("web", 100, cpu_efficiency=0.3)]), []),
@@ -29,6 +55,26 @@ CASES = {
     "half idle": (
         week([workload("a", 1, gpu_hours=50)], nodes=[pool(gpu_hours=100)]),
         [("idle_gpus", "high")],
+    ),
+    "an OOM kill": (week_with_failure(oom_kill_count=1), [("oom_kills", "medium")]),
+    "many JVM heap errors": (week_with_failure(heap_exhaustion_count=3), [("oom_kills", "high")]),
+    "an OOM-killed workload is not oversized": (
+        week_with_failure(workload("web", 100, cpu_efficiency=0, memory_efficiency=0), oom_kill_count=1),
+        [("oom_kills", "medium")],
+    ),
+    "restarts outside a loop": (week_with_failure(restart_count=50), []),
+    "a crash loop": (
+        week_with_failure(restart_count=5, crash_loop_restart_count=5),
+        [("crash_loops", "high")],
+    ),
+    "a failed run": (week_with_runs(failed_count=1), [("failing_runs", "medium")]),
+    "runs that keep failing": (
+        week_with_runs(failed_count=3, last_run_failed=True),
+        [("failing_runs", "high")],
+    ),
+    "a run far above the usual": (
+        week_with_runs(unusual=[THREE_TIMES_THE_USUAL]),
+        [("unusual_runs", "medium")],
     ),
     "another cluster's rows": (week([workload("web", 100, cpu_efficiency=0, cluster="other")]), []),
 }

@@ -5,6 +5,7 @@ from report.findings import RULES, notices_not_in_findings, snapshot_findings
 from report.notices import Notice
 from tests.support import spark
 from tests.support.builders import T0, minutes, node, pod, quota, stamp
+from tests.support.outcomes import crashing
 from tests.support.pages import busy_objects, snapshot_report
 
 SMALL = {"cpu": "1", "memory": "1Gi"}
@@ -81,6 +82,19 @@ CASES = {
         [node(), spark.application(submitted=-60, ended=-30), spark.executor(1, started=-50)],
         "spark_leftovers",
         "medium",
+    ),
+    "a container that backs off": ([node(), crashing(3, backing_off=True)], "crash_loops", "high"),
+    "212 restarts, between two crashes": ([node(), crashing(212)], "crash_loops", "high"),
+    "a few restarts": ([node(), crashing(4)], None, None),
+    "restarts that stopped long ago": ([node(), crashing(212, at=-3000, started=-4000)], None, None),
+    "rare restarts of an old pod": ([node(), crashing(6, started=-100 * 24 * 60)], None, None),
+    "an OOM kill": ([node(), crashing(1, reason="OOMKilled")], "oom_kills", "medium"),
+    "an OOM kill of two days ago": ([node(), crashing(1, reason="OOMKilled", at=-3000)], None, None),
+    "a failed run": ([spark.application(submitted=-9, ended=-8, state="FAILED")], "failing_runs", "medium"),
+    "a run that failed long ago": (
+        [spark.application(submitted=-3009, ended=-3000, state="FAILED")],
+        None,
+        None,
     ),
     "a spec that Spark refuses": (
         [spark.application(submitted=-9, ended=-8, state="FAILED", spec={"driver": {"memory": "1.5g"}})],

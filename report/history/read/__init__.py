@@ -10,6 +10,8 @@ from report.history.clusters import Cluster, clusters_in_period, is_period_final
 from report.history.metadata import SIMULATED_NOTICE, read_metadata
 from report.history.read import quality
 from report.history.read.costs import PrunedError, find_sources, read_cluster_usage, read_usage_details
+from report.history.read.outcomes import read_failures
+from report.history.read.runs import read_applications
 from report.notices import Notice
 from report.tables.period import PeriodReport, PeriodRow
 from report.tables.period.cost_allocation import ClusterUsage, CostAllocation
@@ -22,7 +24,7 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
     final = is_period_final(clusters, period)
     previous = _read_previous_usage(connection, clusters, period.previous)
     start, end = as_datetime(period.start), as_datetime(period.end)
-    allocations = []
+    allocations, applications, failures = [], [], []
     cluster_notices: list[Notice] = []
     for cluster in members:
         sources = find_sources(connection, cluster, period)
@@ -30,6 +32,8 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
         details = read_usage_details(connection, sources, usage)
         head = PeriodRow(period_start=start, period_end=end, final=final, cluster=cluster.name)
         allocations.append(CostAllocation(head, usage, details, previous.get(cluster.name)))
+        applications += read_applications(connection, sources, allocations[-1], period.zone)
+        failures += read_failures(connection, cluster, period.start, period.end, final=final)
         cluster_notices += quality.cluster_notices(connection, cluster, period, runs_from=sources.runs_from)
 
     metadata = read_metadata(connection)
@@ -46,7 +50,7 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
     notices += quality.coverage_notices(report, period, compared=bool(previous))
     notices += cluster_notices
     notices += quality.stopped_cluster_notices(members, period)
-    return replace(report, notices=notices + report.notices)
+    return replace(report, notices=notices + report.notices, applications=applications, failures=failures)
 
 
 def _read_previous_usage(

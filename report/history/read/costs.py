@@ -15,6 +15,7 @@ from report.history.billing_config import read_pricing_config
 from report.history.clusters import Cluster
 from report.history.daily_cache import cache_days
 from report.history.figures import FIGURES
+from report.history.read.outcomes import read_run_outcomes
 from report.history.schema import days, owners, run_measurements, runs
 from report.history.views import load_macros
 from report.tables.period import Hours, UnpricedRow
@@ -127,10 +128,16 @@ def read_usage_details(connection: Connection, sources: PeriodSources, usage: Cl
     sample_query = listed.add_columns(*run_measurements.c[UsageSamples._fields]).where(
         run_measurements.c.run_id == runs.c.id, run_measurements.c.sample_count > 0
     )
+    listed_runs = {key: ListedRun(*run) for key, *run in connection.execute(run_query) if key in ids}
+    # A run that began earlier may have lost executors whose lifetimes are pruned.
+    intact = {
+        key for key, run in listed_runs.items() if run.started_at >= sources.cluster.lifetimes_kept_from
+    }
     return UsageDetails(
         measured_snapshots=measured or 0,
         samples={_pick(Account, row): _pick(UsageSamples, row) for row in by_account},
-        runs={key: ListedRun(*run) for key, *run in connection.execute(run_query) if key in ids},
+        runs=listed_runs,
+        outcomes=read_run_outcomes(connection, intact),
         run_samples={key: UsageSamples(*sums) for key, *sums in connection.execute(sample_query)},
     )
 

@@ -13,7 +13,7 @@ from report.tables.columns import Cell, Table
 
 # SQLite returns these columns of the views as 0 and 1.
 _BOOLEAN_COLUMNS = {"complete", "whole", "final", "seen", "end_estimated", "end_recorded", "fully_priced"}
-_BOOLEAN_COLUMNS |= {"ready", "cordoned", "virtual"}
+_BOOLEAN_COLUMNS |= {"ready", "cordoned", "virtual", "retried"}
 _READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 
 

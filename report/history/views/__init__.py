@@ -18,9 +18,12 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Connection
 
 from report.accounting.lifetimes import OPEN
+from report.accounting.outcomes import LOSS_REASONS
 from report.accounting.team_rules import IDLE, SHARED
 from report.history.figures import ADDED_FIGURES, FIGURES, ORIGINAL_FIGURES, Figure
 from report.history.schema import metadata
+from report.tables.runs import RunOutcome
+from report.workloads.spark.states import FAILURES, SUCCESSES
 
 if TYPE_CHECKING:
     import jinja2
@@ -113,5 +116,9 @@ def _environment(dialect: str) -> "jinja2.Environment":
         FARGATE=FARGATE,
         SHARED=SHARED,
         IDLE=IDLE,
+        LOSS_REASONS=LOSS_REASONS,
+        OUTCOME_COLUMNS=RunOutcome.__struct_fields__,
+        FAILURES=FAILURES,
+        SUCCESSES=SUCCESSES,
     )
     return environment

@@ -35,6 +35,7 @@ class _Counts(NamedTuple):
     restart_count: int = 0
     oom_kill_count: int = 0
     heap_exhaustion_count: int = 0
+    crash_loop_restart_count: int = 0
 
 
 def store_outcomes(
@@ -142,10 +143,10 @@ def _new_failures(
     if mark is None and not was_counting and not began_that_day:
         # The count covers the pod's whole life, and only the last of its restarts has a date.
         restarts = min(restarts, 1) if container.last_exit_at else 0
-    yield last_exit_at, _Counts(restart_count=restarts)
+    yield last_exit_at, _Counts(restarts, crash_loop_restart_count=restarts * container.is_crash_looping(now))
     for end in container.exits:
         if end.at > counted.last_exit_at if end.at else mark is None or restarts:
-            yield end.at or now, _Counts(0, int(end.oom_killed), int(end.out_of_heap))
+            yield end.at or now, _Counts(oom_kill_count=end.oom_killed, heap_exhaustion_count=end.out_of_heap)
 
 
 def _read_marks(connection: Connection, cluster_id: int, uids: set[str]) -> dict[tuple[str, str], _Mark]:

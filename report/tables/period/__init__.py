@@ -5,7 +5,7 @@ share of idle or shared cost. It is None where nothing has a price. Where only a
 that part, and `fully_priced` is false.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from math import fsum
 from typing import Any
@@ -14,6 +14,7 @@ from msgspec import Struct, structs
 
 from report.notices import Finding, Notice
 from report.tables.columns import Row
+from report.tables.runs import NO_OUTCOME, Comparison, RunAccount, RunOutcome
 from report.tables.trends import Trend
 
 
@@ -101,6 +102,53 @@ class RunUsageRow(PeriodRow, frozen=True, kw_only=True):
     peak_memory_usage_bytes: int | None = None
     cpu_efficiency: float | None = None
     memory_efficiency: float | None = None
+    attempt: int | None = None
+    retried: bool = False
+    outcome: RunOutcome = NO_OUTCOME
+    # All of a failed run was wasted, and none of one that succeeded. For any other run, it is not known.
+    wasted_core_hours: float | None = None
+    wasted_gib_hours: float | None = None
+    wasted_gpu_hours: float | None = None
+    wasted_cost: float | None = None
+
+
+class SparkApplicationRow(PeriodRow, frozen=True, kw_only=True):
+    """The runs of one Spark workload, in which each attempt is a run. Only the page and the findings use it."""
+
+    namespace: str
+    workload: str
+    team: str | None  # It is None if its runs have no hours in the period.
+    hours: Hours
+    run_count: int
+    failed_count: int = 0
+    last_run_failed: bool = False
+    longest_wait_seconds: int | None = None
+    executors_lost: int | None = None
+    wasted_core_hours: float = 0
+    wasted_cost: float | None = None
+    currency: str | None = None
+    cost: float | None = None
+    fully_priced: bool | None = None
+    cpu_efficiency: float | None = None
+    memory_efficiency: float | None = None
+    unusual: Sequence[Comparison] = ()  # The runs that were far above the usual.
+    accounts: Sequence[RunAccount] = ()  # Those of the worst runs.
+
+
+class ContainerFailureRow(PeriodRow, frozen=True, kw_only=True):
+    """How often one container of a workload restarted or ran out of memory, on the days that the period touches."""
+
+    namespace: str
+    team: str
+    workload_kind: str
+    workload: str
+    container: str
+    role: str | None = None
+    restart_count: int = 0
+    oom_kill_count: int = 0
+    heap_exhaustion_count: int = 0
+    memory_limit_bytes: int | None = None  # The highest limit at which it ran out of memory.
+    crash_loop_restart_count: int = 0
 
 
 class NodeUsageRow(PeriodRow, frozen=True, kw_only=True):
@@ -225,6 +273,8 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     cost: Statement | None = None  # None without prices.
     cost_rules: list[str] = []  # Sentences on how cost was split.
     unpriced: list[UnpricedRow] = []
+    applications: list[SparkApplicationRow] = []
+    failures: list[ContainerFailureRow] = []
 
 
 def total_hours(parts: Iterable[Hours]) -> Hours:

@@ -21,6 +21,7 @@ from report.accounting.statement import (
     round_to_cents,
 )
 from report.tables.period import Hours, PeriodRow, UnpricedRow, total_hours
+from report.tables.runs import RunOutcome
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -120,6 +121,8 @@ class ListedRun(NamedTuple):
     state: str
     started_at: int
     ended_at: int
+    attempt: int | None
+    retried: bool | None
 
 
 class UsageDetails(NamedTuple):
@@ -129,6 +132,7 @@ class UsageDetails(NamedTuple):
     samples: Mapping[Account, UsageSamples]
     runs: Mapping[int, ListedRun]
     run_samples: Mapping[int, UsageSamples]
+    outcomes: Mapping[int, RunOutcome]
 
 
 class LineItem(NamedTuple):
@@ -173,7 +177,7 @@ class CostAllocation:
         """Combine the real usage of the accounts that have the same key."""
         samples = self.details.samples
         return {
-            group: _combine_samples([samples[account] for account in accounts])
+            group: combine_samples([samples[account] for account in accounts])
             for group, accounts in group_by(samples, key).items()
         }
 
@@ -210,6 +214,14 @@ def efficiency_cells(samples: UsageSamples | None) -> dict[str, Any]:
     }
 
 
+def main_team(items: Sequence[LineItem]) -> str:
+    """Return the team that has the most core-hours among the items."""
+    if len(items) == 1:
+        return items[0].account.team
+    teams = group_by(items, lambda item: item.account.team)
+    return max(teams, key=lambda team: sum(item.hours.cpu_core_hours for item in teams[team]))
+
+
 def _subtract_runs(account: DirectCost, runs: Sequence[DirectCost]) -> DirectCost | None:
     """Return what is left of an account beside its runs, or None if that is only rounding noise."""
     hours, cost = account.hours, account.cost
@@ -226,7 +238,8 @@ def _subtract_runs(account: DirectCost, runs: Sequence[DirectCost]) -> DirectCos
     return DirectCost(hours, cost if cost or account.fully_priced else None, account.fully_priced)
 
 
-def _combine_samples(parts: Sequence[UsageSamples]) -> UsageSamples:
+def combine_samples(parts: Sequence[UsageSamples]) -> UsageSamples:
+    """Add the sums up, and take the highest of the peaks."""
     if len(parts) == 1:
         return parts[0]
     columns = zip(UsageSamples._fields, zip(*parts, strict=True), strict=True)

@@ -23,13 +23,16 @@ from report.tables.period import (
 from report.tables.period.cost_allocation import (
     ClusterUsage,
     CostAllocation,
-    LineItem,
     UsageSamples,
     efficiency_cells,
     group_by,
+    main_team,
 )
+from report.tables.runs import NO_OUTCOME
+from report.workloads.spark.states import FAILURES, SUCCESSES
 
 _MIB = 2**20
+_NO_HOURS = Hours()
 
 
 def build_period_report(
@@ -102,7 +105,7 @@ def _workload_rows(allocation: CostAllocation) -> list[WorkloadUsageRow]:
             namespace=namespace,
             workload_kind=kind,
             workload=workload,
-            team=_main_team(items),
+            team=main_team(items),
         )
         for (namespace, kind, workload), items in sorted(by_workload.items())
     ]
@@ -113,7 +116,7 @@ def _run_rows(allocation: CostAllocation) -> list[RunUsageRow]:
     order = attrgetter("namespace", "workload", "name", "run_id")
     return [
         RunUsageRow(
-            **allocation.sum_items(by_run[key]),
+            **_with_waste(allocation.sum_items(by_run[key]), run.state),
             **_real_usage_cells(allocation.details.run_samples.get(key)),
             namespace=run.namespace,
             workload=run.workload,
@@ -122,10 +125,25 @@ def _run_rows(allocation: CostAllocation) -> list[RunUsageRow]:
             state=run.state,
             started_at=as_datetime(run.started_at),
             ended_at=None if run.ended_at == OPEN else as_datetime(run.ended_at),
-            team=_main_team(by_run[key]),
+            team=main_team(by_run[key]),
+            attempt=run.attempt,
+            retried=bool(run.retried),
+            outcome=allocation.details.outcomes.get(key, NO_OUTCOME),
         )
         for key, run in sorted(allocation.details.runs.items(), key=lambda pair: order(pair[1]))
     ]
+
+
+def _with_waste(cells: dict[str, Any], state: str) -> dict[str, Any]:
+    """Add to a run's cells what it wasted, if its state tells whether it failed."""
+    if state in FAILURES or state in SUCCESSES:
+        hours, cost = (cells["hours"], cells.get("cost")) if state in FAILURES else (_NO_HOURS, 0.0)
+        cells["wasted_core_hours"], cells["wasted_gib_hours"] = hours.cpu_core_hours, hours.memory_gib_hours
+        cells["wasted_gpu_hours"], cells["wasted_cost"] = (
+            hours.gpu_hours,
+            cost if "currency" in cells else None,
+        )
+    return cells
 
 
 def _node_rows(allocation: CostAllocation) -> list[NodeUsageRow]:
@@ -167,10 +185,3 @@ def _real_usage_cells(samples: UsageSamples | None) -> dict[str, Any]:
     cells["peak_cpu_usage_cores"] = samples.cpu_peak / 1000
     cells["peak_memory_usage_bytes"] = round(samples.memory_peak * _MIB)
     return cells
-
-
-def _main_team(items: Sequence[LineItem]) -> str:
-    if len(items) == 1:
-        return items[0].account.team
-    teams = group_by(items, lambda item: item.account.team)
-    return max(teams, key=lambda team: sum(item.hours.cpu_core_hours for item in teams[team]))

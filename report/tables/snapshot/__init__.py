@@ -19,6 +19,7 @@ from report.tables.snapshot.admiralty import (
     build_admiralty_transfers,
     offloaded_rows,
 )
+from report.tables.snapshot.failures import ListedFailureRow, failure_rows
 from report.tables.snapshot.headroom import SchedulingTables, build_scheduling_tables
 from report.tables.snapshot.namespaces import NamespaceRow, QuotaRow, namespace_rows, quota_rows
 from report.tables.snapshot.nodes import NodeResourceRow, NodeRow, node_resource_rows, node_rows
@@ -58,6 +59,7 @@ class SnapshotReport(Struct, frozen=True, kw_only=True):
     scheduling: SchedulingTables
     teams: list[TeamRow] = []
     admiralty_transfers: AdmiraltyTransfers = field(default_factory=AdmiraltyTransfers, name="crossings")
+    failures: list[ListedFailureRow] = []
 
 
 def build_snapshot_report(census: Census, *, shapes: Mapping[str, NamedShape]) -> SnapshotReport:
@@ -83,4 +85,5 @@ def build_snapshot_report(census: Census, *, shapes: Mapping[str, NamedShape]) -
         scheduling=scheduling,
         teams=team_rows(census),
         admiralty_transfers=build_admiralty_transfers(census),
+        failures=failure_rows(census),
     )

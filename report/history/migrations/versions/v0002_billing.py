@@ -35,6 +35,7 @@ def _add_outcomes() -> None:
         sa.Column("restart_count", sa.BigInteger, nullable=False),
         sa.Column("oom_kill_count", sa.BigInteger, nullable=False),
         sa.Column("heap_exhaustion_count", sa.BigInteger, nullable=False),
+        sa.Column("crash_loop_restart_count", sa.BigInteger, nullable=False),
         sa.Column("memory_limit_bytes", sa.BigInteger),
         sqlite_with_rowid=False,
     )

@@ -18,7 +18,8 @@ SELECT
     CAST(size.memory_request_bytes AS FLOAT8) / 1048576 AS memory_mib,
     CAST(size.gpu_request AS FLOAT8) AS gpus,
     CAST(provisioned.cpu_request_millis AS FLOAT8) AS provisioned_cpu_millis,
-    CAST(provisioned.memory_request_bytes AS FLOAT8) / 1048576 AS provisioned_memory_mib
+    CAST(provisioned.memory_request_bytes AS FLOAT8) / 1048576 AS provisioned_memory_mib,
+    lifetime.pending_seconds, lifetime.end_reason
 FROM census_pod_lifetimes AS lifetime
 JOIN census_clusters AS cluster ON cluster.id = lifetime.cluster_id
 JOIN census_sizes AS size ON size.id = lifetime.size_id

@@ -1,4 +1,5 @@
 {% from "columns.sql" import ALLOCATABLE, CLASS, SIZE %}
+{% from "outcomes.sql" import FAILURE_SUMS, run_outcomes, wasted %}
 {% from "seconds.sql" import all_days, uncut_pod_spans %}
 {% from "teams.sql" import TEAM, join_team_rules %}
 
@@ -11,7 +12,9 @@ SELECT cluster.name AS cluster, owner.namespace, {{ TEAM }} AS team,
     {{ SIZE }},
     {{ each_original_figure("span.{amount} * {duration} / {per_hour} AS {hours}") }},
     span.provisioned_cpu_millis / 1000 AS provisioned_cpu_cores,
-    span.provisioned_memory_mib * 1048576 AS provisioned_memory_bytes
+    span.provisioned_memory_mib * 1048576 AS provisioned_memory_bytes, span.pending_seconds,
+    CASE WHEN span.ended_at = {{ OPEN }} THEN NULL WHEN span.end_reason = 'out_of_heap' THEN 'failed'
+        ELSE span.end_reason END AS end_reason
     {{ append_added_figures("span.{amount} * {duration} / {per_hour} AS {hours}") }}
 FROM ({{ uncut_pod_spans() }}) AS span
 JOIN census_clusters AS cluster ON cluster.id = span.cluster_id
@@ -32,17 +35,28 @@ JOIN census_clusters AS cluster ON cluster.id = span.cluster_id
 JOIN census_nodes AS node ON node.id = span.node_id
 JOIN census_node_classes AS class ON class.id = node.class_id;
 
--- A run's own row holds the seconds of its pods that were pruned.
+{% set RUN_HOURS = "(run.{seconds} + COALESCE(SUM(span.{amount} * {duration}), 0)) / {per_hour}" %}
+-- A run's own row holds the seconds of its pods that were pruned. Their outcomes are not kept, so those are unknown.
 CREATE OR REPLACE VIEW spark_runs AS
 SELECT cluster.name AS cluster, owner.namespace, {{ TEAM }} AS team,
     owner.workload_kind, owner.workload, run.name, run.run_id, run.state,
     to_timestamp(run.started_at) AS started_at,
     to_timestamp(NULLIF(run.ended_at, {{ OPEN }})) AS ended_at, run.end_recorded,
-    {{ each_figure("(run.{seconds} + COALESCE(SUM(span.{amount} * {duration}), 0)) / {per_hour} AS {hours}") }}
+    {{ each_original_figure(RUN_HOURS ~ " AS {hours}") }},
+    run.attempt, COALESCE(run.retried, FALSE) AS retried,
+    {% for column in OUTCOME_COLUMNS %}
+    MAX(outcome.{{ column }}) AS {{ column }},
+    {% endfor %}
+    {% for name in ("core", "gib", "gpu") %}
+    {{ wasted(RUN_HOURS.format(**FIGURES[loop.index0]._asdict())) }} AS wasted_{{ name }}_hours{{ "," if not loop.last }}
+    {% endfor %}
+    {{ append_added_figures(RUN_HOURS ~ " AS {hours}") }}
 FROM census_runs AS run
 JOIN census_clusters AS cluster ON cluster.id = run.cluster_id
 JOIN census_owners AS owner ON owner.id = run.owner_id
 LEFT JOIN ({{ uncut_pod_spans() }}) AS span ON span.run_id = run.id
+LEFT JOIN ({{ run_outcomes("run_id IS NOT NULL") }}) AS outcome
+    ON outcome.run_id = run.id AND run.started_at >= cluster.lifetimes_kept_from
 {{ join_team_rules(at="LEAST(run.ended_at - 1, cluster.last_at)") }}
 GROUP BY run.id, cluster.id, owner.namespace, {{ TEAM }}, owner.workload_kind, owner.workload;
 
@@ -57,6 +71,19 @@ JOIN census_owners AS owner ON owner.id = usage.owner_id
 {{ join_team_rules(at="day.starts_at") }}
 GROUP BY cluster.name, day.day, day.sealed, owner.namespace,
     {{ TEAM }}, owner.workload_kind, owner.workload;
+
+CREATE OR REPLACE VIEW daily_container_failures AS
+SELECT cluster.name AS cluster, day.day, day.sealed AS final, owner.namespace,
+    {{ TEAM }} AS team,
+    owner.workload_kind, owner.workload, container, NULLIF(role, '') AS role,
+    {{ FAILURE_SUMS }}
+FROM census_daily_failures AS failure
+JOIN census_days AS day ON day.id = failure.day_id
+JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
+JOIN census_owners AS owner ON owner.id = failure.owner_id
+{{ join_team_rules(at="day.starts_at") }}
+GROUP BY cluster.name, day.day, day.sealed, owner.namespace,
+    {{ TEAM }}, owner.workload_kind, owner.workload, container, role;
 
 CREATE OR REPLACE VIEW daily_nodes AS
 SELECT cluster.name AS cluster, day.day, day.sealed AS final,

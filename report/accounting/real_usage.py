@@ -10,11 +10,19 @@ from msgspec import Struct
 from report.accounting.pods import SizedPod
 from report.accounting.quantity import NANO, QuantityError, parse_amount, to_scheduler_units
 from report.cluster.inventory import NODE_METRICS, POD_METRICS, Inventory, Unreadable
-from report.cluster.objects import PodMetrics, ResourceUsage
+from report.cluster.objects import ContainerMetrics, PodMetrics
 
 K = TypeVar("K")
 
 NANOS_PER_MILLI = NANO // 1000
+
+
+class ContainerUsage(Struct, frozen=True, gc=False):
+    """The real usage of one container of one pod."""
+
+    name: str
+    cpu_nanos: int
+    memory_bytes: int
 
 
 class MetricsSample(Struct, frozen=True, gc=False):
@@ -22,6 +30,7 @@ class MetricsSample(Struct, frozen=True, gc=False):
 
     cpu_nanos: int
     memory_bytes: int
+    containers: tuple[ContainerUsage, ...] = ()
 
 
 class RequestComparison(Struct, frozen=True, gc=False):
@@ -99,13 +108,13 @@ def account_real_usage(inventory: Inventory, pods: Sequence[SizedPod]) -> tuple[
         sample = samples.get((pod.namespace, pod.name))
         if sample and pod.state == "held" and not _predates_pod(sample, pod):
             try:
-                if usage := _sum_usage([container.usage for container in sample.containers]):
+                if usage := _sum_usage(sample.containers):
                     by_pod[pod] = usage
             except QuantityError as error:
                 unreadable.append(Unreadable.from_object(POD_METRICS, sample, cause=str(error)))
     for node in inventory.items(NODE_METRICS):
         try:
-            if usage := _sum_usage([node.usage]):
+            if usage := _sum_usage([ContainerMetrics(usage=node.usage)]):
                 by_node[node.metadata.name] = usage
         except QuantityError as error:
             unreadable.append(Unreadable.from_object(NODE_METRICS, node, cause=str(error)))
@@ -118,12 +127,17 @@ def _predates_pod(sample: PodMetrics, pod: SizedPod) -> bool:
     return bool(created and sample.timestamp and sample.timestamp < created)
 
 
-def _sum_usage(parts: Sequence[ResourceUsage]) -> MetricsSample | None:
+def _sum_usage(parts: Sequence[ContainerMetrics]) -> MetricsSample | None:
     cpu = memory = 0
+    containers = []
     for part in parts:
-        if part.cpu is None or part.memory is None:
+        if part.usage.cpu is None or part.usage.memory is None:
             return None
-        cpu += parse_amount("cpu", part.cpu)
-        memory += parse_amount("memory", part.memory)
+        cpu_nanos, memory_nanos = (
+            parse_amount("cpu", part.usage.cpu),
+            parse_amount("memory", part.usage.memory),
+        )
+        cpu, memory = cpu + cpu_nanos, memory + memory_nanos
+        containers.append(ContainerUsage(part.name, cpu_nanos, memory_nanos // NANO))
     to_scheduler_units("cpu", cpu)  # This raises if the amount does not fit in 64 bits.
-    return MetricsSample(cpu, to_scheduler_units("memory", memory)) if parts else None
+    return MetricsSample(cpu, to_scheduler_units("memory", memory), tuple(containers)) if parts else None

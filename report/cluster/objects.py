@@ -328,6 +328,7 @@ class ResourceUsage(ApiStruct):
 
 
 class ContainerMetrics(ApiStruct):
+    name: str = ""
     usage: ResourceUsage = field(default_factory=ResourceUsage)
 
 

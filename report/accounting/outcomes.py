@@ -86,6 +86,18 @@ def pending_seconds(pod: Pod) -> int | None:
     return max((binding_time(pod) or created_at) - created_at, 0)
 
 
+def unbound_seconds(pod: SizedPod, now: int) -> int | None:
+    """Return how long a pod without a node has waited for one, or had when it was deleted. Otherwise return None."""
+    metadata = pod.pod.metadata
+    created_at, deleted_at = (
+        known_seconds(metadata.creation_timestamp),
+        known_seconds(metadata.deletion_timestamp),
+    )
+    if pod.node or created_at is None or not (deleted_at or pod.state == "pending"):
+        return None
+    return max(min(deleted_at or now, now) - created_at, 0)
+
+
 def end_reason(sized: SizedPod) -> EndReason | None:
     """Return why a pod has ended or is being deleted, or None if it has not and is not."""
     pod, status = sized.pod, sized.pod.status

@@ -343,6 +343,8 @@ runs = _cluster_table(
     *_optional(Text, "cr_uid"),  # The attempts of one application share it.
     *_optional(Integer, "attempt"),
     *_optional(Boolean, "retried"),  # It failed, and the operator submitted the application again.
+    # The longest that a pod was seen waiting for a node. One that never gets a node has no lifetime.
+    *_optional(BigInteger, "driver_unbound_seconds", "executor_unbound_seconds"),
     *_optional(
         Text, "pending_executors"
     ),  # Their names, separated by spaces, until the run has its estimates.

@@ -85,3 +85,12 @@ def test_a_run_counts_its_lost_executors_by_cause(history):
     }
     [row] = history.usage(0, 10).runs
     assert (row.outcome.executors_lost, row.outcome.lost_executor_core_hours) == (2, pytest.approx(0.4))
+
+
+def test_an_executor_that_never_gets_a_node_counts_for_as_long_as_it_was_seen_to_wait(history):
+    waiting = created(executor(1, started=0), 2) | {"status": {"phase": "Pending"}}
+    del waiting["spec"]["nodeName"]
+    history.snapshot(0)
+    history.snapshot_series(5, 10, application(submitted=1), driver(started=1), waiting)
+    history.snapshot(15, application(submitted=1, ended=12, state="FAILED"))
+    assert history.rows("SELECT executor_pending_seconds FROM spark_runs") == [(8 * 60,)]

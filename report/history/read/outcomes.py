@@ -15,11 +15,11 @@ from report.tables.runs import PodEnds, RunOutcome
 
 
 def read_run_outcomes(connection: Connection, row_ids: Collection[int]) -> dict[int, RunOutcome]:
-    """Return the outcome of each of these runs that has a pod."""
+    """Return the outcome of each of these runs of which any is recorded."""
     if not row_ids:
         return {}
     # Ids follow time, so their range is read much faster than a list of them.
-    in_range = f"run_id BETWEEN {min(row_ids):d} AND {max(row_ids):d}"
+    in_range = f"BETWEEN {min(row_ids):d} AND {max(row_ids):d}"
     outcomes = load_macros(connection.dialect.name, "outcomes.sql").run_outcomes(in_range)
     query = text(f"SELECT run_id, {', '.join(RunOutcome.__struct_fields__)} FROM ({outcomes}) AS outcome")
     return {key: RunOutcome(*cells) for key, *cells in connection.execute(query) if key in row_ids}

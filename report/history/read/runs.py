@@ -33,6 +33,8 @@ _COLUMNS = (
     "cr_uid",
     "attempt",
     "retried",
+    "driver_unbound_seconds",
+    "executor_unbound_seconds",
 )
 
 

@@ -1,4 +1,4 @@
-"""Store why pods ended, how containers failed, and which Spark attempts were retried.
+"""Store why pods ended, how long Spark's pods waited, how containers failed, and which Spark attempts were retried.
 
 Each is a function of the listed objects, so storing the same objects again changes nothing.
 """
@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Connection, Row, case, func, select
+from sqlalchemy import Column, Connection, Row, bindparam, case, func, select
 
 from report.accounting.lifetimes import SnapshotContext
-from report.accounting.outcomes import FailedContainer, end_reason, failed_containers
+from report.accounting.outcomes import FailedContainer, end_reason, failed_containers, unbound_seconds
 from report.accounting.pods import binding_time
 from report.census import Census
 from report.cluster.inventory import PODS
@@ -43,6 +43,7 @@ def store_outcomes(
 ) -> None:
     """Store the census's outcomes. Its lifetimes, its runs and its day must be stored already."""
     _store_end_reasons(connection, cluster.id, census)
+    _store_unbound_waits(connection, census, snapshot.now, run_table)
     _store_retries(connection, cluster, census, run_table)
     if census.inventory.was_read(PODS):
         _store_container_failures(connection, cluster, census, snapshot, run_table)
@@ -58,6 +59,21 @@ def _store_end_reasons(connection: Connection, cluster_id: int, census: Census) 
         latest = {row.uid: row for row in sorted(connection.execute(query.where(columns.uid.in_(batch))))}
         updates = ((reasons[uid], row.id) for uid, row in latest.items() if row.end_reason is None)
         update_tuples(connection, pod_lifetimes, ["end_reason"], updates)
+
+
+def _store_unbound_waits(connection: Connection, census: Census, now: int, run_table: RunTable) -> None:
+    """Keep each run's longest wait among the pods that have no node, since they may never get one."""
+    waits: dict[str | None, dict[int, int]] = defaultdict(dict)
+    for pod in census.pods:
+        if not pod.node and (seconds := unbound_seconds(pod, now)):
+            attribution = census.attribution.by_pod[pod]
+            if attribution.is_demand and (row_id := run_table.row_id(attribution.run)):
+                waits[attribution.role][row_id] = max(waits[attribution.role].get(row_id, 0), seconds)
+    for role in ("driver", "executor"):
+        column, wait = runs.c[f"{role}_unbound_seconds"], bindparam("seconds")
+        update = runs.update().where(runs.c.id == bindparam("row_id"), func.coalesce(column, 0) < wait)
+        if rows := [{"row_id": row_id, "seconds": seconds} for row_id, seconds in waits[role].items()]:
+            connection.execute(update.values({column: wait}), rows)
 
 
 def _store_retries(connection: Connection, cluster: Cluster, census: Census, run_table: RunTable) -> None:

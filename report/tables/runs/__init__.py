@@ -60,6 +60,8 @@ class RecordedRun(Struct, kw_only=True, gc=False):
     cr_uid: str | None = None
     attempt: int | None = None
     retried: bool | None = None
+    driver_unbound_seconds: int | None = None
+    executor_unbound_seconds: int | None = None
     # The rest covers only the time that was read. If that is not the entire run, they are lower bounds.
     seconds: int = 0
     core_hours: float = 0

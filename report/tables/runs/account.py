@@ -75,12 +75,16 @@ class Narrator:
         yield f"{took}."
 
     def _waits(self, run: RecordedRun) -> Iterator[str]:
-        for role, subject in (("driver", "the driver"), ("executor", "an executor")):
+        for role, subject, unbound_seconds in (
+            ("driver", "the driver", run.driver_unbound_seconds or 0),
+            ("executor", "an executor", run.executor_unbound_seconds or 0),
+        ):
             pods = (pod for pod in self.pods.get(run.id, ()) if pod.role == role)
-            longest = max(pods, key=lambda pod: pod.pending_seconds or 0, default=None)
-            if longest and (longest.pending_seconds or 0) >= _MIN_WAIT_SECONDS:
-                place = f"pool {longest.pool}" if longest.pool else "a node"
-                yield f"Waited {duration_text(longest.pending_seconds)} for {place} to take {subject}."
+            seconds, pool = max(((pod.pending_seconds or 0, pod.pool or "") for pod in pods), default=(0, ""))
+            if unbound_seconds > seconds and unbound_seconds >= _MIN_WAIT_SECONDS:
+                yield f"Waited {duration_text(unbound_seconds)} for {subject} that was not seen to get a node."
+            if seconds >= _MIN_WAIT_SECONDS:
+                yield f"Waited {duration_text(seconds)} for {f'pool {pool}' if pool else 'a node'} to take {subject}."
 
     def _losses(self, run: RecordedRun) -> Iterator[str]:
         counts = Counter((pod.role, pod.end_reason) for pod in self.pods.get(run.id, ()))

@@ -25,6 +25,8 @@ def _add_outcomes() -> None:
     op.add_column("census_runs", sa.Column("cr_uid", sa.Text))
     op.add_column("census_runs", sa.Column("attempt", sa.Integer))
     op.add_column("census_runs", sa.Column("retried", sa.Boolean))
+    op.add_column("census_runs", sa.Column("driver_unbound_seconds", sa.BigInteger))
+    op.add_column("census_runs", sa.Column("executor_unbound_seconds", sa.BigInteger))
     op.add_column("census_days", sa.Column("restarts_counted", sa.Boolean))
     op.create_table(
         "census_daily_failures",

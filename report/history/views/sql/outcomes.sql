@@ -1,7 +1,7 @@
 {# What went wrong: the outcomes of Spark runs, and the failures of containers. #}
 {% from "teams.sql" import TEAM, join_team_rules %}
 
-{# The waits and lost executors of each run, from the pod lifetimes that meet `condition`. #}
+{# The waits and lost executors of each run whose row id meets `condition`, such as "IS NOT NULL". #}
 {% macro run_outcomes(condition) %}
 SELECT run_id,
     MAX(CASE WHEN role = 'driver' THEN pending_seconds END) AS driver_pending_seconds,
@@ -11,13 +11,19 @@ SELECT run_id,
     {% for reason in LOSS_REASONS %}
     SUM(CASE WHEN reason = '{{ reason }}' THEN 1 WHEN reason IS NOT NULL THEN 0 END) AS executors_{{ reason }},
     {% endfor %}
-    SUM(CASE WHEN reason IN ({{ quoted(LOSS_REASONS) }}) THEN CAST(ended_at - started_at AS FLOAT8)
+    SUM(CASE WHEN reason IN ({{ quoted(LOSS_REASONS) }}) THEN CAST(seconds AS FLOAT8)
             * (SELECT cpu_request_millis FROM census_sizes WHERE id = size_id)
         WHEN reason IS NOT NULL THEN 0.0 END) / 3600000 AS lost_executor_core_hours
 FROM (
-    SELECT *, CASE WHEN role = 'executor' AND ended_at < {{ OPEN }} THEN end_reason END AS reason
-    FROM census_pod_lifetimes WHERE {{ condition }}
-) AS lifetime
+    SELECT run_id, role, pending_seconds, ended_at - started_at AS seconds, size_id,
+        CASE WHEN role = 'executor' AND ended_at < {{ OPEN }} THEN end_reason END AS reason
+    FROM census_pod_lifetimes WHERE run_id {{ condition }}
+    {% for role in ("driver", "executor") %}
+    UNION ALL
+    SELECT id, '{{ role }}', {{ role }}_unbound_seconds, NULL, NULL, NULL
+    FROM census_runs WHERE id {{ condition }} AND {{ role }}_unbound_seconds IS NOT NULL
+    {% endfor %}
+) AS pod
 GROUP BY run_id
 {%- endmacro %}
 

@@ -55,7 +55,7 @@ FROM census_runs AS run
 JOIN census_clusters AS cluster ON cluster.id = run.cluster_id
 JOIN census_owners AS owner ON owner.id = run.owner_id
 LEFT JOIN ({{ uncut_pod_spans() }}) AS span ON span.run_id = run.id
-LEFT JOIN ({{ run_outcomes("run_id IS NOT NULL") }}) AS outcome
+LEFT JOIN ({{ run_outcomes("IS NOT NULL") }}) AS outcome
     ON outcome.run_id = run.id AND run.started_at >= cluster.lifetimes_kept_from
 {{ join_team_rules(at="LEAST(run.ended_at - 1, cluster.last_at)") }}
 GROUP BY run.id, cluster.id, owner.namespace, {{ TEAM }}, owner.workload_kind, owner.workload;

@@ -25,7 +25,7 @@ from report.history.db import open_database
 from report.history.db.database import Database
 from report.history.retention import prune
 from report.history.write import cluster_identity, record_snapshot
-from report.pipeline.plan import retention, store_options
+from report.pipeline.plan import store_options
 from report.pipeline.publish import load_period_report, publish_period
 from report.pipeline.store import store_census
 from report.settings import Settings
@@ -64,7 +64,7 @@ def store_and_prune(connection: Connection, census: Census) -> None:
     recorded = record_snapshot(
         connection, census, cluster_identity(census, name_is_chosen=True), interval=STEP.seconds
     )
-    prune(connection, recorded.cluster, retention(SETTINGS))
+    prune(connection, recorded.cluster)
 
 
 def fill(history: Database, twin: Database, simulation: Simulation, times: list[datetime]) -> None:

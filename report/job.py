@@ -46,7 +46,7 @@ def run_job(
             return _snapshot_summary(store.store_snapshots(history, collection, plan.store, slot=slot))
 
         already_published = publish.find_published(history, plan.reports)
-        upkeep = store.Upkeep(already_published, plan.retention, plan.mail)
+        upkeep = store.Upkeep(already_published, plan.reports.periods, plan.mail)
         stored = store.store_snapshots(history, collection, plan.store, upkeep, slot=slot)
 
         latest_report = latest.publish_latest(history, stored, plan.reports, plan.fleet)

@@ -6,7 +6,7 @@ Times are seconds since the epoch. A period includes its start and excludes its 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Literal, Protocol
+from typing import Literal, Protocol, cast
 from zoneinfo import ZoneInfo
 
 from report.accounting.lifetimes import OPEN
@@ -75,6 +75,12 @@ def period_containing(kind: PeriodKind, moment: int, zone: ZoneInfo) -> Period:
     if end <= moment:  # Clocks that go back across midnight show the old date once more.
         return period_containing(kind, end, zone)
     return Period(kind, midnight(first, zone), end, zone)
+
+
+def period_of_folder(folder: str, zone: ZoneInfo) -> Period:
+    """Return the day, week or month whose `folder` this is."""
+    kind, _, first_day = folder.partition("/")
+    return period_containing(cast(PeriodKind, kind), midnight(date.fromisoformat(first_day), zone), zone)
 
 
 def periods_between(kind: PeriodKind, first: int, last: int, zone: ZoneInfo) -> Iterator[Period]:

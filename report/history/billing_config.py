@@ -90,7 +90,7 @@ def store_team_rules(connection: Connection, cluster_id: int, rules: Sequence[Da
 
 
 def read_retention(connection: Connection, cluster_id: int) -> dict[str, int | None]:
-    """Return the retention settings that were ever given for the cluster, by the fields of `Retention`."""
+    """Return the retention settings that were ever given for the cluster, by name."""
     return dict(
         connection.execute(select(*retention.c["setting", "days"]).filter_by(cluster_id=cluster_id)).all()
     )

@@ -66,3 +66,9 @@ def last_source(connection: Connection, cluster_id: int, setting: str) -> Source
     query = select(changes.c.source).filter_by(cluster_id=cluster_id, setting=setting)
     source: Source | None = connection.scalar(query.order_by(changes.c.id.desc()).limit(1))
     return source
+
+
+def prune_revision_requests(connection: Connection, cluster_id: int, until: int) -> None:
+    """Delete the requests that concern only pruned days. The newest change stays, so that no id is used again."""
+    expired = changes.delete().filter_by(cluster_id=cluster_id, setting=None)
+    connection.execute(expired.where(changes.c.ends_at <= until, changes.c.id < last_change_id(connection)))

@@ -1,20 +1,23 @@
 """Track which period reports and emails are due, so that a later run finishes what an earlier one left.
 
-A report is due when its period is over, and once more when it is final. An email is due once for each
-recipient. Neither SES nor SMTP can detect a repeat, so a run claims an email first and records it when sent.
+A report is due when its period is over, and once more when it is final. After that, it is reviewed whenever
+something may have changed its figures. An email is due once for each recipient. Neither SES nor SMTP can detect a
+repeat, so a run claims an email first and records it when sent.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, select
 
-from report.accounting.periods import Period, PeriodKind, period_containing, periods_between
+from report.accounting.lifetimes import OPEN
+from report.accounting.periods import Period, PeriodKind, period_containing, period_of_folder, periods_between
+from report.history.changes import Change, affecting, changes_after, last_change_id
 from report.history.clusters import Cluster, all_clusters, clusters_in_period, is_period_final
 from report.history.metadata import read_metadata
 from report.history.schema import emails, publications
-from report.history.sql import lock, upsert
+from report.history.sql import batches, lock, upsert
 from report.settings.mail import MailingList
 
 EmailState = Literal["claimed", "released", "sent", "refused"]
@@ -28,15 +31,42 @@ class ReportVersion:
 
     period: Period
     final: bool
+    revision: int = field(default=0, compare=False)
+    checked_change_id: int = field(default=0, compare=False)  # The last change that it was compared with.
+
+
+@dataclass(frozen=True)
+class Review:
+    """A final report that must be looked at again, and the changes that overlap it since it last was."""
+
+    period: Period
+    changes: Sequence[Change]
+    revision: int | None  # None if only the output knows it.
+
+    @property
+    def revises(self) -> bool:
+        return any(change.revises for change in self.changes)
 
 
 @dataclass(frozen=True)
 class OutboxEntry:
-    """One period's email to one recipient on one mailing list."""
+    """One email about a period, to one recipient on one mailing list."""
 
     period: Period
     list_name: str
     recipient: str
+    topic: str = ""  # It is empty for the period's report, and names any further email, such as `revision-2`.
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        """Return the primary key of its row."""
+        folder = f"{self.period.folder}#{self.topic}" if self.topic else self.period.folder
+        return folder, self.list_name, self.recipient.lower()
+
+
+def revision_topic(revision: int) -> str:
+    """Return the topic of the email that announces a revision."""
+    return f"revision-{revision}"
 
 
 def watermark(clusters: Sequence[Cluster], grace_seconds: int) -> int:
@@ -54,54 +84,135 @@ def due_reports(
 ) -> list[ReportVersion]:
     """Return the reports that have yet to be published, oldest first."""
     clusters = all_clusters(connection)
-    starts = [max(row.first_whole_at, row.daily_kept_from) for row in clusters if row.first_whole_at]
-    if not starts:
-        return []
-    reached = watermark(clusters, grace_seconds)
-    kept_from = max(cluster.daily_kept_from for cluster in clusters)
-    zone = read_metadata(connection).zone
-    published_as_final: dict[str, bool] = dict(connection.execute(select(publications)).all())
+    reached = watermark(clusters, grace_seconds) if clusters else 0
     due = []
-    for kind in dict.fromkeys(kinds):
-        for period in periods_between(kind, min(starts), reached, zone):
-            if period.start < kept_from or period.end > reached or published_as_final.get(period.folder):
-                continue
-            final = is_period_final(clusters, period)
-            if clusters_in_period(clusters, period) and (final or period.folder not in published_as_final):
-                due.append(ReportVersion(period, final))
+    for period, is_published in _unfinished_periods(connection, clusters, kinds):
+        final = is_period_final(clusters, period)
+        if period.end <= reached and (final or not is_published):
+            due.append(ReportVersion(period, final))
     return sorted(due, key=lambda version: version.period.end)
 
 
+def due_reviews(connection: Connection) -> list[Review]:
+    """Return the final reports that are behind the last change or whose revision is unknown, oldest first."""
+    is_behind = publications.c.checked_change_id < last_change_id(connection)
+    query = select(publications).where(publications.c.final, is_behind | publications.c.revision.is_(None))
+    if not (rows := connection.execute(query).all()):
+        return []
+    zone = read_metadata(connection).zone
+    changes = changes_after(connection, min(row.checked_change_id or 0 for row in rows))
+    reviews = []
+    for row in rows:
+        period = period_of_folder(row.folder, zone)
+        reviews.append(
+            Review(period, affecting(period, changes, after=row.checked_change_id or 0), row.revision)
+        )
+    return sorted(reviews, key=lambda review: review.period.end)
+
+
+def needed_from(connection: Connection, kinds: Sequence[PeriodKind]) -> tuple[int, int]:
+    """Return the earliest start of the reports that are due now, and of those that are or will be due."""
+    due = [version.period.start for version in due_reports(connection, kinds)]
+    due += [review.period.start for review in due_reviews(connection) if review.revises]
+    later = [period.start for period, _ in _unfinished_periods(connection, all_clusters(connection), kinds)]
+    return min(due, default=OPEN), min(due + later, default=OPEN)
+
+
+def _unfinished_periods(
+    connection: Connection, clusters: Sequence[Cluster], kinds: Sequence[PeriodKind]
+) -> Iterator[tuple[Period, bool]]:
+    """Yield each period that has begun and has no final report, and whether it has a provisional one."""
+    starts = [max(row.first_whole_at, row.daily_kept_from) for row in clusters if row.first_whole_at]
+    if not starts:
+        return
+    newest = max(cluster.last_whole_at or 0 for cluster in clusters)
+    kept_from = max(cluster.daily_kept_from for cluster in clusters)
+    zone = read_metadata(connection).zone
+    is_final: dict[str, bool] = dict(connection.execute(select(*publications.c["folder", "final"])).all())
+    for kind in dict.fromkeys(kinds):
+        for period in periods_between(kind, min(starts), newest, zone):
+            if (
+                period.start >= kept_from
+                and not is_final.get(period.folder)
+                and clusters_in_period(clusters, period)
+            ):
+                yield period, period.folder in is_final
+
+
 def mark_published(connection: Connection, versions: Iterable[ReportVersion]) -> None:
-    """Record that these reports were published."""
-    rows = [{"folder": version.period.folder, "final": version.final} for version in versions]
+    """Record that these reports were published or reviewed."""
+    rows = [
+        {
+            "folder": version.period.folder,
+            "final": version.final,
+            "revision": version.revision,
+            "checked_change_id": version.checked_change_id,
+        }
+        for version in versions
+    ]
     upsert(connection, publications, rows)
+
+
+def recorded_revision(connection: Connection, period: Period) -> int | None:
+    """Return the revision of the job's report, or None if the history does not know it."""
+    revision: int | None = connection.scalar(select(publications.c.revision).filter_by(folder=period.folder))
+    return revision
+
+
+def forget_revision(connection: Connection, period: Period) -> None:
+    """Make the job read the period's revision from its own output, which may not be the one that was revised."""
+    connection.execute(publications.update().filter_by(folder=period.folder).values(revision=None))
 
 
 def due_emails(
     connection: Connection, lists: Mapping[str, MailingList], *, now: int, grace_seconds: int = 0
 ) -> dict[OutboxEntry, bool]:
-    """Map each due email to whether a run has claimed it. Only the last finished period of a kind is due."""
-    clusters = [cluster for cluster in all_clusters(connection) if cluster.first_whole_at] if lists else []
-    if not clusters:
+    """Map each due email to whether a run has claimed it."""
+    if not lists:
         return {}
-    reached, zone = watermark(clusters, grace_seconds), read_metadata(connection).zone
+    wanted = [*_report_emails(connection, lists, grace_seconds), *_revision_emails(connection, lists)]
+    rows = _read_emails(connection, wanted)
     due = {}
+    for entry in wanted:
+        row = rows.get(entry.key)
+        if row is None or row.state == RELEASED:
+            due[entry] = False
+        elif row.state == "claimed":
+            due[entry] = abs(now - row.changed_at) < CLAIM_SECONDS
+    return due
+
+
+def _report_emails(
+    connection: Connection, lists: Mapping[str, MailingList], grace_seconds: int
+) -> Iterator[OutboxEntry]:
+    """Yield the emails of the last finished period of each kind."""
+    clusters = [cluster for cluster in all_clusters(connection) if cluster.first_whole_at]
+    if not clusters:
+        return
+    reached, zone = watermark(clusters, grace_seconds), read_metadata(connection).zone
     for list_name, mailing_list in lists.items():
-        recipients = {recipient.lower(): recipient for recipient in mailing_list.to}
         for kind in mailing_list.periods:
             period = period_containing(kind, reached, zone).previous
             members = clusters_in_period(clusters, period)
-            if not any((cluster.first_whole_at or 0) < period.end for cluster in members):
-                continue
-            rows = _read_emails(connection, period, list_name)
-            for key, recipient in recipients.items():
-                entry, row = OutboxEntry(period, list_name, recipient), rows.get(key)
-                if row is None or row.state == RELEASED:
-                    due[entry] = False
-                elif row.state == "claimed":
-                    due[entry] = abs(now - row.changed_at) < CLAIM_SECONDS
-    return due
+            if any((cluster.first_whole_at or 0) < period.end for cluster in members):
+                recipients = _recipients(mailing_list).values()
+                yield from (OutboxEntry(period, list_name, recipient) for recipient in recipients)
+
+
+def _revision_emails(connection: Connection, lists: Mapping[str, MailingList]) -> Iterator[OutboxEntry]:
+    """Yield each report's newest revision, for those who were mailed the report and are still on their list."""
+    zone = read_metadata(connection).zone
+    recipients = {list_name: _recipients(mailing_list) for list_name, mailing_list in lists.items()}
+    query = select(*emails.c["folder", "list_name", "recipient"], publications.c.revision).where(
+        emails.c.folder == publications.c.folder, emails.c.state == "sent", publications.c.revision > 0
+    )
+    for folder, list_name, key, revision in connection.execute(query.order_by(*emails.primary_key)).all():
+        if recipient := recipients.get(list_name, {}).get(key):
+            yield OutboxEntry(period_of_folder(folder, zone), list_name, recipient, revision_topic(revision))
+
+
+def _recipients(mailing_list: MailingList) -> dict[str, str]:
+    return {recipient.lower(): recipient for recipient in mailing_list.to}
 
 
 def claim_emails(
@@ -120,40 +231,25 @@ def claim_emails(
 def record_emails(connection: Connection, states: Mapping[OutboxEntry, EmailState], *, now: int) -> None:
     """Store the outcome of sending. An email that another run has sent meanwhile stays sent."""
     lock(connection, "mail")
-    mailings = {(entry.period, entry.list_name) for entry in states}
-    sent = {mailing: _sent_to(connection, *mailing) for mailing in mailings}
-    changes = {
-        entry: state
-        for entry, state in states.items()
-        if entry.recipient.lower() not in sent[entry.period, entry.list_name]
-    }
-    _write_emails(connection, changes, now)
+    sent = {key for key, row in _read_emails(connection, states).items() if row.state == "sent"}
+    _write_emails(connection, {entry: state for entry, state in states.items() if entry.key not in sent}, now)
 
 
 def was_sent_to_anyone(connection: Connection, period: Period, list_name: str) -> bool:
-    """Return whether any recipient on the mailing list was sent the period's email."""
-    return bool(_sent_to(connection, period, list_name))
+    """Return whether any recipient on the mailing list was sent the period's report."""
+    query = select(emails).filter_by(folder=period.folder, list_name=list_name, state="sent")
+    return connection.execute(query.limit(1)).first() is not None
 
 
-def _sent_to(connection: Connection, period: Period, list_name: str) -> set[str]:
-    rows = _read_emails(connection, period, list_name)
-    return {recipient for recipient, row in rows.items() if row.state == "sent"}
-
-
-def _read_emails(connection: Connection, period: Period, list_name: str) -> dict[str, Row[Any]]:
-    query = select(emails).filter_by(folder=period.folder, list_name=list_name)
-    return {row.recipient: row for row in connection.execute(query)}
+def _read_emails(connection: Connection, entries: Iterable[OutboxEntry]) -> dict[tuple[str, ...], Row[Any]]:
+    return {
+        (row.folder, row.list_name, row.recipient): row
+        for folders in batches({entry.key[0] for entry in entries})
+        for row in connection.execute(select(emails).where(emails.c.folder.in_(folders)))
+    }
 
 
 def _write_emails(connection: Connection, states: Mapping[OutboxEntry, EmailState], now: int) -> None:
-    rows = [
-        {
-            "folder": entry.period.folder,
-            "list_name": entry.list_name,
-            "recipient": entry.recipient.lower(),
-            "state": state,
-            "changed_at": now,
-        }
-        for entry, state in states.items()
-    ]
+    columns = emails.c.keys()
+    rows = [dict(zip(columns, (*entry.key, state, now), strict=True)) for entry, state in states.items()]
     upsert(connection, emails, rows)

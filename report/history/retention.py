@@ -1,25 +1,49 @@
-"""Prune old history. This never changes a kept day's totals, and never drops what is open or unsealed."""
+"""Prune old history. This never changes a kept day's totals, and never drops what is open, unsealed or due."""
+
+from collections.abc import Sequence
 
 from sqlalchemy import Connection, exists, func, select, text
 
-from report.accounting.periods import DAY, HOUR
-from report.history import Retention, schema
+from report.accounting.periods import DAY, HOUR, PeriodKind
+from report.history import schema
+from report.history.billing_config import read_retention
+from report.history.changes import prune_revision_requests
 from report.history.clusters import Cluster, all_clusters, get_cluster, save
+from report.history.outbox import needed_from
 from report.history.sql import batches, update_all
 from report.history.views import load_macros
+from report.settings.retention import RetentionSettings
 
 
-def prune(connection: Connection, cluster: Cluster, keep: Retention) -> None:
-    """Prune the cluster and all retired ones, at most once an hour by the time of its latest snapshot."""
+def prune(connection: Connection, cluster: Cluster, periods: Sequence[PeriodKind] = ()) -> None:
+    """Prune the cluster and all retired ones, at most once an hour by the time of its latest snapshot.
+
+    A report of one of the `periods` keeps its days until it is final, and also its runs and charts while it is due.
+    """
     now = cluster.last_at
     if now // HOUR == cluster.pruned_at // HOUR:
         return
+    given = read_retention(connection, cluster.id)
+    due_from, unfinished_from = needed_from(connection, periods)
     retired = [other.name for other in all_clusters(connection) if other.retired]
     for locked in (cluster, *(get_cluster(connection, name, for_update=True) for name in retired)):
-        _prune_samples(connection, locked, now - keep.samples_days * DAY, now - keep.hourly_days * DAY)
-        _prune_lifetimes(connection, locked, min(now - keep.lifetimes_days * DAY, locked.sealed_until))
-        if keep.daily_days is not None:
-            _prune_days(connection, locked, min(now - keep.daily_days * DAY, locked.sealed_until))
+        settings = RetentionSettings.model_validate(read_retention(connection, locked.id) | given)
+        _prune_samples(
+            connection,
+            locked,
+            now - settings.keep_samples_days * DAY,
+            min(now - settings.keep_hourly_days * DAY, due_from),
+        )
+        _prune_lifetimes(
+            connection, locked, min(now - settings.keep_lifetimes_days * DAY, locked.sealed_until, due_from)
+        )
+        if settings.keep_daily_days is not None:
+            _prune_days(
+                connection,
+                locked,
+                min(now - settings.keep_daily_days * DAY, locked.sealed_until, unfinished_from),
+            )
+            prune_revision_requests(connection, locked.id, locked.daily_kept_from)
         if now // DAY != locked.pruned_at // DAY:
             _prune_nodes(connection, locked)
         locked.pruned_at = now

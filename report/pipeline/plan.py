@@ -21,7 +21,6 @@ from report.delivery.ses import SesMailer
 from report.delivery.smtp import SmtpMailer
 from report.delivery.storage import Storage, open_storage
 from report.errors import ConfigError
-from report.history import Retention
 from report.history.db import parse_location
 from report.scheduling.pod_shape import NamedShape
 from report.settings import Settings
@@ -56,11 +55,11 @@ class FleetOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class BillingConfig:
-    """The prices and team rules that the settings give. None leaves what the history has stored."""
+    """The prices, team rules and retention that the settings give. None leaves what the history has stored."""
 
     read_prices: Callable[[], PriceList | None] | None  # A price file is read only if it is needed.
     team_rules: Sequence[TeamRule] | None
-    retention: Mapping[str, int | None] = field(default_factory=dict)  # The given fields of `Retention`.
+    retention: Mapping[str, int | None] = field(default_factory=dict)  # The given `keep_*` settings.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +105,6 @@ class Plan:
     database: str = field(repr=False)
     query_timeout: float
     store: StoreOptions
-    retention: Retention
     reports: ReportOptions | None  # None for the step `snapshot`.
     mail: MailOptions | None  # None without a mailing list.
 
@@ -129,7 +127,6 @@ def build_plan(settings: Settings, step: Step) -> Plan:
         database=settings.database,
         query_timeout=settings.query_timeout_seconds,
         store=store_options(settings),
-        retention=retention(settings),
         reports=reports,
         mail=mail,
     )
@@ -184,15 +181,8 @@ def store_options(settings: Settings) -> StoreOptions:
 
 def _billing_config(settings: Settings) -> BillingConfig:
     read_prices = settings.load_price_list if settings.has_price_settings else None
-    return BillingConfig(read_prices=read_prices, team_rules=settings.team_rules)
-
-
-def retention(settings: Settings) -> Retention:
-    return Retention(
-        samples_days=settings.keep_samples_days,
-        hourly_days=settings.keep_hourly_days,
-        lifetimes_days=settings.keep_lifetimes_days,
-        daily_days=settings.keep_daily_days,
+    return BillingConfig(
+        read_prices=read_prices, team_rules=settings.team_rules, retention=settings.given_retention
     )
 
 

@@ -8,11 +8,10 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from report.accounting.periods import as_datetime, as_seconds
+from report.accounting.periods import PeriodKind, as_datetime, as_seconds
 from report.census import Census
 from report.errors import CensusError, ClusterError, ConfigError, DatabaseError
 from report.formatting import time_text
-from report.history import Retention
 from report.history.clusters import (
     Cluster,
     all_clusters,
@@ -27,6 +26,7 @@ from report.history.outbox import OutboxEntry, ReportVersion, mark_published
 from report.history.retention import prune
 from report.history.write import cluster_identity, record_snapshot
 from report.logs import log, log_notices
+from report.notices import Notice
 from report.pipeline.billing_config import apply_stored_teams, store_billing_config, sync_billing_config
 from report.pipeline.collect import ClusterCollection, FleetCollection
 from report.pipeline.mail import claim_due
@@ -42,7 +42,7 @@ class Upkeep:
     """What a run writes besides its snapshots: it marks reports as published, prunes, and claims due emails."""
 
     published: Sequence[ReportVersion]
-    retention: Retention
+    periods: Sequence[PeriodKind]  # Pruning keeps what their reports still need.
     mail: MailOptions | None
 
 
@@ -64,6 +64,7 @@ class StoreResult:
     failures: dict[str, str] = field(default_factory=dict)
     live: set[str] = field(default_factory=set)  # The clusters of a fleet whose API server answered.
     claimed: Collection[OutboxEntry] = ()
+    notices: Sequence[Notice] = ()  # What changed in a single cluster's stored settings.
     report: SnapshotReport | None = None  # A single cluster's latest snapshot, whichever run took it.
 
     @property
@@ -130,20 +131,23 @@ def store_census(
         )
         if not snapshot.is_new:
             return StoreResult(snapshots={cluster.name: snapshot}, report=load_latest(connection, cluster.id))
-        store_billing_config(connection, cluster, billing)
+        changed_settings = store_billing_config(connection, cluster, billing)
         store_latest(connection, cluster.id, report)
         claimed = _cluster_upkeep(connection, cluster, upkeep) if upkeep else ()
-        return StoreResult(snapshots={cluster.name: snapshot}, report=report, claimed=claimed)
+        return StoreResult(
+            snapshots={cluster.name: snapshot}, report=report, claimed=claimed, notices=changed_settings
+        )
 
     result = history.write_transaction(write)
     [snapshot] = result.snapshots.values()
+    log_notices(result.notices)
     _log_outcome(snapshot, known, report)
     return result
 
 
 def _cluster_upkeep(connection: Connection, cluster: Cluster, upkeep: Upkeep) -> set[OutboxEntry]:
     mark_published(connection, upkeep.published)
-    prune(connection, cluster, upkeep.retention)
+    prune(connection, cluster, upkeep.periods)
     return claim_due(connection, upkeep.mail)
 
 
@@ -151,18 +155,16 @@ def _fleet_upkeep(history: Database, options: StoreOptions, upkeep: Upkeep) -> s
     """Do the upkeep for every cluster of the history, also for those whose snapshots other jobs take."""
 
     def prune_cluster(cluster: Cluster, connection: Connection) -> None:
-        prune(connection, lock_cluster(connection, cluster), upkeep.retention)
+        prune(connection, lock_cluster(connection, cluster), upkeep.periods)
 
-    def mark_and_claim(connection: Connection) -> set[OutboxEntry]:
-        mark_published(connection, upkeep.published)
-        return claim_due(connection, upkeep.mail)
-
-    sync_billing_config(history, options)
+    sync_billing_config(history, options, "report")
+    if upkeep.published:
+        history.write_transaction(partial(mark_published, versions=upkeep.published))
     with history.read_transaction() as connection:
         clusters = [cluster for cluster in all_clusters(connection) if not cluster.retired]
     for cluster in clusters:  # One transaction that locked them all would keep every other writer waiting.
         history.write_transaction(partial(prune_cluster, cluster))
-    return history.write_transaction(mark_and_claim)
+    return history.write_transaction(partial(claim_due, options=upkeep.mail))
 
 
 def _store_each(

@@ -16,7 +16,8 @@ from report.scheduling.pod_shape import NamedShape
 from report.settings.billing import BillingSettings
 from report.settings.clusters import ClusterSettings
 from report.settings.mail import MailSettings
-from report.settings.types import CommaSeparated, DayCount, Duration, Text, TimeZoneName, matching
+from report.settings.retention import RetentionSettings
+from report.settings.types import CommaSeparated, Duration, Text, TimeZoneName, matching
 from report.workloads.attribution import MANAGER_NAMES
 from report.workloads.model import WorkloadOptions
 from report.workloads.teams import TeamOptions
@@ -25,7 +26,7 @@ OutputFormat = Literal["table", "csv", "json"]
 LabelMatch = Annotated[str, matching(r"[\w./-]+(=[\w.-]*)?", example="example.com/spot, or pool=cheap")]
 
 
-class Settings(ClusterSettings, BillingSettings, MailSettings):
+class Settings(ClusterSettings, BillingSettings, MailSettings, RetentionSettings):
     """Every setting. Its fields are the keys of the config file."""
 
     # How pods and nodes are grouped.
@@ -41,10 +42,6 @@ class Settings(ClusterSettings, BillingSettings, MailSettings):
     database: Text = Field(default="census.db", repr=False)
     interval: Duration = timedelta(minutes=5)
     time_zone: TimeZoneName | None = None
-    keep_samples_days: DayCount = 7
-    keep_hourly_days: DayCount = 65
-    keep_lifetimes_days: DayCount = 45
-    keep_daily_days: DayCount | None = None
 
     # Reports.
     output: Text = "reports"

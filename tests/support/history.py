@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from report.accounting.periods import Period, as_seconds
 from report.history.read.query import run_query
-from report.pipeline.plan import retention, store_options
+from report.pipeline.plan import store_options
 from report.pipeline.publish import load_period_report
 from report.pipeline.store import Upkeep, store_census
 from report.render.formats import format_cell
@@ -31,7 +31,7 @@ class History:
             *(self.nodes if nodes is None else nodes),
         ]
         census = census_of([*base, *objects], cluster=cluster or "context", at=minutes(minute), **inventory)
-        upkeep = Upkeep(published=(), retention=retention(settings), mail=None)
+        upkeep = Upkeep(published=(), periods=(), mail=None)
         result = store_census(self.database, census, store_options(settings), upkeep, slot=slot)
         [stored] = result.snapshots.values()
         return SimpleNamespace(

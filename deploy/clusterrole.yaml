@@ -5,13 +5,22 @@ metadata:
   name: kube-census-reader
 rules:
   - apiGroups: [""]
-    resources: [namespaces, nodes, pods, resourcequotas]
+    resources: [namespaces, nodes, pods, resourcequotas, persistentvolumeclaims, persistentvolumes]
     verbs: [list]
   - apiGroups: [sparkoperator.k8s.io]
     resources: [sparkapplications, scheduledsparkapplications, sparkconnects]
     verbs: [list]
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]
+    verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceslices]
+    verbs: [list]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
+  - apiGroups: [autoscaling.k8s.io]
+    resources: [verticalpodautoscalers]
     verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

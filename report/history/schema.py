@@ -380,9 +380,15 @@ daily_measurements = _keyed_table(
     ("day_id", "owner_id"),
     *_required(Integer, "sample_count"),
     *_required(Double, *MEASURED),
+    # The samples of Spark executors. With 0, only a driver was measured. It is NULL for other workloads.
+    *_optional(BigInteger, "executor_count"),
 )
 run_measurements = _keyed_table(
-    "census_run_measurements", ("run_id",), *_required(Integer, "sample_count"), *_required(Double, *MEASURED)
+    "census_run_measurements",
+    ("run_id",),
+    *_required(Integer, "sample_count"),
+    *_required(Double, *MEASURED),
+    *_optional(BigInteger, "executor_count"),
 )
 # The final node time of each sealed day.
 daily_nodes = _keyed_table(
@@ -425,4 +431,34 @@ container_marks = _keyed_table(
     ("cluster_id",),
     *(Column(key, Text, primary_key=True) for key in ("uid", "container")),
     *_required(BigInteger, "restart_count", "last_exit_at", "marked_at"),
+)
+
+# Each distinct way in which a workload has declared a container. `spec` is an `advice.evidence.ContainerSpec`.
+containers = _cluster_table(
+    "census_containers",
+    *_required(BigInteger, "owner_id"),
+    *_required(Text, "container", "role", "spec"),
+    Index("census_containers_owner", "cluster_id", "owner_id"),
+)
+# What single pods used of each container on each day. `advice.evidence.DailyEvidence` explains the columns.
+daily_evidence = _keyed_table(
+    "census_daily_evidence",
+    ("day_id", "container_id"),
+    *_required(BigInteger, "seen_at", "newest_pod_at", "pod_count", "fewest_pods", "autoscaling"),
+    *_required(BigInteger, "snapshot_count", "sample_count", "idle_count", "run_count"),
+    *_required(BigInteger, "cpu_p90_millis", "cpu_peak_millis", "memory_peak_mib"),
+)
+# What is needed to add samples to `daily_evidence`. Only the last two days are kept.
+cpu_histograms = _keyed_table(
+    "census_cpu_histograms",
+    ("day_id", "container_id"),
+    *_required(LargeBinary, "counts"),
+    *_required(BigInteger, "newest_run_at"),
+)
+# The latest `advice.placement.PlacementRules` of each workload and Spark role that has had any.
+placement_rules = _keyed_table(
+    "census_placement_rules",
+    ("cluster_id",),
+    *(Column(key, Text, primary_key=True) for key in ("namespace", "kind", "name", "role")),
+    *_required(Text, "rules"),
 )

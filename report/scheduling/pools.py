@@ -52,7 +52,7 @@ def _measure_pool(
     state: SchedulerState, pool: str | None, resources: list[str], by_node: Mapping[str, AmountByResource]
 ) -> PoolHeadroom:
     nodes = [state.nodes.by_name[name] for name in sorted(state.nodes.pools[pool])]
-    in_service = [node for node in nodes if _is_in_service(node)]
+    in_service = [node for node in nodes if is_in_service(node)]
     unknown = state.nodes_with_unreadable_pods
     open_nodes = [node for node in in_service if node.allocatable and node.name not in unknown]
     free_on_nodes = [by_node[node.name] for node in open_nodes]
@@ -89,7 +89,8 @@ def _largest_pod(free_on_nodes: Sequence[AmountByResource], resource: str, other
     return max(usable or with_slot, key=lambda free: (free[resource], free[other]), default={})
 
 
-def _is_in_service(node: NodeAllocation) -> bool:
+def is_in_service(node: NodeAllocation) -> bool:
+    """Return whether the node takes pods, rather than being unhealthy, starting or leaving."""
     spec = node.node.spec
     hard_taints = (taint for taint in spec.taints if taint.effect != "PreferNoSchedule")
     tainted = any(taint.key.startswith(_OUT_OF_SERVICE_TAINTS) for taint in hard_taints)

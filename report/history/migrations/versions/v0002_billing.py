@@ -17,6 +17,7 @@ def upgrade() -> None:
     _add_cost_sources()
     _add_revisions()
     _add_watching()
+    _add_evidence()
 
 
 def _add_outcomes() -> None:
@@ -187,4 +188,45 @@ def _add_watching() -> None:
         sa.Column("cluster", sa.Text, primary_key=True),
         sa.Column("number", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("payload", sa.LargeBinary, nullable=False),
+    )
+
+
+def _add_evidence() -> None:
+    def keys(*names: str) -> list[sa.Column[Any]]:
+        return [sa.Column(name, sa.BigInteger, primary_key=True, autoincrement=False) for name in names]
+
+    for table in ("census_daily_measurements", "census_run_measurements"):
+        op.add_column(table, sa.Column("executor_count", sa.BigInteger))
+    op.create_table(
+        "census_containers",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("cluster_id", sa.Integer, sa.ForeignKey("census_clusters.id"), nullable=False),
+        sa.Column("owner_id", sa.BigInteger, nullable=False),
+        *(sa.Column(name, sa.Text, nullable=False) for name in ("container", "role", "spec")),
+    )
+    op.create_index("census_containers_owner", "census_containers", ["cluster_id", "owner_id"])
+    figures = (
+        *("seen_at", "newest_pod_at", "pod_count", "fewest_pods", "autoscaling"),
+        *("snapshot_count", "sample_count", "idle_count", "run_count"),
+        *("cpu_p90_millis", "cpu_peak_millis", "memory_peak_mib"),
+    )
+    op.create_table(
+        "census_daily_evidence",
+        *keys("day_id", "container_id"),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in figures),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "census_cpu_histograms",
+        *keys("day_id", "container_id"),
+        sa.Column("counts", sa.LargeBinary, nullable=False),
+        sa.Column("newest_run_at", sa.BigInteger, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "census_placement_rules",
+        *keys("cluster_id"),
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("namespace", "kind", "name", "role")),
+        sa.Column("rules", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
     )

@@ -168,10 +168,9 @@ def _walk(store: _Disk | _Bucket, path: PurePosixPath, since: date) -> Iterator[
         yield from manifests  # The folders beside a manifest hold the earlier deliveries too.
         return
     yield from (item for item in files.items() if item[0] == path or item[0].suffix.lower() in _DATA_SUFFIXES)
-    if path / "metadata" in folders:
-        folders = [path / "metadata"]
     for folder in folders:
-        if not folder.name.startswith("."):
+        has_manifests_elsewhere = folder.name == "data" and path / "metadata" in folders
+        if not has_manifests_elsewhere and not folder.name.startswith("."):
             yield from _walk(store, folder, since)
 
 

@@ -4,6 +4,7 @@ A damaged file raises a ValueError with the cause. Memory does not grow with the
 """
 
 import csv
+import errno
 import io
 import json
 import re
@@ -20,9 +21,10 @@ from typing import IO, Any, NamedTuple
 
 from isal import igzip, isal_zlib
 
-from report.errors import first_line
+from report.errors import BillError, first_line
 
-CUT_SHORT = "Copy it again, or wait for the next delivery"
+_CUT_SHORT = "Copy it again, or wait for the next delivery"
+_PARQUET = b"PAR1"  # A Parquet file starts and ends with this.
 _BATCH_ROWS = 4096
 _MAX_TITLE_ROWS = 10
 _MAX_LINE_CHARACTERS = 2**20
@@ -44,31 +46,35 @@ def read_batches(file: IO[bytes], choose_columns: ChooseColumns, position: int =
         with ExitStack() as stack:
             stream = io.BufferedReader(file)  # type: ignore[type-var]
             signature = stream.peek(4)[:4]
-            if signature == b"PAR1":
-                yield from _read_parquet(stack.enter_context(_seekable(stream)), choose_columns, position)
+            if signature == _PARQUET:
+                yield from _read_parquet(stack.enter_context(_on_disk(stream)), choose_columns, position)
                 return
             if signature.startswith(b"\x1f\x8b"):
                 stream = io.BufferedReader(igzip.open(stream, "rb"))
             elif signature.startswith(b"PK"):
-                archive = zipfile.ZipFile(stack.enter_context(_seekable(stream)))
+                archive = zipfile.ZipFile(stack.enter_context(_on_disk(stream)))
                 stream = io.BufferedReader(archive.open(_only_member(archive)))  # type: ignore[type-var]
             yield from _read_csv(stream, choose_columns, position)
     except (EOFError, BadGzipFile, zipfile.BadZipFile, zlib.error, isal_zlib.error):
-        raise ValueError(f"it is cut short or damaged. {CUT_SHORT}") from None
+        raise ValueError(f"it is cut short or damaged. {_CUT_SHORT}") from None
 
 
 @contextmanager
-def _seekable(stream: IO[bytes]) -> Iterator[IO[bytes]]:
+def _on_disk(stream: IO[bytes]) -> Iterator[IO[bytes]]:
     """Parquet and zip have their index at the end, so a download must go to the disk first."""
     if stream.seekable():
         yield stream
         return
-    with tempfile.TemporaryFile() as copy:
+    with tempfile.NamedTemporaryFile(prefix="kube-census-") as copy:
         try:
             shutil.copyfileobj(stream, copy)
+            copy.seek(0)
         except OSError as error:
-            raise ValueError(f"it needs its size in temporary disk space: {first_line(error)}") from None
-        copy.seek(0)
+            if error.errno != errno.ENOSPC:
+                raise
+            raise BillError(
+                "A file of the bill does not fit on the temporary disk. Give it more space."
+            ) from None
         yield copy
 
 
@@ -109,7 +115,7 @@ def _read_csv(
                 rows = []
     except csv.Error as error:
         line = position + reader.line_num
-        raise ValueError(f"it is cut short or damaged at line {line:,} ({error}). {CUT_SHORT}") from None
+        raise ValueError(f"it is cut short or damaged at line {line:,} ({error}). {_CUT_SHORT}") from None
     yield Batch(rows, position + reader.line_num)
 
 
@@ -117,8 +123,11 @@ def _read_parquet(file: IO[bytes], choose_columns: ChooseColumns, position: int)
     from arro3.core import DataType  # Only Parquet needs these 30 MB.
     from arro3.io import read_parquet
 
+    file.seek(-len(_PARQUET), io.SEEK_END)
+    if file.read() != _PARQUET:
+        raise EOFError
     with _parquet_errors():
-        reader = read_parquet(file, batch_size=_BATCH_ROWS)
+        reader = read_parquet(file.name, batch_size=_BATCH_ROWS)
     indexes = choose_columns(reader.schema.names)
     done = 0
     with _parquet_errors():
@@ -137,5 +146,8 @@ def _read_parquet(file: IO[bytes], choose_columns: ChooseColumns, position: int)
 def _parquet_errors() -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # The library has no error type of its own.
-        raise ValueError(f"it is cut short or damaged ({first_line(error, 100)}). {CUT_SHORT}") from None
+    except BaseException as error:
+        # The library has no error type of its own, and a damaged index makes it panic, with a type that has no import.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        raise ValueError(f"it is cut short or damaged ({first_line(error, 100)}). {_CUT_SHORT}") from None

@@ -1,37 +1,22 @@
 """Ask AWS for the on-demand and spot prices of instance types. Its answers are in US dollars, or in yuan in China."""
 
-import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
+from report.accounting.list_prices import Subject
 from report.accounting.periods import as_datetime, as_seconds
 from report.aws import aws_client, aws_errors
 from report.errors import PriceError
 
-_ZONE = re.compile(r"(?P<location>(?P<region>[a-z]{2,4}(?:-[a-z]+)+-\d+)(?:-[a-z]+-\d+)?)[a-z]")
-_INSTANCE_TYPE = re.compile(r"[a-z][a-z0-9-]*\.[a-z0-9-]+")
 # The Price List API is served from few regions. Each of them has the prices of all regions in its partition.
 _PRICING_REGIONS = {"cn": "cn-northwest-1", "eu": "eu-central-1", "ap": "ap-south-1"}
 _SPOT_PRODUCTS = {"linux": "Linux/UNIX", "windows": "Windows"}
 _THROTTLED = "A later run asks again."
-
-
-class Location(NamedTuple):
-    region: str
-    priced_as: str  # A Local Zone has prices of its own. Any other zone has those of its region.
-
-
-class SpotPrice(NamedTuple):
-    """A price that holds from `since` until the next one of its type and zone."""
-
-    since: int
-    instance_type: str
-    zone: str
-    hourly: float
 
 
 class _Dimension(msgspec.Struct, rename="camel"):
@@ -51,28 +36,17 @@ class _Product(msgspec.Struct):
     terms: _Terms = msgspec.field(default_factory=_Terms)
 
 
-def locate(zone: str, instance_type: str, os: str) -> Location | None:
-    """Return where an EC2 instance runs, or None if these are not the labels of one."""
-    match = _ZONE.fullmatch(zone)
-    if match is None or not _INSTANCE_TYPE.fullmatch(instance_type) or os not in _SPOT_PRODUCTS:
-        return None
-    return Location(match["region"], match["location"])
-
-
-def currency_in(region: str) -> str:
-    return "CNY" if region.startswith("cn-") else "USD"
-
-
 class PriceClient:
     """The Price List API and EC2. botocore retries a throttled call, and a failure raises a PriceError."""
 
     def __init__(self) -> None:
         self._client = cache(lambda service, region: aws_client(service, region=region))
 
-    def on_demand(self, location: Location, instance_type: str, os: str) -> float | None:
-        """Return today's hourly price, or None if AWS lists none."""
+    def on_demand(self, subject: Subject) -> float | None:
+        """Return today's hourly price, or None if AWS lists none or several."""
+        _, region, location, instance_type, os = subject
         wanted = {
-            "regionCode": location.priced_as,
+            "regionCode": location,
             "instanceType": instance_type,
             "operatingSystem": os.capitalize(),
             "preInstalledSw": "NA",
@@ -81,53 +55,49 @@ class PriceClient:
         }
         if os == "windows":  # This leaves out the lower price for bringing a licence of your own.
             wanted["licenseModel"] = "No License required"
-        currency = currency_in(location.region)
         # Some bare-metal types are listed only as dedicated.
         for tenancy in ("Shared", "Dedicated") if ".metal" in instance_type else ("Shared",):
-            products = self._products(location.region, wanted | {"tenancy": tenancy})
+            products = self._products(region, wanted | {"tenancy": tenancy})
             try:
-                prices = {price for product in products for price in _hourly_prices(product, currency)}
+                prices = {
+                    price for product in products for price in _hourly_prices(product, subject.currency)
+                }
             except ValueError:
                 raise PriceError(
                     f"AWS's list price of {instance_type} cannot be read. Set it in `prices`."
                 ) from None
-            if len(prices) > 1:
-                raise PriceError(
-                    f"AWS lists several prices for {instance_type}. Set the right one in `prices`."
-                )
             if prices:
-                return prices.pop()
+                return prices.pop() if len(prices) == 1 else None
         return None
 
     def spot(
-        self, region: str, instance_types: Collection[str], os: str, since: int, until: int
-    ) -> list[SpotPrice]:
-        """Return the prices of every zone that were in force between the two times, oldest first."""
+        self, subjects: Sequence[Subject], since: int, until: int
+    ) -> dict[str, list[tuple[str, int, float]]]:
+        """Return the zone, time and price of each change, by instance type. The subjects differ only in that type.
+
+        The answer begins with the last change before `since`.
+        """
+        _, region, _, _, os = subjects[0]
         product = _SPOT_PRODUCTS[os]
         with _errors("the spot prices", "ec2:DescribeSpotPriceHistory"):
             pages = self._paginate(
                 "ec2",
                 region,
                 "describe_spot_price_history",
-                InstanceTypes=sorted(instance_types),
+                InstanceTypes=[subject.instance_type for subject in subjects],
                 ProductDescriptions=[product, f"{product} (Amazon VPC)"],
                 StartTime=as_datetime(since),
                 EndTime=as_datetime(until),
             )
             changes = list(pages.search("SpotPriceHistory[]"))
+        prices = defaultdict(list)
         try:
-            return sorted(
-                SpotPrice(
-                    as_seconds(row["Timestamp"]),
-                    row["InstanceType"],
-                    row["AvailabilityZone"],
-                    float(row["SpotPrice"]),
-                )
-                for row in changes
-                if row
-            )
+            for row in filter(None, changes):
+                change = row["AvailabilityZone"], as_seconds(row["Timestamp"]), float(row["SpotPrice"])
+                prices[row["InstanceType"]].append(change)
         except (KeyError, ValueError):
             raise PriceError("AWS's spot prices cannot be read. A later run asks again.") from None
+        return prices
 
     def _products(self, region: str, wanted: dict[str, str]) -> list[str]:
         if region.startswith("us-gov-"):

@@ -265,6 +265,7 @@ class Taint(ApiStruct):
 class NodeSpec(ApiStruct):
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
+    provider_id: str = field(default="", name="providerID")
 
 
 class NodeCondition(ApiStruct):

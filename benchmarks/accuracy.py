@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from report.accounting.periods import Period, as_seconds
 from report.census import Census
-from report.demo import replay, simulated_censuses
+from report.demo import WATCH_INTERVAL, replay, simulated_censuses
 from report.history.db import open_database
 from report.pipeline.plan import store_options
 from report.pipeline.publish import load_period_report
@@ -46,15 +46,24 @@ class Trial:
 
 
 def run_trial(
-    scenario: Scenario, *, seed: int, length: timedelta, interval: timedelta, database: str
+    scenario: Scenario,
+    *,
+    seed: int,
+    length: timedelta,
+    interval: timedelta,
+    database: str,
+    watch: str = "never",
 ) -> Trial:
     settings = Settings.model_construct(cluster="simulated", interval=interval)
     simulation = Simulation(scenario, seed=seed, start=START, end=START + length)
     times = simulation.snapshot_times(interval)
+    watch_times = (
+        [] if watch == "never" else simulation.snapshot_times(WATCH_INTERVAL, missed=watch == "missed")
+    )
     sampled: Counter[str] = Counter()
 
     def sampling() -> Iterator[Census]:
-        censuses = simulated_censuses(simulation, times, settings)
+        censuses = simulated_censuses(simulation, times, settings, watch_times=watch_times)
         for census, until in zip(censuses, [*times[1:], times[-1]], strict=True):
             hours = (until - census.taken_at) / timedelta(hours=1)
             sampled.update(
@@ -79,6 +88,12 @@ def main() -> None:
     parser.add_argument("--hours", type=int, default=24)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--minutes", type=int, nargs="+", default=[5, 1])
+    parser.add_argument(
+        "--watch",
+        choices=["never", "always", "missed"],
+        default="never",
+        help="Call `watch` every minute. With `missed`, 3%% of the calls and those in outages are lost.",
+    )
     arguments = parser.parse_args()
     print(
         "scenario | interval | seed | misplaced | worst namespace | total | estimated | by sampling | its worst"
@@ -93,6 +108,7 @@ def main() -> None:
                         length=timedelta(hours=arguments.hours),
                         interval=timedelta(minutes=minutes),
                         database=f"{folder}/census.db",
+                        watch=arguments.watch,
                     )
                 print(f"{name} | {minutes} min | {seed} | {_figures(trial)}", flush=True)
 

@@ -1,5 +1,6 @@
 """The demo: a simulated cluster and its history, run through the real pipeline."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -13,6 +14,7 @@ from sqlalchemy import Connection
 
 from report.accounting.periods import as_datetime, as_seconds, period_containing
 from report.census import Census, kinds_to_read, take_census
+from report.cluster.changes import Batch, Change, Cursor
 from report.cluster.inventory import Inventory, Kind, Listing
 from report.cluster.objects import ApiObject
 from report.errors import ConfigError
@@ -27,6 +29,8 @@ from report.pipeline.latest import publish_latest
 from report.pipeline.plan import StoreOptions, report_options, store_options
 from report.pipeline.publish import publish_due
 from report.pipeline.store import store_census
+from report.replay.compact import compact_changes, kinds_to_watch
+from report.replay.fold import fold_changes
 from report.settings import Settings
 from report.simulator.injected_faults import build_offloaded_job, build_unbalanced_node
 from report.simulator.presets import DEMO
@@ -38,6 +42,8 @@ HISTORY = timedelta(days=14) + _MORNING  # The second full week is compared with
 INTERVAL = timedelta(minutes=30)
 _RECENT = timedelta(days=1) + _MORNING
 _EARLIER_INTERVAL = timedelta(hours=2)
+WATCH_INTERVAL = timedelta(minutes=1)
+_KEPT_SECONDS = 75  # How far back a busy API server can replay.
 _SEED = 1
 _SNAPSHOTS_PER_TRANSACTION = 12
 _EXTRA_OBJECTS = [
@@ -81,7 +87,12 @@ def run_demo(
                 )
         history.write_transaction(mark_simulated)
         censuses = simulated_censuses(
-            simulation, earlier + recent, _SETTINGS, extra_objects=_EXTRA_OBJECTS, progress=progress
+            simulation,
+            earlier + recent,
+            _SETTINGS,
+            watch_times=simulation.snapshot_times(WATCH_INTERVAL, missed=False),
+            extra_objects=_EXTRA_OBJECTS,
+            progress=progress,
         )
         # Each part is stored with its own interval, so that its coverage is right.
         sparse = replace(options, interval_seconds=int(_EARLIER_INTERVAL.total_seconds()))
@@ -113,17 +124,20 @@ def simulated_censuses(
     times: Sequence[datetime],
     settings: Settings,
     *,
+    watch_times: Sequence[datetime] = (),
     extra_objects: Sequence[dict[str, Any]] = (),
     progress: Progress | None = None,
 ) -> Iterator[Census]:
-    """Yield the census of the simulated cluster at each of the times."""
+    """Yield the census of the simulated cluster at each of the times, with what calls of `watch` saw."""
     options = settings.census_options
     kinds = {(kind.group, kind.name): kind for kind in kinds_to_read(options)}
     # The simulator hands out the same dict while an object is unchanged, so it is decoded once.
     decoded: dict[int, tuple[dict[str, Any], ApiObject]] = {}
+    watch = _SimulatedWatch(simulation, kinds_to_watch(options), watch_times)
     for count, moment in enumerate(times, 1):
         if progress:
             progress("simulated snapshots", count)
+        batches = list(watch.read_until(moment)) if watch_times else None
         earlier, decoded = decoded, {}
         items: dict[Kind[Any], list[ApiObject]] = {kind: [] for kind in kinds.values()}
         objects = simulation.objects_at(moment)
@@ -135,4 +149,43 @@ def simulated_censuses(
                 items[kind].append(entry[1])
         listings = {kind: Listing(listed, whole=True) for kind, listed in items.items()}
         inventory = Inventory(taken_at=moment, listings=listings, notices=[SIMULATED_NOTICE])
-        yield take_census(inventory, cluster=settings.cluster or CLUSTER, options=options)
+        census = take_census(inventory, cluster=settings.cluster or CLUSTER, options=options)
+        if batches:
+            folded = fold_changes(census, batches, options=options, interval=settings.interval_seconds)
+            census = replace(census, replay=folded)
+        yield census
+
+
+class _SimulatedWatch:
+    """Reads a simulation's events as `watch` reads an API server's, without their true times."""
+
+    def __init__(self, simulation: Simulation, kinds: Sequence[Kind[Any]], times: Sequence[datetime]) -> None:
+        self._simulation, self._times = simulation, deque(times)
+        self._kinds = {kind.name: kind for kind in kinds}
+        self._last_call = 0
+
+    def read_until(self, snapshot_time: datetime) -> Iterator[Batch]:
+        """Yield the batches of the calls before a snapshot, and that of the snapshot's own replay."""
+        while self._times and self._times[0] <= snapshot_time:
+            yield self._call(self._times.popleft())
+        yield self._call(snapshot_time)
+
+    def _call(self, moment: datetime) -> Batch:
+        since, now = self._last_call, as_seconds(moment)
+        self._last_call, events = now, self._simulation.take_events(moment)
+        if now - since > _KEPT_SECONDS:
+            since, events = now, []
+        changes = [
+            Change(
+                resource=kind.resource,
+                type=event.type,
+                version=str(version),
+                item=msgspec.convert(event.manifest, kind.type),
+                earliest=since,
+                latest=now,
+            )
+            for version, event in enumerate(events)
+            if (kind := self._kinds.get(event.manifest["kind"]))
+        ]
+        cursors = {kind.resource: Cursor("", since, now) for kind in self._kinds.values()}
+        return Batch(cursors=cursors, changes=compact_changes(changes))

@@ -19,6 +19,7 @@ from sqlalchemy import URL
 from report.census import kinds_to_read
 from report.cluster.api import Discovery
 from report.cluster.api.client import ApiClient, RequestError
+from report.cluster.api.watching import start_cursor
 from report.cluster.dumps.files import find_files
 from report.cluster.inventory import Kind
 from report.delivery.link_function import VERDICT_HEADER
@@ -27,8 +28,10 @@ from report.delivery.storage import Folder, Storage, open_storage
 from report.errors import CensusError, ClusterError, DeliveryError, HistoryError
 from report.formatting import count_text
 from report.history.admin import probe_history, probe_s3_writes
-from report.history.db import parse_location
+from report.history.change_log import probe_batch_store
+from report.history.db import S3Location, parse_location
 from report.pipeline import plan
+from report.replay.compact import kinds_to_watch
 from report.settings import Settings
 from report.tables.columns import Row
 
@@ -102,7 +105,9 @@ def _check_source(source: plan.Source) -> Iterator[Check]:
         yield Check("cluster", "ok", f"{cluster} answers.")
         discovery = Discovery(client)
         for kind in kinds_to_read(source.census_options):
-            yield _check_list(client, discovery, kind)
+            yield (listed := _check_list(client, discovery, kind))
+            if listed.status == "ok" and kind in kinds_to_watch(source.census_options):
+                yield _check_watch(client, discovery, kind)
 
 
 def _check_list(client: ApiClient, discovery: Discovery, kind: Kind[Any]) -> Check:
@@ -122,6 +127,22 @@ def _check_list(client: ApiClient, discovery: Discovery, kind: Kind[Any]) -> Che
     return Check("rbac", "ok", f"The job may list {kind.resource}.")
 
 
+def _check_watch(client: ApiClient, discovery: Discovery, kind: Kind[Any]) -> Check:
+    """The job works without watching, so this never fails."""
+    try:
+        start_cursor(client, str(discovery.find_path(kind)))
+    except RequestError as error:
+        if error.status != 403:
+            return Check("rbac", "warning", f"Cannot watch {kind.resource}: {error.cause}. {error.hint}.")
+        return Check(
+            "rbac",
+            "note",
+            f"The verb watch on {kind.resource} is missing. With it, those that come and go between two snapshots "
+            "are counted to the second, instead of being estimated or missed. deploy/clusterrole.yaml grants it.",
+        )
+    return Check("rbac", "ok", f"The job may watch {kind.resource}.")
+
+
 def _check_database(settings: Settings) -> Iterator[Check]:
     plan.require_durable_database(settings.database)
     location = parse_location(settings.database)
@@ -131,6 +152,11 @@ def _check_database(settings: Settings) -> Iterator[Check]:
     if not isinstance(location, Path | URL):
         probe_s3_writes(*location)
     yield Check("database", "ok", detail)
+    if isinstance(location, S3Location) and settings.clusters != ():
+        try:
+            probe_batch_store(settings.database)
+        except HistoryError as error:
+            yield Check("database", "note", f"Changes between snapshots cannot be kept. {error}")
 
 
 def _check_output(settings: Settings) -> Iterator[Check]:

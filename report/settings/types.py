@@ -48,7 +48,7 @@ def _parse_utc_time(value: object) -> datetime:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def _parse_duration(value: object) -> timedelta:
+def parse_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         if not timedelta(seconds=1) <= value <= _MAX_DURATION:
             raise ValueError(
@@ -96,7 +96,7 @@ def _validate_time_zone(name: str) -> str:
 
 CommaSeparated = BeforeValidator(_split_list)
 Text = Annotated[str, BeforeValidator(_path_to_text), Field(min_length=1)]
-Duration = Annotated[timedelta, BeforeValidator(_parse_duration)]
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 WholeNumber = Annotated[int, BeforeValidator(_reject_boolean)]
 DayCount = Annotated[WholeNumber, Field(ge=1, le=36500)]
 UtcTime = Annotated[datetime, BeforeValidator(_parse_utc_time)]

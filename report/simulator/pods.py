@@ -37,6 +37,7 @@ class Pod(SimulatedObject):
         self.node: Node | None = None
         self.bound_at = self.started_at = self.exited_at = self.deleted_at = 0  # Each is 0 until it happens.
         self.exit_code = 0
+        self._grace_seconds = GRACE_SECONDS
         self.released = False  # The pod has finished or is gone, so it holds nothing any more.
         self.unschedulable_condition: JsonObject | None = None
         self.on_evicted: Action | None = None
@@ -58,13 +59,18 @@ class Pod(SimulatedObject):
         while self._on_running:
             self._on_running.pop(0)()
 
+    def mark_removed(self, now: int) -> None:
+        """Delete it without a grace period, as the kubelet does once the containers have stopped."""
+        self.deleted_at, self._grace_seconds = now, 0
+        self.mark_changed()
+
     def metadata(self) -> JsonObject:
         metadata = super().metadata()
         if self.owners and self.owners[0]["kind"] in ("ReplicaSet", "DaemonSet", "Job"):
             metadata["generateName"] = self.owners[0]["name"] + "-"
         if self.deleted_at:
-            metadata["deletionTimestamp"] = format_timestamp(self.deleted_at + GRACE_SECONDS)
-            metadata["deletionGracePeriodSeconds"] = GRACE_SECONDS
+            metadata["deletionTimestamp"] = format_timestamp(self.deleted_at + self._grace_seconds)
+            metadata["deletionGracePeriodSeconds"] = self._grace_seconds
         return metadata
 
     def spec(self) -> JsonObject:

@@ -15,7 +15,7 @@ from report.simulator.scenario import Scenario
 from report.simulator.spark_operator import run_notebook, run_spark_job
 from report.simulator.true_hours import TrueHours
 from report.simulator.workloads import Deployment, run_cron_job
-from report.simulator.world import World
+from report.simulator.world import Event, World
 
 _WARM_UP = DAY + 6 * HOUR  # By the start, every daily job has run and left its finished objects.
 _MISSED_SLOT_RATE = 0.03
@@ -37,6 +37,12 @@ class Simulation:
     def objects_at(self, when: datetime) -> list[JsonObject]:
         """Return every manifest. Do not edit them: they share parts, and an unchanged one is reused."""
         return [api_object.manifest() for api_object in self._seek(when).objects.values()]
+
+    def take_events(self, until: datetime) -> list[Event]:
+        """Run to this time, and return the events since the last call. The first call starts recording them."""
+        world = self._seek(until)
+        events, world.events = world.events or [], []
+        return events
 
     def metrics_at(self, when: datetime) -> list[JsonObject]:
         """Return PodMetrics and NodeMetrics, as metrics-server would. They do not affect the true hours."""

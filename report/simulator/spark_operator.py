@@ -135,6 +135,7 @@ class SparkApplication(SimulatedObject):
         self.state = state
         self._status_fields |= status_fields
         self.mark_changed()
+        self._world.record_event("MODIFIED", self)
 
     def _delete_driver(self) -> None:
         if self._driver:

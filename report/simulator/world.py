@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 from report.simulator.clock import DAY, MINUTE, Clock, Process
 from report.simulator.nodes import (
@@ -31,6 +32,14 @@ _AUTOSCALER_SCAN_SECONDS = 10
 _SCALE_DOWN_IDLE_SECONDS = 10 * MINUTE
 
 
+class Event(NamedTuple):
+    """A change as a watch would get it. Of the modifications, only a Spark application's new states are events."""
+
+    at: int
+    type: str
+    manifest: JsonObject
+
+
 class World:
     """The objects that exist now, the operations that change them, and the record of true hours."""
 
@@ -39,6 +48,7 @@ class World:
         self.clock, self.rng = Clock(now), Rng(seed, "cluster")
         self.objects: dict[str, SimulatedObject] = {}  # By UID.
         self.pod_hours, self.node_hours = HoursRecorder(), HoursRecorder()
+        self.events: list[Event] | None = None  # They are recorded only if this is a list.
         self._quotas: dict[str | None, ResourceQuota] = {}
         self._daemon_pods: dict[Node, list[Pod]] = {}
         self._nodes_added = 0
@@ -54,7 +64,12 @@ class World:
         self.objects[api_object.uid] = api_object
 
     def remove(self, api_object: SimulatedObject) -> None:
-        self.objects.pop(api_object.uid, None)
+        if self.objects.pop(api_object.uid, None):
+            self.record_event("DELETED", api_object)
+
+    def record_event(self, event_type: str, api_object: SimulatedObject) -> None:
+        if self.events is not None:
+            self.events.append(Event(self.clock.now, event_type, api_object.manifest()))
 
     def add_namespace(self, spec: TeamNamespace) -> None:
         rng, created_at = self.workload_rng(spec.name, ""), self.clock.now - 200 * DAY
@@ -71,6 +86,7 @@ class World:
         # A prime stride scatters the addresses without repeating one.
         node = Node(spec, self._nodes_added * 7919 % 250**3, self.rng.uid(), self.clock.now)
         self.add(node)
+        self.record_event("ADDED", node)
         self.node_hours.start(node.uid, allocatable(spec), self.clock.now)
         self._daemon_pods[node] = []
         for template, labels, owner in self._daemon_sets:
@@ -132,8 +148,9 @@ class World:
             if not is_lost:
                 self.clock.call_later(shutdown_seconds, lambda: self.delete_pod(pod))
         else:
-            self._release_pod(pod)
+            pod.mark_removed(self.clock.now)
             self.remove(pod)
+            self._release_pod(pod)
 
     def _release_pod(self, pod: Pod) -> None:
         if pod.released:

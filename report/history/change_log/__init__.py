@@ -111,6 +111,14 @@ def open_batch_store(database: str) -> Iterator[BatchStore]:
             yield TableBatchStore(history)
 
 
+def probe_batch_store(database: str) -> None:
+    """Use the store as a watch and a snapshot would, under a name that no cluster has."""
+    with open_batch_store(database) as store:
+        store.create(".check", 0, b"")
+        store.read(".check", 0)
+        store.delete(".check", store.numbers(".check"))
+
+
 def _decode(payload: bytes | None, kinds: Mapping[str, Kind[Any]]) -> Batch | None:
     try:
         first_line, _, rest = gzip.decompress(payload or b"").partition(b"\n")

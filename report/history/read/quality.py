@@ -9,6 +9,7 @@ from report.accounting.lifetimes import GAP_INTERVALS
 from report.accounting.periods import HOUR, Period, as_datetime
 from report.formatting import count_text, duration_text, hours_observed_text, join_names, time_text
 from report.history.clusters import Cluster, is_final_for_cluster
+from report.history.read.watching import read_watched_hours, watching_notices
 from report.history.schema import VANISHED, coverage, pod_lifetimes, runs, snapshots
 from report.notices import Notice
 from report.tables.period import ClusterCoverage, Coverage, PeriodReport, SnapshotRow
@@ -27,6 +28,7 @@ def read_coverage(connection: Connection, clusters: Sequence[Cluster], period: P
             observed_hours=_observed_hours(connection, cluster, period),
             previous_observed_hours=_observed_hours(connection, cluster, period.previous),
             final=is_final_for_cluster(cluster, period),
+            watched_hours=read_watched_hours(connection, cluster, period),
         )
         for cluster in clusters
     ]
@@ -95,6 +97,7 @@ def cluster_notices(
             "hours may be missing. The latest report, or the job's log, says what was not read.",
         )
     yield from vanished_run_notices(connection, cluster, period.start, period.end)
+    yield from watching_notices(connection, cluster, period)
     if not cluster.retired and cluster.last_at < period.start:
         yield Notice(
             "warning",
@@ -142,8 +145,8 @@ def vanished_run_notices(
             "vanishing_runs",
             f"{cluster.name}: {count_text(sum(counts.values()), 'Spark run')} vanished without a recorded end "
             f"(in {join_names(counts)}). Their ends are estimated, and such runs are missed when they fall between "
-            "two snapshots. Keep finished CRs for a while (Airflow: delete_on_termination=False; "
-            "timeToLiveSeconds of an hour or more), or snapshot more often.",
+            "two snapshots. Run `kube-census watch` every minute, or keep finished CRs for a while (Airflow: "
+            "delete_on_termination=False; timeToLiveSeconds of an hour or more).",
         )
 
 

@@ -230,6 +230,7 @@ class ClusterCoverage(Row, frozen=True, kw_only=True):
     observed_hours: float
     previous_observed_hours: float
     final: bool
+    watched_hours: float = 0  # The time in which no change of a pod or node was missed.
 
 
 class Coverage(Struct, frozen=True, kw_only=True):

@@ -7,8 +7,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from report.accounting.periods import DAY, as_seconds
-from report.accounting.pods import SizedPod, binding_time, finish_time, is_proxy, known_seconds
+from report.accounting.periods import DAY
+from report.accounting.pods import (
+    SizedPod,
+    binding_time,
+    deletion_requested_at,
+    finish_time,
+    is_proxy,
+    known_seconds,
+)
 from report.accounting.quantity import QuantityError, parse_amount, to_scheduler_units
 from report.cluster.objects import ContainerState, ContainerStatus, Pod, Terminated
 from report.formatting import shorten_key
@@ -159,13 +166,11 @@ def _describe_exit(pod: Pod, container: ContainerStatus, end: Terminated) -> Con
 
 def _was_stopped_by_deletion(pod: Pod, exit_codes: list[int]) -> bool:
     """Tell a pod that was stopped from one that ended by itself and was then cleaned up, as Spark does at once."""
-    metadata = pod.metadata
     if pod.status.phase not in ("Succeeded", "Failed") and not exit_codes:
         return True
-    if metadata.deletion_timestamp is None:
+    if (requested_at := deletion_requested_at(pod)) is None:
         return False
-    # The timestamp is the deadline. The kubelet's own last deletion can move it past the end, so signals count too.
-    requested_at = as_seconds(metadata.deletion_timestamp) - metadata.deletion_grace_period_seconds
+    # The kubelet's own last deletion can move that time past the end, so signals count too.
     was_signalled = bool(exit_codes) and all(code in _SIGNAL_EXIT_CODES for code in exit_codes)
     return was_signalled or (finish_time(pod) or 0) > requested_at
 

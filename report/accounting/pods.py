@@ -14,7 +14,7 @@ from report.accounting.pod_size import pod_size
 from report.accounting.quantity import QuantityError
 from report.accounting.size import Size, sum_sizes
 from report.cluster.inventory import PODS, Unreadable
-from report.cluster.objects import ContainerStatus, Pod
+from report.cluster.objects import ApiObject, ContainerStatus, Pod
 
 PodState = Literal["held", "pending", "proxy", "finished"]
 
@@ -118,6 +118,12 @@ def finish_time(pod: Pod) -> int | None:
     if transition_times or _end_times(pod.status.container_statuses):
         return max(end_times + transition_times)
     return None  # An init container's end alone proves nothing: the app may then have run for days.
+
+
+def deletion_requested_at(item: ApiObject) -> int | None:
+    """Return when the object's deletion was requested. Its `deletionTimestamp` is the end of the grace period."""
+    deadline = item.metadata.deletion_timestamp
+    return as_seconds(deadline) - item.metadata.deletion_grace_period_seconds if deadline else None
 
 
 def known_seconds(time: datetime | None) -> int | None:

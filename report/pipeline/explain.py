@@ -15,8 +15,8 @@ from report.history.metadata import read_metadata
 from report.history.read.outcomes import read_failures, read_pod_ends, read_workload_names
 from report.history.read.runs import read_run_account, read_workload_runs
 from report.settings import Settings
+from report.tables.pod_account import describe_pods
 from report.tables.runs import RecordedRun, RunAccount
-from report.tables.runs.account import describe_pods
 
 _RECENT_DAYS = 7  # A workload without Spark runs is described over this many days.
 

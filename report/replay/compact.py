@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from report.accounting.periods import as_seconds
+from report.accounting.pods import deletion_requested_at
 from report.census import CensusOptions, kinds_to_read
 from report.cluster.changes import Change
 from report.cluster.inventory import NODES, PODS, Kind
@@ -78,9 +79,3 @@ def _created_at(change: Change[Any]) -> int | None:
     """Return the time of an ADDED event, which is the only kind that has one."""
     created = change.item.metadata.creation_timestamp
     return as_seconds(created) if created and change.type == "ADDED" else None
-
-
-def deletion_requested_at(item: ApiObject) -> int | None:
-    """Return when the object's deletion was requested. Its `deletionTimestamp` is the end of the grace period."""
-    deadline = item.metadata.deletion_timestamp
-    return as_seconds(deadline) - item.metadata.deletion_grace_period_seconds if deadline else None

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from report.accounting.lifetimes import GAP_INTERVALS
 from report.accounting.periods import as_seconds
-from report.accounting.pods import finish_time
+from report.accounting.pods import deletion_requested_at, finish_time
 from report.cluster.changes import Batch, Change, Cursor, Departure
 from report.cluster.interning import Interner
 from report.cluster.inventory import Inventory, Kind
 from report.cluster.objects import ApiObject, Pod
-from report.replay.compact import Identity, deletion_requested_at, identity_of
+from report.replay.compact import Identity, identity_of
 
 # A longer backlog, as after days without a snapshot, is shared out over the next snapshots.
 MAX_BATCHES = 1000

@@ -11,7 +11,8 @@ from report.history.clusters import Cluster
 from report.history.schema import owners, pod_lifetimes
 from report.history.views import load_macros
 from report.tables.period import ContainerFailureRow
-from report.tables.runs import PodEnds, RunOutcome
+from report.tables.pod_account import PodEnds
+from report.tables.runs import RunOutcome
 
 
 def read_run_outcomes(connection: Connection, row_ids: Collection[int]) -> dict[int, RunOutcome]:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Column, Connection, Row, bindparam, case, func, select
+from sqlalchemy import BigInteger, Column, Connection, Row, bindparam, case, func, select
 
 from report.accounting.lifetimes import SnapshotContext
 from report.accounting.outcomes import FailedContainer, end_reason, failed_containers, unbound_seconds
@@ -70,7 +70,7 @@ def _store_unbound_waits(connection: Connection, census: Census, now: int, run_t
             if attribution.is_demand and (row_id := run_table.row_id(attribution.run)):
                 waits[attribution.role][row_id] = max(waits[attribution.role].get(row_id, 0), seconds)
     for role in ("driver", "executor"):
-        column, wait = runs.c[f"{role}_unbound_seconds"], bindparam("seconds")
+        column, wait = runs.c[f"{role}_unbound_seconds"], bindparam("seconds", type_=BigInteger)
         update = runs.update().where(runs.c.id == bindparam("row_id"), func.coalesce(column, 0) < wait)
         if rows := [{"row_id": row_id, "seconds": seconds} for row_id, seconds in waits[role].items()]:
             connection.execute(update.values({column: wait}), rows)

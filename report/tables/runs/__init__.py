@@ -4,7 +4,7 @@
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from statistics import median
 from typing import NamedTuple
 
@@ -88,14 +88,6 @@ class RunPod(NamedTuple):
     end_estimated: bool
     end_reason: str | None
     node_ended_at: int | None  # It is set only if the node was gone no later than the pod.
-
-
-class PodEnds(NamedTuple):
-    """What became of the pods of a workload that has no runs."""
-
-    pod_count: int
-    longest_wait_seconds: int | None
-    count_by_reason: Mapping[str | None, int]
 
 
 class RunAccount(NamedTuple):

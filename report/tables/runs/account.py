@@ -9,7 +9,6 @@ from report.accounting.lifetimes import OPEN
 from report.accounting.outcomes import LOSS_REASONS
 from report.accounting.periods import as_datetime
 from report.formatting import (
-    bytes_text,
     count_text,
     duration_text,
     fixed_text,
@@ -17,10 +16,9 @@ from report.formatting import (
     number_text,
     singular_or_plural,
 )
-from report.tables.period import ContainerFailureRow
-from report.tables.runs import Comparison, PodEnds, RecordedRun, RunAccount, RunPod, WorkloadRuns
+from report.tables.runs import Comparison, RecordedRun, RunAccount, RunPod, WorkloadRuns
 
-_MIN_WAIT_SECONDS = 60
+MIN_WAIT_SECONDS = 60
 _MAX_NAMED_NODES = 3
 # What happened to one pod and to several, by the reason for their end.
 _LOSS_PHRASES = {
@@ -81,19 +79,19 @@ class Narrator:
         ):
             pods = (pod for pod in self.pods.get(run.id, ()) if pod.role == role)
             seconds, pool = max(((pod.pending_seconds or 0, pod.pool or "") for pod in pods), default=(0, ""))
-            if unbound_seconds > seconds and unbound_seconds >= _MIN_WAIT_SECONDS:
+            if unbound_seconds > seconds and unbound_seconds >= MIN_WAIT_SECONDS:
                 yield f"Waited {duration_text(unbound_seconds)} for {subject} that was not seen to get a node."
-            if seconds >= _MIN_WAIT_SECONDS:
+            if seconds >= MIN_WAIT_SECONDS:
                 yield f"Waited {duration_text(seconds)} for {f'pool {pool}' if pool else 'a node'} to take {subject}."
 
     def _losses(self, run: RecordedRun) -> Iterator[str]:
         counts = Counter((pod.role, pod.end_reason) for pod in self.pods.get(run.id, ()))
         for reason in LOSS_REASONS:
             if count := counts["executor", reason]:
-                yield _describe_loss(count, "executor", reason)
-        for reason, (singular, _) in _LOSS_PHRASES.items():
+                yield describe_loss(count, "executor", reason)
+        for reason in LOSS_REASONS:
             if counts["driver", reason]:
-                yield f"the driver {singular}"
+                yield f"the driver {_LOSS_PHRASES[reason][0]}"
 
     def _lost_nodes(self, run: RecordedRun) -> list[str]:
         sentences: dict[str, str] = {}
@@ -158,27 +156,6 @@ class Narrator:
         return f"{moment:%H:%M}" if moment.date() == start.date() else f"{moment:%H:%M on %Y-%m-%d}"
 
 
-def describe_pods(ends: PodEnds, failures: Sequence[ContainerFailureRow]) -> list[str]:
-    """Tell what went wrong with the pods of a workload that has no runs."""
-    counts = ends.count_by_reason
-    troubles = [
-        f"{_describe_loss(counts[reason], 'pod', reason)}." for reason in LOSS_REASONS if reason in counts
-    ]
-    if (ends.longest_wait_seconds or 0) >= _MIN_WAIT_SECONDS:
-        troubles.append(f"The longest wait for a node was {duration_text(ends.longest_wait_seconds)}.")
-    for row in failures:
-        events = [f"restarted {count_text(row.restart_count, 'time')}"] if row.restart_count else []
-        if row.oom_kill_count:
-            limit = f" at a limit of {bytes_text(row.memory_limit_bytes)}" if row.memory_limit_bytes else ""
-            events.append(f"was seen OOM-killed {count_text(row.oom_kill_count, 'time')}{limit}")
-        if events:
-            troubles.append(f"Container {row.container} {' and '.join(events)}.")
-    return [
-        f"It had {count_text(ends.pod_count, 'pod')}.",
-        *(troubles or ["No failure, restart or long wait was recorded."]),
-    ]
-
-
 def cost_ratio_text(comparison: Comparison) -> str:
     """Return text like `3.0 times the usual cost`."""
     return f"{comparison.cost_ratio:,.1f} times the usual {'cost' if comparison.is_priced else 'core-hours'}"
@@ -189,5 +166,6 @@ def duration_ratio_text(comparison: Comparison) -> str:
     return f"{comparison.duration_ratio:,.1f} times the usual duration"
 
 
-def _describe_loss(count: int, noun: str, reason: str) -> str:
+def describe_loss(count: int, noun: str, reason: str) -> str:
+    """Return text like `3 executors were OOM-killed`."""
     return f"{count_text(count, noun)} {singular_or_plural(count, *_LOSS_PHRASES[reason])}"

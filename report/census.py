@@ -1,15 +1,17 @@
 """Turn an inventory into a census, in which sizes, workloads and teams are worked out. This does no I/O."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cache
 from operator import attrgetter
 from typing import Any
 
 from msgspec import structs
 
-from report.accounting.device_shares import share_accelerators
+from report.accounting.accelerators import Accelerators
+from report.accounting.device_shares import share_accelerators, size_on_unknown_node
 from report.accounting.nodes import POOL_LABELS, NodeAllocation, account_nodes
 from report.accounting.pods import NamespaceAllocation, SizedPod, account_namespaces, size_pods
 from report.accounting.quotas import QuotaLine, account_quotas
@@ -32,8 +34,9 @@ from report.formatting import count_text, join_names
 from report.notices import Notice
 from report.workloads.attribution import MANAGERS, attribute_pods
 from report.workloads.general import GENERAL
-from report.workloads.model import Attribution, Manager, WorkloadOptions
+from report.workloads.model import Attribution, Manager, PodAttribution, Workload, WorkloadOptions
 from report.workloads.teams import TeamOptions, Teams, assign_teams
+from report.workloads.volumes import ClaimedVolume, find_volumes
 
 MAX_NAMED_UNREADABLE = 50
 
@@ -87,6 +90,7 @@ class Census:
     unreadable: Sequence[Unreadable]
     notices: Sequence[Notice]
     replay: Replay | None = None
+    volumes: Sequence[ClaimedVolume] = ()
 
     @property
     def taken_at(self) -> datetime:
@@ -121,6 +125,15 @@ class Census:
             return team
         return self.teams.apply_rules(team, pod.namespace, self.attribution.by_pod[pod].workload.name)
 
+    def volume_owners(
+        self, volume: ClaimedVolume, workload: Callable[[PodAttribution], Workload] = attrgetter("workload")
+    ) -> set[tuple[Workload, str]]:
+        """Return each workload that shares the volume, with its team before the team rules."""
+        owners = {
+            (workload(self.attribution.by_pod[pod]), self.teams.labelled_pod(pod)) for pod in volume.pods
+        }
+        return owners or {(volume.own_workload, self.teams.labelled_object(volume.namespace, volume.labels))}
+
 
 def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:
     """Return the kinds to list. Metrics come last, so that a slow metrics server delays no other kind."""
@@ -152,8 +165,10 @@ def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -
     )
     quotas, bad_quotas = account_quotas(inventory.items(QUOTAS))
     attribution = attribute_pods(inventory, pods, nodes, options.managers, options.workloads)
+    attribution = _share_declared_accelerators(attribution, accelerators.values())
+    volumes, bad_volumes = find_volumes(inventory, pods)
     real_usage, bad_metrics = account_real_usage(inventory, pods)
-    unreadable = [*inventory.unreadable, *bad_nodes, *bad_pods, *bad_quotas, *bad_metrics]
+    unreadable = [*inventory.unreadable, *bad_nodes, *bad_pods, *bad_quotas, *bad_metrics, *bad_volumes]
     namespace_names = {
         *(namespace.metadata.name for namespace in inventory.items(NAMESPACES)),
         *(line.namespace for line in quotas),
@@ -165,6 +180,7 @@ def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -
     return Census(
         cluster=cluster,
         inventory=inventory.drop_items(METRICS_KINDS),  # `real_usage` needs a tenth of the memory.
+        volumes=volumes,
         pods=pods,
         nodes=nodes,
         namespaces=account_namespaces(namespace_names, counted),
@@ -180,6 +196,19 @@ def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -
             *attribution.notices,
         ],
     )
+
+
+def _share_declared_accelerators(attribution: Attribution, nodes: Iterable[Accelerators]) -> Attribution:
+    """Count Spark's declared sizes in physical devices too, since pods that no snapshot saw are estimated by them."""
+    with_devices = [node for node in nodes if node.shares]
+    if not with_devices:
+        return attribution
+    resize = cache(lambda size: size and size_on_unknown_node(size, with_devices))
+    runs = [
+        replace(run, driver_size=resize(run.driver_size), executor_size=resize(run.executor_size))
+        for run in attribution.runs
+    ]
+    return replace(attribution, runs=runs)
 
 
 def _unreadable_notices(unreadable: Sequence[Unreadable]) -> Iterator[Notice]:

@@ -1,7 +1,7 @@
 """Give each pod its part of its node's accelerators, whether it requests them as resources or claims them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -15,6 +15,7 @@ from report.accounting.device_claims import (
 )
 from report.accounting.pods import SizedPod
 from report.accounting.quantity import QuantityError, parse_amount, to_scheduler_units
+from report.accounting.size import Size
 from report.cluster.dra import RESOURCE_CLAIMS, RESOURCE_SLICES
 from report.cluster.inventory import NODES, Inventory
 from report.cluster.objects import Node
@@ -50,7 +51,24 @@ def share_accelerators(
             if total != pod.size.devices:
                 resized[pod] = structs.replace(pod, size=structs.replace(pod.size, device_share=total))
         accelerators[name] = found
+    unplaced = [pod for pod in candidates if pod.node and pod.node not in accelerators]
+    sizes = {
+        size: size_on_unknown_node(size, accelerators.values()) for size in {pod.size for pod in unplaced}
+    }
+    resized |= {pod: structs.replace(pod, size=sizes[pod.size]) for pod in unplaced}
     return [resized.get(pod, pod) for pod in pods] if resized else list(pods), accelerators
+
+
+def size_on_unknown_node(size: Size, nodes: Iterable[Accelerators]) -> Size:
+    """Return the size with the share that it has on every node that can run it, if they all agree."""
+    if not size.extended_requests:
+        return size
+    shares = {node.held_by(size.extended_requests) for node in nodes if node.shares} - {None}
+    return (
+        structs.replace(size, device_share=shares.pop())
+        if len(shares) == 1 and size.devices not in shares
+        else size
+    )
 
 
 def _advertised(node: Node, pods: Sequence[SizedPod]) -> Mapping[str, int]:

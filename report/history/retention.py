@@ -65,7 +65,7 @@ def _prune_samples(connection: Connection, cluster: Cluster, samples_until: int,
 
 def _prune_lifetimes(connection: Connection, cluster: Cluster, until: int) -> None:
     _move_usage_into_runs(connection, cluster, until)
-    for table in (schema.pod_lifetimes, schema.node_lifetimes):
+    for table in (schema.pod_lifetimes, schema.node_lifetimes, schema.volume_lifetimes):
         expired = (table.c.cluster_id == cluster.id) & (table.c.ended_at < until)
         last_end = connection.scalar(select(func.max(table.c.ended_at)).where(expired))
         cluster.lifetimes_kept_from = max(cluster.lifetimes_kept_from, last_end or 0)

@@ -254,6 +254,7 @@ sizes = _cluster_table(
     "census_sizes",
     *_optional(BigInteger, *SIZE),
     *_optional(Text, "extended_requests"),
+    *_optional(Double, "devices"),  # Its physical accelerators. It is NULL where that is `gpu_request`.
     Index("census_sizes_cpu", "cluster_id", "cpu_request_millis"),
 )
 # Nodes of one class cost the same, so daily figures are kept by class and not by node.
@@ -265,7 +266,7 @@ node_classes = _cluster_table(
     *_optional(Text, "zone", "os"),  # `os` is NULL for Linux.
     *_optional(Double, "devices"),  # Its physical accelerators. It is NULL where that is `gpu_allocatable`.
     # Each is true or NULL. A class that stands for a pool has no nodes: it places estimated pods in that pool.
-    *_optional(Boolean, "unsized_devices", "is_autopilot", "stands_for_pool"),
+    *_optional(Boolean, "unsized_devices", "is_autopilot", "stands_for_pool", "is_stopped"),
 )
 nodes = _cluster_table(
     "census_nodes",
@@ -331,6 +332,16 @@ node_lifetimes = _cluster_table(
     *_lifetime_columns(),
     Index("census_node_lifetimes_end", "cluster_id", "ended_at"),
     Index("census_node_lifetimes_uid", "uid"),
+)
+# A volume has a row for each owner that shares it. `handle` is the provider's id of the disk.
+volume_lifetimes = _cluster_table(
+    "census_volume_lifetimes",
+    *_required(Text, "uid", "storage_class"),
+    *_required(BigInteger, "owner_id", "size_bytes"),
+    *_optional(Text, "handle"),
+    *_lifetime_columns(),
+    Index("census_volume_lifetimes_end", "cluster_id", "ended_at"),
+    Index("census_volume_lifetimes_uid", "uid"),
 )
 # Each run of a Spark application. `run_id` is Spark's id here, but refers to `id` in the other tables.
 runs = _cluster_table(
@@ -408,6 +419,13 @@ billed_volumes = _keyed_table(
 )
 billed_items = _keyed_table(
     "census_billed_items", ("day_id",), Column("name", Text, primary_key=True), *_required(Double, "cost")
+)
+# The final size over time of each owner's volumes on each sealed day.
+daily_volumes = _keyed_table(
+    "census_daily_volumes",
+    ("day_id", "owner_id"),
+    Column("storage_class", Text, primary_key=True),
+    *_required(Double, "gib_seconds"),
 )
 # Each quota's last limit and highest use on each day.
 daily_quotas = _keyed_table(

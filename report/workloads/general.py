@@ -1,4 +1,4 @@
-"""The general manager, which finds every pod's top owner and the provisioned size of Fargate pods.
+"""The general manager, which finds every pod's top owner and the billed size of Fargate and Autopilot pods.
 
 It reads only the pod's own owner references and labels, so no owner has to be fetched.
 """
@@ -39,6 +39,8 @@ _CONTROLLER_KINDS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Daem
 
 _FARGATE_ANNOTATION = "CapacityProvisioned"
 _FARGATE_SIZE = re.compile(r"\s*([0-9]{1,4}(?:\.[0-9]{1,3})?) ?vCPU +([0-9]{1,4}(?:\.[0-9]{1,3})?) ?Gi?B\s*")
+# Autopilot does not bill its own pods, such as the balloon pod that fills the rest of a node.
+_GOOGLE_NAMESPACE = re.compile("kube-system|(gke-)?gmp-system|gke-system|gke-managed-.+")
 
 _sibling_key = attrgetter(
     "namespace",
@@ -69,6 +71,9 @@ def attribute(inputs: ManagerInput) -> Attribution:
             by_pod[pod] = replace_cached(by_pod[pod], provisioned=size)
         elif pod.state == "held":
             unsized.append(f"{pod.namespace}/{pod.name}")
+    for pod in _autopilot_pods(inputs):
+        billed = Size() if _GOOGLE_NAMESPACE.fullmatch(pod.namespace) else pod.size
+        by_pod[pod] = replace_cached(by_pod[pod], provisioned=billed)
     return Attribution(by_pod=by_pod, notices=[_unsized_notice(unsized)] if unsized else [])
 
 
@@ -171,6 +176,11 @@ def _fargate_pods(inputs: ManagerInput) -> list[SizedPod]:
     # A Fargate node is deleted with its pod, so a node that is not listed is recognised by its name.
     is_fargate = {node.name: node.virtual == "fargate" for node in inputs.nodes}
     return [pod for pod in inputs.pods if is_fargate.get(pod.node, pod.node.startswith("fargate-"))]
+
+
+def _autopilot_pods(inputs: ManagerInput) -> list[SizedPod]:
+    names = {node.name for node in inputs.nodes if node.is_billed_by_pod}
+    return [pod for pod in inputs.pods if pod.node in names] if names else []
 
 
 @lru_cache(maxsize=256)

@@ -64,6 +64,10 @@ class Teams:
         """Return the team of a run's driver or executors before the team rules."""
         return self.roles.get((run, role)) or self.labelled_namespace(run.namespace)
 
+    def labelled_object(self, namespace: str, labels: Mapping[str, str]) -> str:
+        """Return the team of another object than a pod, such as a volume's claim, before the team rules."""
+        return _read_team(labels.get, self.options.labels) or self.labelled_namespace(namespace)
+
     def run_label(self, run: RunKey) -> str | None:
         """Return the team label of a run's driver, or else of its executors."""
         return self.roles.get((run, "driver")) or self.roles.get((run, "executor"))

@@ -21,6 +21,7 @@ from report.history.write.outcomes import store_outcomes
 from report.history.write.samples import roll_up, store_measurements, store_quotas, store_samples
 from report.history.write.sealing import seal_absence, seal_due_days
 from report.history.write.spark_runs import close_runs
+from report.history.write.volumes import close_volume_lifetimes, store_volume_lifetimes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +69,8 @@ def record_snapshot(
     store_samples(connection, cluster.id, census, node_ids)
     store_node_lifetimes(connection, cluster.id, counted, node_list, node_ids)
     runs = store_pod_lifetimes(connection, cluster.id, counted, pod_list, node_ids)
+    if pod_list.whole:
+        store_volume_lifetimes(connection, cluster.id, census, pod_list, runs)
     extend_coverage(connection, cluster, pod_list)
 
     clusters.apply_identity(connection, cluster, identity)
@@ -94,6 +97,7 @@ def retire_cluster(connection: Connection, name: str) -> Cluster:
     """Mark a cluster as gone, and end its open lifetimes and runs where they were last seen."""
     cluster = clusters.get_cluster(connection, name, for_update=True)
     close_lifetimes(connection, cluster)
+    close_volume_lifetimes(connection, cluster.id, cluster.last_whole_at or cluster.first_at)
     close_runs(connection, cluster.id, last_seen=cluster.last_whole_at or cluster.first_at)
     connection.execute(schema.latest.delete().filter_by(cluster_id=cluster.id))
     cluster.retired = True

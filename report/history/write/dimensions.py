@@ -35,7 +35,11 @@ class DimensionTables:
 
     def size_ids(self, sizes: Iterable[Size]) -> dict[Size, int]:
         """Return the id of each size."""
-        return self.ids(schema.sizes, {size: size_values(size) for size in set(sizes)})
+        rows = {
+            size: size_values(size) | {"devices": _other_than(size.gpu_request, size.devices)}
+            for size in set(sizes)
+        }
+        return self.ids(schema.sizes, rows)
 
     def owner_ids(self, owners: Iterable[Owner]) -> dict[Owner, int]:
         """Return the id of each owner."""
@@ -106,7 +110,7 @@ def _node_values(node: NodeAllocation) -> dict[str, Any]:
 def _class_values(node: NodeAllocation) -> dict[str, Any]:
     os = node.node.metadata.labels.get("kubernetes.io/os", "linux").lower()
     return {
-        "is_virtual": node.virtual is not None,
+        "is_virtual": node.virtual is not None or node.is_billed_by_pod,
         "pool": node.pool,
         "instance_type": node.instance_type,
         "capacity_type": node.capacity_type,
@@ -115,11 +119,17 @@ def _class_values(node: NodeAllocation) -> dict[str, Any]:
         "gpu_allocatable": _null_if_too_large(node.gpu_capacity),
         "zone": node.zone,
         "os": None if os == "linux" else os,
-        "devices": None,
-        "unsized_devices": None,
-        "is_autopilot": None,
+        "devices": _other_than(node.gpu_capacity or 0, 0 if node.virtual else node.accelerators.count),
+        "unsized_devices": not (node.virtual or node.accelerators.is_sized) or None,
+        "is_autopilot": node.is_billed_by_pod or None,
+        "is_stopped": node.is_stopped or None,
         "stands_for_pool": None,
     }
+
+
+def _other_than(gpus: int, devices: float) -> float | None:
+    # NULL stands for the number of GPUs, so that the rows of earlier releases still match.
+    return None if devices == gpus else float(devices)
 
 
 def _null_if_too_large(amount: int | None) -> int | None:

@@ -7,7 +7,7 @@ from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, exists, select
+from sqlalchemy import ColumnElement, Connection, Table, exists, select
 
 from report.accounting.lifetimes import OPEN, Lifetime, Observation, SnapshotContext, reconcile
 from report.accounting.outcomes import pending_seconds
@@ -51,7 +51,7 @@ def store_node_lifetimes(
     node_ids: Mapping[str, int],
 ) -> None:
     """Open and close the lifetimes of the cluster's nodes."""
-    table = _LifetimeTable(connection, cluster_id, _NodeLifetimeShape)
+    table = _node_table(connection, cluster_id)
     observations = {
         metadata.uid: Observation(
             shape=_NodeLifetimeShape(node_ids[metadata.name]),
@@ -77,7 +77,7 @@ def store_pod_lifetimes(
     node_ids: Mapping[str, int],
 ) -> RunTable:
     """Open and close the lifetimes of the cluster's pods. Store their Spark runs too, and return those."""
-    table = _LifetimeTable(connection, cluster_id, _PodLifetimeShape)
+    table = _pod_table(connection, cluster_id)
     known = table.read_open()
     departures = census.inventory.departures
     stranded = _stranded_pods(connection, cluster_id, census, node_ids)
@@ -127,26 +127,21 @@ def store_pod_lifetimes(
 
 def close_lifetimes(connection: Connection, cluster: Cluster) -> None:
     """End every open lifetime of the cluster at the time when it was last seen."""
-    pods_seen_at, nodes_seen_at = cluster.last_whole_at or cluster.first_at, cluster.nodes_whole_at or 0
-    for shape_type, seen_at in ((_PodLifetimeShape, pods_seen_at), (_NodeLifetimeShape, nodes_seen_at)):
-        table = _LifetimeTable(connection, cluster.id, shape_type)
-        ends = ((row, max(row.seen_at, seen_at)) for row in table.read_open().values())
-        table.write([replace(row, seen_at=end, ended_at=end, end_estimated=True) for row, end in ends])
+    _pod_table(connection, cluster.id).close_all(cluster.last_whole_at or cluster.first_at)
+    _node_table(connection, cluster.id).close_all(cluster.nodes_whole_at or 0)
 
 
-class _LifetimeTable:
-    """One cluster's pod or node lifetimes. Rows stay tuples here, since there can be 150,000 of them."""
+class LifetimeTable:
+    """One cluster's lifetimes of pods, nodes or volumes. Rows stay tuples, since there can be 150,000 of them.
 
-    def __init__(
-        self,
-        connection: Connection,
-        cluster_id: int,
-        shape_type: type[_PodLifetimeShape | _NodeLifetimeShape],
-    ) -> None:
+    `shape_type` is a named tuple of the table's other columns.
+    """
+
+    def __init__(self, connection: Connection, cluster_id: int, table: Table, shape_type: Any) -> None:
         self._connection = connection
         self._cluster_id = cluster_id
         self._shape_type = shape_type
-        self._table = schema.pod_lifetimes if shape_type is _PodLifetimeShape else schema.node_lifetimes
+        self._table = table
         self._columns = (*_COMMON_COLUMNS, *shape_type._fields)
 
     def read_open(self) -> dict[str, Lifetime]:
@@ -185,6 +180,11 @@ class _LifetimeTable:
         )
         insert_tuples(self._connection, self._table, ("cluster_id", *self._columns, *extra_columns), inserts)
 
+    def close_all(self, seen_at: int) -> None:
+        """End every open lifetime at `seen_at`, or later if it was seen later."""
+        ends = ((row, max(row.seen_at, seen_at)) for row in self.read_open().values())
+        self.write([replace(row, seen_at=end, ended_at=end, end_estimated=True) for row, end in ends])
+
     def _select(self, condition: ColumnElement[bool]) -> Iterable[Sequence[Any]]:
         query = select(self._table.c.id, *self._table.c[self._columns]).where(condition)
         return chain.from_iterable(self._connection.execute(query).partitions(_FETCH_SIZE))
@@ -206,6 +206,14 @@ class _LifetimeTable:
             )
             for row_id, uid, started_at, observed_from, seen_at, ended_at, end_estimated, *shape in rows
         }
+
+
+def _pod_table(connection: Connection, cluster_id: int) -> LifetimeTable:
+    return LifetimeTable(connection, cluster_id, schema.pod_lifetimes, _PodLifetimeShape)
+
+
+def _node_table(connection: Connection, cluster_id: int) -> LifetimeTable:
+    return LifetimeTable(connection, cluster_id, schema.node_lifetimes, _NodeLifetimeShape)
 
 
 def _may_change_history(

@@ -11,7 +11,7 @@ from report.accounting.periods import DAY, HOUR, period_containing
 from report.history import clusters
 from report.history.clusters import Cluster
 from report.history.daily_cache import cache_days
-from report.history.schema import daily_nodes, daily_runs, daily_usage, days, snapshots
+from report.history.schema import daily_nodes, daily_runs, daily_usage, daily_volumes, days, snapshots
 from report.history.views import list_columns, load_macros
 
 SEAL_AFTER = 48 * HOUR
@@ -107,6 +107,13 @@ def _store_daily_figures(connection: Connection, cluster: Cluster, day: str) -> 
     else:
         pods = sql.pod_seconds(day)
         usage, runs = sql.sum_pod_seconds(pods, by_run=False), sql.sum_pod_seconds(pods, by_run=True)
-    for table, query in ((daily_usage, usage), (daily_runs, runs), (daily_nodes, sql.node_seconds(day))):
+    volumes = load_macros(connection.dialect.name, "volumes.sql").volume_seconds(day)
+    queries = {
+        daily_usage: usage,
+        daily_runs: runs,
+        daily_nodes: sql.node_seconds(day),
+        daily_volumes: volumes,
+    }
+    for table, query in queries.items():
         names = list_columns(table.name)
         connection.execute(text(f"INSERT INTO {table.name} ({names}) SELECT {names} FROM ({query}) AS day"))

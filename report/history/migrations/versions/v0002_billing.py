@@ -18,6 +18,7 @@ def upgrade() -> None:
     _add_revisions()
     _add_watching()
     _add_evidence()
+    _add_devices_and_volumes()
 
 
 def _add_outcomes() -> None:
@@ -228,5 +229,31 @@ def _add_evidence() -> None:
         *keys("cluster_id"),
         *(sa.Column(name, sa.Text, primary_key=True) for name in ("namespace", "kind", "name", "role")),
         sa.Column("rules", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
+    )
+
+
+def _add_devices_and_volumes() -> None:
+    op.add_column("census_sizes", sa.Column("devices", sa.Double))
+    op.add_column("census_node_classes", sa.Column("is_stopped", sa.Boolean))
+    numbers = ("owner_id", "size_bytes", "started_at", "sure_from", "seen_at", "ended_at")
+    op.create_table(
+        "census_volume_lifetimes",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("cluster_id", sa.Integer, sa.ForeignKey("census_clusters.id"), nullable=False),
+        sa.Column("uid", sa.Text, nullable=False),
+        sa.Column("storage_class", sa.Text, nullable=False),
+        sa.Column("handle", sa.Text),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in numbers),
+        sa.Column("end_estimated", sa.Boolean, nullable=False),
+    )
+    op.create_index("census_volume_lifetimes_end", "census_volume_lifetimes", ["cluster_id", "ended_at"])
+    op.create_index("census_volume_lifetimes_uid", "census_volume_lifetimes", ["uid"])
+    op.create_table(
+        "census_daily_volumes",
+        sa.Column("day_id", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("owner_id", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("storage_class", sa.Text, primary_key=True),
+        sa.Column("gib_seconds", sa.Double, nullable=False),
         sqlite_with_rowid=False,
     )

@@ -1,4 +1,5 @@
 {% from "seconds.sql" import node_seconds, pod_seconds, sum_pod_seconds %}
+{% from "volumes.sql" import volume_seconds %}
 {% set unsealed_days = "SELECT * FROM census_days WHERE NOT sealed" %}
 
 {% macro span_columns(last_whole_at) %}
@@ -16,7 +17,7 @@ SELECT
     lifetime.uid, lifetime.pod, lifetime.owner_id, lifetime.size_id, lifetime.run_id, lifetime.role,
     CAST(size.cpu_request_millis AS FLOAT8) AS cpu_millis,
     CAST(size.memory_request_bytes AS FLOAT8) / 1048576 AS memory_mib,
-    CAST(size.gpu_request AS FLOAT8) AS gpus,
+    COALESCE(size.devices, CAST(size.gpu_request AS FLOAT8)) AS gpus,
     CAST(provisioned.cpu_request_millis AS FLOAT8) AS provisioned_cpu_millis,
     CAST(provisioned.memory_request_bytes AS FLOAT8) / 1048576 AS provisioned_memory_mib,
     lifetime.pending_seconds, lifetime.end_reason
@@ -41,3 +42,7 @@ CREATE OR REPLACE VIEW census_unsealed_runs AS
 
 CREATE OR REPLACE VIEW census_unsealed_nodes AS
 {{ node_seconds(unsealed_days) }};
+
+-- This is what census_daily_volumes will hold.
+CREATE OR REPLACE VIEW census_unsealed_volumes AS
+{{ volume_seconds(unsealed_days) }};

@@ -330,6 +330,7 @@ node_lifetimes = _cluster_table(
     *_required(Text, "uid"),
     *_required(BigInteger, "node_id"),
     *_lifetime_columns(),
+    *_optional(Text, "instance_id"),  # Only a node on EC2 has one.
     Index("census_node_lifetimes_end", "cluster_id", "ended_at"),
     Index("census_node_lifetimes_uid", "uid"),
 )
@@ -406,19 +407,29 @@ daily_nodes = _keyed_table(
     "census_daily_nodes", ("day_id", "class_id"), *_required(BigInteger, "seconds", "seconds_estimated")
 )
 # The cloud's list price for an hour of one node, as the mean over the time that the class's nodes ran that day.
-list_prices = _keyed_table("census_list_prices", ("day_id", "class_id"), *_required(Double, "hourly"))
+list_prices = _keyed_table(
+    "census_list_prices", ("day_id", "class_id"), *_required(Double, "hourly"), *_optional(Text, "currency")
+)
 # What the cloud's bill charged each day. The unbilled seconds are those of the nodes or volumes that it lacks.
 billed_nodes = _keyed_table(
-    "census_billed_nodes", ("day_id", "class_id"), *_required(Double, "cost", "unbilled_seconds")
+    "census_billed_nodes",
+    ("day_id", "class_id"),
+    *_required(Double, "cost", "unbilled_seconds"),
+    *_optional(Text, "currency"),
 )
 billed_volumes = _keyed_table(
     "census_billed_volumes",
     ("day_id",),
     Column("storage_class", Text, primary_key=True),
     *_required(Double, "cost", "unbilled_gib_seconds"),
+    *_optional(Text, "currency"),
 )
 billed_items = _keyed_table(
-    "census_billed_items", ("day_id",), Column("name", Text, primary_key=True), *_required(Double, "cost")
+    "census_billed_items",
+    ("day_id",),
+    Column("name", Text, primary_key=True),
+    *_required(Double, "cost"),
+    *_optional(Text, "currency"),
 )
 # The final size over time of each owner's volumes on each sealed day.
 daily_volumes = _keyed_table(
@@ -426,6 +437,56 @@ daily_volumes = _keyed_table(
     ("day_id", "owner_id"),
     Column("storage_class", Text, primary_key=True),
     *_required(Double, "gib_seconds"),
+)
+# The days that the bill has reached, with what it charges for time in which the resources were not the cluster's.
+billed_days = _keyed_table(
+    "census_billed_days", ("day_id",), *_required(Double, "unallocated"), *_required(Text, "currency")
+)
+# The nodes that the bill lacks on those days. A row without names stands for all nodes without an instance ID.
+unbilled_nodes = _keyed_table(
+    "census_unbilled_nodes",
+    ("day_id",),
+    *(Column(key, Text, primary_key=True) for key in ("instance_id", "node")),
+    *_required(BigInteger, "seconds"),
+)
+# The instances and volumes of each sealed day that can still be restated. An instance's amount is in seconds, and
+# it has no storage class. A volume's amount is in GiB-seconds, and its class_id is 0.
+daily_identities = _keyed_table(
+    "census_daily_identities",
+    ("day_id", "class_id"),
+    *(Column(key, Text, primary_key=True) for key in ("storage_class", "resource")),
+    *_required(Text, "name"),
+    *_required(BigInteger, "started_at", "ended_at"),
+    *_required(Double, "amount", "observed_seconds"),
+)
+# These three hold what AWS has said, for all clusters. `Quote`, `DeliveryState` and `BilledMonth` explain them.
+price_quotes = Table(
+    "census_price_quotes",
+    metadata,
+    Column("spot", Boolean, primary_key=True),
+    *(Column(key, Text, primary_key=True) for key in ("region", "location", "instance_type", "os")),
+    *_required(BigInteger, "asked_at"),
+    *_optional(BigInteger, "answered_at"),
+    *_required(JSON, "prices"),
+    *_optional(Text, "error"),
+)
+bill_deliveries = Table(
+    "census_bill_deliveries",
+    metadata,
+    Column("name", Text, primary_key=True),
+    *_required(Text, "version", "resources"),
+    *_required(BigInteger, "resources_from", "resources_until"),
+    *_optional(LargeBinary, "progress"),
+    *_optional(Text, "error"),
+)
+bill_months = Table(
+    "census_bill_months",
+    metadata,
+    Column("starts_at", BigInteger, primary_key=True, autoincrement=False),
+    *_required(BigInteger, "reach"),
+    *_required(BigInteger, "matched_until"),  # The days up to here were sealed when they were matched.
+    *_required(Text, "currency"),
+    *_required(LargeBinary, "lines"),
 )
 # Each quota's last limit and highest use on each day.
 daily_quotas = _keyed_table(

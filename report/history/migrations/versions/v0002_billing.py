@@ -19,6 +19,7 @@ def upgrade() -> None:
     _add_watching()
     _add_evidence()
     _add_devices_and_volumes()
+    _add_aws_billing()
 
 
 def _add_outcomes() -> None:
@@ -256,4 +257,63 @@ def _add_devices_and_volumes() -> None:
         sa.Column("storage_class", sa.Text, primary_key=True),
         sa.Column("gib_seconds", sa.Double, nullable=False),
         sqlite_with_rowid=False,
+    )
+
+
+def _add_aws_billing() -> None:
+    def keys(column_type: type, *names: str) -> list[sa.Column[Any]]:
+        return [sa.Column(name, column_type, primary_key=True, autoincrement=False) for name in names]
+
+    def columns(column_type: type, *names: str, nullable: bool = False) -> list[sa.Column[Any]]:
+        return [sa.Column(name, column_type, nullable=nullable) for name in names]
+
+    op.add_column("census_node_lifetimes", sa.Column("instance_id", sa.Text))
+    for table in ("list_prices", "billed_nodes", "billed_volumes", "billed_items"):
+        op.add_column(f"census_{table}", sa.Column("currency", sa.Text))
+    op.create_table(
+        "census_billed_days",
+        *keys(sa.BigInteger, "day_id"),
+        *columns(sa.Double, "unallocated"),
+        *columns(sa.Text, "currency"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "census_unbilled_nodes",
+        *keys(sa.BigInteger, "day_id"),
+        *keys(sa.Text, "instance_id", "node"),
+        *columns(sa.BigInteger, "seconds"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "census_daily_identities",
+        *keys(sa.BigInteger, "day_id", "class_id"),
+        *keys(sa.Text, "storage_class", "resource"),
+        *columns(sa.Text, "name"),
+        *columns(sa.BigInteger, "started_at", "ended_at"),
+        *columns(sa.Double, "amount", "observed_seconds"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "census_price_quotes",
+        *keys(sa.Boolean, "spot"),
+        *keys(sa.Text, "region", "location", "instance_type", "os"),
+        *columns(sa.BigInteger, "asked_at"),
+        *columns(sa.BigInteger, "answered_at", nullable=True),
+        *columns(sa.JSON, "prices"),
+        *columns(sa.Text, "error", nullable=True),
+    )
+    op.create_table(
+        "census_bill_deliveries",
+        *keys(sa.Text, "name"),
+        *columns(sa.Text, "version", "resources"),
+        *columns(sa.BigInteger, "resources_from", "resources_until"),
+        *columns(sa.LargeBinary, "progress", nullable=True),
+        *columns(sa.Text, "error", nullable=True),
+    )
+    op.create_table(
+        "census_bill_months",
+        *keys(sa.BigInteger, "starts_at"),
+        *columns(sa.BigInteger, "reach", "matched_until"),
+        *columns(sa.Text, "currency"),
+        *columns(sa.LargeBinary, "lines"),
     )

@@ -6,6 +6,7 @@ from sqlalchemy import Connection, exists, func, select, text
 
 from report.accounting.periods import DAY, HOUR, PeriodKind
 from report.history import schema
+from report.history.aws.identities import prune_identities
 from report.history.billing_config import read_retention
 from report.history.changes import prune_revision_requests
 from report.history.clusters import Cluster, all_clusters, get_cluster, save
@@ -46,6 +47,7 @@ def prune(connection: Connection, cluster: Cluster, periods: Sequence[PeriodKind
             prune_revision_requests(connection, locked.id, locked.daily_kept_from)
         if now // DAY != locked.pruned_at // DAY:
             _prune_nodes(connection, locked)
+            prune_identities(connection, locked, now)
         locked.pruned_at = now
         save(connection, locked)
 

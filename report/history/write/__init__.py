@@ -10,6 +10,7 @@ from report.accounting.periods import as_seconds
 from report.census import Census
 from report.cluster.inventory import NAMESPACES, NODES, PODS
 from report.history import clusters, schema
+from report.history.aws.identities import store_instance_ids
 from report.history.billing_config import store_namespace_teams
 from report.history.clusters import Cluster, ClusterIdentity
 from report.history.metadata import init_metadata
@@ -68,6 +69,7 @@ def record_snapshot(
     node_ids = DimensionTables(connection, cluster.id).node_ids(counted.nodes)
     store_samples(connection, cluster.id, census, node_ids)
     store_node_lifetimes(connection, cluster.id, counted, node_list, node_ids)
+    store_instance_ids(connection, cluster.id, (node.node for node in counted.nodes))
     runs = store_pod_lifetimes(connection, cluster.id, counted, pod_list, node_ids)
     if pod_list.whole:
         store_volume_lifetimes(connection, cluster.id, census, pod_list, runs)

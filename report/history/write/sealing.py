@@ -11,7 +11,15 @@ from report.accounting.periods import DAY, HOUR, period_containing
 from report.history import clusters
 from report.history.clusters import Cluster
 from report.history.daily_cache import cache_days
-from report.history.schema import daily_nodes, daily_runs, daily_usage, daily_volumes, days, snapshots
+from report.history.schema import (
+    daily_identities,
+    daily_nodes,
+    daily_runs,
+    daily_usage,
+    daily_volumes,
+    days,
+    snapshots,
+)
 from report.history.views import list_columns, load_macros
 
 SEAL_AFTER = 48 * HOUR
@@ -113,6 +121,7 @@ def _store_daily_figures(connection: Connection, cluster: Cluster, day: str) -> 
         daily_runs: runs,
         daily_nodes: sql.node_seconds(day),
         daily_volumes: volumes,
+        daily_identities: load_macros(connection.dialect.name, "identities.sql").identities(day),
     }
     for table, query in queries.items():
         names = list_columns(table.name)

@@ -28,7 +28,7 @@ LEFT JOIN census_sizes AS provisioned ON provisioned.id = lifetime.provisioned_s
 
 CREATE OR REPLACE VIEW census_node_spans AS
 SELECT
-    {{ span_columns("cluster.nodes_whole_at") }}, lifetime.uid
+    {{ span_columns("cluster.nodes_whole_at") }}, lifetime.uid, lifetime.instance_id
 FROM census_node_lifetimes AS lifetime
 JOIN census_clusters AS cluster ON cluster.id = lifetime.cluster_id;
 

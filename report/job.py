@@ -11,13 +11,14 @@ from report.errors import ClusterError
 from report.formatting import time_text
 from report.history.db import open_database
 from report.pipeline.collect import Progress, start_collection
-from report.pipeline.plan import Step, build_plan
+from report.pipeline.plan import Step, build_plan, require_durable_database, sources
 from report.settings import Settings
 
 if TYPE_CHECKING:
     from report.pipeline.latest import LatestReport
     from report.pipeline.mail import MailResult
     from report.pipeline.store import StoreResult
+    from report.pipeline.watch import WatchSummary
 
 
 def run_job(
@@ -59,6 +60,14 @@ def run_job(
         )
 
     return _run_summary(stored, latest_report, pages, mailed)
+
+
+def watch_job(settings: Settings, *, seconds: float = 0, deadline: float | None = None) -> WatchSummary:
+    """Record each cluster's changes for its next snapshot. With `seconds`, stay connected for that long."""
+    from report.pipeline.watch import run_watch  # A run on dumps does not need the API client's libraries.
+
+    require_durable_database(settings.database)
+    return run_watch(sources(settings), settings.database, seconds=seconds, deadline=deadline)
 
 
 class Summary(TypedDict, total=False):

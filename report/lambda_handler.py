@@ -14,7 +14,7 @@ from typing import Literal, get_args
 from report.accounting.periods import PERIOD_KINDS, PeriodKind
 from report.aws import lambda_function_name, read_secret
 from report.errors import CensusError, ConfigError, HistoryError
-from report.job import Summary, run_job
+from report.job import Summary, run_job, watch_job
 from report.logs import log
 from report.pipeline.plan import Step
 from report.settings import Settings
@@ -22,7 +22,7 @@ from report.settings.load import load_settings
 from report.settings.types import parse_time
 from report.tables.columns import row_to_dict
 
-EventStep = Literal[Step, "check", "mail"]
+EventStep = Literal[Step, "check", "mail", "watch"]
 METRICS_NAMESPACE = "KubeCensus"
 _TIME_SHARE_FOR_NEW_WORK = 2 / 3  # The rest is for storing and publishing what has been read by then.
 _SECONDS_TO_STOP = 2
@@ -51,6 +51,8 @@ def invoke(payload: object, context: object) -> Mapping[str, object]:
             return _check(event, context)
         if event.step == "mail":
             return _mail(event, context)
+        if event.step == "watch":
+            return _watch(event, context)
         return _run(event.step, event, context)
     except CensusError as error:
         log.error("%s", error)
@@ -67,7 +69,7 @@ def parse_event(payload: object) -> Event:
             f"The event asks for the step {step!r}. Choose from {', '.join(get_args(EventStep))}."
         )
     cluster = payload.get("cluster")
-    if cluster is not None and (step not in ("snapshot", "check") or not isinstance(cluster, str)):
+    if cluster is not None and (step not in ("snapshot", "check", "watch") or not isinstance(cluster, str)):
         raise ConfigError('An event names a cluster like {"step": "snapshot", "cluster": "prod"}.')
     if step != "mail":
         return Event(step=step, slot=_parse_slot(payload.get("time")), cluster=cluster)
@@ -97,6 +99,11 @@ def _run(step: Step, event: Event, context: object) -> Summary:
         return summary
     finally:
         _log_metrics(summary, seconds=time.monotonic() - started)
+
+
+def _watch(event: Event, context: object) -> Mapping[str, object]:
+    with time_limit(context) as deadline:
+        return watch_job(_load_settings(event), deadline=deadline)
 
 
 def _check(event: Event, context: object) -> Mapping[str, object]:

@@ -8,9 +8,11 @@ from typer import Option
 from report.accounting.periods import PeriodKind
 from report.cli.console import exit_status, show_progress
 from report.cli.options import AS_OF, DUMP, HISTORY, REPORT_AT, with_settings
-from report.job import run_job
+from report.errors import ConfigError
+from report.job import run_job, watch_job
 from report.pipeline.plan import Step
 from report.settings import Settings
+from report.settings.types import parse_duration
 
 _DEMO_FOLDER = "demo"
 
@@ -31,6 +33,21 @@ def snapshot(settings: Settings) -> int:
 def report(settings: Settings) -> int:
     """Do what `run` does after the snapshot, for every cluster in the history, without reading any."""
     return _run_step(settings, "report")
+
+
+@with_settings()
+def watch(
+    settings: Settings,
+    duration: Annotated[
+        str | None, Option("--for", metavar="DURATION", help="Stay connected for this long, such as 5m.")
+    ] = None,
+) -> int:
+    """Record what changed since the last call, for the next snapshot to count. Run it every minute."""
+    try:
+        seconds = 0 if duration is None else parse_duration(duration).total_seconds()
+    except ValueError as error:
+        raise ConfigError(f"--for: {error}.") from None
+    return exit_status(complete=not watch_job(settings, seconds=seconds)["partial"])
 
 
 def _run_step(settings: Settings, step: Step) -> int:

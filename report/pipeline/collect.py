@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from queue import SimpleQueue
 
@@ -20,9 +21,15 @@ _Results = SimpleQueue[tuple[Source, Census | Exception]]
 _TIME_SHARE_FOR_STALE = 3 / 4
 
 
-def collect(source: Source, *, progress: Progress | None = None, deadline: float | None = None) -> Census:
+def collect(
+    source: Source,
+    *,
+    progress: Progress | None = None,
+    deadline: float | None = None,
+    wait_for_imports: Callable[[], object] = lambda: None,
+) -> Census:
     """Read one cluster now. Kinds that are not read by `deadline`, a `time.monotonic()`, are missing."""
-    kinds = kinds_to_read(source.census_options)
+    kinds, replay = kinds_to_read(source.census_options), None
     # Each reader has slow imports that the other does not need.
     if source.dumps:
         from report.cluster.dumps import read_dumps
@@ -34,14 +41,25 @@ def collect(source: Source, *, progress: Progress | None = None, deadline: float
         )
     else:
         from report.cluster.api import list_cluster
+        from report.pipeline.watch import SnapshotReplay
 
         credentials = source.access.credentials()
+        if source.database:
+            name = source.name or credentials.name
+            replay = SnapshotReplay(source, source.database, name, after=wait_for_imports)
+        alongside = replay.recording if replay else nullcontext
         inventory = list_cluster(
-            credentials, kinds, timeout=source.timeout, deadline=deadline, progress=progress
+            credentials,
+            kinds,
+            timeout=source.timeout,
+            deadline=deadline,
+            progress=progress,
+            alongside=alongside,
         )
-    return take_census(
+    census = take_census(
         inventory, cluster=source.name or inventory.default_name, options=source.census_options
     )
+    return replay.fold(census) if replay else census
 
 
 @dataclass
@@ -113,13 +131,14 @@ def start_collection(
     is_live = not all(source.dumps for source in sources)
     if is_live:
         # Threads that import a library at the same time can each see it half loaded.
-        import report.cluster.api  # noqa: F401
+        import report.pipeline.watch  # noqa: F401
     if fleet:
         return FleetCollection(sources, fleet, progress, deadline)
     with ThreadPoolExecutor(max_workers=1) as background:
-        if is_live:
-            background.submit(meanwhile)
-        return ClusterCollection(collect(sources[0], progress=progress, deadline=deadline))
+        imports = background.submit(meanwhile if is_live else lambda: None)
+        return ClusterCollection(
+            collect(sources[0], progress=progress, deadline=deadline, wait_for_imports=imports.exception)
+        )
 
 
 def _collect_in_thread(

@@ -40,6 +40,10 @@ class Source:
     dump_time: datetime | None
     dump_is_whole: bool
     census_options: CensusOptions
+    interval_seconds: int
+    database: str | None = field(
+        repr=False
+    )  # The history whose change log it replays, if it is to be stored.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +126,7 @@ def build_plan(settings: Settings, step: Step) -> Plan:
     # An empty list of clusters is a fleet whose snapshots are all taken elsewhere.
     collects = step == "snapshot" or (step == "run" and settings.clusters != ())
     return Plan(
-        sources=sources(settings) if collects else [],
+        sources=sources(settings, replay=True) if collects else [],
         fleet=_fleet_options(settings) if is_fleet else None,
         database=settings.database,
         query_timeout=settings.query_timeout_seconds,
@@ -132,7 +136,7 @@ def build_plan(settings: Settings, step: Step) -> Plan:
     )
 
 
-def sources(settings: Settings) -> list[Source]:
+def sources(settings: Settings, *, replay: bool = False) -> list[Source]:
     """Return the clusters to collect: the single one, the whole fleet, or the one that `--cluster` picks."""
     return [
         Source(
@@ -150,6 +154,8 @@ def sources(settings: Settings) -> list[Source]:
             dump_time=cluster.at,
             dump_is_whole=cluster.complete,
             census_options=cluster.census_options,
+            interval_seconds=settings.interval_seconds,
+            database=settings.database if replay else None,
         )
         for cluster in ([settings] if settings.clusters is None else settings.require_fleet_clusters())
     ]

@@ -1,7 +1,7 @@
 """The second stage: store each census as a snapshot, and do the upkeep of the history."""
 
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -54,6 +54,7 @@ class StoredSnapshot:
     taken_at: int
     is_new: bool  # False for a repeated or overtaken run.
     is_partial: bool  # Only a new snapshot counts as partial.
+    discard_changes: Callable[[], None] | None = None  # Deletes the watched changes that it counted.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,14 +86,20 @@ def store_snapshots(
     slot: datetime | None,
 ) -> StoreResult:
     """Store what is collected. A single cluster takes one transaction, and a fleet takes one upload to S3."""
-    if isinstance(collection, ClusterCollection):
-        return store_census(history, collection.take(), options, upkeep, slot=slot)
 
-    def store_fleet() -> StoreResult:
-        result = _store_each(history, collection, options, slot)
+    def store_fleet(fleet: FleetCollection) -> StoreResult:
+        result = _store_each(history, fleet, options, slot)
         return replace(result, claimed=_fleet_upkeep(history, options, upkeep)) if upkeep else result
 
-    return history.batch(store_fleet)
+    if isinstance(collection, ClusterCollection):
+        result = store_census(history, collection.take(), options, upkeep, slot=slot)
+    else:
+        result = history.batch(partial(store_fleet, collection))
+    # A run that is killed before this point leaves the changes to the next, which counts none of them twice.
+    for snapshot in result.snapshots.values():
+        if snapshot.discard_changes:
+            snapshot.discard_changes()
+    return result
 
 
 def store_census(
@@ -128,6 +135,7 @@ def store_census(
             taken_at=as_seconds(census.taken_at),
             is_new=recorded.stored,
             is_partial=recorded.stored and not census.complete,
+            discard_changes=census.replay.discard if census.replay and recorded.stored else None,
         )
         if not snapshot.is_new:
             return StoreResult(snapshots={cluster.name: snapshot}, report=load_latest(connection, cluster.id))

@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from report.simulator.clock import DAY, HOUR, MINUTE, Process
-from report.simulator.objects import JsonObject, drop_empty
+from report.simulator.nodes import Node
+from report.simulator.objects import JsonObject, build_condition, drop_empty
 from report.simulator.pods import Pod, PodTemplate, build_container
 from report.simulator.scenario import Service, SparkJob, TeamNamespace
 from report.simulator.spark_operator import SparkApplication
@@ -23,6 +24,10 @@ _READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 _FILLS_QUOTA = Service("partner-api", "partner-gateway", 4, 950, 1792, rollout_every=None, utilization=0.06)
 _HAS_NO_REQUESTS = Service("experiments", "label-studio", 3, 0, 0)
 _JOB = SparkJob("experiments", "", "apply", DAY, 0, (10 * MINUTE, 20 * MINUTE), 3, failure_rate=0)
+_NIGHTLY = SparkJob(
+    "finance", "orders", "apply", DAY, 0, (25 * MINUTE, 30 * MINUTE), 8, failure_rate=0, retries=1
+)
+_GOOD_NIGHTS = 5
 
 
 def inject_faults(world: World, end: int) -> None:
@@ -35,10 +40,12 @@ def inject_faults(world: World, end: int) -> None:
         (3 * DAY, _keep_driver_alive_with_sidecar),
         (2 * DAY, _cordon_node),
         (20 * HOUR, _create_oversized_pod),
+        (17 * HOUR, _leak_memory),
         (6 * HOUR, _submit_fractional_memory),
         (3 * HOUR, _lose_node),
     ):
         world.clock.spawn(fault(world), delay=max(MINUTE, end - seconds_before_end - world.clock.now))
+    world.clock.spawn(_run_until_a_bad_night(world, last_start=end - DAY - 7 * HOUR))
 
 
 def build_unbalanced_node(*, pool: str, namespace: str, name: str) -> list[JsonObject]:
@@ -93,6 +100,51 @@ def _lose_node(world: World) -> Process:
     for pod in pods:
         if pod.on_evicted:
             pod.on_evicted()
+
+
+def _leak_memory(world: World) -> Process:
+    size = Footprint("search", "spell-checker", 250, 512)
+    template = PodTemplate(size, "services", [build_container(size)], utilization=0.1)
+    pod = world.create_pod(template, size.name, {}, [])
+    yield pod.when_running
+    while True:
+        yield 5 * MINUTE
+        pod.restart_after_oom_kill(world.clock.now)
+
+
+def _run_until_a_bad_night(world: World, last_start: int) -> Process:
+    """Run a job on several nights. On the last, it is retried, and then loses three executors and a node."""
+    rng = world.workload_rng(_NIGHTLY.namespace, _NIGHTLY.name)
+    for start in range(last_start - _GOOD_NIGHTS * DAY, last_start, DAY):
+        if start > world.clock.now:
+            yield start - world.clock.now
+            application = SparkApplication(world, rng, _NIGHTLY, _NIGHTLY.name)
+            yield from application.run()
+            application.delete()
+    yield max(MINUTE, last_start - world.clock.now)
+    slow_job = replace(_NIGHTLY, seconds=(80 * MINUTE, 90 * MINUTE))
+    application = SparkApplication(world, rng, slow_job, slow_job.name)
+    world.clock.spawn(application.run(sure_failures=1))
+    while application.status().get("executionAttempts") != 2:
+        yield MINUTE
+    yield 20 * MINUTE
+    assert application.executors
+    for _ in range(3):
+        yield from application.executors.lose_executor()
+        yield 5 * MINUTE
+    _reclaim_node(world, next(pod.node for pod in application.executors.pods if pod.node))
+
+
+def _reclaim_node(world: World, node: Node) -> None:
+    """Take a spot node away without notice. The garbage collector then deletes its pods."""
+    node.cordon()
+    world.pools[node.pool.name].nodes.remove(node)
+    world.remove_node(node)
+    for pod in [pod for pod in world.objects.values() if isinstance(pod, Pod) and pod.node is node]:
+        pod.disruption = build_condition("DisruptionTarget", "True", world.clock.now, "DeletionByPodGC")
+        if pod.on_evicted:
+            pod.on_evicted()
+        world.delete_pod(pod)
 
 
 def _create_oversized_pod(world: World) -> Process:

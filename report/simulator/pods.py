@@ -15,6 +15,7 @@ from report.simulator.objects import (
 from report.simulator.true_hours import Footprint
 
 GRACE_SECONDS = 30
+_OOM_KILL = {"exitCode": 137, "reason": "OOMKilled"}
 
 
 class PodTemplate(NamedTuple):
@@ -37,6 +38,9 @@ class Pod(SimulatedObject):
         self.node: Node | None = None
         self.bound_at = self.started_at = self.exited_at = self.deleted_at = 0  # Each is 0 until it happens.
         self.exit_code = 0
+        self.oom_killed = False
+        self.disruption: JsonObject | None = None  # The condition that says why it was made to end.
+        self._restart_count = self._restarted_at = 0
         self._grace_seconds = GRACE_SECONDS
         self.released = False  # The pod has finished or is gone, so it holds nothing any more.
         self.unschedulable_condition: JsonObject | None = None
@@ -62,6 +66,11 @@ class Pod(SimulatedObject):
     def mark_removed(self, now: int) -> None:
         """Delete it without a grace period, as the kubelet does once the containers have stopped."""
         self.deleted_at, self._grace_seconds = now, 0
+        self.mark_changed()
+
+    def restart_after_oom_kill(self, now: int) -> None:
+        """Kill the main container, and start it again at once."""
+        self._restart_count, self._restarted_at = self._restart_count + 1, now
         self.mark_changed()
 
     def metadata(self) -> JsonObject:
@@ -90,7 +99,7 @@ class Pod(SimulatedObject):
         return {
             "phase": self._phase(),
             "startTime": format_timestamp(self.bound_at),
-            "conditions": [self._readiness(self.node), scheduled],
+            "conditions": [self._readiness(self.node), scheduled, *filter(None, [self.disruption])],
             "containerStatuses": list(map(self._container_status, self.template.containers)),
         }
 
@@ -114,10 +123,15 @@ class Pod(SimulatedObject):
         started = {"startedAt": format_timestamp(self.started_at)}
         if self.exited_at and container is self.template.containers[-1]:
             outcome = {"exitCode": self.exit_code, "reason": "Error" if self.exit_code else "Completed"}
+            outcome |= _OOM_KILL if self.oom_killed else {}
             state = {"terminated": outcome | started | {"finishedAt": format_timestamp(self.exited_at)}}
         elif self.started_at:
             state = {"running": started}
-        return {"name": container["name"], "ready": "running" in state, "restartCount": 0, "state": state}
+        status = {"name": container["name"], "ready": "running" in state, "restartCount": 0, "state": state}
+        if self._restart_count and container is self.template.containers[-1]:
+            last_exit = _OOM_KILL | {"finishedAt": format_timestamp(self._restarted_at)}
+            status |= {"restartCount": self._restart_count, "lastState": {"terminated": last_exit}}
+        return status
 
 
 def build_container(footprint: Footprint, name: str = "", image: str = "") -> JsonObject:

@@ -37,12 +37,13 @@ class SparkApplication(SimulatedObject):
         self._status_fields: JsonObject = {}
         self._executor_states: dict[str, str] = {}
         self._driver: Pod | None = None
+        self.executors: Executors | None = None  # Those of the latest attempt.
         world.add(self)
 
-    def run(self) -> Process:
-        """Run the job, with its retries, until the application is COMPLETED or FAILED."""
+    def run(self, *, sure_failures: int = 0) -> Process:
+        """Run the job, with its retries, until it is COMPLETED or FAILED. The first `sure_failures` attempts fail."""
         for attempt in range(1, self._job.retries + 2):
-            fails = self._rng.chance(self._job.failure_rate)
+            fails = self._rng.chance(self._job.failure_rate) or attempt <= sure_failures
             yield from self._run_attempt(attempt, fails=fails)
             yield 1
             if not fails or attempt > self._job.retries:
@@ -118,6 +119,7 @@ class SparkApplication(SimulatedObject):
         world, job, rng = self._world, self._job, self._rng
         owners = [driver.as_owner(), self.as_owner(controller=False)]
         executors = Executors(world, rng, build_executor_template(job), labels, owners, self._track_executor)
+        self.executors = executors
         # A run's length depends half on chance, and half on how much data this time of day brings.
         shortest, longest = job.seconds
         weight = (rng.fraction() + daily_load(world.clock.now)) / 2

@@ -19,7 +19,7 @@ _MIN_OVERHEAD_MIB = 384
 _ALLOCATION_BATCH = 5  # Pods a second.
 _IDLE_TIMEOUT = 60
 _JVM_START_SECONDS = 4
-_MEAN_SECONDS_TO_LOSS = 40 * HOUR  # An executor is lost to an OOM kill, a full disk or an eviction.
+_MEAN_SECONDS_TO_LOSS = 40 * HOUR  # An executor is OOM-killed this rarely.
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Executors:
 
     def __post_init__(self) -> None:
         self._name_prefix = f"{self.labels['spark-app-name']}-{self.rng.hex(16)}"
-        self._pods: list[Pod] = []
+        self.pods: list[Pod] = []
         self._last_id = 0
 
     def run_static(self, count: int, seconds: int) -> Process:
@@ -53,7 +53,7 @@ class Executors:
             stage_seconds = min(seconds, self.rng.skewed(40, 900))
             seconds -= stage_seconds
             count = max(minimum, self.rng.between(*(narrow_stage if self.rng.chance(0.4) else wide_stage)))
-            if count < len(self._pods):
+            if count < len(self.pods):
                 yield min(stage_seconds, _IDLE_TIMEOUT)
                 stage_seconds -= _IDLE_TIMEOUT
                 if stage_seconds <= 0:
@@ -64,15 +64,15 @@ class Executors:
         self._shrink(0)
 
     def _grow(self, count: int, batch: int) -> Process:
-        while len(self._pods) < count:
-            for _ in range(min(batch, count - len(self._pods))):
+        while len(self.pods) < count:
+            for _ in range(min(batch, count - len(self.pods))):
                 self._add_executor()
             batch = min(2 * batch, _ALLOCATION_BATCH)
             yield 1
 
     def _shrink(self, count: int) -> None:
-        while len(self._pods) > count:
-            pod = self._pods.pop()
+        while len(self.pods) > count:
+            pod = self.pods.pop()
             shutdown_seconds = self.rng.between(1, 3) if pod.node else 0
             # The operator learns of a clean exit only if it checks before the pod is gone.
             state = "COMPLETED" if pod.started_at and self.rng.chance(0.7) else "UNKNOWN"
@@ -83,8 +83,8 @@ class Executors:
         """Only executors that have started do work, so a wait for nodes makes the run longer."""
         while executor_seconds > 0:
             latest_start = self.world.clock.now - _JVM_START_SECONDS
-            working = sum(0 < pod.started_at <= latest_start for pod in self._pods)
-            if working < len(self._pods):
+            working = sum(0 < pod.started_at <= latest_start for pod in self.pods)
+            if working < len(self.pods):
                 yield 5
                 executor_seconds -= 5 * working
                 continue
@@ -92,15 +92,23 @@ class Executors:
             yield step
             executor_seconds -= step * working
             if executor_seconds > 0 and self.rng.chance(step * working / _MEAN_SECONDS_TO_LOSS):
-                yield from self._lose_executor()
+                yield from self.lose_executor()
 
-    def _lose_executor(self) -> Process:
-        pod = self._pods.pop(self.rng.between(0, len(self._pods) - 1))
+    def lose_executor(self) -> Process:
+        """Have one executor OOM-killed. The driver deletes and replaces it."""
+        pod = self.pods.pop(self.rng.between(0, len(self.pods) - 1))
+        pod.oom_killed = True
         self.world.finish_pod(pod, exit_code=137)
         self.on_state(pod, "FAILED")
         yield self.rng.between(1, 3)
         self.world.delete_pod(pod)
         self._add_executor()
+
+    def _replace_executor(self, pod: Pod) -> None:
+        if pod in self.pods:
+            self.pods.remove(pod)
+            self.on_state(pod, "FAILED")
+            self._add_executor()
 
     def _add_executor(self) -> None:
         self._last_id += 1
@@ -108,7 +116,8 @@ class Executors:
         labels["spark-exec-id"] = str(self._last_id)
         name = f"{self._name_prefix}-exec-{self._last_id}"
         pod = self.world.create_pod(self.template, name, labels, self.owners)
-        self._pods.append(pod)
+        self.pods.append(pod)
+        pod.on_evicted = partial(self._replace_executor, pod)
         self.on_state(pod, "PENDING")
         pod.when_running(partial(self.on_state, pod, "RUNNING"))
 

@@ -44,11 +44,12 @@ def run_job(
         plan.database, create=bool(plan.sources), query_timeout_seconds=plan.query_timeout
     ) as history:
         if plan.reports is None:  # This is the step `snapshot`.
-            return _snapshot_summary(store.store_snapshots(history, collection, plan.store, slot=slot))
+            stored = store.store_snapshots(history, collection, plan.store, slot=slot, deadline=deadline)
+            return _snapshot_summary(stored)
 
         already_published = publish.find_published(history, plan.reports)
         upkeep = store.Upkeep(already_published, plan.reports.periods, plan.mail)
-        stored = store.store_snapshots(history, collection, plan.store, upkeep, slot=slot)
+        stored = store.store_snapshots(history, collection, plan.store, upkeep, slot=slot, deadline=deadline)
 
         latest_report = latest.publish_latest(history, stored, plan.reports, plan.fleet)
         stored = replace(stored, report=None)  # Free its pods' memory for the period reports.

@@ -78,6 +78,7 @@ def _load_commands(arguments: Sequence[str]) -> dict[str, Callable[..., int]]:
         "check": admin.check,
         "mail": admin.mail,
         "retire": admin.retire,
+        "rewind": admin.rewind,
         "copy": admin.copy,
         "demo": jobs.demo,
     }

@@ -3,6 +3,8 @@
 Each imports its work when it runs, so that the other commands do not wait for SQLAlchemy.
 """
 
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +18,7 @@ from report.formatting import escape_unprintable
 from report.history.db import open_database
 from report.logs import log
 from report.settings import Settings
+from report.settings.types import parse_utc_time
 from report.tables.columns import build_table
 
 
@@ -61,6 +64,41 @@ def retire(settings: Settings) -> int:
     if any(entry.name == name for entry in settings.clusters or ()):
         log.warning("Remove %s from the setting `clusters` too, or the next run reads it again.", name)
     return 0
+
+
+@with_settings()
+def rewind(
+    settings: Settings,
+    to: Annotated[str, Option(metavar="TIME", help="Keep the snapshots up to this time.")],
+    yes: Annotated[bool, Option("--yes", help="Do not ask before dropping.")] = False,
+) -> int:
+    """Drop what a cluster recorded after a time, such as a snapshot with a wrong date."""
+    from report.delivery.storage import open_storage
+    from report.pipeline import rewind
+
+    if settings.cluster is None:
+        raise ConfigError("Name the cluster to rewind with --cluster.")
+    try:
+        time = parse_utc_time(to)
+    except ValueError as error:
+        raise ConfigError(f"Correct --to: {error}.") from None
+
+    def confirm(lines: Sequence[str], is_all_future: bool) -> None:
+        print(*map(escape_unprintable, lines), sep="\n", flush=True)
+        # What is dated in the future cannot be real, so a script need not confirm that it goes.
+        if not (yes or (is_all_future and not sys.stdin.isatty()) or _ask("Drop this for good? [y/N] ")):
+            raise ConfigError("Nothing was dropped. Answer y, or repeat the command with --yes.")
+
+    with open_database(settings.database, create=False) as history:
+        rewind.rewind(history, open_storage(settings.output), settings.cluster, time, confirm)
+    return 0
+
+
+def _ask(question: str) -> bool:
+    try:
+        return input(question).strip().lower() in ("y", "yes")
+    except (EOFError, OSError):  # There is no input to read an answer from.
+        return False
 
 
 @with_settings()

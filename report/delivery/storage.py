@@ -28,6 +28,9 @@ class Storage(Protocol):
     def read(self, path: str) -> bytes | None:
         """Return a file's content, or None if there is no such file."""
 
+    def move(self, folder: str, target: str) -> None:
+        """Move a folder, with all that is in it, to a path that is free."""
+
     def address(self, path: str) -> str:
         """Return the full path or S3 URL, for a person to read."""
 
@@ -77,6 +80,13 @@ class Folder:
             return None
         except OSError as error:
             raise DeliveryError(f"Cannot read {self.address(path)}: {error.strerror}.") from None
+
+    def move(self, folder: str, target: str) -> None:
+        try:
+            (self.root / target).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / folder).rename(self.root / target)
+        except OSError as error:
+            raise DeliveryError(f"Cannot move {self.address(folder)}: {error.strerror}.") from None
 
     def address(self, path: str) -> str:
         return str(self.root / path)
@@ -136,6 +146,17 @@ class Bucket:
                 return bytes(self.client.get_object(Bucket=self.name, Key=self.key(path))["Body"].read())
             except self.client.exceptions.NoSuchKey:
                 return None
+
+    def move(self, folder: str, target: str) -> None:
+        """Move `report.json` last, since it is what shows that there is a report left to move."""
+        with s3_errors(DeliveryError, f"move {self.address(folder)}"):
+            prefix = self.key(f"{folder}/")
+            pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
+            names = [item["Key"].removeprefix(prefix) for page in pages for item in page.get("Contents", ())]
+            for name in sorted(names, key=lambda name: name == "report.json"):
+                source = {"Bucket": self.name, "Key": prefix + name}
+                self.client.copy_object(Bucket=self.name, Key=self.key(f"{target}/{name}"), CopySource=source)
+                self.client.delete_object(**source)
 
     def presign(self, path: str, seconds: int) -> str:
         """Return a URL that works for so many seconds, or until the credentials that sign it expire."""

@@ -11,7 +11,7 @@ from report.aws import error_code, s3_client, s3_errors
 from report.errors import HistoryError
 from report.formatting import count_text
 from report.history import migrations, schema
-from report.history.clusters import all_clusters
+from report.history.clusters import all_clusters, describe_future_snapshot
 from report.history.db import Location, connect
 from report.history.db.database import Database
 from report.history.metadata import METADATA_LOCK, read_metadata
@@ -56,6 +56,8 @@ def probe_history(location: Location, *, time_zone: str | None) -> str:
                 return f"The next run {action} history in {database.label}."
             read_metadata(connection, time_zone=time_zone)
             clusters = all_clusters(connection)
+        if ahead := next((cluster for cluster in clusters if cluster.is_ahead), None):
+            raise HistoryError(describe_future_snapshot(ahead))
         if not database.is_in_s3:
             database.write_transaction(_require_write_privileges)
     return f"{database.label} holds {count_text(len(clusters), 'cluster')}, and can be written."

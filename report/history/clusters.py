@@ -4,6 +4,7 @@ A cluster is identified by the UID of its kube-system namespace. Its name is a u
 """
 
 import shlex
+import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
@@ -43,6 +44,11 @@ class Cluster:
     def mutable_from(self) -> int:
         """Return the earliest time that a new snapshot can still change."""
         return max(self.first_at, self.sealed_until)
+
+    @property
+    def is_ahead(self) -> bool:
+        """Return whether it has a snapshot from the future, which only `rewind` can take back."""
+        return self.last_at > time.time() + MAX_AHEAD
 
     def was_retired_during(self, period: Period) -> bool:
         """Return whether it was retired for all of the period."""
@@ -153,9 +159,22 @@ def save(connection: Connection, cluster: Cluster) -> None:
     connection.execute(clusters.update().where(clusters.c.id == cluster.id).values(asdict(cluster)))
 
 
-def is_ahead(cluster: Cluster, *, now: int) -> bool:
-    """Return whether the cluster has a snapshot from the future, which only `rewind` can take back."""
-    return cluster.last_at > now + MAX_AHEAD
+def describe_future_snapshot(cluster: Cluster) -> str:
+    """Return what is wrong with a cluster that is ahead, and the remedy."""
+    last_at = time_text(as_datetime(cluster.last_at))
+    return (
+        f"The history of {cluster.name} has a snapshot from the future, at {last_at}, so its hours up to then are "
+        f"invented and no real snapshot can be stored. {rewind_hint(cluster)}"
+    )
+
+
+def rewind_hint(cluster: Cluster) -> str:
+    """Return the sentence that says how to drop a cluster's snapshots from the future."""
+    now = time_text(as_datetime(int(time.time())))
+    return (
+        "If this machine's clock is right, drop what was recorded with: "
+        f"kube-census rewind --cluster {shlex.quote(cluster.name)} --to {now}"
+    )
 
 
 def clusters_in_period(clusters: Sequence[Cluster], period: Period) -> list[Cluster]:
@@ -169,6 +188,8 @@ def clusters_in_period(clusters: Sequence[Cluster], period: Period) -> list[Clus
 
 def is_final_for_cluster(cluster: Cluster, period: Period) -> bool:
     """Return whether all of the cluster's days in the period are sealed."""
+    if cluster.is_ahead:  # Its days were sealed with invented hours.
+        return False
     return cluster.sealed_until >= period.end or (cluster.retired and cluster.sealed_until > cluster.last_at)
 
 

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Row, select
 from report.accounting.lifetimes import OPEN
 from report.accounting.periods import Period, PeriodKind, period_containing, period_of_folder, periods_between
 from report.history.changes import Change, affecting, changes_after, last_change_id
-from report.history.clusters import Cluster, all_clusters, clusters_in_period, is_period_final
+from report.history.clusters import MAX_AHEAD, Cluster, all_clusters, clusters_in_period, is_period_final
 from report.history.metadata import read_metadata
 from report.history.schema import emails, publications
 from report.history.sql import batches, lock, upsert
@@ -73,8 +73,10 @@ def watermark(clusters: Sequence[Cluster], grace_seconds: int) -> int:
     """Return the time that whole snapshots have reached. A period that ends by then is over.
 
     A cluster that is at most `grace_seconds` behind the newest one is waited for, and holds the time back.
+    One with a snapshot from the future is left out, or its time would be everyone's.
     """
-    newest = max(cluster.last_whole_at or 0 for cluster in clusters)
+    clusters = [cluster for cluster in clusters if not cluster.is_ahead]
+    newest = max((cluster.last_whole_at or 0 for cluster in clusters), default=0)
     times = (cluster.last_whole_at or 0 for cluster in clusters if not cluster.retired)
     return min((time for time in times if newest - time <= grace_seconds), default=newest)
 
@@ -122,11 +124,12 @@ def _unfinished_periods(
     connection: Connection, clusters: Sequence[Cluster], kinds: Sequence[PeriodKind]
 ) -> Iterator[tuple[Period, bool]]:
     """Yield each period that has begun and has no final report, and whether it has a provisional one."""
-    starts = [max(row.first_whole_at, row.daily_kept_from) for row in clusters if row.first_whole_at]
+    sound = [cluster for cluster in clusters if not cluster.is_ahead]
+    starts = [max(row.first_whole_at, row.daily_kept_from) for row in sound if row.first_whole_at]
     if not starts:
         return
-    newest = max(cluster.last_whole_at or 0 for cluster in clusters)
-    kept_from = max(cluster.daily_kept_from for cluster in clusters)
+    newest = max(cluster.last_whole_at or 0 for cluster in sound)
+    kept_from = max(cluster.daily_kept_from for cluster in sound)
     zone = read_metadata(connection).zone
     is_final: dict[str, bool] = dict(connection.execute(select(*publications.c["folder", "final"])).all())
     for kind in dict.fromkeys(kinds):
@@ -164,6 +167,17 @@ def forget_revision(connection: Connection, period: Period) -> None:
     connection.execute(publications.update().filter_by(folder=period.folder).values(revision=None))
 
 
+def forget_reports(connection: Connection, periods: Sequence[Period], *, over_until: int) -> None:
+    """Make these reports due again, and also the emails of those that end after `over_until`."""
+    lock(connection, "mail")
+    for folders in batches(period.folder for period in periods):
+        connection.execute(publications.delete().where(publications.c.folder.in_(folders)))
+    not_over = {period.folder for period in periods if period.end > over_until}
+    mailed = connection.scalars(select(emails.c.folder).distinct()).all()
+    for folders in batches(folder for folder in mailed if folder.partition("#")[0] in not_over):
+        connection.execute(emails.delete().where(emails.c.folder.in_(folders)))
+
+
 def due_emails(
     connection: Connection, lists: Mapping[str, MailingList], *, now: int, grace_seconds: int = 0
 ) -> dict[OutboxEntry, bool]:
@@ -186,7 +200,9 @@ def _report_emails(
     connection: Connection, lists: Mapping[str, MailingList], grace_seconds: int
 ) -> Iterator[OutboxEntry]:
     """Yield the emails of the last finished period of each kind."""
-    clusters = [cluster for cluster in all_clusters(connection) if cluster.first_whole_at]
+    clusters = [
+        cluster for cluster in all_clusters(connection) if cluster.first_whole_at and not cluster.is_ahead
+    ]
     if not clusters:
         return
     reached, zone = watermark(clusters, grace_seconds), read_metadata(connection).zone
@@ -242,10 +258,13 @@ def was_sent_to_anyone(connection: Connection, period: Period, list_name: str) -
 
 
 def _read_emails(connection: Connection, entries: Iterable[OutboxEntry]) -> dict[tuple[str, ...], Row[Any]]:
+    """Leave out emails from before their period's end, which only a snapshot from the future can have caused."""
+    period_ends = {entry.key[0]: entry.period.end for entry in entries}
     return {
         (row.folder, row.list_name, row.recipient): row
-        for folders in batches({entry.key[0] for entry in entries})
+        for folders in batches(period_ends)
         for row in connection.execute(select(emails).where(emails.c.folder.in_(folders)))
+        if row.changed_at >= period_ends[row.folder] - MAX_AHEAD
     }
 
 

@@ -10,6 +10,7 @@ from report.history.aws.identities import prune_identities
 from report.history.billing_config import read_retention
 from report.history.changes import prune_revision_requests
 from report.history.clusters import Cluster, all_clusters, get_cluster, save
+from report.history.dimension_retention import prune_dimensions
 from report.history.outbox import needed_from
 from report.history.sql import batches, update_all
 from report.history.views import load_macros
@@ -29,6 +30,7 @@ def prune(connection: Connection, cluster: Cluster, periods: Sequence[PeriodKind
     retired = [other.name for other in all_clusters(connection) if other.retired]
     for locked in (cluster, *(get_cluster(connection, name, for_update=True) for name in retired)):
         settings = RetentionSettings.model_validate(read_retention(connection, locked.id) | given)
+        kept_from = locked.lifetimes_kept_from + locked.daily_kept_from
         _prune_samples(
             connection,
             locked,
@@ -45,9 +47,11 @@ def prune(connection: Connection, cluster: Cluster, periods: Sequence[PeriodKind
                 min(now - settings.keep_daily_days * DAY, locked.sealed_until, unfinished_from),
             )
             prune_revision_requests(connection, locked.id, locked.daily_kept_from)
-        if now // DAY != locked.pruned_at // DAY:
-            _prune_nodes(connection, locked)
+        # A shorter retention moves these times by days at once, and should free the space at once too.
+        is_shortened = locked.lifetimes_kept_from + locked.daily_kept_from > kept_from + DAY
+        if now // DAY != locked.pruned_at // DAY or is_shortened:
             prune_identities(connection, locked, now)
+            prune_dimensions(connection, locked.id)
         locked.pruned_at = now
         save(connection, locked)
 
@@ -101,19 +105,3 @@ def _prune_days(connection: Connection, cluster: Cluster, until: int) -> None:
             connection.execute(table.delete().where(table.c.day_id.in_(select(days.c.id).where(expired))))
     last_end = connection.scalar(select(func.max(days.c.ends_at)).where(expired))
     cluster.daily_kept_from = max(cluster.daily_kept_from, last_end or 0)
-
-
-def _prune_nodes(connection: Connection, cluster: Cluster) -> None:
-    """Delete the nodes that nothing refers to any more. Autoscalers keep making new node names."""
-    nodes, samples = schema.nodes, schema.node_samples
-    snapshot_ids = select(schema.snapshots.c.id).where(schema.snapshots.c.cluster_id == cluster.id)
-    referrers = (schema.pod_lifetimes, schema.node_lifetimes, schema.node_hours)
-    unused = (
-        select(nodes.c.id)
-        .where(nodes.c.cluster_id == cluster.id)
-        .except_(
-            select(samples.c.node_id).where(samples.c.snapshot_id.in_(snapshot_ids)),
-            *(select(table.c.node_id).where(table.c.cluster_id == cluster.id) for table in referrers),
-        )
-    )
-    connection.execute(nodes.delete().where(nodes.c.id.in_(unused)))

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from report.accounting.periods import DAY, HOUR, Period, as_datetime, as_seconds
 from report.findings import rank_findings, snapshot_findings
 from report.findings.failures import out_of_memory_workloads
-from report.history.clusters import Cluster, all_clusters
+from report.history.clusters import MAX_AHEAD, Cluster, all_clusters, rewind_hint
 from report.history.db.database import Database
 from report.history.latest_cache import load_latest
 from report.history.metadata import read_metadata
@@ -38,7 +38,6 @@ from report.tables.trends import PeriodTotal, RecentHistory
 
 _PAGE = "latest/index.html"
 _TREND_SECONDS = 7 * DAY
-_MAX_CLOCK_SKEW = HOUR
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,7 +155,7 @@ def _fleet_time(clusters: Sequence[Cluster], stored: StoreResult, fleet: FleetOp
         return min((stored.snapshots[name].taken_at for name in stored.live), key=lambda at: abs(clock - at))
     # Beside a live cluster that failed, an old dump's date would make that cluster's old snapshot look new.
     if stored.snapshots and fleet.only_dumps:
-        times = (cluster.last_at for cluster in clusters if cluster.last_at <= clock + _MAX_CLOCK_SKEW)
+        times = (cluster.last_at for cluster in clusters if not cluster.is_ahead)
         return max(times, default=clock)
     return clock
 
@@ -173,7 +172,11 @@ def _cluster_status(
     # A cluster that has just answered is judged by its own clock.
     cluster_now = stored.snapshots[name].taken_at if name in stored.live else now
     age = None
-    if taken_at and (fleet.as_of or as_seconds(taken_at) <= cluster_now + _MAX_CLOCK_SKEW):
+    if (
+        taken_at
+        and not (cluster and cluster.is_ahead)
+        and (fleet.as_of or as_seconds(taken_at) <= cluster_now + MAX_AHEAD)
+    ):
         age = max(now - as_seconds(taken_at), 0)
 
     status: Status = "stale"
@@ -185,12 +188,12 @@ def _cluster_status(
     elif cluster.retired:
         cause = "It is retired, so take it out of `clusters`."
     elif snapshot is None:
-        cause = "Another release stored it in a form that this one cannot show. Upgrade all jobs together."
-    elif age is None:
         cause = (
-            "New snapshots are ignored until that time. "
-            "Correct its clock or dump, and restore the history from a backup."
+            "It was rewound and awaits its next snapshot, or another release stored it in a form that this one "
+            "cannot show. Upgrade all jobs together."
         )
+    elif age is None:
+        cause = f"No real snapshot can be stored until that time. {rewind_hint(cluster)}"
     elif name not in stored.live and age > fleet.stale_after_seconds:
         cause = (
             f"Fix its job or dump or, if it is gone, run: kube-census retire --cluster {shlex.quote(name)}"

@@ -10,11 +10,13 @@ from sqlalchemy import Connection
 
 from report.accounting.periods import PeriodKind, as_datetime, as_seconds
 from report.census import Census
-from report.errors import CensusError, ClusterError, ConfigError, DatabaseError
+from report.errors import CensusError, ClusterError, ConfigError, DatabaseError, HistoryError
 from report.formatting import time_text
 from report.history.clusters import (
+    MAX_AHEAD,
     Cluster,
     all_clusters,
+    describe_future_snapshot,
     find_cluster,
     find_cluster_by_nodes,
     lock_cluster,
@@ -25,16 +27,15 @@ from report.history.latest_cache import load_latest, store_latest
 from report.history.outbox import OutboxEntry, ReportVersion, mark_published
 from report.history.retention import prune
 from report.history.write import cluster_identity, record_snapshot
+from report.history.write.sealing import has_due_days
 from report.logs import log, log_notices
 from report.notices import Notice
 from report.pipeline.billing_config import apply_stored_teams, store_billing_config, sync_billing_config
+from report.pipeline.catch_up import seal_remaining_days
 from report.pipeline.collect import ClusterCollection, FleetCollection
 from report.pipeline.mail import claim_due
 from report.pipeline.plan import MailOptions, Source, StoreOptions
 from report.tables.snapshot import SnapshotReport, build_snapshot_report
-
-_MAX_AHEAD = timedelta(days=366)
-_MAX_AHEAD_WITHOUT_WARNING = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class StoredSnapshot:
     taken_at: int
     is_new: bool  # False for a repeated or overtaken run.
     is_partial: bool  # Only a new snapshot counts as partial.
+    has_due_days: bool = False  # An outage left more days to seal than fit in the snapshot's transaction.
     discard_changes: Callable[[], None] | None = None  # Deletes the watched changes that it counted.
 
 
@@ -84,6 +86,7 @@ def store_snapshots(
     upkeep: Upkeep | None = None,
     *,
     slot: datetime | None,
+    deadline: float | None = None,
 ) -> StoreResult:
     """Store what is collected. A single cluster takes one transaction, and a fleet takes one upload to S3."""
 
@@ -99,6 +102,8 @@ def store_snapshots(
     for snapshot in result.snapshots.values():
         if snapshot.discard_changes:
             snapshot.discard_changes()
+        if snapshot.has_due_days:
+            seal_remaining_days(history, snapshot.cluster, deadline=deadline)
     return result
 
 
@@ -111,12 +116,14 @@ def store_census(
     slot: datetime | None = None,
 ) -> StoreResult:
     """Store one snapshot and, if it is new, do the upkeep, all in one transaction."""
-    _check_time(census.taken_at)
+    _check_time(census)
     billing = options.billing_by_cluster.get(census.cluster, options.billing)
     identity = cluster_identity(census, name_is_chosen=options.name_is_chosen)
     with history.read_transaction() as connection:
         census = replace(census, cluster=resolve_name(connection, identity))
         known = find_cluster(connection, identity)
+        if known and known.is_ahead:
+            raise HistoryError(describe_future_snapshot(known))
         with_teams = apply_stored_teams(connection, census, known, billing, time_zone=options.time_zone)
     report = build_snapshot_report(with_teams, shapes=options.shapes)
 
@@ -135,6 +142,8 @@ def store_census(
             taken_at=as_seconds(census.taken_at),
             is_new=recorded.stored,
             is_partial=recorded.stored and not census.complete,
+            has_due_days=not (census.replay and census.replay.has_backlog)
+            and has_due_days(connection, cluster),
             discard_changes=census.replay.discard if census.replay and recorded.stored else None,
         )
         if not snapshot.is_new:
@@ -169,7 +178,9 @@ def _fleet_upkeep(history: Database, options: StoreOptions, upkeep: Upkeep) -> s
     if upkeep.published:
         history.write_transaction(partial(mark_published, versions=upkeep.published))
     with history.read_transaction() as connection:
-        clusters = [cluster for cluster in all_clusters(connection) if not cluster.retired]
+        clusters = [
+            cluster for cluster in all_clusters(connection) if not (cluster.retired or cluster.is_ahead)
+        ]
     for cluster in clusters:  # One transaction that locked them all would keep every other writer waiting.
         history.write_transaction(partial(prune_cluster, cluster))
     return history.write_transaction(partial(claim_due, options=upkeep.mail))
@@ -197,7 +208,9 @@ def _store_each(
                 result.live.add(name)
 
     with history.read_transaction() as connection:
-        last_at = {cluster.name: cluster.last_at for cluster in all_clusters(connection)}
+        last_at = {
+            cluster.name: cluster.last_at for cluster in all_clusters(connection) if not cluster.is_ahead
+        }
     recent = max(last_at.values(), default=0) - collection.options.stale_after_seconds
     missing = {name for name in collection.options.listed if last_at.get(name, 0) < recent}
     collection.for_each(store, stale=missing)
@@ -241,17 +254,22 @@ def _reject_duplicate_cluster(history: Database, census: Census, listed: Sequenc
     )
 
 
-def _check_time(taken_at: datetime) -> None:
-    """Reject an impossible time. A snapshot from the future would block every real one until then."""
-    ahead = taken_at - datetime.now(UTC)
-    if ahead > _MAX_AHEAD or taken_at.year <= 1970:
+def _check_time(census: Census) -> None:
+    """Reject an impossible time. A snapshot from the future would invent hours, and block every real one."""
+    taken_at, now = census.taken_at, datetime.now(UTC)
+    if taken_at > now + timedelta(seconds=MAX_AHEAD) or taken_at.year <= 1970:
         raise ConfigError(
-            f"The snapshot's time, {time_text(taken_at)}, cannot be right. Give the real one with --at."
+            f"The snapshot's time, {time_text(taken_at)}, cannot be right, since it is {time_text(now)} here and "
+            "a snapshot may be at most an hour ahead. Nothing was stored. For a dump, give the real time with "
+            "--at. Otherwise, correct the clock of the API server or of this machine."
         )
-    if ahead > _MAX_AHEAD_WITHOUT_WARNING:
+    created = (node.node.metadata.creation_timestamp for node in census.nodes)
+    if (newest := max(filter(None, created), default=taken_at)) > taken_at + timedelta(seconds=MAX_AHEAD):
         log.warning(
-            "The snapshot's time, %s, is in the future. Snapshots with an earlier time will be ignored.",
+            "The snapshot's time, %s, is before the creation of one of its nodes, at %s. Nothing counts before "
+            "its creation. For a dump, give the real time with --at.",
             time_text(taken_at),
+            time_text(newest),
         )
 
 

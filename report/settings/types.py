@@ -43,7 +43,8 @@ def matching(pattern: str, *, example: str) -> AfterValidator:
     return AfterValidator(validate)
 
 
-def _parse_utc_time(value: object) -> datetime:
+def parse_utc_time(value: object) -> datetime:
+    """Parse an ISO 8601 time, which is in UTC unless it has an offset."""
     time = parse_time(value)
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
@@ -99,6 +100,6 @@ Text = Annotated[str, BeforeValidator(_path_to_text), Field(min_length=1)]
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 WholeNumber = Annotated[int, BeforeValidator(_reject_boolean)]
 DayCount = Annotated[WholeNumber, Field(ge=1, le=36500)]
-UtcTime = Annotated[datetime, BeforeValidator(_parse_utc_time)]
+UtcTime = Annotated[datetime, BeforeValidator(parse_utc_time)]
 TimeZoneName = Annotated[str, AfterValidator(_validate_time_zone)]
 AwsRegion = Annotated[str, matching(r"[a-z]+(-[a-z]+)+-\d+", example="eu-west-1")]

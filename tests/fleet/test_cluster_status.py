@@ -44,13 +44,12 @@ def test_an_old_dump_does_not_turn_the_clock_back_when_the_newest_dump_fails(com
     assert statuses()["old"] == ("stale", 3600)
 
 
-def test_a_snapshot_from_the_future_is_not_current_for_ever(command):
+def test_a_dump_from_the_future_fails_only_its_own_cluster(command):
     now = datetime.now(UTC)
     entries = [dated_dump(command, "east", now), dated_dump(command, "typo", now + timedelta(days=30))]
     assert report.run(clusters=entries)["failed"] == ["typo"]
-    assert command("report").status == 3
-    assert statuses()["typo"] == ("stale", None)
-    assert "is dated in the future" in first_screen()
+    assert statuses()["typo"] == ("failed", None)
+    assert "at most an hour ahead" in first_screen()
 
 
 @pytest.mark.parametrize(("lacking", "kind"), [("Pod", "pods"), ("Node", "nodes")])

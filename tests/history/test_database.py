@@ -169,6 +169,23 @@ def test_a_block_that_postgresql_cannot_read_is_not_blamed_on_a_lock(postgres_ur
     )
 
 
+def test_only_the_booleans_of_the_views_are_printed_as_booleans(history):
+    history.snapshot(0, SERVICE)
+
+    def types(sql):
+        return [type(cell) for cell in history.rows(sql)[0]]
+
+    assert types("SELECT COUNT(*) AS ready, 0 AS final, COUNT(*) cordoned FROM node_history") == [int] * 3
+    assert types('SELECT COUNT(*) AS "ready" FROM node_history WHERE ready') == [int]
+    assert types("SELECT pod_count whole FROM snapshots") == [int]
+    assert types("SELECT n.ready AS ready, cordoned, COUNT(*) FROM node_history n GROUP BY 1, 2") == [
+        bool,
+        bool,
+        int,
+    ]
+    assert types("WITH pods AS (SELECT * FROM pod_lifetimes) SELECT seen FROM pods") == [bool]
+
+
 def test_amounts_beyond_64_bits_break_no_view(history):
     huge = {
         "cpu": "9223372036854775",

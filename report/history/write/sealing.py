@@ -53,7 +53,7 @@ def seal_absence(connection: Connection, cluster: Cluster, now: int, zone: ZoneI
     everyone = clusters.all_clusters(connection)
     last_periods = [period_containing(kind, cluster.last_at, zone) for kind in ("day", "week", "month")]
     final_until = max(
-        *(other.sealed_until for other in everyone if not clusters.is_ahead(other, now=int(time.time()))),
+        *(other.sealed_until for other in everyone if not other.is_ahead),
         *(last.end for last in last_periods if last.end <= now and clusters.is_period_final(everyone, last)),
         cluster.sealed_until,
     )

@@ -17,6 +17,7 @@ from report.accounting.pods import NamespaceAllocation, SizedPod, account_namesp
 from report.accounting.quotas import QuotaLine, account_quotas
 from report.accounting.real_usage import ZERO_USAGE, MeasuredUsage, RealUsage, account_real_usage
 from report.accounting.size import Size
+from report.cluster.autoscalers import AUTOSCALER_KINDS
 from report.cluster.dra import DRA_KINDS
 from report.cluster.inventory import (
     CORE_KINDS,
@@ -31,7 +32,7 @@ from report.cluster.inventory import (
 )
 from report.cluster.storage import STORAGE_KINDS
 from report.formatting import count_text, join_names
-from report.notices import Notice
+from report.notices import Level, Notice
 from report.workloads.attribution import MANAGERS, attribute_pods
 from report.workloads.general import GENERAL
 from report.workloads.model import Attribution, Manager, PodAttribution, Workload, WorkloadOptions
@@ -109,6 +110,20 @@ class Census:
         empty = (name for name, allocation in self.namespaces.items() if not allocation.held_count)
         return {name: ZERO_USAGE for name in empty if name not in with_unreadable_pods} | measured
 
+    def measure_workload(self, pods: Sequence[SizedPod]) -> MeasuredUsage | None:
+        """Add up one workload's real usage. A Spark driver alone says nothing about its job's efficiency."""
+        measured = self.real_usage.measure(pods)
+        roles = (
+            {self.attribution.by_pod[pod].role for pod in pods if pod in self.real_usage.pods}
+            if measured
+            else ()
+        )
+        return (
+            measured.without_requests()
+            if measured and "driver" in roles and "executor" not in roles
+            else measured
+        )
+
     def unlaunched(self, namespace: str) -> Size | None:
         """Return what the namespace's CRs declare but have no pod for yet, or None if that is unknown."""
         known = self.attribution.intent_known and self.inventory.was_read(PODS)
@@ -143,7 +158,7 @@ def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:
         *manager_kinds,
         *DRA_KINDS,
         *STORAGE_KINDS,
-        *(METRICS_KINDS if options.metrics else ()),
+        *((*AUTOSCALER_KINDS, *METRICS_KINDS) if options.metrics else ()),
     )
 
 
@@ -213,8 +228,9 @@ def _share_declared_accelerators(attribution: Attribution, nodes: Iterable[Accel
 
 def _unreadable_notices(unreadable: Sequence[Unreadable]) -> Iterator[Notice]:
     yield from (item.notice for item in unreadable[:MAX_NAMED_UNREADABLE])
-    if (more := len(unreadable) - MAX_NAMED_UNREADABLE) > 0:
-        yield Notice("missing", "unreadable_object", f"{count_text(more, 'more object')} could not be read.")
+    if more := unreadable[MAX_NAMED_UNREADABLE:]:
+        level: Level = "note" if all(item.kind.optional for item in more) else "missing"
+        yield Notice(level, "unreadable_object", f"{count_text(len(more), 'more object')} could not be read.")
 
 
 def _node_notices(nodes: Sequence[NodeAllocation], pods: Sequence[SizedPod]) -> Iterator[Notice]:

@@ -57,6 +57,12 @@ class MeasuredUsage(Struct, frozen=True, gc=False):
     cpu: RequestComparison
     memory: RequestComparison
 
+    def without_requests(self) -> "MeasuredUsage":
+        """Return the same usage with nothing to compare it with, so that its efficiency is unknown."""
+        return MeasuredUsage(
+            self.pod_count, RequestComparison(self.cpu.used, 0, 0), RequestComparison(self.memory.used, 0, 0)
+        )
+
 
 ZERO_USAGE = MeasuredUsage(0, RequestComparison(0, 0, 0), RequestComparison(0, 0, 0))
 

@@ -111,6 +111,11 @@ def nearest_cent(microcents: int) -> int:
     return (microcents + MICROCENTS_PER_CENT // 2) // MICROCENTS_PER_CENT
 
 
+def as_exact_money(microcents: int) -> float:
+    """Convert microcents to the currency's unit, without rounding."""
+    return microcents / MICROCENTS_PER_CENT / 100
+
+
 def as_money(cents: int | None) -> float | None:
     """Return the nearest float, which prints as exactly these cents."""
     return None if cents is None else cents / 100

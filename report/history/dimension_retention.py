@@ -5,14 +5,15 @@ Autoscalers keep making new node names, and pods without an owner keep making ne
 
 from typing import Any
 
-from sqlalchemy import Column, Connection, Select, select
+from sqlalchemy import Column, Connection, Select, exists, select
 
 from report.history import schema
 
-# A column refers to a dimension table if its name ends like this. Nodes come before the classes they refer to.
+# A column refers to a dimension table if its name ends like this. Each comes before those that it refers to.
 _DIMENSIONS = (
     (schema.nodes, "node_id"),
     (schema.node_classes, "class_id"),
+    (schema.containers, "container_id"),
     (schema.owners, "owner_id"),
     (schema.sizes, "size_id"),
     (schema.namespaces, "namespace_id"),
@@ -27,6 +28,9 @@ def prune_dimensions(connection: Connection, cluster_id: int) -> None:
         used = (_values_in_cluster(column, cluster_id) for column in columns if column.name.endswith(suffix))
         unused = select(dimension.c.id).where(dimension.c.cluster_id == cluster_id).except_(*used)
         connection.execute(dimension.delete().where(dimension.c.id.in_(unused)))
+    rules, owners = schema.placement_rules.c, schema.owners.c
+    has_owner = exists().where(owners.cluster_id == cluster_id, owners.workload == rules.name)
+    connection.execute(schema.placement_rules.delete().where(rules.cluster_id == cluster_id, ~has_owner))
 
 
 def _values_in_cluster(column: Column[Any], cluster_id: int) -> Select[Any]:

@@ -55,7 +55,7 @@ class Simulation:
                 millicores, mib = _real_usage(pod, now)
                 node_usage[pod.node][0] += millicores
                 node_usage[pod.node][1] += mib
-                name, usage = pod.template.containers[0]["name"], _format_usage(millicores, mib)
+                name, usage = pod.template.containers[-1]["name"], _format_usage(millicores, mib)
                 metrics.append(_build_metrics(pod, now, containers=[{"name": name, "usage": usage}]))
         return metrics + [_build_metrics(node, now, usage=_format_usage(*node_usage[node])) for node in nodes]
 

@@ -17,6 +17,7 @@ from report.history.metadata import init_metadata
 from report.history.watched import store_watched
 from report.history.write.days import extend_calendar, extend_coverage
 from report.history.write.dimensions import DimensionTables
+from report.history.write.evidence import store_evidence, store_placement_rules
 from report.history.write.lifetimes import close_lifetimes, store_node_lifetimes, store_pod_lifetimes
 from report.history.write.outcomes import store_outcomes
 from report.history.write.samples import roll_up, store_measurements, store_quotas, store_samples
@@ -86,6 +87,8 @@ def record_snapshot(
     store_quotas(connection, cluster.id, census, day_id)
     if pod_list.whole:  # A filtered snapshot would pull the means down.
         store_measurements(connection, cluster.id, census, day_id, runs.row_id)
+        store_evidence(connection, cluster.id, census, day_id)
+        store_placement_rules(connection, cluster.id, census)
     roll_up(connection, cluster)
     clusters.save(connection, cluster)
 

@@ -104,6 +104,12 @@ def store_measurements(
         return
     connection.execute(days.update().filter_by(id=day_id).values(measured_count=days.c.measured_count + 1))
 
+    executors: Counter[object] = Counter()  # Every Spark workload and run has an entry, even if it is 0.
+    for pod in usage.pods:
+        if (attribution := attributions[pod]).run:
+            for key in ((pod.namespace, attribution.workload), run_id(attribution.run)):
+                executors[key] += attribution.role == "executor"
+
     groups = usage.measure_by(
         lambda pod: (pod.namespace, attributions[pod].workload, census.teams.labelled_pod(pod))
     )
@@ -117,12 +123,16 @@ def store_measurements(
         for owner in owners:
             # A workload's pods can belong to several teams. Only the first team's row has the count and peak.
             parts = [by_owner[part] for part in owners] if owner is owners[0] else []
-            values = _measurement(by_owner[owner], parts)
+            values = _measurement(by_owner[owner], parts, executors.get((owner.namespace, owner.workload)))
             rows.append({"day_id": day_id, "owner_id": owner_ids[owner], **values})
     upsert(connection, schema.daily_measurements, rows, merge=_accumulate)
 
     by_run = usage.measure_by(lambda pod: run_id(attributions[pod].run))
-    rows = [{"run_id": key, **_measurement(measured, [measured])} for key, measured in by_run.items() if key]
+    rows = [
+        {"run_id": key, **_measurement(measured, [measured], executors.get(key))}
+        for key, measured in by_run.items()
+        if key
+    ]
     upsert(connection, schema.run_measurements, rows, merge=_accumulate)
 
 
@@ -205,9 +215,11 @@ def _sampled_usage(measured: MeasuredUsage | None) -> dict[str, int | None]:
     return {column: amount if amount < _MAX_SAMPLED_USAGE else None for column, amount in values.items()}
 
 
-def _measurement(measured: MeasuredUsage, peak_parts: Sequence[MeasuredUsage]) -> dict[str, Any]:
+def _measurement(
+    measured: MeasuredUsage, peak_parts: Sequence[MeasuredUsage], executor_count: int | None
+) -> dict[str, Any]:
     """Return one snapshot's share of `MEASURED`. The peak is the usage of `peak_parts` together."""
-    values: dict[str, Any] = {"sample_count": 1 if peak_parts else 0}
+    values: dict[str, Any] = {"sample_count": 1 if peak_parts else 0, "executor_count": executor_count}
     for resource in _STORED_UNITS:
         usage = getattr(measured, resource)
         peak = sum(getattr(part, resource).used for part in peak_parts)

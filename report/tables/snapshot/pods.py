@@ -151,7 +151,7 @@ def _workload_row(census: Census, namespace: str, workload: Workload, pods: list
     held = [pod for pod in pods if pod.state == "held"]
     held_sizes = [pod.size for pod in held]
     pending_sizes = [pod.size for pod in pods if pod.state == "pending" and attributions[pod].is_demand]
-    pending, measured = sum_sizes(pending_sizes), census.real_usage.measure(held)
+    pending, measured = sum_sizes(pending_sizes), census.measure_workload(held)
     cpu_by_team: Counter[str] = Counter()
     for pod in pods:
         cpu_by_team[census.pod_team(pod)] += pod.size.cpu_request_millis

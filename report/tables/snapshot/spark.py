@@ -82,7 +82,11 @@ def spark_rows(census: Census) -> list[SparkRow]:
     scheduled = {entry.namespace for entry in census.attribution.spark_entries if entry.next_run}
     lines = [line for line in census.quotas if line.namespace in scheduled]
     quotas = defaultdict(list, group_quotas_by_namespace(lines, census.pods))
-    measured = census.real_usage.measure_by(lambda pod: census.attribution.by_pod[pod].run)
+    by_run = defaultdict(list)
+    for pod in census.real_usage.pods:
+        if run := census.attribution.by_pod[pod].run:
+            by_run[run].append(pod)
+    measured = {run: census.measure_workload(pods) for run, pods in by_run.items()}
     rows = [
         _spark_row(census, entry, measured.get(entry.run.key) if entry.run else None, quotas[entry.namespace])
         for entry in census.attribution.spark_entries

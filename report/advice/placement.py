@@ -1,0 +1,140 @@
+"""Reduce each workload's scheduling rules to what matters when its pods are moved within their pool.
+
+A report looks at pods that may be long gone, so the history keeps this summary in place of their specs. Where
+a rule cannot be summed up exactly, the summary is the stricter, and a packing that obeys it is still valid.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from report.accounting.nodes import NodeAllocation
+from report.advice.evidence import WorkloadRole
+from report.advice.sampling import workload_role
+from report.census import Census
+from report.cluster.objects import Taint
+from report.scheduling.pod_shape import PodShape
+from report.scheduling.pools import is_in_service
+from report.scheduling.selectors import AffinityTerm, find_untolerated_taint, matches
+
+PER_NODE_KINDS = ("DaemonSet", "StaticPod")
+_HOSTNAME = "kubernetes.io/hostname"
+_ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
+_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
+
+
+class PlacementRules(Struct, kw_only=True, omit_defaults=True):
+    """Where a workload's pods may go. It is stored as JSON, so a new field needs a default."""
+
+    keeps_node: bool = False
+    keeps_zone: bool = False
+    keeps_instance_type: bool = False
+    # A pod shares no node with one that bears a mark which it avoids. Host ports and anti-affinity give marks.
+    marks: set[str] = set()
+    avoids: set[str] = set()
+
+
+class _Pool:
+    """What tells the nodes of one pool apart."""
+
+    def __init__(self, nodes: Sequence[NodeAllocation]) -> None:
+        labels = [node.node.metadata.labels for node in nodes]
+        common = set(labels[0].items()).intersection(*(other.items() for other in labels))
+        self.varying_labels = set().union(*labels) - {key for key, _ in common} | {_HOSTNAME}
+        in_service = (taint for node in nodes if is_in_service(node) for taint in node.node.spec.taints)
+        self.taints: list[Taint] = list(
+            {(taint.key, taint.value, taint.effect): taint for taint in in_service}.values()
+        )
+
+
+def summarize_placement(census: Census) -> dict[WorkloadRole, PlacementRules]:
+    """Return the rules of each workload that holds pods. One pod stands for its replicas."""
+    by_pool = defaultdict(list)
+    for node in census.nodes:
+        by_pool[node.pool].append(node)
+    shapes: dict[WorkloadRole, PodShape] = {}
+    rules: dict[WorkloadRole, PlacementRules] = defaultdict(PlacementRules)
+    for nodes in by_pool.values():
+        pool, by_pod = _Pool(nodes), census.attribution.by_pod
+        replicas = {
+            (pod.namespace, by_pod[pod].workload, by_pod[pod].role): pod
+            for node in nodes
+            for pod in node.pods
+        }
+        for pod in replicas.values():
+            workload = workload_role(census, pod)
+            shapes[workload] = shape = PodShape.from_pod(pod)
+            _add_own_rules(rules[workload], workload, shape, pool)
+    _add_affinity_rules(rules, shapes)
+    return dict(rules)
+
+
+def _add_own_rules(rules: PlacementRules, workload: WorkloadRole, shape: PodShape, pool: _Pool) -> None:
+    ports = {f"{port.protocol}/{port.number}" for port in shape.ports}
+    rules.marks |= ports
+    rules.avoids |= ports
+    if workload.kind in PER_NODE_KINDS:
+        return
+    spec = shape.spec
+    terms = shape.node_affinity.node_selector_terms if shape.node_affinity else ()
+    selected = {*spec.node_selector, *(rule.key for term in terms for rule in term.match_expressions)}
+    rules.keeps_instance_type |= not selected.isdisjoint(_TYPE_LABELS)
+    _keep_domains(rules, selected & pool.varying_labels)
+    for spread in shape.spreads:
+        if spread.topology_key == _HOSTNAME:  # One pod a node is within every skew.
+            rules.marks.add(_mark(workload))
+            rules.avoids.add(_mark(workload))
+        else:
+            _keep_domains(rules, {spread.topology_key} & pool.varying_labels)
+    rules.keeps_zone |= "volumes" in shape.unevaluated
+    rules.keeps_node |= bool(
+        spec.resource_claims
+        or any(term.match_fields for term in terms)
+        or find_untolerated_taint(pool.taints, spec.tolerations)
+    )
+
+
+def _add_affinity_rules(
+    rules: Mapping[WorkloadRole, PlacementRules], shapes: Mapping[WorkloadRole, PodShape]
+) -> None:
+    """Bind both sides of each term. Pods that stay in their domains keep every such term satisfied."""
+    holders = {workload: shape for workload, shape in shapes.items() if shape.spec.affinity}
+    by_label = defaultdict(list)
+    for workload, shape in shapes.items() if holders else ():
+        for label in shape.labels.items():
+            by_label[label].append(workload)
+
+    def selected_by(term: AffinityTerm) -> Iterator[WorkloadRole]:
+        narrowing = next((rule for rule in term.selector or () if rule.operator == "In"), None)
+        candidates = (
+            [workload for value in narrowing.values for workload in by_label[narrowing.key, value]]
+            if narrowing
+            else shapes
+        )
+        for workload in candidates:
+            in_scope = workload.namespace in term.namespaces or term.namespace_selector is not None
+            if in_scope and matches(term.selector, shapes[workload].labels):
+                yield workload
+
+    for holder, shape in holders.items():
+        for term in (*shape.affinity, *shape.anti_affinity):
+            if term.topology_key == _HOSTNAME and term in shape.anti_affinity:
+                rules[holder].avoids.add(_mark(holder))
+                for workload in selected_by(term):
+                    rules[workload].marks.add(_mark(holder))
+            else:
+                for workload in (holder, *selected_by(term)):
+                    _keep_domains(rules[workload], [term.topology_key])
+
+
+def _keep_domains(rules: PlacementRules, labels: Iterable[str]) -> None:
+    for label in labels:
+        if label in _ZONE_LABELS:
+            rules.keeps_zone = True
+        elif label not in _TYPE_LABELS:
+            rules.keeps_node = True
+
+
+def _mark(workload: WorkloadRole) -> str:
+    return "/".join(workload)

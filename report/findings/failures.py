@@ -1,5 +1,6 @@
 """Findings about containers and Spark runs that fail, or that go far beyond their usual."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
@@ -25,7 +26,6 @@ FailureRow = ListedFailureRow | ContainerFailureRow
 _RECENT = timedelta(days=1)  # The API shows a pod's last exit, and a finished CR, for as long as they exist.
 _HIGH_SEVERITY_KILLS = 3
 _HIGH_SEVERITY_FAILED_SHARE = 0.25
-_CRASH_LOOP_ACTION = "Read the log of the crash with kubectl logs --previous, and check the liveness probe."
 
 
 def oom_kills(snapshot: SnapshotReport) -> Finding | None:
@@ -58,20 +58,22 @@ def crash_loops_in_period(report: PeriodReport, cluster: str) -> Finding | None:
 def failing_runs(snapshot: SnapshotReport) -> Finding | None:
     """Report listed Spark runs that failed in the last day."""
     now = snapshot.taken_at
-    counts = Counter(
-        f"{row.namespace}/{row.workload}"
+    rows = [
+        row
         for row in snapshot.spark
         if row.state in FAILURES and row.run_id and (row.ended_at or row.started_at or now) > now - _RECENT
         if not row.problem  # Another finding names the problem.
-    )
-    if not counts:
+    ]
+    if not rows:
         return None
+    counts = Counter(f"{row.namespace}/{row.workload}" for row in rows)
+    last = max(rows, key=lambda row: row.ended_at or now)
     names = [f"{name} ({count:,})" for name, count in counts.most_common()]
     return Finding(
         "failing_runs",
         f"{count_text(counts.total(), 'Spark run')} failed in the last day",
         f"This applies to {join_first(names)}. It counts only the runs that are still listed.",
-        _explain_action(counts.most_common(1)[0][0]),
+        _explain_action(last.namespace, last.workload, last.run_id),
     )
 
 
@@ -95,7 +97,9 @@ def failing_runs_in_period(report: PeriodReport, cluster: str) -> Finding | None
         "failing_runs",
         f"{count_text(count, 'Spark run')} failed",
         f"This applies to {join_first(names, 2)}. {singular_or_plural(count, 'It', 'They')} wasted {wasted}.",
-        _explain_action(f"{rows[0].namespace}/{rows[0].workload}"),
+        _explain_action(
+            rows[0].namespace, rows[0].workload, next((each.run_id for each in rows[0].accounts), None)
+        ),
         "high" if keeps_failing else "medium",
     )
 
@@ -117,7 +121,7 @@ def unusual_runs(report: PeriodReport, cluster: str) -> Finding | None:
         "the usual cost or duration",
         f"The run {worst.run.name} of {name} came to {' and '.join(ratios)}."
         + (f" See also {join_first(others, 2)}." if others else ""),
-        _explain_action(f"{name} --run {worst.run.run_id}"),
+        _explain_action(worst.run.namespace, worst.run.workload, worst.run.run_id),
     )
 
 
@@ -163,7 +167,7 @@ def _crash_loops(rows: Sequence[FailureRow], singular: str, plural: str) -> Find
         "crash_loops",
         f"{count_text(count, 'workload')} {singular_or_plural(count, singular, plural)} in a crash loop",
         f"This applies to {join_first(names, 2)}.",
-        _CRASH_LOOP_ACTION,
+        "Read the log of the crash with kubectl logs --previous, and check the liveness probe.",
         "high",
     )
 
@@ -171,13 +175,15 @@ def _crash_loops(rows: Sequence[FailureRow], singular: str, plural: str) -> Find
 def _describe_kills(row: FailureRow) -> str:
     kills = [count_text(row.oom_kill_count, "OOM kill")] if row.oom_kill_count else []
     kills += [count_text(row.heap_exhaustion_count, "JVM heap error")] if row.heap_exhaustion_count else []
+    at_least = "at least " if row.restart_count > _count_kills(row) else ""  # Only the last exits are seen.
     limit = f", at a limit of {bytes_text(row.memory_limit_bytes)}" if row.memory_limit_bytes else ""
-    return f"{row.namespace}/{row.workload} ({row.role or row.container}: {' and '.join(kills)}{limit})"
+    return f"{row.namespace}/{row.workload} ({row.role or row.container}: {at_least}{' and '.join(kills)}{limit})"
 
 
 def _count_workloads(rows: Sequence[FailureRow]) -> int:
     return len({(row.namespace, row.workload_kind, row.workload) for row in rows})
 
 
-def _explain_action(arguments: str) -> str:
-    return f"See what was recorded with kube-census explain {arguments}."
+def _explain_action(namespace: str, workload: str, run_id: str | None) -> str:
+    arguments = [f"{namespace}/{workload}", *(["--run", run_id] if run_id else [])]
+    return f"To see what was recorded, run: kube-census explain {shlex.join(arguments)}"

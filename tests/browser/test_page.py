@@ -4,6 +4,8 @@ from msgspec.structs import replace
 from report.findings import period_findings
 from report.notices import Notice
 from report.render.html import render_latest_page
+from report.tables.period import Hours, SparkApplicationRow
+from report.tables.runs import RunAccount
 from report.tables.trends import QuotaPeak, RecentHistory, RunSpan
 from tests.support.command import rows_of
 from tests.support.pages import (
@@ -173,3 +175,21 @@ def test_the_largest_cluster_still_filters(visit):
     page = visit({"index.html": render_latest_page(snapshot, [], [], recent).encode()})
     page.locator('[aria-label="Filter: Nodes"]').fill("not ready")
     assert page.locator('table[aria-label="Nodes"] tbody tr:not([hidden])').count() == 6
+
+
+def test_an_application_opens_to_its_accounts_without_moving_the_columns(visit):
+    head = {"period_start": START, "period_end": END, "final": True, "cluster": "test", "team": "data"}
+    accounts = [RunAccount(HOSTILE, ["3 executors were OOM-killed."] * 20)]
+    row = SparkApplicationRow(
+        **head, namespace="etl", workload="orders", hours=Hours(), run_count=2, accounts=accounts
+    )
+    page = visit(render_files(priced_week(COSTS, applications=[row])))
+    account, namespace = page.locator("#spark dd"), page.locator("#spark td", has_text="etl")
+    left_edge = namespace.bounding_box()["x"]
+    assert not account.is_visible()
+
+    page.locator("#spark summary").click()
+
+    assert account.is_visible()
+    assert page.locator("#spark dt").text_content() == HOSTILE
+    assert namespace.bounding_box()["x"] == left_edge

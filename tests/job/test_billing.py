@@ -174,7 +174,7 @@ def test_the_demos_periods_have_cost_and_real_usage_and_say_that_they_are_simula
     assert "simulated" in [note["code"] for note in json_file(day / "report.json")["notes"]]
     assert csv_file("demo/latest/offloaded.csv", "target")["burst"]["cpu_request_cores"] == "24"
     codes = {finding["code"] for finding in json_file("demo/latest/report.json")["findings"]}
-    assert {"memory_overcommit", "stranded_capacity"} <= codes
+    assert {"memory_overcommit", "stranded_capacity", "oom_kills", "crash_loops"} <= codes
     storefront = csv_file(day / "chargeback.csv", "team")["storefront"]
     assert storefront["fully_priced"] == "true"
     assert float(storefront["total_cost"]) > 0 < float(storefront["cpu_efficiency"])

@@ -33,6 +33,7 @@ _COLUMNS = (
     "cr_uid",
     "attempt",
     "retried",
+    "end_recorded",
     "driver_unbound_seconds",
     "executor_unbound_seconds",
 )
@@ -129,15 +130,19 @@ def _add_costs(
         for by_run in usage.runs.values():
             for row_id, direct in by_run.items():
                 parts[row_id].append(direct)
-    since, until = max(since, cluster.first_whole_at or OPEN), min(until, cluster.last_whole_at or 0)
+    counted_from, counted_until = (
+        max(since, cluster.first_whole_at or OPEN),
+        min(until, cluster.last_whole_at or 0),
+    )
     for run in recorded:
         costs = [part.cost for part in parts[run.id] if part.cost is not None and part.fully_priced]
-        run.seconds = max(min(run.ended_at, until) - run.started_at, 0)
+        run.seconds = max(min(run.ended_at, until, cluster.last_at) - run.started_at, 0)
         run.core_hours = sum(part.hours.cpu_core_hours for part in parts[run.id])
+        run.estimated_core_hours = sum(part.hours.cpu_core_hours_estimated for part in parts[run.id])
         run.cost = (
             sum(costs) / MICROCENTS_PER_CENT / 100 if costs and len(costs) == len(parts[run.id]) else None
         )
-        run.is_cut = run.started_at < since or run.ended_at > until
+        run.is_cut = run.started_at < counted_from or run.ended_at > counted_until
 
 
 def _build_narrator(

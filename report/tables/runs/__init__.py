@@ -62,11 +62,13 @@ class RecordedRun(Struct, kw_only=True, gc=False):
     retried: bool | None = None
     driver_unbound_seconds: int | None = None
     executor_unbound_seconds: int | None = None
-    # The rest covers only the time that was read. If that is not the entire run, they are lower bounds.
+    end_recorded: bool = True
+    # The rest covers only the time that was read.
     seconds: int = 0
     core_hours: float = 0
+    estimated_core_hours: float = 0
     cost: float | None = None  # It is None unless all of the hours have a price.
-    is_cut: bool = False
+    is_cut: bool = False  # Some of the run lies outside that time, so its hours and cost are lower bounds.
 
     @property
     def failed(self) -> bool:
@@ -95,6 +97,7 @@ class RunAccount(NamedTuple):
 
     title: str
     sentences: list[str]
+    run_id: str | None = None
 
 
 class Usual(NamedTuple):

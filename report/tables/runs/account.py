@@ -19,6 +19,7 @@ from report.formatting import (
 from report.tables.runs import Comparison, RecordedRun, RunAccount, RunPod, WorkloadRuns
 
 MIN_WAIT_SECONDS = 60
+_MIN_ESTIMATED_SHARE = 0.05
 _MAX_NAMED_NODES = 3
 # What happened to one pod and to several, by the reason for their end.
 _LOSS_PHRASES = {
@@ -43,7 +44,8 @@ class Narrator:
         """Compare the run with its workload's usual, and tell what went wrong in it and in its earlier attempts."""
         comparison, attempts = workload.compare(run), workload.earlier_attempts(run)
         sentences = [
-            *self._totals(run, comparison),
+            *self._cost(run, comparison),
+            self._duration(run, comparison),
             *self._waits(run),
             *(f"{loss[0].upper()}{loss[1:]}." for loss in self._losses(run)),
             *self._lost_nodes(run),
@@ -54,23 +56,28 @@ class Narrator:
         attempt = f", attempt {run.attempt}" if run.retried or (run.attempt or 0) > 1 else ""
         started = local_time_text(as_datetime(run.started_at), self.zone.key)
         return RunAccount(
-            f"{run.name} (run {run.run_id}{attempt}): {run.state}, started {started}", sentences
+            f"{run.name} (run {run.run_id}{attempt}): {run.state}, started {started}", sentences, run.run_id
         )
 
-    def _totals(self, run: RecordedRun, comparison: Comparison | None) -> Iterator[str]:
-        at_least = "at least " if run.is_cut else ""
-        verb = "Held" if run.cost is None else "Cost"
-        cost = (
-            f"{verb} {at_least}{self._amount([run])}" if run.core_hours else "No hours were recorded for it"
-        )
-        took = f"{'Has run for' if run.ended_at == OPEN else 'Took'} {at_least}{duration_text(run.seconds)}"
+    def _cost(self, run: RecordedRun, comparison: Comparison | None) -> Iterator[str]:
+        if not run.core_hours:
+            yield "No hours were recorded for it."
+            return
+        sentence = f"{'Held' if run.cost is None else 'Cost'} {'at least ' * run.is_cut}{self._amount([run])}"
         # A part of a run says something only once it exceeds the usual.
-        if comparison and run.core_hours and (comparison.cost_ratio > 1 or not run.is_cut):
-            cost += f", {cost_ratio_text(comparison)} ({self._usual_amount(comparison)})"
-        if comparison and (comparison.duration_ratio > 1 or not run.is_cut):
-            took += f", {duration_ratio_text(comparison)} ({duration_text(comparison.usual.seconds)})"
-        yield f"{cost}."
-        yield f"{took}."
+        if comparison and (comparison.cost_ratio > 1 or not run.is_cut):
+            sentence += f", {cost_ratio_text(comparison)} ({self._usual_amount(comparison)})"
+        yield f"{sentence}."
+        if (share := run.estimated_core_hours / run.core_hours) >= _MIN_ESTIMATED_SHARE:
+            yield f"{share:.0%} of its core-hours are estimated."
+
+    def _duration(self, run: RecordedRun, comparison: Comparison | None) -> str:
+        goes_on = run.started_at + run.seconds < run.ended_at
+        verb = "Was still running after" if goes_on else "Took" if run.end_recorded else "Took about"
+        sentence = f"{verb} {duration_text(run.seconds)}"
+        if comparison and (comparison.duration_ratio > 1 or not goes_on):
+            sentence += f", {duration_ratio_text(comparison)} ({duration_text(comparison.usual.seconds)})"
+        return f"{sentence}."
 
     def _waits(self, run: RecordedRun) -> Iterator[str]:
         for role, subject, unbound_seconds in (

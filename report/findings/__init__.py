@@ -11,7 +11,7 @@ from typing import TypeVar, get_args
 
 from msgspec.structs import replace
 
-from report.findings import efficiency, failures, nodes, workloads
+from report.findings import efficiency, failures, nodes, volumes, workloads
 from report.formatting import local_time_text
 from report.notices import Finding, Notice, Severity
 from report.tables.period import PeriodReport
@@ -55,6 +55,7 @@ RULES = (
     FindingRule("spark_leftovers", workloads.spark_leftovers, notice_codes=workloads.LEFTOVER_NOTICES),
     FindingRule("spark_misconfigured", workloads.spark_misconfigured, notice_codes=workloads.SPEC_NOTICES),
     FindingRule("stranded_capacity", nodes.stranded_capacity),
+    FindingRule("unused_volumes", volumes.unused_volumes),
     FindingRule("pods_without_requests", workloads.pods_without_requests),
 )
 

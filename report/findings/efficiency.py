@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import fsum
+from math import floor, fsum
 
 from report.formatting import count_text, join_first, number_text, percent_text, singular_or_plural
 from report.notices import Finding, Severity
@@ -56,12 +56,11 @@ def unused_memory_hours(report: PeriodReport, cluster: str) -> Finding | None:
 
 
 def idle_gpus(snapshot: SnapshotReport) -> Finding | None:
-    """Report GPUs that no pod requests."""
+    """Report GPUs that no pod requests. It counts physical devices, and not their slices or replicas."""
     idle_by_pool: Counter[str] = Counter()
-    for node in snapshot.nodes:
-        if node.gpu_allocatable and node.size.gpu_request is not None:
-            idle_by_pool[node.pool or "(unnamed)"] += max(node.gpu_allocatable - node.size.gpu_request, 0)
-    idle, allocatable = idle_by_pool.total(), snapshot.totals.gpu_allocatable or 0
+    for node in snapshot.accelerators if snapshot.totals.pod_count is not None else ():
+        idle_by_pool[node.pool or "(unnamed)"] += max(floor(round(node.count - node.held, 6)), 0)
+    idle, allocatable = idle_by_pool.total(), sum(node.count for node in snapshot.accelerators)
     if not idle or idle < allocatable * _MIN_IDLE_GPU_SHARE:
         return None
     pools = [f"{count:,} in {pool}" for pool, count in idle_by_pool.most_common() if count]

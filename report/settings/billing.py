@@ -12,12 +12,12 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_v
 from report.accounting.prices import Price, PriceList, PricingConfig
 from report.accounting.team_rules import IDLE, SHARED, RuleSubject, TeamRule, resolve_team_rules
 from report.errors import ConfigError
-from report.settings.money_and_dates import find_currencies, parse_day, parse_money
+from report.settings.money_and_dates import HOURS_PER_MONTH, find_currencies, parse_day, parse_money
 from report.settings.price_file import parse_capacity_type, parse_instance_type, price_key, read_price_file
-from report.settings.types import CommaSeparated, SettingsModel, Text
+from report.settings.types import CommaSeparated, SettingsModel, Text, matching
 from report.workloads.teams import MAX_TEAM_LENGTH, TEAM_LABELS
 
-PRICE_SETTINGS = ("prices", "price_file", "rates", "fargate_rates", "fixed_costs")
+PRICE_SETTINGS = ("prices", "price_file", "rates", "fargate_rates", "fixed_costs", "storage_prices")
 
 
 def _parse_plain_number(value: object) -> float:
@@ -115,6 +115,18 @@ class FixedCost(_DatedEntry):
     hourly: PlainNumber
 
 
+class StoragePrice(_DatedEntry):
+    """The price of a GiB of volumes for a month. Without a storage class, it holds for any."""
+
+    storage_class: Annotated[str, matching(r"([a-z0-9][a-z0-9.-]{0,252})?", example="gp3")] = ""
+    gib_month: PlainNumber
+
+    @property
+    def price(self) -> Price:
+        gib_hour = self.gib_month / HOURS_PER_MONTH
+        return Price("storage", self.storage_class, valid_from=self.valid_from, gib_hour=gib_hour)
+
+
 class CostWeights(_BillingEntry):
     """The relative cost of a core, a GiB and a GPU. The defaults are those of AWS's split cost allocation."""
 
@@ -138,10 +150,11 @@ class BillingSettings(SettingsModel):
     rates: tuple[ResourceRates, ...] | None = None
     fargate_rates: tuple[FargateRates, ...] | None = None
     fixed_costs: tuple[FixedCost, ...] | None = None
+    storage_prices: tuple[StoragePrice, ...] | None = None
     cost_weights: CostWeights = CostWeights()
     spread: Annotated[tuple[Literal["shared", "idle"], ...], CommaSeparated] = ()
 
-    @field_validator("rates", "fargate_rates", "fixed_costs", mode="before")
+    @field_validator("rates", "fargate_rates", "fixed_costs", "storage_prices", mode="before")
     @classmethod
     def _accept_single_entry(cls, value: object) -> object:
         return [value] if isinstance(value, dict) else value
@@ -197,6 +210,7 @@ class BillingSettings(SettingsModel):
             *(Price("rates", **dict(entry)) for entry in self.rates or ()),
             *(Price("fargate", **dict(entry)) for entry in self.fargate_rates or ()),
             *(Price("fixed", **dict(entry)) for entry in self.fixed_costs or ()),
+            *(entry.price for entry in self.storage_prices or ()),
         ]
 
 

@@ -7,6 +7,7 @@ from tests.support import spark
 from tests.support.builders import T0, minutes, node, pod, quota, stamp
 from tests.support.outcomes import crashing
 from tests.support.pages import busy_objects, snapshot_report
+from tests.support.volumes import claim, disk, mounting
 
 SMALL = {"cpu": "1", "memory": "1Gi"}
 # For each finding about real usage: the columns of efficiency and of what is unused, and what SMALL requests.
@@ -71,6 +72,24 @@ CASES = {
     "no requests": ([node(), pod("web")], "pods_without_requests", "low"),
     "no memory request": ([node(), pod("web", requests={"cpu": "1"})], "pods_without_requests", "low"),
     "a quarter of the GPUs is idle": (gpu_cluster(6), "idle_gpus", "medium"),
+    "a GPU with some replicas in use is not idle": (
+        [
+            node(labels={"nvidia.com/gpu.count": "1"}, allocatable={"nvidia.com/gpu": "8"} | SMALL),
+            gpu_cluster(1)[1],
+        ],
+        None,
+        None,
+    ),
+    "a mounted volume": ([node(), claim("data"), mounting("db", None, "data")], None, None),
+    "a claim that no pod mounts": ([claim("data")], "unused_volumes", "low"),
+    "a claim of a finished pod": (
+        [claim("data"), mounting("db", None, "data", finished=T0)],
+        "unused_volumes",
+        "low",
+    ),
+    "a released volume": ([disk("data", phase="Released")], "unused_volumes", "low"),
+    "a new claim gets an hour": ([claim("data", creationTimestamp=stamp(minutes(-59)))], None, None),
+    "a claim that waits for its first pod": ([claim("data", phase="Pending")], None, None),
     "an eighth of the GPUs is idle": (gpu_cluster(7), None, None),
     "free memory on a node without free CPU is stranded": (
         [node(), pod("web", requests={"cpu": "4", "memory": "1Gi"})],

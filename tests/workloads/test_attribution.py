@@ -63,7 +63,7 @@ def census_with_toy(objects, *, unread=(), **options):
 def test_a_disabled_manager_lists_no_kind_and_attributes_nothing():
     options = CensusOptions(workloads=WorkloadOptions(managers=("yunikorn",)), metrics=False)
     census = census_of([application(), driver(), executor(1)], options=options)
-    assert kinds_to_read(options) == CORE_KINDS
+    assert tuple(kind for kind in kinds_to_read(options) if not kind.optional) == CORE_KINDS
     assert {attribution.run for attribution in attributions(census).values()} == {None}
     assert pod_workload(census, "etl-1-exec-1") == ("SparkApplication", "etl")
     assert census.complete
@@ -72,7 +72,7 @@ def test_a_disabled_manager_lists_no_kind_and_attributes_nothing():
 
 def test_the_spark_manager_lists_its_three_kinds():
     options = CensusOptions(workloads=WorkloadOptions(managers=("spark",)), metrics=False)
-    assert len(kinds_to_read(options)) == len(CORE_KINDS) + 3
+    assert len([kind for kind in kinds_to_read(options) if not kind.optional]) == len(CORE_KINDS) + 3
 
 
 def test_a_manager_that_raises_makes_the_snapshot_partial_and_the_others_still_run():

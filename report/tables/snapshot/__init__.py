@@ -35,6 +35,15 @@ from report.tables.snapshot.pods import (
 )
 from report.tables.snapshot.spark import SparkRow, spark_rows
 from report.tables.snapshot.totals import SnapshotTotals, build_totals
+from report.tables.snapshot.volumes import VolumeRow, volume_rows
+
+
+class NodeAccelerators(Struct, frozen=True):
+    """The physical accelerators of a running node, and how many of them its pods hold."""
+
+    pool: str | None
+    count: int
+    held: float
 
 
 class SnapshotReport(Struct, frozen=True, kw_only=True):
@@ -59,6 +68,8 @@ class SnapshotReport(Struct, frozen=True, kw_only=True):
     scheduling: SchedulingTables
     teams: list[TeamRow] = []
     admiralty_transfers: AdmiraltyTransfers = field(default_factory=AdmiraltyTransfers, name="crossings")
+    volumes: list[VolumeRow] = []
+    accelerators: list[NodeAccelerators] = []
     failures: list[ListedFailureRow] = []
 
 
@@ -84,6 +95,14 @@ def build_snapshot_report(census: Census, *, shapes: Mapping[str, NamedShape]) -
         offloaded=offloaded_rows(census),
         scheduling=scheduling,
         teams=team_rows(census),
+        volumes=volume_rows(census),
+        accelerators=[
+            NodeAccelerators(node.pool, node.accelerators.count, node.held.devices)
+            for node in census.nodes
+            if node.accelerators.count
+            and node.accelerators.is_sized
+            and not (node.virtual or node.is_stopped)
+        ],
         admiralty_transfers=build_admiralty_transfers(census),
         failures=failure_rows(census),
     )

@@ -181,8 +181,9 @@ def clusters_in_period(clusters: Sequence[Cluster], period: Period) -> list[Clus
     """Return the clusters that a period's report covers: silent ones too, unless they were retired."""
     return [
         cluster
-        for cluster in clusters
-        if cluster.first_at < period.end and not cluster.was_retired_during(period)
+        for cluster in _existing_in(clusters, period)
+        # A snapshot from the future may have pruned the present, which must not stop the others' report.
+        if not (cluster.is_ahead and cluster.daily_kept_from > period.start)
     ]
 
 
@@ -195,8 +196,16 @@ def is_final_for_cluster(cluster: Cluster, period: Period) -> bool:
 
 def is_period_final(clusters: Sequence[Cluster], period: Period) -> bool:
     """Return whether the period covers any cluster, and is final for all that it covers."""
-    members = clusters_in_period(clusters, period)
+    members = _existing_in(clusters, period)
     return bool(members) and all(is_final_for_cluster(cluster, period) for cluster in members)
+
+
+def _existing_in(clusters: Sequence[Cluster], period: Period) -> list[Cluster]:
+    return [
+        cluster
+        for cluster in clusters
+        if cluster.first_at < period.end and not cluster.was_retired_during(period)
+    ]
 
 
 def _free_name(connection: Connection, name: str) -> None:

@@ -12,7 +12,14 @@ from typing import Any, Literal
 from sqlalchemy import Connection, Row, select
 
 from report.accounting.lifetimes import OPEN
-from report.accounting.periods import Period, PeriodKind, period_containing, period_of_folder, periods_between
+from report.accounting.periods import (
+    DAY,
+    Period,
+    PeriodKind,
+    period_containing,
+    period_of_folder,
+    periods_between,
+)
 from report.history.changes import Change, affecting, changes_after, last_change_id
 from report.history.clusters import MAX_AHEAD, Cluster, all_clusters, clusters_in_period, is_period_final
 from report.history.metadata import read_metadata
@@ -90,9 +97,17 @@ def due_reports(
     due = []
     for period, is_published in _unfinished_periods(connection, clusters, kinds):
         final = is_period_final(clusters, period)
-        if period.end <= reached and (final or not is_published):
+        if period.end <= reached and (final or not is_published or may_be_premature(clusters, period)):
             due.append(ReportVersion(period, final))
     return sorted(due, key=lambda version: version.period.end)
+
+
+def may_be_premature(clusters: Sequence[Cluster], period: Period) -> bool:
+    """Return whether a period that has just ended may have been published earlier, at a snapshot from the future.
+
+    Its report is then published anew by every run of that day.
+    """
+    return any(cluster.is_ahead for cluster in clusters) and watermark(clusters, 0) < period.end + DAY
 
 
 def due_reviews(connection: Connection) -> list[Review]:

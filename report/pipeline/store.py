@@ -1,9 +1,10 @@
 """The second stage: store each census as a snapshot, and do the upkeep of the history."""
 
 import shlex
+import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from sqlalchemy import Connection
@@ -256,7 +257,7 @@ def _reject_duplicate_cluster(history: Database, census: Census, listed: Sequenc
 
 def _check_time(census: Census) -> None:
     """Reject an impossible time. A snapshot from the future would invent hours, and block every real one."""
-    taken_at, now = census.taken_at, datetime.now(UTC)
+    taken_at, now = census.taken_at, as_datetime(int(time.time()))
     if taken_at > now + timedelta(seconds=MAX_AHEAD) or taken_at.year <= 1970:
         raise ConfigError(
             f"The snapshot's time, {time_text(taken_at)}, cannot be right, since it is {time_text(now)} here and "

@@ -105,8 +105,11 @@ def unbound_seconds(pod: SizedPod, now: int) -> int | None:
     return max(min(deleted_at or now, now) - created_at, 0)
 
 
-def end_reason(sized: SizedPod) -> EndReason | None:
-    """Return why a pod has ended or is being deleted, or None if it has not and is not."""
+def end_reason(sized: SizedPod, *, node_last_seen: int | None = None) -> EndReason | None:
+    """Return why a pod has ended or is being deleted, or None if it has not and is not.
+
+    `node_last_seen` is set if the pod's node is gone. Before Kubernetes 1.26, nothing else shows that it was lost.
+    """
     pod, status = sized.pod, sized.pod.status
     if sized.state != "finished" and not pod.metadata.deletion_timestamp:
         return None
@@ -125,6 +128,9 @@ def end_reason(sized: SizedPod) -> EndReason | None:
         return _BY_DISRUPTION_REASON.get(disruption.reason, "evicted")
     if any(end.out_of_heap for end in exits):
         return "out_of_heap"
+    outlived_node = node_last_seen is not None and node_last_seen < (deletion_requested_at(pod) or 0)
+    if outlived_node and not errors and status.phase not in ("Succeeded", "Failed"):
+        return "node_lost"
     if _was_stopped_by_deletion(pod, [end.exit_code for _, end in errors]):
         return "deleted"
     return "completed" if status.phase == "Succeeded" else "failed"

@@ -47,3 +47,13 @@ def test_why_a_pod_ended(item, expected):
 )
 def test_how_long_a_pod_waited(item, expected):
     assert pending_seconds(convert(item, Pod)) == expected
+
+
+@pytest.mark.parametrize(
+    ("item", "node_minute", "expected"),
+    [(WEB, 4, "node_lost"), (WEB, 5, "deleted"), (ended(WEB, 3, 0), 4, "completed")],
+    ids=["the node went first", "the pod went first", "the pod had ended"],
+)
+def test_a_running_pod_that_is_deleted_after_its_node_was_lost(item, node_minute, expected):
+    [sized], _ = size_pods([convert(deleted(item, 5, grace=0), Pod)])
+    assert end_reason(sized, node_last_seen=int(minutes(node_minute).timestamp())) == expected

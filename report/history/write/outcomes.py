@@ -51,7 +51,13 @@ def store_outcomes(
 
 def _store_end_reasons(connection: Connection, cluster_id: int, census: Census) -> None:
     """Give each pod's last lifetime its reason. The first reason stays, since cleaning up comes after the cause."""
-    reasons = {pod.pod.metadata.uid: reason for pod in census.pods if (reason := end_reason(pod))}
+    departures = {node.name: census.inventory.departures.get(node.node.metadata.uid) for node in census.nodes}
+    last_seen = {name: departure.seen_at for name, departure in departures.items() if departure}
+    reasons = {
+        pod.pod.metadata.uid: reason
+        for pod in census.pods
+        if (reason := end_reason(pod, node_last_seen=last_seen.get(pod.node)))
+    }
     columns = pod_lifetimes.c
     # The `+ 0` keeps SQLite on the UID index.
     query = select(columns.id, columns.uid, columns.end_reason).where(columns.cluster_id + 0 == cluster_id)

@@ -159,6 +159,7 @@ resources:
         PermissionsBoundary: !If [HasBoundary, '${param:permissionsBoundary}', !Ref AWS::NoValue]
         Policies:
           - ${file(deploy/fleet.js):policy}
+          - ${file(deploy/bill.js):policy}
           - PolicyName: run
             PolicyDocument:
               Version: '2012-10-17'

@@ -38,21 +38,26 @@ def run_job(
     collection = start_collection(
         plan.sources, plan.fleet, progress=progress, deadline=deadline, meanwhile=_warm_up
     )
-    from report.pipeline import latest, mail, publish, store  # See `_warm_up`.
+    from report.pipeline import bill, latest, mail, prices, publish, store  # See `_warm_up`.
 
     with open_database(
         plan.database, create=bool(plan.sources), query_timeout_seconds=plan.query_timeout
     ) as history:
         if plan.reports is None:  # This is the step `snapshot`.
             stored = store.store_snapshots(history, collection, plan.store, slot=slot, deadline=deadline)
+            if plan.asks_for_prices:
+                prices.update_prices(history, only=stored.snapshots)
             return _snapshot_summary(stored)
 
         already_published = publish.find_published(history, plan.reports)
         upkeep = store.Upkeep(already_published, plan.reports.periods, plan.mail)
         stored = store.store_snapshots(history, collection, plan.store, upkeep, slot=slot, deadline=deadline)
 
-        latest_report = latest.publish_latest(history, stored, plan.reports, plan.fleet)
+        warnings = prices.update_prices(history) if plan.asks_for_prices else []
+        warnings += bill.read_refusals(history) if plan.bill else []
+        latest_report = latest.publish_latest(history, stored, plan.reports, plan.fleet, warnings)
         stored = replace(stored, report=None)  # Free its pods' memory for the period reports.
+        bill_error = bill.update_bill(history, plan.bill, deadline=deadline) if plan.bill else None
         pages = publish.publish_due(
             history, plan.reports, already_published, latest_report.outages, deadline=deadline
         )
@@ -60,6 +65,8 @@ def run_job(
             history, plan.reports.storage, plan.mail, stored.claimed, latest_report.outages, deadline=deadline
         )
 
+    if bill_error:  # It has held up neither the snapshot nor a report.
+        raise bill_error
     return _run_summary(stored, latest_report, pages, mailed)
 
 

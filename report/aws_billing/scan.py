@@ -1,5 +1,6 @@
 """Add up what a delivery charges for our resources, in as many sittings as it takes."""
 
+import math
 import time
 from collections.abc import Container, Generator, Iterator, Sequence
 from contextlib import closing
@@ -66,16 +67,14 @@ class Scan:
         self._month = cache(lambda text: period_containing("month", parse_time(text), _UTC).start)
         self._format: Format
 
-    def read(self, *, seconds: float | None = None) -> list[BilledMonth] | None:
+    def read(self, *, seconds: float = math.inf) -> list[BilledMonth] | None:
         """Return the delivery's months, or None if the time ran out first. Each call reads some new rows."""
         deadline = None
-        with closing(self._read_files()) as steps:
-            for _ in steps:
+        with closing(self._read_files()) as batches:
+            for _ in batches:
                 # The clock starts here, since finding the place to resume from must not use up the time.
-                if (
-                    seconds is not None
-                    and (deadline := deadline or time.monotonic() + seconds) <= time.monotonic()
-                ):
+                deadline = deadline or time.monotonic() + seconds
+                if time.monotonic() >= deadline:
                     return None
         try:
             return self._months()

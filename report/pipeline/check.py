@@ -25,12 +25,14 @@ from report.cluster.inventory import Kind
 from report.delivery.link_function import VERDICT_HEADER
 from report.delivery.links import LinkOptions, build_links
 from report.delivery.storage import Folder, Storage, open_storage
-from report.errors import CensusError, ClusterError, DeliveryError, HistoryError
+from report.errors import CensusError, ClusterError, DeliveryError, HistoryError, PriceError
 from report.formatting import count_text
 from report.history.admin import probe_history, probe_s3_writes
 from report.history.change_log import probe_batch_store
 from report.history.db import S3Location, parse_location
 from report.pipeline import plan
+from report.pipeline.bill import probe_bill
+from report.pipeline.prices import probe_prices
 from report.replay.compact import kinds_to_watch
 from report.settings import Settings
 from report.tables.columns import Row
@@ -64,6 +66,8 @@ def run_checks(settings: Settings) -> Iterator[Check]:
         "cluster": _check_clusters,
         "database": _check_database,
         "output": _check_output,
+        "prices": _check_prices,
+        "bill": _check_bill,
         "mail": _check_mail,
         "links": _check_links,
     }
@@ -179,6 +183,23 @@ def _require_writable(folder: Path, error_type: type[CensusError], option: str) 
         raise error_type(
             f"Cannot write in {folder}: {error.strerror}. Fix that or change {option}."
         ) from None
+
+
+def _check_prices(settings: Settings) -> Iterator[Check]:
+    for spot in (False, True) if settings.price_source else ():
+        try:
+            yield Check(
+                "prices",
+                "ok",
+                probe_prices(spot=spot, region=settings.eks_region, currency=settings.currency),
+            )
+        except PriceError as error:
+            yield Check("prices", "failed", str(error))
+
+
+def _check_bill(settings: Settings) -> Iterator[Check]:
+    if settings.bill:
+        yield Check("bill", "ok", probe_bill(settings.bill, currency=settings.currency or "USD"))
 
 
 def _check_mail(settings: Settings) -> Iterator[Check]:

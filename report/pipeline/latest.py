@@ -51,23 +51,31 @@ class LatestReport:
 
 
 def publish_latest(
-    history: Database, stored: StoreResult, options: ReportOptions, fleet: FleetOptions | None = None
+    history: Database,
+    stored: StoreResult,
+    options: ReportOptions,
+    fleet: FleetOptions | None = None,
+    cost_warnings: Sequence[Notice] = (),
 ) -> LatestReport:
     """Publish a single cluster straight into `latest/`, or a fleet with a folder for each cluster."""
     if fleet:
-        return _publish_fleet(history, stored, options, fleet)
+        return _publish_fleet(history, stored, options, fleet, cost_warnings)
     if stored.report is None:
         return LatestReport()
     [cluster] = (snapshot.cluster for snapshot in stored.snapshots.values())
     periods = last_period_totals(history, options, cluster.last_at)
     warnings, recent = _read_recent_history(history, cluster, options, periods)
-    files = render_latest_files(stored.report, history_notices=warnings, recent=recent)
+    files = render_latest_files(stored.report, history_notices=[*warnings, *cost_warnings], recent=recent)
     options.storage.publish("latest", files)
     return LatestReport(page=options.storage.address(_PAGE), totals=stored.report.totals)
 
 
 def _publish_fleet(
-    history: Database, stored: StoreResult, options: ReportOptions, fleet: FleetOptions
+    history: Database,
+    stored: StoreResult,
+    options: ReportOptions,
+    fleet: FleetOptions,
+    cost_warnings: Sequence[Notice],
 ) -> LatestReport:
     """Publish one cluster at a time, to save memory. The fleet's page comes last, so that its links work."""
     with history.read_transaction() as connection:
@@ -116,7 +124,7 @@ def _publish_fleet(
         snapshots=snapshots,
         totals=sum_totals([snapshot.totals for snapshot in snapshots]),
         findings=rank_findings(findings),
-        notices=[*outages, *missing_kinds, *notices],
+        notices=[*outages, *missing_kinds, *cost_warnings, *notices],
     )
     options.storage.publish("latest", files.finish(report, periods))
     return LatestReport(

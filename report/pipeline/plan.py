@@ -101,6 +101,14 @@ class MailOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class BillOptions:
+    """Where the bill is, and for how long one run reads it."""
+
+    location: str
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Plan:
     """The values for every stage of one run."""
 
@@ -109,6 +117,8 @@ class Plan:
     database: str = field(repr=False)
     query_timeout: float
     store: StoreOptions
+    asks_for_prices: bool
+    bill: BillOptions | None
     reports: ReportOptions | None  # None for the step `snapshot`.
     mail: MailOptions | None  # None without a mailing list.
 
@@ -131,6 +141,11 @@ def build_plan(settings: Settings, step: Step) -> Plan:
         database=settings.database,
         query_timeout=settings.query_timeout_seconds,
         store=store_options(settings),
+        asks_for_prices=settings.price_source is not None,
+        # The run must have ended when the next snapshot is due.
+        bill=BillOptions(location=settings.bill, seconds=settings.interval_seconds / 2)
+        if settings.bill
+        else None,
         reports=reports,
         mail=mail,
     )

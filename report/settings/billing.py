@@ -1,5 +1,6 @@
 """The settings for teams and prices."""
 
+import re
 from collections.abc import Iterable
 from datetime import date
 from functools import partial
@@ -46,6 +47,14 @@ def _parse_currency(code: str) -> str:
     if not (len(code) == 3 and code.isascii() and code.isalpha()):
         raise ValueError(f"{code!r} is not a currency's code; write it like USD or EUR")
     return code.upper()
+
+
+def _validate_bill(location: str) -> str:
+    if "://" in location and not re.match(r"s3://[A-Za-z0-9._-]+(/|$)", location):
+        raise ValueError(
+            "give AWS's bill as a file, a folder or s3://bucket/prefix; for another cloud, use `invoices`"
+        )
+    return location
 
 
 PlainNumber = Annotated[float, BeforeValidator(_parse_plain_number)]
@@ -151,6 +160,8 @@ class BillingSettings(SettingsModel):
     fargate_rates: tuple[FargateRates, ...] | None = None
     fixed_costs: tuple[FixedCost, ...] | None = None
     storage_prices: tuple[StoragePrice, ...] | None = None
+    price_source: Literal["aws"] | None = None
+    bill: Annotated[Text, AfterValidator(_validate_bill)] | None = None
     cost_weights: CostWeights = CostWeights()
     spread: Annotated[tuple[Literal["shared", "idle"], ...], CommaSeparated] = ()
 

@@ -10,7 +10,6 @@ from sqlalchemy import Connection, select
 from report.accounting.bill import BilledMonth, BillLine
 from report.history.schema import bill_deliveries, bill_months
 from report.history.sql import upsert
-from report.notices import Notice
 
 
 class DeliveryState(NamedTuple):
@@ -72,9 +71,3 @@ def store_months(
         upsert(connection, bill_months, rows)
         is_outdated = (bill_months.c.reach < keep_from) | (bill_months.c.currency != currency)
         connection.execute(bill_months.delete().where(is_outdated))
-
-
-def delivery_notices(connection: Connection) -> list[Notice]:
-    """Warn of each delivery that was refused."""
-    errors = select(bill_deliveries.c.error).where(bill_deliveries.c.error.is_not(None))
-    return [Notice("warning", "bill_refused", error) for error in sorted(connection.scalars(errors))]

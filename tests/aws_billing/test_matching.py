@@ -1,0 +1,81 @@
+"""Which day, node or item a line of the bill goes to."""
+
+import pytest
+
+from report.accounting.bill import OTHER_CHARGES, START_AND_STOP, BilledMonth, BillLine, Day, Stay, match_bill
+from report.accounting.periods import DAY, HOUR
+
+
+def calendar(*, counted=(0, 240), offset=0):
+    """Return ten days. Times are hours from the month's start, and a time zone moves midnight by `offset`."""
+    bounds = (hours * HOUR for hours in range(offset, offset + 240, 24))
+    return [
+        Day(index, 1, start, start + DAY, *(at * HOUR for at in counted))
+        for index, start in enumerate(bounds)
+    ]
+
+
+def stays(days, first, last):
+    cuts = ((day, max(day.start, first * HOUR), min(day.end, last * HOUR)) for day in days)
+    return [
+        Stay("i-a", day, 1, start, end, end - start, end - start) for day, start, end in cuts if start < end
+    ]
+
+
+def line(first, last, cost, *, hours=None, kind="compute"):
+    return BillLine(
+        "i-a", kind, first * HOUR, last * HOUR, cost, (hours or last - first) * HOUR * (kind == "compute")
+    )
+
+
+def match(days, node, *lines, reach=240):
+    """Return the node cost, the shared items and the unallocated cost of each reached day that has any."""
+    billed = match_bill([BilledMonth(0, reach * HOUR, list(lines))], days, stays(days, *node))
+    costs = {
+        day.id: (sum(cost.instances.values()), cost.items, cost.unallocated) for day, cost in billed.items()
+    }
+    return {
+        day: (round(nodes, 6), items, round(rest, 6))
+        for day, (nodes, items, rest) in costs.items()
+        if nodes or items or rest
+    }
+
+
+def test_the_minutes_before_a_node_joins_are_its_cost_but_its_traffic_is_shared():
+    lines = line(1, 4, 3), line(1, 4, 0.5, kind="other")
+    assert match(calendar(), (2, 4), *lines) == {0: (3, {OTHER_CHARGES: 0.5}, 0)}
+
+
+def test_time_just_outside_a_nodes_days_is_shared_and_later_time_is_left_out():
+    lines = line(23, 24, 1), line(24, 30, 6), line(96, 120, 24)
+    assert match(calendar(), (24, 30), *lines) == {
+        0: (0, {START_AND_STOP: 1}, 0),
+        1: (6, {}, 0),
+        4: (0, {}, 24),
+    }
+
+
+def test_nobody_pays_for_the_hours_before_the_history_began():
+    assert match(calendar(counted=(18, 240)), (18, 24), line(0, 24, 24)) == {0: (6, {}, 18)}
+
+
+def test_a_daily_row_for_only_the_counted_hours_is_all_the_nodes():
+    assert match(calendar(counted=(18, 240)), (18, 24), line(0, 24, 6, hours=6)) == {0: (6, {}, 0)}
+
+
+def test_a_monthly_row_goes_to_the_days_on_which_the_node_ran():
+    assert match(calendar(), (36, 72), line(0, 240, 36, hours=36)) == {1: (12, {}, 0), 2: (24, {}, 0)}
+
+
+def test_rows_for_days_in_utc_are_cut_at_the_local_midnight():
+    found = match(calendar(offset=-6), (0, 48), line(0, 24, 24), line(24, 48, 48))
+    assert {day: nodes for day, (nodes, _, _) in found.items()} == {0: 18, 1: 42, 2: 12}
+
+
+@pytest.mark.parametrize(
+    ("last_line", "reach", "days"),
+    [(line(24, 47, 1), 47, [0]), (line(24, 48, 1, hours=14), 48, [0]), (line(24, 48, 1), 48, [0, 1])],
+    ids=["an hour short", "a daily row that is not full yet", "whole"],
+)
+def test_the_bills_last_day_counts_only_with_all_its_hours(last_line, reach, days):
+    assert list(match(calendar(), (0, 240), line(0, 24, 1), last_line, reach=reach)) == days

@@ -1,0 +1,139 @@
+"""Read back a period's report as it was published, by this release or an earlier one.
+
+The output, and not the history, is the record of a final statement: the history derives cost from today's prices.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from report.accounting.periods import Period, as_datetime
+from report.delivery.storage import Storage
+from report.history.metadata import SIMULATED_NOTICE
+from report.notices import Finding, Notice
+from report.render.files import MANIFEST_FILE, PERIOD_TABLES, ReportFile
+from report.render.formats import json_text
+from report.render.parse import parse_rows
+from report.tables.columns import Row
+from report.tables.period import (
+    Change,
+    ChargebackRow,
+    Coverage,
+    Hours,
+    NamespaceUsageRow,
+    PeriodReport,
+    Revision,
+    SnapshotRow,
+    Statement,
+)
+
+R = TypeVar("R", bound=Row)
+
+
+class _Checksum(msgspec.Struct):
+    sha256: str
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """The parts of a period's `report.json` that are read back. Those that the first release lacked have defaults."""
+
+    history_id: str
+    final: bool
+    by_schedule: bool
+    snapshots: list[SnapshotRow]
+    totals: dict[str, Any]
+    cost: Statement | None
+    coverage: Coverage
+    findings: list[Finding]
+    warnings: list[Notice]
+    notes: list[Notice]
+    files: dict[str, _Checksum]
+    revision: int = 0
+    revisions: list[Revision] = []
+    change_id: int = 0
+    # This is set just before a revision overwrites the files, so that a run that dies halfway loses nothing.
+    kept_in: Annotated[str, msgspec.Meta(pattern=r"^replaced/[\w-]+$")] | None = None
+
+
+@dataclass(frozen=True)
+class PublishedReport:
+    """A period's folder in the output."""
+
+    storage: Storage
+    period: Period
+    manifest: Manifest
+    manifest_json: bytes
+
+    @property
+    def is_binding(self) -> bool:
+        """Whether it may change only by a revision. That holds from the time that it is first final."""
+        is_simulated = any(note.code == SIMULATED_NOTICE.code for note in self.manifest.notes)
+        return (self.manifest.final or self.manifest.revision > 0) and not is_simulated
+
+    def is_intact(self) -> bool:
+        """Return whether the folder has every file just as `report.json` describes it."""
+        return not self.manifest.kept_in and all(self.read(name) is not None for name in self.manifest.files)
+
+    def read(self, name: str) -> bytes | None:
+        """Return a file's content, or None if it is missing or has been altered."""
+        if name not in self.manifest.files:
+            return None
+        content = self.storage.read("/".join(filter(None, (self.period.folder, self.manifest.kept_in, name))))
+        is_unaltered = content and hashlib.sha256(content).hexdigest() == self.manifest.files[name].sha256
+        return content if is_unaltered else None
+
+    def files(self) -> Iterator[ReportFile]:
+        """Yield the files that are unaltered, one at a time."""
+        for name in self.manifest.files:
+            if "/" not in name and (content := self.read(name)):
+                yield name, content
+
+    def rows(self, row_type: type[R]) -> Iterator[R] | None:
+        """Return the rows of the file that has this type of row, or None if it cannot be read."""
+        [name] = (table.name for table in PERIOD_TABLES if table.row_type is row_type)
+        content = self.read(name)
+        return None if content is None else parse_rows(row_type, content)
+
+    def summary(self) -> PeriodReport:
+        """Return the report with its totals, teams and namespaces, which is what its email shows."""
+        manifest, period = self.manifest, self.period
+        has_history = manifest.totals["cpu_core_hours"] is not None
+        return PeriodReport(
+            kind=period.kind,
+            first_day=period.first_day,
+            start=as_datetime(period.start),
+            end=as_datetime(period.end),
+            time_zone=period.zone.key,
+            final=manifest.final,
+            history_id=manifest.history_id,
+            coverage=manifest.coverage,
+            snapshots=manifest.snapshots,
+            totals=msgspec.convert(manifest.totals, Hours) if has_history else None,
+            change=msgspec.convert(manifest.totals, Change),
+            cost=manifest.cost,
+            teams=list(self.rows(ChargebackRow) or ()),
+            namespaces=list(self.rows(NamespaceUsageRow) or ()),
+            workloads=[],
+            runs=[],
+            nodes=[],
+            notices=[*manifest.warnings, *manifest.notes],
+            findings=manifest.findings,
+            revisions=manifest.revisions,
+        )
+
+    def update_manifest(self, **values: object) -> None:
+        """Change some keys of `report.json`, and nothing else."""
+        content = json_text(msgspec.json.decode(self.manifest_json) | values).encode()
+        self.storage.publish(self.period.folder, [(MANIFEST_FILE, content)])
+
+
+def read_published(storage: Storage, period: Period) -> PublishedReport | None:
+    """Return None if the period has no readable `report.json`."""
+    content = storage.read(f"{period.folder}/{MANIFEST_FILE}") or b""
+    try:
+        return PublishedReport(storage, period, msgspec.json.decode(content, type=Manifest), content)
+    except msgspec.DecodeError:
+        return None

@@ -1,0 +1,213 @@
+"""Write a period's files in such a way that a final statement changes only by a numbered revision."""
+
+import csv
+import hashlib
+import io
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import chain
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from report.accounting.periods import Period
+from report.delivery.storage import Storage
+from report.findings import rank_findings
+from report.formatting import join_names
+from report.logs import log
+from report.pipeline.published import PublishedReport, read_published
+from report.render.files import (
+    CHARGEBACK_CSV,
+    CHARGEBACK_DETAIL_CSV,
+    MANIFEST_FILE,
+    PAGE_FILE,
+    PERIOD_TABLES,
+    render_period_files,
+)
+from report.tables.period import (
+    ChargeRow,
+    Difference,
+    NodeUsageRow,
+    PeriodReport,
+    Revision,
+    RunUsageRow,
+    WorkloadUsageRow,
+)
+from report.tables.period.differences import rows_differ, statement_differences, total_differences
+from report.tables.period.pruned_runs import restore_pruned_runs
+
+# A provisional statement that differs only in these columns charges everyone the same.
+_COLUMNS_WITHOUT_CHARGES = ("final", "previous_total_cost", "cost_change_fraction")
+# These warnings come from rows that are pruned long before the period's hours are.
+_WARNINGS_THAT_EXPIRE = ("partial_snapshots", "vanishing_runs")
+_MAX_REASONS = 10
+
+
+class Publication(NamedTuple):
+    """What a period's folder holds after publishing."""
+
+    page: str  # The address of its page.
+    final: bool
+    revision: int
+
+
+def publish_period(storage: Storage, period: Period, report: PeriodReport, *, by_schedule: bool) -> Publication:
+    """Write a period's files. A final statement is left as it is, unless its figures differ or a file is damaged."""
+    published = read_published(storage, period)
+    if published and published.is_binding:
+        by_schedule |= published.manifest.by_schedule and published.manifest.history_id == report.history_id
+        revision = _republish(published, report, by_schedule=by_schedule)
+    else:
+        report, revision = keep_detail(report, published) if published else report, 0
+        _keep_provisional_statement(storage, period.folder, report)
+        _write(storage, period, report, by_schedule=by_schedule)
+    return Publication(storage.address(f"{period.folder}/{PAGE_FILE}"), report.final, revision)
+
+
+def find_differences(published: PublishedReport, report: PeriodReport) -> list[Difference]:
+    """Return how the report's figures differ from the published ones."""
+    old = published.summary()
+    if published.read(CHARGEBACK_CSV) is None:
+        differences = list(total_differences(old, report))
+        checksum = published.manifest.files.get(CHARGEBACK_CSV)
+        if not (checksum and checksum.sha256 == hashlib.sha256(_render_statement(report)).hexdigest()):
+            message = f"The earlier {CHARGEBACK_CSV} is missing or was edited, so its lines cannot be compared."
+            differences.append(Difference(message=message))
+        return differences
+    return statement_differences(old, report) or list(_detail_differences(published, report))
+
+
+def keep_detail(report: PeriodReport, published: PublishedReport) -> PeriodReport:
+    """Return the report with what the published one says and the history no longer knows."""
+    manifest = published.manifest
+    if manifest.history_id != report.history_id:
+        return report
+    if any(notice.code == "runs_pruned" for notice in report.notices):
+        runs, charges = published.rows(RunUsageRow) or (), published.rows(ChargeRow) or ()
+        had_all = all(note.code != "runs_pruned" for note in manifest.notes)
+        report = restore_pruned_runs(report, runs, charges, had_all=had_all)
+    if not published.is_binding:
+        return report
+    codes = {notice.code for notice in report.notices}
+    expired = [notice for notice in manifest.warnings if notice.code in set(_WARNINGS_THAT_EXPIRE) - codes]
+    # The findings of the snapshot that was near the period's end have a time. Those of the period have none.
+    has_snapshot_findings = any(finding.as_of for finding in report.findings)
+    of_snapshot = [] if has_snapshot_findings else [finding for finding in manifest.findings if finding.as_of]
+    return replace(
+        report,
+        snapshots=report.snapshots or manifest.snapshots,
+        notices=[*report.notices, *expired],
+        findings=rank_findings([*report.findings, *of_snapshot]),
+    )
+
+
+def _republish(published: PublishedReport, report: PeriodReport, *, by_schedule: bool) -> int:
+    """Revise or repair a final statement if it needs that, and return the number of its revision."""
+    storage, period, manifest = published.storage, published.period, published.manifest
+    differences = find_differences(published, report)
+    if not differences and report.final == manifest.final and published.is_intact():
+        if (manifest.history_id, manifest.by_schedule) != (report.history_id, by_schedule):
+            published.update_manifest(
+                history_id=report.history_id, by_schedule=by_schedule, change_id=report.basis.change_id
+            )
+        log.info("The final statement of %s is unchanged, and stays as it was published.", period.folder)
+        return manifest.revision
+
+    report = replace(keep_detail(report, published), revisions=manifest.revisions)
+    if differences:
+        revision = Revision(
+            number=manifest.revision + 1,
+            revised_at=datetime.now(UTC).replace(microsecond=0),
+            reasons=_reasons(published, report),
+            changes=differences,
+            replaced=manifest.kept_in or _keep_revision(published),
+        )
+        report = replace(report, revisions=[*manifest.revisions, revision])
+    _write(storage, period, report, by_schedule=by_schedule)
+    if differences:
+        log.warning(
+            "The statement of %s is now revision %d. %s %s The one that it replaces is kept in %s.",
+            period.folder,
+            revision.number,
+            differences[0].message,
+            " ".join(revision.reasons),
+            f"{period.folder}/{revision.replaced}",
+            extra={"code": "statement_revised"},
+        )
+    return report.revision
+
+
+def _write(storage: Storage, period: Period, report: PeriodReport, *, by_schedule: bool) -> None:
+    storage.publish(period.folder, render_period_files(report, by_schedule=by_schedule))
+    log.info("Published %s, which is %s.", period.folder, "final" if report.final else "provisional")
+
+
+def _detail_differences(published: PublishedReport, report: PeriodReport) -> Iterator[Difference]:
+    workloads = published.rows(WorkloadUsageRow)
+    if workloads and rows_differ(workloads, report.workloads, ("namespace", "workload_kind", "workload", "team")):
+        yield Difference(message="Every team's line is the same, but its split over workloads changed.")
+    nodes = published.rows(NodeUsageRow)
+    node_hours = ("node_hours", "node_hours_estimated")
+    if nodes and rows_differ(nodes, report.nodes, ("pool", "instance_type", "capacity_type"), node_hours):
+        yield Difference(message="Every team's line is the same, but the hours or costs of the nodes changed.")
+
+
+def _reasons(published: PublishedReport, report: PeriodReport) -> list[str]:
+    """Return what happened to the history since the statement was published, oldest first."""
+    manifest = published.manifest
+    if manifest.history_id != report.history_id:
+        return ["The statement now comes from another database."]
+    reasons = [reason for key, reason in report.basis.reasons.items() if key > manifest.change_id]
+    was, now = ({row.cluster for row in coverage.clusters} for coverage in (manifest.coverage, report.coverage))
+    if was != now:
+        reasons.append(f"It now covers {join_names(now, 10) or 'no cluster'}, and not {join_names(was, 10)}.")
+    newest = list(dict.fromkeys(reversed(reasons)))[:_MAX_REASONS]
+    return newest[::-1] or [
+        "No change of prices or team rules is recorded, so the cause is a correction of the recorded hours, "
+        "or of how kube-census calculates."
+    ]
+
+
+def _keep_revision(published: PublishedReport) -> str:
+    """Copy all of a final report that is about to be revised, and return where it is, relative to its folder."""
+    kept_in = _archive_name(published.read(CHARGEBACK_CSV) or published.manifest_json)
+    files = chain(published.files(), [(MANIFEST_FILE, published.manifest_json)])
+    published.storage.publish(f"{published.period.folder}/{kept_in}", files)
+    published.update_manifest(kept_in=kept_in)
+    return kept_in
+
+
+def _keep_provisional_statement(storage: Storage, folder: str, report: PeriodReport) -> None:
+    """Keep a copy of a statement that is about to change, since finance may have booked it."""
+    old = storage.read(f"{folder}/{CHARGEBACK_CSV}")
+    if old is None or _charges_match(old, _render_statement(report)):
+        return
+    archive = f"{folder}/{_archive_name(old)}"
+    detail = storage.read(f"{folder}/{CHARGEBACK_DETAIL_CSV}")
+    storage.publish(archive, [*([(CHARGEBACK_DETAIL_CSV, detail)] if detail else []), (CHARGEBACK_CSV, old)])
+    log.info("The statement of %s has changed. The one that it replaces is kept in %s.", folder, archive)
+
+
+def _archive_name(statement: bytes) -> str:
+    return f"replaced/{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{hashlib.sha256(statement).hexdigest()[:8]}"
+
+
+def _render_statement(report: PeriodReport) -> bytes:
+    [(_, content)] = (table.render(report) for table in PERIOD_TABLES if table.name == CHARGEBACK_CSV)
+    return content
+
+
+def _charges_match(old: bytes, new: bytes) -> bool:
+    """Compare two statements in the columns of the old one, since a later release may have added others."""
+    try:
+        old_rows, new_rows = (
+            list(csv.DictReader(io.StringIO(content.decode(errors="replace"), newline=""))) for content in (old, new)
+        )
+    except csv.Error:
+        return False
+    return len(old_rows) == len(new_rows) and all(
+        cell == new_row.get(name)
+        for old_row, new_row in zip(old_rows, new_rows, strict=True)
+        for name, cell in old_row.items()
+        if name not in _COLUMNS_WITHOUT_CHARGES
+    )

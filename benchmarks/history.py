@@ -26,7 +26,8 @@ from report.history.db.database import Database
 from report.history.retention import prune
 from report.history.write import cluster_identity, record_snapshot
 from report.pipeline.plan import store_options
-from report.pipeline.publish import load_period_report, publish_period
+from report.pipeline.publish import load_period_report
+from report.pipeline.revisions import publish_period
 from report.pipeline.store import store_census
 from report.settings import Settings
 from report.settings.billing import BillingSettings

@@ -64,11 +64,14 @@ def render(
     period: Annotated[PeriodKind | None, Option(help="Render the last finished one.")] = None,
     since: Annotated[str | None, Option(metavar="TIME", help="A range's start: a date or a time.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="The range's end, which is excluded.")] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Store no settings and replace no report: write into dry-run/.")
+    ] = False,
 ) -> int:
     """Write a period's report from stored history alone."""
     from report.pipeline.on_demand import render_report  # SQLAlchemy loads only for a command that needs it.
 
-    print(render_report(settings, period, since, until))
+    print(render_report(settings, period, since, until, dry_run=dry_run))
     return 0
 
 

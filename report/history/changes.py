@@ -25,6 +25,9 @@ class Change(NamedTuple):
     setting: str | None = None  # This and `source` are set for a new version of stored settings.
     source: Source | None = None
 
+    def overlaps(self, period: Period) -> bool:
+        return self.starts_at < period.end and period.start < self.ends_at
+
 
 def request_revision(connection: Connection, cluster_id: int, start: int, end: int, reason: str) -> None:
     """Make the final statements that overlap this range due again. Those whose figures differ get a revision.
@@ -54,11 +57,7 @@ def changes_after(connection: Connection, change_id: int) -> dict[int, Change]:
 
 def affecting(period: Period, candidates: dict[int, Change], *, after: int = 0) -> Sequence[Change]:
     """Return the changes that overlap the period, and whose id is above `after`."""
-    return [
-        change
-        for key, change in candidates.items()
-        if key > after and change.starts_at < period.end and period.start < change.ends_at
-    ]
+    return [change for key, change in candidates.items() if key > after and change.overlaps(period)]
 
 
 def last_source(connection: Connection, cluster_id: int, setting: str) -> Source | None:

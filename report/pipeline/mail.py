@@ -5,9 +5,10 @@ Each is sent at least once. It is sent twice only if a run dies between sending 
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -22,9 +23,11 @@ from report.history.db.database import Database
 from report.history.outbox import EmailState, OutboxEntry
 from report.logs import log
 from report.notices import Notice
+from report.pipeline.failures import Failures
 from report.pipeline.plan import MailOptions
-from report.pipeline.publish import load_period_report, publish_period
-from report.render.files import PAGE_FILE, render_period_files
+from report.pipeline.publish import publish_current
+from report.pipeline.published import PublishedReport, read_binding, read_published
+from report.render.files import PAGE_FILE, ReportFile
 from report.render.mail import ReportLinks, render_email
 from report.tables.period import PeriodReport
 
@@ -58,34 +61,48 @@ def send_due(
     *,
     deadline: float | None,
 ) -> MailResult:
-    """Mail every list. One list's failure holds up no other, and is raised once the rest is recorded."""
+    """Mail every list. One period's or list's failure holds up no other, and is raised once the rest is recorded."""
     if options is None:
         return MailResult()
-    recipients: dict[Period, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    recipients: dict[Period, dict[tuple[str, str], list[str]]] = defaultdict(lambda: defaultdict(list))
     for entry in _wait_for_due_emails(history, options, claimed, deadline):
-        recipients[entry.period][entry.list_name].append(entry.recipient)
+        recipients[entry.period][entry.list_name, entry.topic].append(entry.recipient)
 
     sender = _Sender(history, storage, options)
-    try:
-        for period, by_list in recipients.items():
-            if deadline is not None and time.monotonic() > deadline:
-                log.warning("Time has run out. The next run sends the emails that are left.")
-                break
-            # The report is published again from the figures that are mailed, so that a late email matches it.
-            report = load_period_report(history, period, outages=outages)
-            publish_period(storage, period, report, by_schedule=True)
-            for list_name, addresses in by_list.items():
-                sender.send(period, report, list_name, addresses)
-    finally:
-        sender.record(claimed)
-    if sender.failures:
-        raise DeliveryError(f"{sender.failures[0]} The report is published, and the next run mails it.")
+    with Failures() as failures:
+        try:
+            for period, by_list in recipients.items():
+                if deadline is not None and time.monotonic() > deadline:
+                    log.warning("Time has run out. The next run sends the emails that are left.")
+                    break
+                with failures.deferred():
+                    published = report_to_mail(history, storage, period, outages)
+                    for (list_name, topic), addresses in by_list.items():
+                        with failures.deferred():
+                            sender.send(published, list_name, topic, addresses)
+        finally:
+            sender.record(claimed)
     return sender.result
+
+
+def report_to_mail(
+    history: Database, storage: Storage, period: Period, outages: Sequence[Notice] = ()
+) -> PublishedReport:
+    """Return a final statement as it was published. Any other is published again, so that a late email is current."""
+    if published := read_binding(history, storage, period):
+        return published
+    publish_current(history, storage, period, outages)
+    if published := read_published(storage, period):
+        return published
+    raise DeliveryError(
+        f"The report in {storage.address(period.folder)} is gone just after it was published."
+    )
 
 
 def build_email(
     period: Period,
     report: PeriodReport,
+    files: Iterable[ReportFile],
     storage: Storage,
     options: MailOptions,
     *,
@@ -94,13 +111,13 @@ def build_email(
 ) -> Email:
     """Put a period's email together from its figures, its files and the links to them."""
     now = datetime.now(UTC)
-    published = dict(render_period_files(report, by_schedule=True))
+    published = dict(files)
     tables = {
         name: content for name, content in published.items() if name.endswith(".csv") and "/" not in name
     }
-    files = {PAGE_FILE: published[PAGE_FILE], **tables}
-    links = build_links(period.folder, list(files), storage, options.links, now=now)
-    wanted = files if options.links.mode == "attachments" else tables if attach else {}
+    page = {name: content for name, content in published.items() if name == PAGE_FILE}
+    links = build_links(period.folder, [PAGE_FILE, *tables], storage, options.links, now=now)
+    wanted = page | tables if options.links.mode == "attachments" else tables if attach else {}
     # The page and the small tables go first, so that a long list of runs never crowds out the statement.
     by_priority = sorted(wanted.items(), key=lambda file: (file[0] != PAGE_FILE, len(file[1])))
     attached = dict(select_attachments(by_priority))
@@ -171,39 +188,59 @@ class _Sender:
         self._history, self._storage, self._options = history, storage, options
         self._states: dict[OutboxEntry, EmailState] = {}
         self.result = MailResult()
-        self.failures: list[DeliveryError] = []
 
-    def send(self, period: Period, report: PeriodReport, list_name: str, recipients: Sequence[str]) -> None:
-        mailer, attach = self._options.mailer, self._options.lists[list_name].attach
-        rejections: dict[str, Rejection] = {}
-        try:
-            email = build_email(
-                period, report, self._storage, self._options, attach=attach, identity=list_name
-            )
-            for recipient, rejection in send_batched(mailer, email, recipients):
-                if rejection:
-                    rejections[recipient] = rejection
-                else:
-                    self._states[OutboxEntry(period, list_name, recipient)] = "sent"
-        except DeliveryError as error:
-            self.failures.append(error)
+    def send(self, published: PublishedReport, list_name: str, topic: str, recipients: Sequence[str]) -> None:
+        """Send the report, or its newest revision if that is the `topic`."""
+        period, revision = published.period, published.manifest.revision
+        if topic and topic != outbox.revision_topic(
+            revision
+        ):  # The output has changed since the job last read it.
+            self._history.write_transaction(partial(outbox.forget_revision, period=period))
             return
+        try:
+            self._send(published, list_name, topic, recipients)
+        except DeliveryError as error:
+            raise DeliveryError(f"{error} The report is published, and the next run mails it.") from None
+
+    def _send(
+        self, published: PublishedReport, list_name: str, topic: str, recipients: Sequence[str]
+    ) -> None:
+        period, revision = published.period, published.manifest.revision
+        mailer, attach = self._options.mailer, self._options.lists[list_name].attach
+        # Whoever is first mailed a statement that is already revised needs no second email about that.
+        topics = {topic, outbox.revision_topic(revision)} if revision else {topic}
+        identity = " ".join(filter(None, (list_name, topic)))
+        email = build_email(
+            period,
+            published.summary(),
+            published.files(),
+            self._storage,
+            self._options,
+            attach=attach,
+            identity=identity,
+        )
+        rejections: dict[str, Rejection] = {}
+        for recipient, rejection in send_batched(mailer, email, recipients):
+            if rejection:
+                rejections[recipient] = rejection
+            else:
+                self._states |= {
+                    OutboxEntry(period, list_name, recipient, covered): "sent" for covered in topics
+                }
         if sent := len(recipients) - len(rejections):
-            log.info(
-                "Mailed %s to %s of the list %s.", period.folder, count_text(sent, "recipient"), list_name
-            )
+            subject = f"revision {revision} of {period.folder}" if revision else period.folder
+            log.info("Mailed %s to %s of the list %s.", subject, count_text(sent, "recipient"), list_name)
             if period.folder not in self.result.folders:
                 self.result.folders.append(period.folder)
         with self._history.read_transaction() as connection:
             reached_anyone = sent or outbox.was_sent_to_anyone(connection, period, list_name)
         if not reached_anyone:  # The server or a setting is more likely to blame than every address.
-            self.failures.append(all_rejected_error(mailer.label, rejections))
-            return
+            raise all_rejected_error(mailer.label, rejections)
         log_rejections(rejections)
         self.result.rejected += rejections
         for recipient, rejection in rejections.items():
             if rejection.permanent:
-                self._states[OutboxEntry(period, list_name, recipient)] = "refused"
+                self._states[OutboxEntry(period, list_name, recipient, topic)] = "refused"
 
     def record(self, claimed: Collection[OutboxEntry]) -> None:
         """Record what was sent, and release the other claims."""

@@ -1,29 +1,51 @@
 """A report or an email that a user asks for, from stored history alone. The schedule is not affected."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
 
 from report.accounting.periods import Period, PeriodKind, as_seconds, period_containing
 from report.delivery.message import Email, send_batched
-from report.delivery.storage import open_storage
+from report.delivery.storage import Storage, open_storage
 from report.errors import ConfigError
 from report.formatting import count_text
 from report.history.clusters import Cluster, all_clusters
 from report.history.db import open_database
+from report.history.db.database import Database
 from report.history.metadata import read_metadata
+from report.history.outbox import forget_revision, recorded_revision
 from report.logs import log, log_notices
-from report.pipeline.billing_config import sync_billing_config
+from report.notices import Notice
+from report.pipeline.billing_config import find_updates, store_updates, sync_billing_config
 from report.pipeline.mail import all_rejected_error, build_email, log_rejections
-from report.pipeline.plan import mail_options, store_options
-from report.pipeline.publish import load_period_report, publish_period
+from report.pipeline.plan import StoreOptions, mail_options, store_options
+from report.pipeline.publish import load_period_report, read_full_report
+from report.pipeline.published import read_binding, read_published
+from report.pipeline.revisions import find_differences, keep_detail, publish_period
+from report.render.files import PAGE_FILE, ReportFile, render_period_files
 from report.settings import Settings
 from report.settings.mail import validate_address
 from report.settings.types import parse_time
 
+_DRY_RUN_FOLDER = "dry-run"
+_DRY_RUN_NOTICE = Notice(
+    "warning", "dry_run", "This is a dry run, and no statement. Its prices and team rules were not stored."
+)
+_MAX_DIFFERENCES = 10
 
-def render_report(settings: Settings, kind: PeriodKind | None, since: str | None, until: str | None) -> str:
+
+def render_report(
+    settings: Settings,
+    kind: PeriodKind | None,
+    since: str | None,
+    until: str | None,
+    *,
+    dry_run: bool = False,
+) -> str:
     """Publish the last finished period of a kind, or a range, and return the address of its page."""
     if bool(kind) == bool(since or until) or bool(since) != bool(until):
         raise ConfigError("Give either --period day|week|month, or both --since and --until.")
@@ -36,27 +58,83 @@ def render_report(settings: Settings, kind: PeriodKind | None, since: str | None
             period = _last_finished_period(kind, clusters, zone, settings.at)
         else:
             period = _parse_range(since or "", until or "", zone)
+        if dry_run:
+            return _render_dry_run(history, storage, period, store_options(settings), settings.cluster)
         sync_billing_config(history, store_options(settings), only=settings.cluster)
-        report = load_period_report(history, period, cluster=settings.cluster)
+        report = load_period_report(
+            history, period, cluster=_cluster_to_render(history, storage, period, settings.cluster)
+        )
+        log_notices(report.notices)
+        publication = publish_period(storage, period, report, by_schedule=False)
+        with history.read_transaction() as connection:
+            recorded = recorded_revision(connection, period)
+        if publication.revision and recorded not in (None, publication.revision):
+            # The job has the mailing lists, so it is the one that tells those who were mailed.
+            history.write_transaction(partial(forget_revision, period=period))
+    return publication.page
+
+
+def _cluster_to_render(
+    history: Database, storage: Storage, period: Period, cluster: str | None
+) -> str | None:
+    """Return the cluster that was asked for, unless its report would replace a fleet's final statement."""
+    published = read_binding(history, storage, period) if cluster else None
+    if published is None or len(published.manifest.coverage.clusters) < 2:
+        return cluster
+    log.info(
+        "%s has the final statement of several clusters, so it keeps them all. For %s alone, give another --output.",
+        storage.address(period.folder),
+        cluster,
+    )
+    return None
+
+
+def _render_dry_run(
+    history: Database, storage: Storage, period: Period, options: StoreOptions, cluster: str | None
+) -> str:
+    """Write the report beside the real ones, from settings that are stored only in a transaction that is undone."""
+    with history.read_transaction() as connection:
+        updates = find_updates(connection, options, "render", only=cluster)
+    with history.trial_transaction() if updates else history.read_transaction() as connection:
+        changes = store_updates(connection, updates, "render")
+        report = read_full_report(connection, period, cluster=cluster)
+    for change in changes:
+        log.info("Without --dry-run, the log would say: %s", change.message)
+    if published := read_published(storage, period):
+        report = keep_detail(report, published)
+        if [row.cluster for row in published.manifest.coverage.clusters] == [
+            row.cluster for row in report.coverage.clusters
+        ]:
+            differences = [difference.message for difference in find_differences(published, report)]
+            summary = " ".join(differences[:_MAX_DIFFERENCES]) or "Nothing differs."
+            log.info("Compared with the published %s: %s", period.folder, summary)
+    report = replace(report, notices=[_DRY_RUN_NOTICE, *report.notices])
     log_notices(report.notices)
-    return publish_period(storage, period, report, by_schedule=False)
+    folder = f"{_DRY_RUN_FOLDER}/{period.folder}"
+    storage.publish(folder, render_period_files(report, by_schedule=False))
+    return storage.address(f"{folder}/{PAGE_FILE}")
 
 
 def build_test_email(settings: Settings, kind: PeriodKind | None, *, publish: bool) -> Email:
     """Build the real email of the last finished period. With `publish`, its links have a report to lead to."""
     options, storage = mail_options(settings), open_storage(settings.output)
     kind = kind or next(iter(settings.mail_periods), "week")
+    files: Iterable[ReportFile]
     with open_database(settings.database, create=False) as history:
         with history.read_transaction() as connection:
             zone, clusters = read_metadata(connection).zone, all_clusters(connection)
         period = _last_finished_period(kind, clusters, zone, settings.at)
-        report = load_period_report(history, period)
-    if publish:
+        if published := read_binding(history, storage, period):
+            report, files = published.summary(), published.files()
+        else:
+            report = load_period_report(history, period)
+            files = render_period_files(report, by_schedule=True)
+    if publish and not published:
         has_ended = any(period.end <= (cluster.last_whole_at or 0) for cluster in clusters)
         publish_period(storage, period, report, by_schedule=has_ended)
     # Without its own identity, a mail client would hide the scheduled email as a copy of this one.
     return build_email(
-        period, report, storage, options, attach=settings.mail_attach, identity=uuid.uuid4().hex
+        period, report, files, storage, options, attach=settings.mail_attach, identity=uuid.uuid4().hex
     )
 
 

@@ -1,15 +1,12 @@
 """The fourth stage: publish the reports of the days, weeks and months that are due."""
 
-import csv
-import hashlib
-import io
 import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
+from sqlalchemy import Connection
 
 from report.accounting.periods import Period, as_datetime, period_containing
 from report.delivery.storage import Storage
@@ -24,15 +21,13 @@ from report.history.read import read_period_report
 from report.history.read.trends import read_trend
 from report.logs import log
 from report.notices import Finding, Notice
+from report.pipeline.failures import Failures
 from report.pipeline.plan import ReportOptions
-from report.render.files import CHARGEBACK_CSV, CHARGEBACK_DETAIL_CSV, PAGE_FILE, render_period_files
+from report.pipeline.revisions import Publication, publish_period
 from report.tables.period import PeriodReport
 from report.tables.trends import PeriodTotal
 
 T = TypeVar("T")
-
-# A statement that differs only in these columns charges everyone the same.
-_COLUMNS_WITHOUT_CHARGES = ("final", "previous_total_cost", "cost_change_fraction")
 
 
 # The parts of a published `report.json` that are read back.
@@ -40,6 +35,9 @@ class _JsonVersion(msgspec.Struct):
     history_id: str
     final: bool
     by_schedule: bool
+    revision: int = 0
+    change_id: int = 0
+    kept_in: str | None = None
 
 
 class _JsonTotals(msgspec.Struct):
@@ -75,15 +73,16 @@ def find_published(history: Database, options: ReportOptions) -> list[ReportVers
     with history.read_transaction() as connection:
         history_id = read_metadata(connection).history_id
         due = due_reports(connection, options.periods)
-    try:
-        return [
-            version
-            for version in due
-            if _read_report_json(options.storage, version.period, _JsonVersion)
-            == _JsonVersion(history_id, version.final, by_schedule=True)
-        ]
-    except DeliveryError:
-        return []  # The snapshot is stored all the same, and publishing then reports the error.
+    published = []
+    for version in due:
+        try:
+            found = _read_report_json(options.storage, version.period, _JsonVersion)
+        except DeliveryError:
+            continue  # The snapshot is stored all the same, and publishing then reports the error.
+        is_ours = found and found.history_id == history_id and found.by_schedule and not found.kept_in
+        if found and is_ours and found.final == version.final:
+            published.append(ReportVersion(version.period, version.final, found.revision, found.change_id))
+    return published
 
 
 def publish_due(
@@ -94,21 +93,29 @@ def publish_due(
     *,
     deadline: float | None = None,
 ) -> list[str]:
-    """Return the address of each page. Reports that miss the deadline stay due for the next run."""
+    """Return the address of each page. Reports that fail or miss the deadline stay due for the next run."""
     with history.read_transaction() as connection:
         versions = due_reports(connection, options.periods, grace_seconds=options.grace_seconds)
     periods = [version.period for version in versions if version not in already_published]
     pages: list[str] = []
-    with history.one_connection():
-        for period in periods:
+    with history.one_connection(), Failures() as failures:
+        for done, period in enumerate(periods):
             if deadline is not None and time.monotonic() > deadline:
-                left = len(periods) - len(pages)
+                left = len(periods) - done
                 log.warning("Time has run out. The next run publishes the remaining %d period reports.", left)
                 break
-            report = load_period_report(history, period, outages=outages)
-            pages.append(publish_period(options.storage, period, report, by_schedule=True))
-            del report  # Otherwise two periods' rows would be in memory at once.
+            with failures.deferred():
+                pages.append(publish_current(history, options.storage, period, outages).page)
     return pages
+
+
+def publish_current(
+    history: Database, storage: Storage, period: Period, outages: Sequence[Notice] = ()
+) -> Publication:
+    """Publish a period with today's figures. Its rows are freed before the next period is read."""
+    return publish_period(
+        storage, period, load_period_report(history, period, outages=outages), by_schedule=True
+    )
 
 
 def load_period_report(
@@ -116,25 +123,23 @@ def load_period_report(
 ) -> PeriodReport:
     """Read a period from the history, with its trends and findings. `outages` name a fleet's missing clusters."""
     with history.read_transaction() as connection:
-        clusters = [get_cluster(connection, cluster)] if cluster else all_clusters(connection)
-        members = clusters_in_period(clusters, period)
-        report = read_period_report(connection, clusters, period)
-        report = replace(report, trends=[read_trend(connection, member, period) for member in members])
-        findings: list[Finding] = []
-        for member in members:
-            snapshot_is_near = is_near_period(as_datetime(member.last_at), report)
-            snapshot = load_latest_without_pods(connection, member.id) if snapshot_is_near else None
-            findings += period_findings(report, member.name, snapshot)
+        return read_full_report(connection, period, cluster=cluster, outages=outages)
+
+
+def read_full_report(
+    connection: Connection, period: Period, *, cluster: str | None = None, outages: Sequence[Notice] = ()
+) -> PeriodReport:
+    """Do what `load_period_report` does, in a transaction that is already open."""
+    clusters = [get_cluster(connection, cluster)] if cluster else all_clusters(connection)
+    members = clusters_in_period(clusters, period)
+    report = read_period_report(connection, clusters, period)
+    report = replace(report, trends=[read_trend(connection, member, period) for member in members])
+    findings: list[Finding] = []
+    for member in members:
+        snapshot_is_near = is_near_period(as_datetime(member.last_at), report)
+        snapshot = load_latest_without_pods(connection, member.id) if snapshot_is_near else None
+        findings += period_findings(report, member.name, snapshot)
     return replace(report, findings=rank_findings(findings), notices=[*outages, *report.notices])
-
-
-def publish_period(storage: Storage, period: Period, report: PeriodReport, *, by_schedule: bool) -> str:
-    """Write a period's files, and return the address of its page."""
-    files = render_period_files(report, by_schedule=by_schedule)
-    _archive_old_chargeback(storage, period.folder, dict(files)[CHARGEBACK_CSV])
-    storage.publish(period.folder, files)
-    log.info("Published %s, which is %s.", period.folder, "final" if report.final else "provisional")
-    return storage.address(f"{period.folder}/{PAGE_FILE}")
 
 
 def last_period_totals(history: Database, options: ReportOptions, now: int) -> list[PeriodTotal]:
@@ -176,24 +181,3 @@ def _read_report_json(storage: Storage, period: Period, part: type[T]) -> T | No
         return msgspec.json.decode(storage.read(f"{period.folder}/report.json") or b"", type=part)
     except msgspec.DecodeError:
         return None
-
-
-def _archive_old_chargeback(storage: Storage, folder: str, new: bytes) -> None:
-    """Keep a copy of a statement that is about to change, since finance may have booked it."""
-    old = storage.read(f"{folder}/{CHARGEBACK_CSV}")
-    if old is None or _charges(old) == _charges(new):
-        return
-    archive = f"{folder}/replaced/{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{hashlib.sha256(old).hexdigest()[:8]}"
-    detail = storage.read(f"{folder}/{CHARGEBACK_DETAIL_CSV}")
-    storage.publish(archive, [*([(CHARGEBACK_DETAIL_CSV, detail)] if detail else []), (CHARGEBACK_CSV, old)])
-    log.info("The statement of %s has changed. The one that it replaces is kept in %s.", folder, archive)
-
-
-def _charges(statement: bytes) -> object:
-    try:
-        rows = csv.DictReader(io.StringIO(statement.decode(errors="replace"), newline=""))
-        return [
-            {name: cell for name, cell in row.items() if name not in _COLUMNS_WITHOUT_CHARGES} for row in rows
-        ]
-    except csv.Error:
-        return statement

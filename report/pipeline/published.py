@@ -12,7 +12,8 @@ import msgspec
 
 from report.accounting.periods import Period, as_datetime
 from report.delivery.storage import Storage
-from report.history.metadata import SIMULATED_NOTICE
+from report.history.db.database import Database
+from report.history.metadata import SIMULATED_NOTICE, read_metadata
 from report.notices import Finding, Notice
 from report.render.files import MANIFEST_FILE, PERIOD_TABLES, ReportFile
 from report.render.formats import json_text
@@ -137,3 +138,15 @@ def read_published(storage: Storage, period: Period) -> PublishedReport | None:
         return PublishedReport(storage, period, msgspec.json.decode(content, type=Manifest), content)
     except msgspec.DecodeError:
         return None
+
+
+def read_binding(history: Database, storage: Storage, period: Period) -> PublishedReport | None:
+    """Return the final statement that this history has published for the period, if there is one."""
+    with history.read_transaction() as connection:
+        history_id = read_metadata(connection).history_id
+    published = read_published(storage, period)
+    return (
+        published
+        if published and published.is_binding and published.manifest.history_id == history_id
+        else None
+    )

@@ -44,6 +44,7 @@ from report.tables.trends import RecentHistory
 
 FORMAT_VERSION = 1
 PAGE_FILE = "index.html"
+MANIFEST_FILE = "report.json"
 CHARGEBACK_CSV = "chargeback.csv"
 CHARGEBACK_DETAIL_CSV = "chargeback_detail.csv"
 
@@ -138,7 +139,10 @@ def render_period_files(report: PeriodReport, *, by_schedule: bool) -> list[Repo
             "time_zone": report.time_zone,
         },
         "final": report.final,
+        "revision": report.revision,
+        "revisions": report.revisions,
         "history_id": report.history_id,
+        "change_id": report.basis.change_id,
         "by_schedule": by_schedule,
         "snapshots": report.snapshots,
         "totals": hours | row_to_dict(report.change),
@@ -167,7 +171,7 @@ def render_manifest(
             for name, content in files
         },
     }
-    return "report.json", json_text(manifest).encode()
+    return MANIFEST_FILE, json_text(manifest).encode()
 
 
 def summarize_snapshot(snapshot: SnapshotReport) -> dict[str, object]:

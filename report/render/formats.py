@@ -67,6 +67,11 @@ def format_cell(cell: Cell) -> str:
     return cell.isoformat() if isinstance(cell, date) else str(cell)
 
 
+def is_formula(text: str) -> bool:
+    """Return whether a spreadsheet would run this text as a formula."""
+    return text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS)
+
+
 def _format_column(cells: Sequence[Any]) -> Iterable[str | None]:
     """Apply `_format_csv_cell` to a column, with as few calls as possible."""
     types = set(map(type, cells)) - {NoneType}
@@ -84,5 +89,4 @@ def _format_csv_cell(cell: Cell) -> str:
     """Format a cell, with an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(cell, str):
         return format_cell(cell)
-    is_formula = cell.startswith(("\t", "\r", "\n")) or cell.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula else cell
+    return f"'{cell}" if is_formula(cell) else cell

@@ -12,6 +12,7 @@ from report.tables.fleet import OUTAGE_CODE
 from report.tables.period import PeriodReport
 
 _MAX_ITEMS = 5  # In each list of warnings, findings or namespaces.
+_MAX_CHANGES = 20  # Of each revision.
 _TITLES = {"day": "usage on {}", "week": "usage in the week of {}", "month": "usage in the month from {}"}
 
 
@@ -40,6 +41,8 @@ def render_email(report: PeriodReport, links: ReportLinks) -> EmailBody:
     """Render the email that summarizes a day, a week or a month."""
     clusters = join_names(row.cluster for row in report.coverage.clusters) or "kube-census"
     title = escape_unprintable(f"{clusters}: {_TITLES[report.kind].format(report.first_day)}")
+    if report.revision:
+        title += f", revision {report.revision}"
     warnings = [notice for notice in report.notices if notice.level != "note"]
     outages = [notice.message for notice in report.notices if notice.code == OUTAGE_CODE]
     context = {
@@ -54,6 +57,7 @@ def render_email(report: PeriodReport, links: ReportLinks) -> EmailBody:
         "page_url": links.urls.get(PAGE_FILE),
         "file_urls": {name: url for name, url in links.urls.items() if name != PAGE_FILE},
         "max_items": _MAX_ITEMS,
+        "max_changes": _MAX_CHANGES,
     }
     return EmailBody(
         subject=title + _subject_suffix(report, len(outages)),

@@ -18,7 +18,9 @@ from report.history.db import open_database
 from report.notices import Finding, Notice
 from report.pipeline.mail import build_email
 from report.pipeline.plan import link_options, mail_options
-from report.pipeline.publish import load_period_report, publish_period
+from report.pipeline.publish import load_period_report
+from report.pipeline.revisions import publish_period
+from report.render.files import render_period_files
 from report.settings.load import load_settings
 from tests.support.builders import T0
 from tests.support.mail import (
@@ -57,8 +59,15 @@ def report(command, monkeypatch):
 
 def mailed(report, **options):
     settings = load_settings({"mail_from": f"Zählung Ops <{SENDER}>"} | options)
+    files = render_period_files(report, by_schedule=True)
     email = build_email(
-        PERIOD, report, open_storage(settings.output), mail_options(settings), attach=False, identity="test"
+        PERIOD,
+        report,
+        files,
+        open_storage(settings.output),
+        mail_options(settings),
+        attach=False,
+        identity="test",
     )
     raw = email.to_mime([LEAD])
     assert raw.isascii()

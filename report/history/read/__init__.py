@@ -6,6 +6,8 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from report.accounting.periods import Period, as_datetime
+from report.history.billing_config import read_team_rules
+from report.history.changes import changes_after, last_change_id
 from report.history.clusters import Cluster, clusters_in_period, is_period_final
 from report.history.metadata import SIMULATED_NOTICE, read_metadata
 from report.history.read import quality
@@ -13,7 +15,7 @@ from report.history.read.costs import PrunedError, find_sources, read_cluster_us
 from report.history.read.outcomes import read_failures
 from report.history.read.runs import read_applications
 from report.notices import Notice
-from report.tables.period import PeriodReport, PeriodRow
+from report.tables.period import Basis, PeriodReport, PeriodRow
 from report.tables.period.cost_allocation import ClusterUsage, CostAllocation
 from report.tables.period.rows import build_period_report
 
@@ -49,8 +51,28 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
     notices = [SIMULATED_NOTICE] if metadata.simulated else []
     notices += quality.coverage_notices(report, period, compared=bool(previous))
     notices += cluster_notices
+    notices += quality.unmatched_override_notices(connection, members, period.start, period.end)
     notices += quality.stopped_cluster_notices(members, period)
-    return replace(report, notices=notices + report.notices, applications=applications, failures=failures)
+    return replace(
+        report,
+        notices=notices + report.notices,
+        applications=applications,
+        failures=failures,
+        basis=_read_basis(connection, members, period),
+    )
+
+
+def _read_basis(connection: Connection, members: Sequence[Cluster], period: Period) -> Basis:
+    ids = {cluster.id for cluster in members}
+    return Basis(
+        change_id=last_change_id(connection),
+        reasons={
+            key: change.reason
+            for key, change in changes_after(connection, 0).items()
+            if change.cluster_id in ids and change.overlaps(period)
+        },
+        team_rules={cluster.name: read_team_rules(connection, cluster.id) for cluster in members},
+    )
 
 
 def _read_previous_usage(

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from sqlalchemy import ColumnElement, Connection, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Table, exists, func, select
 
 from report.accounting.lifetimes import GAP_INTERVALS
 from report.accounting.periods import HOUR, Period, as_datetime
 from report.formatting import count_text, duration_text, hours_observed_text, join_names, time_text
-from report.history.clusters import Cluster, is_final_for_cluster
+from report.history.billing_config import read_team_rules
+from report.history.clusters import Cluster, all_clusters, is_final_for_cluster
 from report.history.read.watching import read_watched_hours, watching_notices
-from report.history.schema import VANISHED, coverage, pod_lifetimes, runs, snapshots
+from report.history.schema import VANISHED, coverage, namespaces, owners, pod_lifetimes, runs, snapshots
 from report.notices import Notice
 from report.tables.period import ClusterCoverage, Coverage, PeriodReport, SnapshotRow
 
@@ -162,6 +163,40 @@ def sparse_snapshot_notices(connection: Connection, cluster: Cluster, interval: 
             f"The last snapshots are {duration_text(min(gaps))} or more apart, but `interval` is "
             f"{duration_text(interval)}, so the time between them counts as not observed. "
             "Set `interval` to the real schedule.",
+        )
+
+
+def unmatched_override_notices(
+    connection: Connection, clusters: Sequence[Cluster], since: int, until: int
+) -> Iterator[Notice]:
+    """Warn about overrides for this time that name nothing in the history. A fleet's match in any of its clusters."""
+    subjects = {
+        rule.subject
+        for cluster in clusters
+        for rule in read_team_rules(connection, cluster.id)
+        if rule.subject.namespace and rule.starts_at < until and since < rule.ends_at
+    }
+    ids = [cluster.id for cluster in all_clusters(connection)] if subjects else []
+
+    def is_known(table: Table, **names: str) -> bool:
+        query = select(table.c.id).filter_by(**names).where(table.c.cluster_id.in_(ids))
+        return connection.scalar(query.limit(1)) is not None
+
+    unmatched = [
+        f"{namespace}/{workload}" if workload else namespace
+        for _, namespace, workload in subjects
+        if not (
+            is_known(owners, namespace=namespace, workload=workload)
+            if workload
+            else is_known(namespaces, namespace=namespace) or is_known(owners, namespace=namespace)
+        )
+    ]
+    if unmatched:
+        yield Notice(
+            "warning",
+            "unmatched_override",
+            f"No workload in the history matches {join_names(unmatched, 10)}, so that entry of `team_overrides` or "
+            "`shared_namespaces` has no effect. Write the namespace and the workload as workloads.csv does.",
         )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from report.accounting.team_rules import DatedTeamRule
 from report.notices import Finding, Notice
 from report.tables.columns import Row
 from report.tables.runs import NO_OUTCOME, Comparison, RunAccount, RunOutcome
@@ -68,7 +69,7 @@ class WorkloadUsageRow(PeriodRow, frozen=True, kw_only=True):
     workload_kind: str
     workload: str
     hours: Hours
-    team: str = "unowned"  # If it had several teams, this is the one with the most core-hours.
+    team: str = "unowned"  # A workload that had several teams has a row for each.
     currency: str | None = None
     cost: float | None = None
     fully_priced: bool | None = None
@@ -248,6 +249,35 @@ class SnapshotRow(Row, frozen=True, kw_only=True):
     complete: bool
 
 
+class Difference(Struct, frozen=True, kw_only=True):
+    """One thing that a revision changed. `team` is None for a total, and `column` for what is no single figure."""
+
+    message: str
+    cluster: str | None = None
+    team: str | None = None
+    column: str | None = None
+    before: float | None = None
+    after: float | None = None
+
+
+class Revision(Struct, frozen=True, kw_only=True):
+    """A change of a statement that was final. The first one has the number 1."""
+
+    number: int
+    revised_at: datetime
+    reasons: list[str]
+    changes: list[Difference]
+    replaced: str  # The folder that keeps the statement as it was before, relative to the period's.
+
+
+class Basis(Struct, frozen=True, kw_only=True):
+    """The state of the history from which a report was read, as far as a revision needs it."""
+
+    change_id: int = 0  # The newest change that the figures reflect.
+    reasons: dict[int, str] = {}  # The changes that overlap the period, by id.
+    team_rules: dict[str, list[DatedTeamRule]] = {}  # By cluster.
+
+
 class PeriodReport(Struct, frozen=True, kw_only=True):
     """Everything that a period's report shows. `totals` is None when no history covers any of the period."""
 
@@ -276,6 +306,13 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     unpriced: list[UnpricedRow] = []
     applications: list[SparkApplicationRow] = []
     failures: list[ContainerFailureRow] = []
+    basis: Basis = Basis()
+    revisions: list[Revision] = []  # Oldest first.
+
+    @property
+    def revision(self) -> int:
+        """Return the number of the newest revision, or 0 for a statement that was never revised."""
+        return self.revisions[-1].number if self.revisions else 0
 
 
 def total_hours(parts: Iterable[Hours]) -> Hours:

@@ -16,6 +16,7 @@ from report.accounting.team_rules import apply_team_rules, team_rules_in_force
 from report.notices import Notice
 from report.tables.period import ChargeRow, Hours, PeriodReport, RunUsageRow, total_hours
 from report.tables.period.cost_allocation import group_by
+from report.workloads.spark.states import FAILURES
 
 _NOISE_HOURS = 1e-6
 _KEPT_NOTICE = Notice(
@@ -46,7 +47,8 @@ def restore_pruned_runs(
         (
             item
             for item in old_charges
-            if _run_of(item) in pruned or (item.item == "workload" and (item.cluster, item.namespace) in names)
+            if _run_of(item) in pruned
+            or (item.item == "workload" and (item.cluster, item.namespace) in names)
         ),
         _workload_of,
     )
@@ -109,12 +111,16 @@ def _split(rest: ChargeRow, old_items: Sequence[ChargeRow]) -> list[ChargeRow]:
         shares = {
             index: round(cents * MICROCENTS_PER_CENT * weight / total) for index, weight in enumerate(weights)
         }
-        parts = [replace(parts[index], cost=as_money(share)) for index, share in apportion(cents, shares).items()]
+        parts = [
+            replace(parts[index], cost=as_money(share)) for index, share in apportion(cents, shares).items()
+        ]
     return [part for part in parts if part.run_id or part.cost or any(asdict(part.hours).values())]
 
 
 def _subtract(hours: Hours, part: Hours) -> Hours:
-    left = {name: value - (getattr(part, name) or 0) for name, value in asdict(hours).items() if value is not None}
+    left = {
+        name: value - (getattr(part, name) or 0) for name, value in asdict(hours).items() if value is not None
+    }
     return replace(hours, **{name: value if value > _NOISE_HOURS else 0 for name, value in left.items()})
 
 
@@ -122,4 +128,7 @@ def _reprice(run: RunUsageRow, items: Sequence[ChargeRow]) -> RunUsageRow:
     largest = max(items, key=lambda item: item.hours.cpu_core_hours)
     cents = [round(item.cost * 100) for item in items if item.cost is not None]
     inherited = {name: getattr(largest, name) for name in _INHERITED}
-    return replace(run, cost=as_money(sum(cents) if cents else None), **inherited)
+    cost = as_money(sum(cents) if cents else None)
+    return replace(
+        run, cost=cost, wasted_cost=cost if run.state in FAILURES else run.wasted_cost, **inherited
+    )

@@ -79,7 +79,9 @@ class Reviewer:
             report = load_period_report(self._history, period)
         except PrunedError:
             if review.revises:
-                log.warning("The statement of %s cannot be revised, since its days are pruned.", period.folder)
+                log.warning(
+                    "The statement of %s cannot be revised, since its days are pruned.", period.folder
+                )
             return as_published
         if review.revises or is_interrupted:
             publication = publish_period(self._storage, period, report, by_schedule=True)
@@ -94,7 +96,9 @@ class Reviewer:
 def _log_differing(periods: Sequence[Period]) -> None:
     if not periods:
         return
-    longest_first = sorted(periods, key=lambda period: (("month", "week", "day").index(period.kind), -period.end))
+    longest_first = sorted(
+        periods, key=lambda period: (("month", "week", "day").index(period.kind), -period.end)
+    )
     example = longest_first[0]
     log.warning(
         "The stored prices or team rules now give other figures than %s: %s. What is final stays as it was "

@@ -51,7 +51,9 @@ class Publication(NamedTuple):
     revision: int
 
 
-def publish_period(storage: Storage, period: Period, report: PeriodReport, *, by_schedule: bool) -> Publication:
+def publish_period(
+    storage: Storage, period: Period, report: PeriodReport, *, by_schedule: bool
+) -> Publication:
     """Write a period's files. A final statement is left as it is, unless its figures differ or a file is damaged."""
     published = read_published(storage, period)
     if published and published.is_binding:
@@ -71,7 +73,9 @@ def find_differences(published: PublishedReport, report: PeriodReport) -> list[D
         differences = list(total_differences(old, report))
         checksum = published.manifest.files.get(CHARGEBACK_CSV)
         if not (checksum and checksum.sha256 == hashlib.sha256(_render_statement(report)).hexdigest()):
-            message = f"The earlier {CHARGEBACK_CSV} is missing or was edited, so its lines cannot be compared."
+            message = (
+                f"The earlier {CHARGEBACK_CSV} is missing or was edited, so its lines cannot be compared."
+            )
             differences.append(Difference(message=message))
         return differences
     return statement_differences(old, report) or list(_detail_differences(published, report))
@@ -144,12 +148,16 @@ def _write(storage: Storage, period: Period, report: PeriodReport, *, by_schedul
 
 def _detail_differences(published: PublishedReport, report: PeriodReport) -> Iterator[Difference]:
     workloads = published.rows(WorkloadUsageRow)
-    if workloads and rows_differ(workloads, report.workloads, ("namespace", "workload_kind", "workload", "team")):
+    if workloads and rows_differ(
+        workloads, report.workloads, ("namespace", "workload_kind", "workload", "team")
+    ):
         yield Difference(message="Every team's line is the same, but its split over workloads changed.")
     nodes = published.rows(NodeUsageRow)
     node_hours = ("node_hours", "node_hours_estimated")
     if nodes and rows_differ(nodes, report.nodes, ("pool", "instance_type", "capacity_type"), node_hours):
-        yield Difference(message="Every team's line is the same, but the hours or costs of the nodes changed.")
+        yield Difference(
+            message="Every team's line is the same, but the hours or costs of the nodes changed."
+        )
 
 
 def _reasons(published: PublishedReport, report: PeriodReport) -> list[str]:
@@ -158,7 +166,9 @@ def _reasons(published: PublishedReport, report: PeriodReport) -> list[str]:
     if manifest.history_id != report.history_id:
         return ["The statement now comes from another database."]
     reasons = [reason for key, reason in report.basis.reasons.items() if key > manifest.change_id]
-    was, now = ({row.cluster for row in coverage.clusters} for coverage in (manifest.coverage, report.coverage))
+    was, now = (
+        {row.cluster for row in coverage.clusters} for coverage in (manifest.coverage, report.coverage)
+    )
     if was != now:
         reasons.append(f"It now covers {join_names(now, 10) or 'no cluster'}, and not {join_names(was, 10)}.")
     newest = list(dict.fromkeys(reversed(reasons)))[:_MAX_REASONS]
@@ -201,7 +211,8 @@ def _charges_match(old: bytes, new: bytes) -> bool:
     """Compare two statements in the columns of the old one, since a later release may have added others."""
     try:
         old_rows, new_rows = (
-            list(csv.DictReader(io.StringIO(content.decode(errors="replace"), newline=""))) for content in (old, new)
+            list(csv.DictReader(io.StringIO(content.decode(errors="replace"), newline="")))
+            for content in (old, new)
         )
     except csv.Error:
         return False

@@ -19,7 +19,11 @@ _COSTS = {
     "shared_cost": "the shared cost",
     "idle_cost": "the idle cost",
 }
-_HOURS = {"cpu_core_hours": "the core-hours", "memory_gib_hours": "the GiB-hours", "gpu_hours": "the GPU-hours"}
+_HOURS = {
+    "cpu_core_hours": "the core-hours",
+    "memory_gib_hours": "the GiB-hours",
+    "gpu_hours": "the GPU-hours",
+}
 _get_hours = attrgetter(*(f"hours.{column}" for column in _HOURS))
 
 
@@ -39,7 +43,9 @@ def statement_differences(old: PeriodReport, new: PeriodReport) -> list[Differen
 def total_differences(old: PeriodReport, new: PeriodReport) -> Iterator[Difference]:
     """Compare what `report.json` has: whether it is final, the total cost and the total hours."""
     if old.final and not new.final:
-        yield Difference(message="The statement is provisional again, since some of its hours can still change.")
+        yield Difference(
+            message="The statement is provisional again, since some of its hours can still change."
+        )
     (before, was), (after, now) = (
         (cost.total_cost, cost.currency) if cost else (None, None) for cost in (old.cost, new.cost)
     )
@@ -53,7 +59,9 @@ def total_differences(old: PeriodReport, new: PeriodReport) -> Iterator[Differen
             yield Difference(message=message, column=column, before=before, after=after)
 
 
-def rows_differ(old: Iterable[Any], new: Iterable[Any], keys: Sequence[str], hours: Sequence[str] = ()) -> bool:
+def rows_differ(
+    old: Iterable[Any], new: Iterable[Any], keys: Sequence[str], hours: Sequence[str] = ()
+) -> bool:
     """Return whether two sorted tables differ in their `keys`, cost or `hours`. Neither is held in memory."""
     get_exact, get_hours = attrgetter("cluster", "cost", *keys), attrgetter(*hours) if hours else _get_hours
     return any(
@@ -71,10 +79,14 @@ def _line_differences(
     """Yield the first cost and the first kind of hours that differ. The rest follows from those."""
     subject = f"{team} in {cluster}" if name_cluster else team
 
-    def difference(column: str, label: str, before: float | None, after: float | None, *texts: str) -> Difference:
+    def difference(
+        column: str, label: str, before: float | None, after: float | None, *texts: str
+    ) -> Difference:
         was, now = (text if row else "nothing" for text, row in zip(texts, (old, new), strict=True))
         message = f"For {subject}, {label} changed from {was} to {now}."
-        return Difference(message=message, cluster=cluster, team=team, column=column, before=before, after=after)
+        return Difference(
+            message=message, cluster=cluster, team=team, column=column, before=before, after=after
+        )
 
     currencies = [row.currency if row else None for row in (old, new)]
     for column, label in _COSTS.items():

@@ -9,6 +9,7 @@ params:
     eksRegion: '' # Set this if the cluster is not in the function's region.
     eksRole: '' # The ARN of a role to assume for EKS.
     kubeconfigSecret: '' # Use this instead of eksCluster. Give this secret, and the others, as a full ARN.
+    watch: true # Set this to false to pause the calls that record changes between snapshots.
     perCluster: false # Set this to give each cluster of a fleet its own invocation (docs/fleets.md).
 
     mailFrom: '' # The sender, as a bare address.
@@ -56,7 +57,7 @@ functions:
     maximumEventAge: 300 # After this time, the next event does the same work.
     maximumRetryAttempts: 1
     events: ${file(deploy/fleet.js):events} # The function runs every 5 minutes.
-    environment:
+    environment: &settings
       CENSUS_CONFIG: census.yaml
       CENSUS_INTERVAL: 5m
       CENSUS_OUTPUT: !Sub s3://${Bucket}/reports
@@ -72,6 +73,18 @@ functions:
       CENSUS_LINKS: ${file(deploy/params.js):links}
       CENSUS_LINK_URL: !If [HasLinkFunction, !GetAtt LinkUrl.FunctionUrl, '${param:linkUrl}']
       CENSUS_LINK_SECRET: !If [HasLinkFunction, !Ref LinkSecret, '']
+
+  # It shares the role of `run`, which is the one that the cluster knows.
+  watch:
+    handler: handler.handler
+    description: Records what changed in the last minute, for the next snapshot to count.
+    role: RunRole
+    memorySize: 512
+    timeout: 55
+    maximumEventAge: 60
+    maximumRetryAttempts: 0 # The next call resumes where this one stopped.
+    events: ${file(deploy/fleet.js):watchEvents}
+    environment: *settings
 
   link:
     handler: handler.link
@@ -166,12 +179,18 @@ resources:
               Statement:
                 - Effect: Allow
                   Action: ['logs:CreateLogStream', 'logs:PutLogEvents']
-                  Resource: !GetAtt RunLogGroup.Arn
+                  Resource: [!GetAtt RunLogGroup.Arn, !GetAtt WatchLogGroup.Arn]
                 - Effect: Allow
                   Action: ['s3:GetObject', 's3:PutObject']
                   Resource:
                     - !Sub ${Bucket.Arn}/reports/*
                     - !If [HasPostgres, !Ref AWS::NoValue, !Sub '${Bucket.Arn}/history/*']
+                - !If
+                  - HasPostgres
+                  - !Ref AWS::NoValue
+                  - Effect: Allow # A snapshot deletes the changes that it has counted, but never the history.
+                    Action: s3:DeleteObject
+                    Resource: !Sub ${Bucket.Arn}/history/census.db.changes/*
                 - Effect: Allow # Without this, S3 reports a missing database as forbidden.
                   Action: s3:ListBucket
                   Resource: !GetAtt Bucket.Arn
@@ -360,7 +379,7 @@ resources:
         OKActions: [!Ref AlarmTopic]
 
   extensions:
-    RunLambdaFunction:
+    RunLambdaFunction: &reachesTheCluster
       Properties:
         ReservedConcurrentExecutions: !If [HasReservation, '${param:reservedConcurrency}', !Ref AWS::NoValue]
         VpcConfig: !If
@@ -368,6 +387,7 @@ resources:
           - SubnetIds: !Split [',', '${param:subnets}']
             SecurityGroupIds: !Split [',', '${param:securityGroups}']
           - !Ref AWS::NoValue
+    WatchLambdaFunction: *reachesTheCluster
     LinkLambdaFunction:
       Properties:
         ReservedConcurrentExecutions: !If [HasReservation, '${param:reservedConcurrency}', !Ref AWS::NoValue]

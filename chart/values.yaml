@@ -16,6 +16,13 @@ activeDeadlineSeconds: 600
 startingDeadlineSeconds: 120
 backoffLimit: 1
 
+# A second container in the job's pod records the changes between two runs (docs/watching.md).
+watch:
+  enabled: true
+  resources:
+    requests: {cpu: 20m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
 # kube-census's own settings, as in its config file (docs/settings.md). Passwords go in existingSecret.
 settings: {}
 # The name of a Secret whose keys are environment variables, such as CENSUS_DATABASE or CENSUS_SMTP_PASSWORD.

@@ -1,14 +1,21 @@
-# This role lets kube-census list these kinds, and nothing else. It cannot read a Secret or change anything.
+# This role lets kube-census list these kinds and watch some of them, and nothing else.
+# It cannot read a Secret or change anything.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: kube-census-reader
 rules:
   - apiGroups: [""]
-    resources: [namespaces, nodes, pods, resourcequotas, persistentvolumeclaims, persistentvolumes]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces, resourcequotas, persistentvolumeclaims, persistentvolumes]
     verbs: [list]
   - apiGroups: [sparkoperator.k8s.io]
-    resources: [sparkapplications, scheduledsparkapplications, sparkconnects]
+    resources: [sparkapplications, sparkconnects]
+    verbs: [list, watch]
+  - apiGroups: [sparkoperator.k8s.io]
+    resources: [scheduledsparkapplications]
     verbs: [list]
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]

@@ -1,4 +1,4 @@
-// Build the schedule and the IAM policy of serverless.yml from `clusters` in deploy/lambda/census.yaml.
+// Build the schedules and the IAM policy of serverless.yml from `clusters` in deploy/lambda/census.yaml.
 'use strict';
 
 const RATE = 'rate(5 minutes)';
@@ -32,6 +32,16 @@ exports.events = async ({ resolveVariable }) => {
     ...names.map((cluster) => scheduleEvent('cron(0/5 * * * ? *)', { step: 'snapshot', cluster })),
     scheduleEvent('cron(2/5 * * * ? *)', { step: 'report' }),
   ];
+};
+
+// Return the schedule of the watch. One call serves a whole fleet, unless perCluster gives each cluster its own.
+exports.watchEvents = async ({ resolveVariable }) => {
+  const enabled = String(await resolveVariable('param:watch')) !== 'false';
+  const perCluster = String(await resolveVariable('param:perCluster')) === 'true';
+  const targets = perCluster ? (await readClusters(resolveVariable)).map(({ name }) => ({ cluster: name })) : [{}];
+  return targets.map((target) => ({
+    schedule: { rate: ['rate(1 minute)'], enabled, input: { step: 'watch', ...target } },
+  }));
 };
 
 // Return a policy that lets the function reach the listed clusters, and no others.

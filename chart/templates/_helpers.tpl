@@ -38,6 +38,16 @@ labels:
 {{- if eq $every 60 }}{{ $first }}{{ else if $first }}{{ $first }}-59/{{ $every }}{{ else }}*/{{ $every }}{{ end -}}
 {{- end -}}
 
+{{/*
+How long a second container watches, or nothing if none does. It shares the run's pod, and so its volume. Pods never
+overlap, so it ends 45 seconds before the next is due. The API server can still replay that much.
+*/}}
+{{- define "census.watchSeconds" -}}
+{{- if and .Values.watch.enabled (ne .Values.step "report") (gt (int .Values.intervalMinutes) 1) }}
+{{- sub (mul .Values.intervalMinutes 60) 45 }}
+{{- end -}}
+{{- end -}}
+
 {{/* The pod spec of the CronJob and of `helm test`. It takes the chart's context as .root, and .command. */}}
 {{- define "census.pod" -}}
 {{- $command := .command -}}
@@ -60,56 +70,11 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 containers:
-  - name: census
-    image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-    imagePullPolicy: {{ .Values.image.pullPolicy }}
-    args: [{{ $command }}]
-    workingDir: /data
-    env:
-      - {name: CENSUS_CONFIG, value: /etc/kube-census/census.yaml}
-      - {name: CENSUS_INTERVAL, value: {{ .Values.intervalMinutes }}m}
-      {{- range $name, $value := .Values.env }}
-      - {name: {{ quote $name }}, value: {{ quote $value }}}
-      {{- end }}
-      {{- if and (eq .Values.step "report") (eq $command "check") }}
-      - {name: CENSUS_CLUSTERS, value: none}
-      {{- else if and (eq .Values.step "snapshot") (eq $command "check") }}
-      - {name: CENSUS_OUTPUT, value: /tmp/unused}
-      {{- end }}
-      {{- $lasting := .Values.persistence.enabled | ternary list (list "database" "output") }}
-      {{- if ne .Values.step "run" }}
-      {{- $lasting = eq .Values.step "report" | ternary (append $lasting "database" | uniq) (list "database") }}
-      {{- end }}
-      {{- /* Each key is named, so that the pod does not start without it. Otherwise it would write to a disk that is lost. */}}
-      {{- range $setting := $lasting }}
-      {{- $variable := printf "CENSUS_%s" (upper $setting) }}
-      {{- $given := get $.root.Values.env $variable | default (get $.root.Values.settings $setting) | toString }}
-      {{- if and (not $given) $.root.Values.existingSecret }}
-      - name: {{ $variable }}
-        valueFrom: {secretKeyRef: {name: {{ quote $.root.Values.existingSecret }}, key: {{ $variable }}}}
-      {{- else if and (ne $.root.Values.step "run") (eq $setting "database") (not (hasPrefix "postgres" $given)) }}
-      {{- fail "A fleet's writers and reporter must share one PostgreSQL database. Put its URL in existingSecret, as CENSUS_DATABASE." }}
-      {{- else if not (regexMatch "^(s3|postgres[a-z+]*)://" $given) }}
-      {{- fail (printf "Without persistence, a local %s is lost with the pod. Point settings.%s elsewhere, or put %s in existingSecret." $setting $setting $variable) }}
-      {{- end }}
-      {{- end }}
-    {{- with .Values.existingSecret }}
-    envFrom:
-      - secretRef: {name: {{ quote . }}}
-    {{- end }}
-    resources:
-      {{- toYaml .Values.resources | nindent 6 }}
-    securityContext:
-      readOnlyRootFilesystem: true
-      allowPrivilegeEscalation: false
-      capabilities: {drop: [ALL]}
-    terminationMessagePolicy: FallbackToLogsOnError
-    volumeMounts:
-      - {name: settings, mountPath: /etc/kube-census, readOnly: true}
-      - {name: tmp, mountPath: /tmp}
-      {{- if include "census.hasVolume" . }}
-      - {name: data, mountPath: /data}
-      {{- end }}
+  {{- include "census.container" (dict "root" . "name" "census" "args" (list $command) "resources" .Values.resources) | nindent 2 }}
+  {{- if and (ne $command "check") (include "census.watchSeconds" .) }}
+  {{- $args := list "watch" "--for" (printf "%ss" (include "census.watchSeconds" .)) }}
+  {{- include "census.container" (dict "root" . "name" "watch" "args" $args "resources" .Values.watch.resources) | nindent 2 }}
+  {{- end }}
 volumes:
   - name: settings
     configMap: {name: {{ include "census.name" . }}}
@@ -119,5 +84,62 @@ volumes:
   - name: data
     persistentVolumeClaim: {claimName: {{ .Values.persistence.existingClaim | default (include "census.name" .) | quote }}}
   {{- end }}
+{{- end -}}
+{{- end -}}
+
+{{/* One container of that pod. It takes the chart's context as .root, and .name, .args and .resources. */}}
+{{- define "census.container" -}}
+{{- $command := first .args -}}
+{{- with .root -}}
+- name: {{ $.name }}
+  image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+  imagePullPolicy: {{ .Values.image.pullPolicy }}
+  args: {{ toJson $.args }}
+  workingDir: /data
+  env:
+    - {name: CENSUS_CONFIG, value: /etc/kube-census/census.yaml}
+    - {name: CENSUS_INTERVAL, value: {{ .Values.intervalMinutes }}m}
+    {{- range $name, $value := .Values.env }}
+    - {name: {{ quote $name }}, value: {{ quote $value }}}
+    {{- end }}
+    {{- if and (eq .Values.step "report") (eq $command "check") }}
+    - {name: CENSUS_CLUSTERS, value: none}
+    {{- else if and (eq .Values.step "snapshot") (eq $command "check") }}
+    - {name: CENSUS_OUTPUT, value: /tmp/unused}
+    {{- end }}
+    {{- $lasting := .Values.persistence.enabled | ternary list (list "database" "output") }}
+    {{- if ne .Values.step "run" }}
+    {{- $lasting = eq .Values.step "report" | ternary (append $lasting "database" | uniq) (list "database") }}
+    {{- end }}
+    {{- /* Each key is named, so that the pod does not start without it. Otherwise it would write to a disk that is lost. */}}
+    {{- range $setting := $lasting }}
+    {{- $variable := printf "CENSUS_%s" (upper $setting) }}
+    {{- $given := get $.root.Values.env $variable | default (get $.root.Values.settings $setting) | toString }}
+    {{- if and (not $given) $.root.Values.existingSecret }}
+    - name: {{ $variable }}
+      valueFrom: {secretKeyRef: {name: {{ quote $.root.Values.existingSecret }}, key: {{ $variable }}}}
+    {{- else if and (ne $.root.Values.step "run") (eq $setting "database") (not (hasPrefix "postgres" $given)) }}
+    {{- fail "A fleet's writers and reporter must share one PostgreSQL database. Put its URL in existingSecret, as CENSUS_DATABASE." }}
+    {{- else if not (regexMatch "^(s3|postgres[a-z+]*)://" $given) }}
+    {{- fail (printf "Without persistence, a local %s is lost with the pod. Point settings.%s elsewhere, or put %s in existingSecret." $setting $setting $variable) }}
+    {{- end }}
+    {{- end }}
+  {{- with .Values.existingSecret }}
+  envFrom:
+    - secretRef: {name: {{ quote . }}}
+  {{- end }}
+  resources:
+    {{- toYaml $.resources | nindent 4 }}
+  securityContext:
+    readOnlyRootFilesystem: true
+    allowPrivilegeEscalation: false
+    capabilities: {drop: [ALL]}
+  terminationMessagePolicy: FallbackToLogsOnError
+  volumeMounts:
+    - {name: settings, mountPath: /etc/kube-census, readOnly: true}
+    - {name: tmp, mountPath: /tmp}
+    {{- if include "census.hasVolume" . }}
+    - {name: data, mountPath: /data}
+    {{- end }}
 {{- end -}}
 {{- end -}}

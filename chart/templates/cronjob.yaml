@@ -12,7 +12,8 @@ spec:
   failedJobsHistoryLimit: 3
   jobTemplate:
     spec:
-      activeDeadlineSeconds: {{ .Values.activeDeadlineSeconds }} # Otherwise one hung run would block all later ones.
+      # Without it, one hung run would block all later ones. A pod that watches lasts for most of the interval.
+      activeDeadlineSeconds: {{ max .Values.activeDeadlineSeconds (include "census.watchSeconds" . | empty | ternary 0 (add (mul .Values.intervalMinutes 60) 60)) }}
       backoffLimit: {{ .Values.backoffLimit }}
       podFailurePolicy:
         rules:

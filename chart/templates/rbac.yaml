@@ -8,10 +8,16 @@ metadata:
     {{- include "census.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [namespaces, nodes, pods, resourcequotas, persistentvolumeclaims, persistentvolumes]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces, resourcequotas, persistentvolumeclaims, persistentvolumes]
     verbs: [list]
   - apiGroups: [sparkoperator.k8s.io]
-    resources: [sparkapplications, scheduledsparkapplications, sparkconnects]
+    resources: [sparkapplications, sparkconnects]
+    verbs: [list, watch]
+  - apiGroups: [sparkoperator.k8s.io]
+    resources: [scheduledsparkapplications]
     verbs: [list]
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]

@@ -59,7 +59,7 @@ def _load_commands(arguments: Sequence[str]) -> dict[str, Callable[..., int]]:
     """Import the commands. The scheduled job skips the others, so that it reaches the API server sooner."""
     from report.cli import jobs
 
-    scheduled = {"run": jobs.run, "snapshot": jobs.snapshot}
+    scheduled = {"run": jobs.run, "snapshot": jobs.snapshot, "watch": jobs.watch}
     if arguments and arguments[0] in scheduled:
         return scheduled
 

@@ -103,5 +103,7 @@ def _prune_days(connection: Connection, cluster: Cluster, until: int) -> None:
     for table in schema.metadata.sorted_tables:
         if "day_id" in table.c:
             connection.execute(table.delete().where(table.c.day_id.in_(select(days.c.id).where(expired))))
+    watched = schema.watched
+    connection.execute(watched.delete().filter_by(cluster_id=cluster.id).where(watched.c.ended_at < until))
     last_end = connection.scalar(select(func.max(days.c.ends_at)).where(expired))
     cluster.daily_kept_from = max(cluster.daily_kept_from, last_end or 0)

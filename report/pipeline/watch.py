@@ -97,7 +97,12 @@ class SnapshotReplay:
     def recording(self, client: ApiClient) -> Iterator[None]:
         """Bring the change log up to the present while the lists are read, once `after` has returned."""
         call = in_background(partial(self._record, client))
-        yield
+        try:
+            yield
+        except CensusError:
+            client.close()
+            call.exception()  # It must not go on writing after the job has ended.
+            raise
         self._recorded = call.result()
 
     def fold(self, census: Census) -> Census:

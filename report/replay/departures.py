@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from report.accounting.lifetimes import GAP_INTERVALS
-from report.accounting.periods import as_seconds
+from report.accounting.periods import HOUR, as_seconds
 from report.accounting.pods import deletion_requested_at, finish_time
 from report.cluster.changes import Batch, Change, Cursor, Departure
 from report.cluster.interning import Interner
@@ -55,11 +55,13 @@ def find_departed(
         if count >= MAX_BATCHES or sum(len(tracker.objects) for tracker in trackers.values()) >= MAX_OBJECTS:
             result.has_backlog = True
             break
+        result.done_through = batch.number
+        if any(cursor.until > now + HOUR for cursor in batch.cursors.values()):
+            continue  # A wrong clock dated it.
         for resource in by_resource.keys() & batch.cursors.keys():
             by_resource[resource].advance(batch.cursors[resource])
         for change in batch.changes:
             by_resource[change.resource].apply(change, batch.number)
-        result.done_through = batch.number
 
     for kind, tracker in trackers.items():
         result.watched += [(kind.resource, start, end) for start, end in tracker.ranges]

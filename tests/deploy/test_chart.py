@@ -16,6 +16,7 @@ from kubernetes.config import incluster_config
 
 import report
 from report.census import CensusOptions, kinds_to_read
+from report.replay.compact import kinds_to_watch
 from tests.deploy.stack import ROOT
 from tests.servers.processes import program
 from tests.support.builders import node, pod
@@ -72,7 +73,7 @@ def job_of(objects):
     return objects["CronJob"]["spec"]["jobTemplate"]["spec"]
 
 
-def test_the_role_may_list_what_the_job_reads_and_nothing_else():
+def test_the_role_may_list_and_watch_what_the_job_reads_and_nothing_else():
     rules = rendered()["ClusterRole"]["rules"]
     assert rules == ROLE["rules"]
     granted = {
@@ -82,7 +83,30 @@ def test_the_role_may_list_what_the_job_reads_and_nothing_else():
         for group in rule["apiGroups"]
         for plural in rule["resources"]
     }
-    assert granted == {("list", kind.group, kind.plural) for kind in kinds_to_read(CensusOptions())}
+    assert granted == {("list", kind.group, kind.plural) for kind in kinds_to_read(CensusOptions())} | {
+        ("watch", kind.group, kind.plural) for kind in kinds_to_watch(CensusOptions())
+    }
+
+
+@pytest.mark.parametrize(
+    ("values", "watch_args", "deadline"),
+    [
+        ({}, ["watch", "--for", "255s"], 600),
+        ({"intervalMinutes": 60}, ["watch", "--for", "3555s"], 3660),
+        (VARIANTS["a fleet's writer"], ["watch", "--for", "255s"], 600),
+        ({"intervalMinutes": 1}, None, 600),
+        ({"intervalMinutes": 60, "watch": {"enabled": False}}, None, 600),
+        (VARIANTS["its reporter"], None, 600),
+    ],
+)
+def test_the_runs_own_pod_watches_until_shortly_before_the_next(values, watch_args, deadline):
+    objects = rendered(values)
+    run, *watchers = job_of(objects)["template"]["spec"]["containers"]
+    assert [watcher["args"] for watcher in watchers] == ([watch_args] if watch_args else [])
+    for shared in ("env", "volumeMounts", "securityContext"):
+        assert all(watcher[shared] == run[shared] for watcher in watchers)
+    assert job_of(objects)["activeDeadlineSeconds"] == deadline
+    assert len(objects["Pod"]["spec"]["containers"]) == 1
 
 
 @pytest.mark.parametrize("values", VARIANTS.values(), ids=VARIANTS)
@@ -103,7 +127,7 @@ def test_a_writer_needs_no_output_and_a_reporter_may_read_no_cluster():
     writer, reporter = rendered(VARIANTS["a fleet's writer"]), rendered(VARIANTS["its reporter"])
     for objects, step, minutes in ((writer, "snapshot", "*/5"), (reporter, "report", "2-59/5")):
         pod_spec = job_of(objects)["template"]["spec"]
-        [container] = pod_spec["containers"]
+        container = pod_spec["containers"][0]
         assert (container["args"], objects["CronJob"]["spec"]["schedule"]) == ([step], f"{minutes} * * * *")
         assert [found["name"] for found in container["env"] if "valueFrom" in found] == ["CENSUS_DATABASE"]
         assert pod_spec["automountServiceAccountToken"] == ("ClusterRole" in objects) == (objects is writer)
@@ -115,7 +139,7 @@ def test_a_hung_run_is_ended_and_a_partial_one_is_not_retried():
     schedule, job = objects["CronJob"]["spec"], job_of(objects)
     assert (schedule["schedule"], schedule["concurrencyPolicy"]) == ("0 * * * *", "Forbid")
     assert all((schedule["timeZone"], schedule["startingDeadlineSeconds"], job["activeDeadlineSeconds"]))
-    [rule], [container] = job["podFailurePolicy"]["rules"], job["template"]["spec"]["containers"]
+    [rule], [container, _] = job["podFailurePolicy"]["rules"], job["template"]["spec"]["containers"]
     assert (rule["action"], rule["onExitCodes"]["values"]) == ("FailJob", [2, 3])
     assert container["securityContext"]["readOnlyRootFilesystem"]
     assert objects["ServiceAccount"]["metadata"]["annotations"] == IRSA
@@ -156,7 +180,7 @@ def test_the_job_succeeds_with_its_service_accounts_own_token(apiserver, command
     apiserver.create(node())
     apiserver.create(pod("api", requests={"cpu": "2"}))
     spec = job_of(objects)["template"]["spec"]
-    account, [container] = spec["serviceAccountName"], spec["containers"]
+    account, [container, watcher] = spec["serviceAccountName"], spec["containers"]
     wait_until_allowed(apiserver, user=f"system:serviceaccount:reports:{account}")
 
     Path("token").write_text(apiserver.kubectl("create", "token", account, "--namespace=reports").strip())
@@ -171,6 +195,8 @@ def test_the_job_succeeds_with_its_service_accounts_own_token(apiserver, command
 
     assert command(*objects["Pod"]["spec"]["containers"][0]["args"]).status == 0
     assert command(*container["args"]).status == 0
+    watched = command(*watcher["args"][:2], "1s")
+    assert (watched.status, watched.messages()) == (0, ["Recorded 0 changes of prod."])
     [row] = csv_file("reports/latest/nodes.csv")
     assert (row["cluster"], row["cpu_request_cores"]) == ("prod", "2")
 
@@ -187,7 +213,9 @@ def test_the_documented_way_to_mail_now_makes_a_job_that_is_accepted(apiserver):
     job = json.loads(
         subprocess.check_output(f"{pipeline} --dry-run=server -o json", shell=True, env=environment)
     )
-    assert job["spec"]["template"]["spec"]["containers"][0]["args"] == ["mail", "--to", "you@example.com"]
+    assert [each["args"] for each in job["spec"]["template"]["spec"]["containers"]] == [
+        ["mail", "--to", "you@example.com"]
+    ]
 
 
 def test_the_command_stops_when_kubernetes_tells_it_to(tmp_path):

@@ -28,6 +28,10 @@ def permissions_for(service, operation, region, given):
             return [
                 (f"s3:{action}", f"arn:aws:s3:::{given['Bucket']}/{given['Key']}", {}) for action in actions
             ]
+        case "s3", "DeleteObject":
+            return [("s3:DeleteObject", f"arn:aws:s3:::{given['Bucket']}/{given['Key']}", {})]
+        case "s3", "ListObjectsV2":
+            return [("s3:ListBucket", f"arn:aws:s3:::{given['Bucket']}", {})]
         case "secretsmanager", "GetSecretValue":
             return [("secretsmanager:GetSecretValue", given["SecretId"], {})]
         case "eks", "DescribeCluster":
@@ -90,6 +94,7 @@ class Account:
         checked = self.run({"step": "check"})
         assert checked["ok"], checked
         assert len(self.run({})["mailed"]) == 1
+        assert not self.run({"step": "watch"})["partial"]
         assert self.run({"step": "mail", "to": LEAD}) == {"refused": []}
 
     def verify(self):
@@ -98,7 +103,7 @@ class Account:
         implicit = {"logs:CreateLogStream", "logs:PutLogEvents", "s3:ListBucket"}
         for function in {each[0] for each in self.asked}:
             used = {each[1] for each in self.asked if each[0] == function}
-            assert self.stack.actions(function) - implicit == used
+            assert self.stack.actions(function) - implicit == used - implicit
         assert self.stack.allows("Run", "s3:ListBucket", self.made["Bucket.Arn"])
 
 

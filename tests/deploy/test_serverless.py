@@ -33,6 +33,7 @@ OPTIONS = {
     "permissionsBoundary": BOUNDARY,
     "reservedConcurrency": 2,
     "memory": 3008,
+    "watch": "false",
     "logDays": 90,
     "architecture": "arm64",
 }
@@ -41,6 +42,15 @@ OPTIONS = {
 @pytest.fixture
 def usual(usual_template):
     return Stack(usual_template)
+
+
+def rules_of(stack, function):
+    rules = stack.of_type("Events::Rule")
+    return [rule for rule in rules if rule["Targets"][0]["Arn"] == f"<{function}LambdaFunction.Arn>"]
+
+
+def watch_events(stack):
+    return [parse_event(json.loads(rule["Targets"][0]["Input"])) for rule in rules_of(stack, "Watch")]
 
 
 def test_each_option_takes_effect_and_cfn_lint_accepts_every_variant(usual_template, tmp_path):
@@ -62,20 +72,25 @@ def test_each_option_takes_effect_and_cfn_lint_accepts_every_variant(usual_templ
     assert stack.allows("Link", "kms:Decrypt", KEY, through_s3)
     assert not stack.allows("Link", "kms:Decrypt", KEY)
     assert len(stack.properties("RunLambdaFunction")["VpcConfig"]["SubnetIds"]) == 2
+    assert (
+        stack.properties("WatchLambdaFunction")["VpcConfig"]
+        == stack.properties("RunLambdaFunction")["VpcConfig"]
+    )
+    assert [rule["State"] for rule in rules_of(stack, "Watch")] == ["DISABLED"]
     assert stack.allows("Run", "ec2:CreateNetworkInterface", "*")
     assert not stack.allows("Link", "secretsmanager:GetSecretValue", OPTIONS["databaseSecret"])
-    assert [group["RetentionInDays"] for group in stack.of_type("Logs::LogGroup")] == [90, 90]
+    assert [group["RetentionInDays"] for group in stack.of_type("Logs::LogGroup")] == [90] * 3
     assert OPTIONS["eksRole"] in stack.outputs["AccessEntryCommand"]["Value"]
 
     stack = Stack(private)
-    assert [function["Handler"] for function in stack.of_type("Lambda::Function")] == ["handler.handler"]
+    assert [function["Handler"] for function in stack.of_type("Lambda::Function")] == ["handler.handler"] * 2
     assert stack.of_type("Lambda::Url") == stack.of_type("SecretsManager::Secret") == []
-    assert [each["Principal"] for each in stack.of_type("Lambda::Permission")] == ["events.amazonaws.com"]
+    assert [each["Principal"] for each in stack.of_type("Lambda::Permission")] == ["events.amazonaws.com"] * 2
 
 
 def test_each_handler_exists_and_nothing_is_reserved_unasked(usual):
     functions = usual.of_type("Lambda::Function")
-    assert len(functions) == 2
+    assert len(functions) == 3
     for function in functions:
         module, name = function["Handler"].split(".")
         assert (module, callable(getattr(handler, name)), function["Runtime"]) == (
@@ -87,13 +102,23 @@ def test_each_handler_exists_and_nothing_is_reserved_unasked(usual):
 
 
 def test_one_schedule_keeps_the_events_time_and_agrees_with_the_interval(usual):
-    [rule] = usual.of_type("Events::Rule")
+    [rule] = rules_of(usual, "Run")
     assert (rule["ScheduleExpression"], usual.environment("Run")["CENSUS_INTERVAL"]) == (
         "rate(5 minutes)",
         "5m",
     )
     assert [target.keys() for target in rule["Targets"]] == [{"Arn", "Id"}]
     assert usual.properties("RunLambdaFunction")["Timeout"] < 300
+
+
+def test_the_watch_runs_every_minute_with_the_jobs_settings_and_cannot_delete_the_history(usual):
+    [rule] = rules_of(usual, "Watch")
+    assert (rule["ScheduleExpression"], rule["State"]) == ("rate(1 minute)", "ENABLED")
+    assert watch_events(usual) == [Event(step="watch")]
+    assert usual.environment("Watch") == usual.environment("Run")
+    assert usual.properties("WatchLambdaFunction")["Timeout"] < 60
+    assert usual.allows("Watch", "logs:PutLogEvents", "<WatchLogGroup.Arn>")
+    assert not usual.allows("Watch", "s3:DeleteObject", "<Bucket.Arn>/history/census.db")
 
 
 def test_the_bucket_is_private_outlives_the_stack_and_never_expires_the_database(usual):
@@ -170,15 +195,14 @@ def test_a_fleet_gets_an_event_for_each_cluster_one_reporter_and_leave_to_reach_
     options = {"perCluster": "true", "databaseSecret": OPTIONS["databaseSecret"]}
     stack = Stack(package(tmp_path, settings={"clusters": clusters}, **options))
 
-    targets = [
-        target["InputTransformer"] for rule in stack.of_type("Events::Rule") for target in rule["Targets"]
-    ]
+    targets = [target["InputTransformer"] for rule in rules_of(stack, "Run") for target in rule["Targets"]]
     assert all(target["InputPathsMap"] == {"time": "$.time"} for target in targets)
     events = (json.loads(target["InputTemplate"].replace("<time>", stamp(T0))) for target in targets)
     assert list(map(parse_event, events)) == [
         *(Event(step="snapshot", cluster=found["name"], slot=T0) for found in clusters),
         Event(step="report", slot=T0),
     ]
+    assert watch_events(stack) == [Event(step="watch", cluster=found["name"]) for found in clusters]
     assert stack.allows("Run", "eks:DescribeCluster", f"arn:aws:eks:us-east-1:{ACCOUNT}:cluster/prod")
     assert not stack.allows("Run", "eks:DescribeCluster", f"arn:aws:eks:eu-west-1:{ACCOUNT}:cluster/prod")
     assert stack.allows("Run", "sts:AssumeRole", role)

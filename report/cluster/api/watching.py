@@ -21,6 +21,7 @@ MAX_CHANGES = (
 )
 _RETRY_SECONDS = (1, 5)  # The lengths of the further requests after one that was cut short.
 _RETRY_PAUSE_SECONDS = 0.25
+_MAX_CLOCK_STEP_SECONDS = 300
 # The server does not say when its replay is over. One that its timeout cut short is busy up to the end.
 _BUSY_EVENT_COUNT = 100
 _QUIET_SECONDS = 0.25
@@ -152,6 +153,8 @@ def _read_stream(client: ApiClient, path: str, kind: Kind[Any], result: WatchRes
     assert result.cursor
     since, until, count = result.cursor.since, result.cursor.until, 0
     with client.stream(_watch_path(path, result.cursor.version, seconds), seconds=seconds) as response:
+        if since > response.date.timestamp() + _MAX_CLOCK_STEP_SECONDS:
+            raise RequestError("a wrong clock dated the cursor", status=410)
         last_read = time.monotonic()
         # Times are by the server's clock, like a snapshot's. Its Date header is up to a second behind.
         offset = response.date.timestamp() - last_read

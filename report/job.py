@@ -11,6 +11,7 @@ from report.errors import ClusterError
 from report.formatting import time_text
 from report.history.db import open_database
 from report.pipeline.collect import Progress, start_collection
+from report.pipeline.failures import Failures
 from report.pipeline.plan import Step, build_plan, require_durable_database, sources
 from report.settings import Settings
 
@@ -38,7 +39,7 @@ def run_job(
     collection = start_collection(
         plan.sources, plan.fleet, progress=progress, deadline=deadline, meanwhile=_warm_up
     )
-    from report.pipeline import bill, latest, mail, prices, publish, store  # See `_warm_up`.
+    from report.pipeline import bill, latest, mail, prices, publish, review, store  # See `_warm_up`.
 
     with open_database(
         plan.database, create=bool(plan.sources), query_timeout_seconds=plan.query_timeout
@@ -57,17 +58,23 @@ def run_job(
         warnings += bill.read_refusals(history) if plan.bill else []
         latest_report = latest.publish_latest(history, stored, plan.reports, plan.fleet, warnings)
         stored = replace(stored, report=None)  # Free its pods' memory for the period reports.
-        bill_error = bill.update_bill(history, plan.bill, deadline=deadline) if plan.bill else None
-        pages = publish.publish_due(
-            history, plan.reports, already_published, latest_report.outages, deadline=deadline
-        )
-        mailed = mail.send_due(
-            history, plan.reports.storage, plan.mail, stored.claimed, latest_report.outages, deadline=deadline
-        )
+        storage, outages = plan.reports.storage, latest_report.outages
+        reviewer = review.Reviewer(history, storage, plan.mail)
+        with Failures() as failures:  # A stage that fails holds up none of the later ones.
+            with failures.deferred():
+                if plan.bill and (error := bill.update_bill(history, plan.bill, deadline=deadline)):
+                    raise error
+            with failures.deferred():
+                pages = publish.publish_due(
+                    history, plan.reports, already_published, outages, deadline=deadline
+                )
+            with failures.deferred():
+                reviewer.review_due(deadline=deadline)
+            claimed = {*stored.claimed, *reviewer.claimed}
+            with failures.deferred():
+                mailed = mail.send_due(history, storage, plan.mail, claimed, outages, deadline=deadline)
 
-    if bill_error:  # It has held up neither the snapshot nor a report.
-        raise bill_error
-    return _run_summary(stored, latest_report, pages, mailed)
+    return _run_summary(stored, latest_report, pages + reviewer.pages, mailed)
 
 
 def watch_job(settings: Settings, *, seconds: float = 0, deadline: float | None = None) -> WatchSummary:

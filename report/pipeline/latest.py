@@ -145,6 +145,7 @@ def _read_recent_history(
         warnings = [
             *quality.vanished_run_notices(connection, cluster, now - DAY, now + 1),
             *quality.sparse_snapshot_notices(connection, cluster, options.interval_seconds),
+            *quality.unmatched_override_notices(connection, [cluster], now, now + 1),
         ]
         start = max(now - _TREND_SECONDS, min(cluster.first_at, now - HOUR))
         trend = read_trend(connection, cluster, Period("range", start, now, read_metadata(connection).zone))

@@ -40,6 +40,7 @@ from report.tables.snapshot.nodes import NodeResourceRow, NodeRow
 from report.tables.snapshot.pending import PendingRow
 from report.tables.snapshot.pods import PodRow, QueueRow, TeamRow, WorkloadRow
 from report.tables.snapshot.spark import SparkRow
+from report.tables.snapshot.volumes import VolumeRow
 from report.tables.trends import RecentHistory
 
 FORMAT_VERSION = 1
@@ -78,6 +79,7 @@ SNAPSHOT_TABLES: Sequence[CsvTable[SnapshotReport]] = (
     CsvTable("pods.csv", PodRow, lambda snapshot: snapshot.pods),
     CsvTable("workloads.csv", WorkloadRow, lambda snapshot: snapshot.workloads),
     CsvTable("spark.csv", SparkRow, lambda snapshot: snapshot.spark),
+    CsvTable("volumes.csv", VolumeRow, lambda snapshot: snapshot.volumes),
     CsvTable("queues.csv", QueueRow, lambda snapshot: snapshot.queues),
     CsvTable("offloaded.csv", OffloadedRow, lambda snapshot: snapshot.offloaded),
     CsvTable("pending.csv", PendingRow, lambda snapshot: snapshot.scheduling.pending),

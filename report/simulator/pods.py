@@ -15,7 +15,7 @@ from report.simulator.objects import (
 from report.simulator.true_hours import Footprint
 
 GRACE_SECONDS = 30
-_OOM_KILL = {"exitCode": 137, "reason": "OOMKilled"}
+_OOM_KILL: JsonObject = {"exitCode": 137, "reason": "OOMKilled"}
 
 
 class PodTemplate(NamedTuple):
@@ -122,7 +122,10 @@ class Pod(SimulatedObject):
         state: JsonObject = {"waiting": {"reason": "ContainerCreating"}}
         started = {"startedAt": format_timestamp(self.started_at)}
         if self.exited_at and container is self.template.containers[-1]:
-            outcome = {"exitCode": self.exit_code, "reason": "Error" if self.exit_code else "Completed"}
+            outcome: JsonObject = {
+                "exitCode": self.exit_code,
+                "reason": "Error" if self.exit_code else "Completed",
+            }
             outcome |= _OOM_KILL if self.oom_killed else {}
             state = {"terminated": outcome | started | {"finishedAt": format_timestamp(self.exited_at)}}
         elif self.started_at:

@@ -7,11 +7,11 @@ import pytest
 
 from report.history.db import open_database
 from tests.support import spark
-from tests.support.billing import machine, priced
-from tests.support.builders import minutes, stamp
+from tests.support.billing import machine, pod_metrics, priced, team_pod
+from tests.support.builders import minutes, node, stamp
 from tests.support.command import csv_file, json_file
 from tests.support.history import History
-from tests.support.outcomes import crashing, created, ended
+from tests.support.outcomes import crashing, created, ended, with_metadata
 
 # A core costs 1 an hour, and memory nothing.
 SETTINGS = priced(32, interval="30m", cost_weights={"cpu": 1, "memory": 0, "gpu": 0})
@@ -109,3 +109,15 @@ def test_a_period_has_the_same_account_and_its_findings(command, database):
         "first": ["FAILED", "1", "true", "", "0.34"],
         "last": ["COMPLETED", "2", "false", "3", "0"],
     }
+
+
+def test_latest_calls_no_workload_oversized_whose_killed_pod_is_gone(command):
+    def codes(minute, web):
+        usage = pod_metrics("web", ("1m", "1Mi"))
+        assert command.run_at(minute, [node(), web, usage]).status == 0
+        return {finding["code"] for finding in json_file("reports/latest/report.json")["findings"]}
+
+    healthy = team_pod("web", cpu=1, gib=1)
+    assert codes(0, healthy) == {"cpu_requests_above_usage", "memory_requests_above_usage"}
+    assert codes(5, crashing(1, at=4, reason="OOMKilled")) == {"oom_kills"}
+    assert codes(10, with_metadata(healthy, uid="its-replacement")) == set()

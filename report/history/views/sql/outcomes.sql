@@ -27,7 +27,7 @@ FROM (
 GROUP BY run_id
 {%- endmacro %}
 
-{# What a failed run held or cost was wasted. That is unknown for a run whose result is. #}
+{# What a failed run held or cost was wasted. It is NULL if the state does not tell whether `run` failed. #}
 {% macro wasted(amount) %}
 CASE WHEN run.state IN ({{ quoted(FAILURES) }}) THEN {{ amount }} WHEN run.state IN ({{ quoted(SUCCESSES) }}) THEN 0 END
 {%- endmacro %}

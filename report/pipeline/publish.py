@@ -16,7 +16,7 @@ from report.history.clusters import all_clusters, clusters_in_period, get_cluste
 from report.history.db.database import Database
 from report.history.latest_cache import load_latest_without_pods
 from report.history.metadata import read_metadata
-from report.history.outbox import ReportVersion, due_reports
+from report.history.outbox import ReportVersion, due_reports, may_be_premature
 from report.history.read import read_period_report
 from report.history.read.trends import read_trend
 from report.logs import log
@@ -72,7 +72,12 @@ def find_published(history: Database, options: ReportOptions) -> list[ReportVers
     """
     with history.read_transaction() as connection:
         history_id = read_metadata(connection).history_id
-        due = due_reports(connection, options.periods)
+        clusters = all_clusters(connection)
+        due = [
+            version
+            for version in due_reports(connection, options.periods)
+            if not may_be_premature(clusters, version.period)
+        ]
     published = []
     for version in due:
         try:

@@ -62,8 +62,10 @@ def run_job(
         reviewer = review.Reviewer(history, storage, plan.mail)
         with Failures() as failures:  # A stage that fails holds up none of the later ones.
             with failures.deferred():
-                if plan.bill and (error := bill.update_bill(history, plan.bill, deadline=deadline)):
-                    raise error
+                if plan.bill:
+                    bill.update_bill(
+                        history, plan.bill.location, seconds=plan.bill.seconds, deadline=deadline
+                    )
             with failures.deferred():
                 pages = publish.publish_due(
                     history, plan.reports, already_published, outages, deadline=deadline

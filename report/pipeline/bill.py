@@ -1,11 +1,12 @@
 """The stage that reads new deliveries of the bill, and matches the stored months to the history."""
 
 import hashlib
+import math
 import time
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -20,14 +21,13 @@ from report.formatting import count_text, time_text
 from report.history.aws import bills
 from report.history.aws.bills import DeliveryState
 from report.history.aws.identities import read_resource_ranges, restatable_from
-from report.history.aws.matching import match_stored_bill
+from report.history.aws.matching import match_stored_bill, needs_matching
 from report.history.billing_config import read_pricing_config
 from report.history.clusters import all_clusters
 from report.history.db.database import Database
 from report.history.metadata import read_metadata
 from report.logs import log
 from report.notices import Notice
-from report.pipeline.plan import BillOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,43 +50,57 @@ class _Known:
 
 
 @dataclass
-class _Outcome:
-    states: dict[str, DeliveryState] = field(default_factory=dict)
+class BillUpdate:
+    """What one sitting has read, and has not stored yet."""
+
+    known: _Known
+    states: dict[str, DeliveryState]
     months: list[BilledMonth] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
-
-def update_bill(
-    history: Database, options: BillOptions, *, deadline: float | None = None
-) -> BillError | None:
-    """Read for a while, and leave the rest to the next run. Return any error, for the caller to raise last.
-
-    A delivery changes nothing until all of it has been read. The reports keep half of the time before `deadline`.
-    """
-    seconds = options.seconds if deadline is None else min(options.seconds, (deadline - time.monotonic()) / 2)
-    outcome = _Outcome()
-    with history.read_transaction() as connection:
-        known = _read_known(connection)
-    try:
-        first_month = (as_datetime(known.oldest + DAY)).date().replace(day=1)
-        _read_deliveries(find_deliveries(options.location, since=first_month), known, outcome, seconds)
-    except BillError as error:
-        outcome.errors.append(str(error))
-        outcome.states = {**known.states, **outcome.states}
-
-    def write(connection: Connection) -> None:
-        if outcome.states != known.states:
-            bills.store_delivery_states(connection, outcome.states)
-            bills.store_months(connection, outcome.months, currency=known.currency, keep_from=known.oldest)
+    def store(self, connection: Connection) -> None:
+        bills.store_delivery_states(connection, self.states)
+        bills.store_months(connection, self.months, currency=self.known.currency, keep_from=self.known.oldest)
         match_stored_bill(connection)
 
-    history.write_transaction(write)
-    for month in outcome.months:
+    def raise_errors(self) -> None:
+        if self.errors:
+            raise BillError(" ".join(self.errors))
+
+
+def update_bill(
+    history: Database, location: str, *, seconds: float = math.inf, deadline: float | None = None
+) -> None:
+    """Read for `seconds`, and leave the rest to the next run. The reports keep half of the time before `deadline`.
+
+    A delivery changes nothing until all of it has been read. One that is refused does not hold up the others.
+    """
+    if deadline is not None:
+        seconds = min(seconds, (deadline - time.monotonic()) / 2)
+    update = read_bill(history, location, seconds=seconds)
+    with history.read_transaction() as connection:
+        is_outdated = update.states != update.known.states or needs_matching(connection)
+    if is_outdated:
+        history.write_transaction(update.store)
+    for month in update.months:
         reach = time_text(as_datetime(month.reach))
         log.info(
             "Read the bill of %s, which reaches %s.", _month_text(month), reach, extra={"code": "bill_read"}
         )
-    return BillError(" ".join(outcome.errors)) if outcome.errors else None
+    update.raise_errors()
+
+
+def read_bill(history: Database, location: str, *, seconds: float = math.inf) -> BillUpdate:
+    """Read the deliveries that are new, oldest first, without writing to the history."""
+    with history.read_transaction() as connection:
+        known = _read_known(connection)
+    update = BillUpdate(known, dict(known.states))
+    try:
+        first_month = datetime.fromtimestamp(known.oldest, known.zone).date()
+        _read_deliveries(find_deliveries(location, since=first_month), update, seconds)
+    except BillError as error:
+        update.errors.append(str(error))
+    return update
 
 
 def read_refusals(history: Database) -> list[Notice]:
@@ -122,11 +136,10 @@ def _read_known(connection: Connection) -> _Known:
     )
 
 
-def _read_deliveries(
-    deliveries: Sequence[Delivery], known: _Known, outcome: _Outcome, seconds: float
-) -> None:
+def _read_deliveries(deliveries: Sequence[Delivery], update: BillUpdate, seconds: float) -> None:
+    known = update.known
     stop_at = time.monotonic() + seconds
-    outcome.states = {each.name: known.states[each.name] for each in deliveries if each.name in known.states}
+    update.states = {each.name: known.states[each.name] for each in deliveries if each.name in known.states}
     for delivery in sorted(deliveries, key=_month_order):
         version = f"{delivery.version} {known.currency}"
         state = known.states.get(delivery.name)
@@ -134,9 +147,9 @@ def _read_deliveries(
             state = DeliveryState(version, progress=_encode(Progress()))
         if state.progress is not None:
             left = stop_at - time.monotonic()
-            state = outcome.states[delivery.name] = _read(delivery, state, known, outcome.months, left)
+            state = update.states[delivery.name] = _read(delivery, state, known, update.months, left)
         if state.error:
-            outcome.errors.append(state.error)
+            update.errors.append(state.error)
         if state.progress is not None:
             log.info(
                 "The next run reads on in the bill %s.", delivery.name, extra={"code": "bill_unfinished"}
@@ -169,8 +182,8 @@ def _read(
 
 
 def _reject_shorter(delivery: Delivery, month: BilledMonth, known: _Known) -> None:
-    """A CSV file that was cut between two rows looks whole, but for this."""
-    if month.reach < (reach := known.reaches.get(month.start, 0)):
+    """Without a manifest, only this tells an old delivery, or a CSV file that was cut between two rows."""
+    if not delivery.has_manifest and month.reach < (reach := known.reaches.get(month.start, 0)):
         raise InvalidBillError(
             f"The bill {delivery.name} was not used: it is cut short or out of date. Its {_month_text(month)} ends at "
             f"{time_text(as_datetime(month.reach))}, and an earlier delivery reached {time_text(as_datetime(reach))}. "

@@ -20,9 +20,11 @@ from report.history.metadata import read_metadata
 from report.history.outbox import forget_revision, recorded_revision
 from report.logs import log, log_notices
 from report.notices import Notice
+from report.pipeline.bill import read_bill, update_bill
 from report.pipeline.billing_config import find_updates, store_updates, sync_billing_config
 from report.pipeline.mail import all_rejected_error, build_email, log_rejections
-from report.pipeline.plan import StoreOptions, mail_options, store_options
+from report.pipeline.plan import mail_options, store_options
+from report.pipeline.prices import update_prices
 from report.pipeline.publish import load_period_report, read_full_report
 from report.pipeline.published import read_binding, read_published
 from report.pipeline.revisions import find_differences, keep_detail, publish_period
@@ -59,8 +61,12 @@ def render_report(
         else:
             period = _parse_range(since or "", until or "", zone)
         if dry_run:
-            return _render_dry_run(history, storage, period, store_options(settings), settings.cluster)
+            return _render_dry_run(history, storage, period, settings)
         sync_billing_config(history, store_options(settings), only=settings.cluster)
+        if settings.price_source:
+            update_prices(history)
+        if settings.bill:
+            update_bill(history, settings.bill)
         report = load_period_report(
             history, period, cluster=_cluster_to_render(history, storage, period, settings.cluster)
         )
@@ -89,15 +95,17 @@ def _cluster_to_render(
     return None
 
 
-def _render_dry_run(
-    history: Database, storage: Storage, period: Period, options: StoreOptions, cluster: str | None
-) -> str:
+def _render_dry_run(history: Database, storage: Storage, period: Period, settings: Settings) -> str:
     """Write the report beside the real ones, from settings that are stored only in a transaction that is undone."""
     with history.read_transaction() as connection:
-        updates = find_updates(connection, options, "render", only=cluster)
-    with history.trial_transaction() if updates else history.read_transaction() as connection:
+        updates = find_updates(connection, store_options(settings), "render", only=settings.cluster)
+    if bill := read_bill(history, settings.bill) if settings.bill else None:
+        bill.raise_errors()
+    with history.trial_transaction() if updates or bill else history.read_transaction() as connection:
         changes = store_updates(connection, updates, "render")
-        report = read_full_report(connection, period, cluster=cluster)
+        if bill:
+            bill.store(connection)
+        report = read_full_report(connection, period, cluster=settings.cluster)
     for change in changes:
         log.info("Without --dry-run, the log would say: %s", change.message)
     if published := read_published(storage, period):

@@ -14,7 +14,7 @@ from report.aws_billing.prices import PriceClient
 from report.errors import CensusError, PriceError
 from report.history.aws.list_prices import (
     ClassInUse,
-    fill_list_prices,
+    price_days,
     read_classes_in_use,
     read_quotes,
     store_quotes,
@@ -26,12 +26,14 @@ from report.logs import log_notices
 from report.notices import Notice
 
 _MAX_SECONDS = 30  # What is still due after this time waits for the next run.
+_REASON = "List or spot prices from AWS have arrived."
 _MEANWHILE = "Nodes keep their last prices, and those without any are unpriced."
 
 
-class _Usable(NamedTuple):
+class _Needs(NamedTuple):
     """The classes of one cluster's nodes that AWS can price, or why it cannot."""
 
+    cluster: Cluster
     classes: Sequence[ClassInUse]
     problem: str | None
 
@@ -39,31 +41,27 @@ class _Usable(NamedTuple):
 def update_prices(history: Database, only: Collection[str] | None = None) -> list[Notice]:
     """Price the nodes of every cluster, or `only` of those named, and return the warnings about their prices."""
     with history.read_transaction() as connection:
-        everyone, quotes = all_clusters(connection), read_quotes(connection)
-        clusters = [
-            cluster for cluster in everyone if not cluster.retired and (only is None or cluster.name in only)
-        ]
-        usable = {cluster.id: _usable_classes(connection, cluster) for cluster in clusters}
-    now = max((cluster.last_at for cluster in everyone if not cluster.retired), default=0)
-    due = _find_due([each for classes, _ in usable.values() for each in classes], quotes, now)
+        active = [cluster for cluster in all_clusters(connection) if not cluster.retired]
+        now, quotes = max((cluster.last_at for cluster in active), default=0), read_quotes(connection)
+        needs = [_read_needs(connection, each) for each in active if only is None or each.name in only]
+        priced = [need for need in needs if need.classes]
+        is_outdated = any(price_days(connection, need.cluster, need.classes, since=now) for need in priced)
+    classes = [each for need in priced for each in need.classes]
+    due = _find_due(classes, quotes, now)
     answers = dict(_ask(due, quotes, now))
 
     def write(connection: Connection) -> None:
-        locked = [lock_cluster(connection, cluster) for cluster in clusters if usable[cluster.id].classes]
+        locked = [(lock_cluster(connection, need.cluster), need.classes) for need in priced]
         store_quotes(connection, answers)
-        for cluster in locked:
-            fill_list_prices(
-                connection, cluster, usable[cluster.id].classes, since=min(due.values(), default=now)
-            )
+        for cluster, own in locked:
+            price_days(connection, cluster, own, since=min(due.values(), default=now)).store(reason=_REASON)
 
-    if any(classes for classes, _ in usable.values()):
+    if answers or is_outdated:
         history.write_transaction(write)
-    errors = {subject: quote.error for subject, quote in (quotes | answers).items()}
-    problems = {problem for _, problem in usable.values()} | {
-        errors.get(each.subject)
-        for classes, _ in usable.values()
-        for each in classes
-        if each.subject in answers or each.last > now - DAY
+    quotes |= answers
+    recent = {each.subject for each in classes if each.last > now - DAY} | answers.keys()
+    problems = {need.problem for need in needs} | {
+        quotes[subject].error for subject in recent & quotes.keys()
     }
     notices = [Notice("warning", "prices_unavailable", problem) for problem in sorted(filter(None, problems))]
     log_notices(notices)
@@ -80,14 +78,12 @@ def probe_prices(*, spot: bool, region: str | None, currency: str | None) -> str
     return f"AWS answers for the {'spot' if spot else 'list'} prices of {region}."
 
 
-def _usable_classes(connection: Connection, cluster: Cluster) -> _Usable:
-    pricing = read_pricing_config(connection, cluster.id)
-    classes = read_classes_in_use(connection, cluster)
-    if pricing and (
-        other := next((each.subject for each in classes if each.subject.currency != pricing.currency), None)
-    ):
-        return _Usable([], _other_currency(other, pricing.currency))
-    return _Usable(classes, None)
+def _read_needs(connection: Connection, cluster: Cluster) -> _Needs:
+    pricing, classes = read_pricing_config(connection, cluster.id), read_classes_in_use(connection, cluster)
+    for each in classes:
+        if pricing and each.subject.currency != pricing.currency:
+            return _Needs(cluster, [], _other_currency(each.subject, pricing.currency))
+    return _Needs(cluster, classes, None)
 
 
 def _other_currency(subject: Subject, currency: str) -> str:

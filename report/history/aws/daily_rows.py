@@ -12,31 +12,47 @@ from report.history.sql import batches, insert_tuples
 _DECIMALS = 9  # Sums in another order differ beyond this, which is no change.
 
 
-def replace_daily_rows(
-    connection: Connection,
-    days: Sequence[Row[Any]],
-    rows: Mapping[Table, Iterable[tuple[Any, ...]]],
-    *,
-    reason: str,
-) -> None:
-    """Make `rows` all that each table has for `days`. A row has every column, and only changed days are written."""
-    changed: set[int] = set()
-    for table, new_rows in rows.items():
-        wanted = {
-            tuple(round(cell, _DECIMALS) if type(cell) is float else cell for cell in row) for row in new_rows
-        }
-        stored: set[tuple[Any, ...]] = set()
-        for ids in batches(day.id for day in days):
-            stored.update(map(tuple, connection.execute(select(table).where(table.c.day_id.in_(ids)))))
-        differing = {day_id for day_id, *_ in wanted ^ stored}
-        for ids in batches(differing):
-            connection.execute(table.delete().where(table.c.day_id.in_(ids)))
-        insert_tuples(connection, table, table.c.keys(), sorted(row for row in wanted if row[0] in differing))
-        changed |= differing
+class DailyUpdate:
+    """What must be written so that `rows` are all that each table has for `days`. It is false if nothing must.
 
-    revised = defaultdict(list)
-    for day in days:
-        if day.sealed and day.id in changed:
-            revised[day.cluster_id] += [day.starts_at, day.ends_at]
-    for cluster_id, bounds in revised.items():
-        request_revision(connection, cluster_id, min(bounds), max(bounds), reason)
+    Most runs change nothing. They then need no lock, no upload to S3, and no right to write.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        days: Sequence[Row[Any]],
+        rows: Mapping[Table, Iterable[tuple[Any, ...]]],
+    ) -> None:
+        self._connection, self._days = connection, days
+        self._rows = {table: set(map(_rounded, wanted)) for table, wanted in rows.items()}
+        self._changed_ids = {
+            day_id for table, wanted in self._rows.items() for day_id, *_ in wanted ^ self._read(table)
+        }
+
+    def __bool__(self) -> bool:
+        return bool(self._changed_ids)
+
+    def store(self, *, reason: str) -> None:
+        """Write the days that differ. `reason` is for the readers of a final statement that this revises."""
+        for table, wanted in self._rows.items():
+            for ids in batches(self._changed_ids):
+                self._connection.execute(table.delete().where(table.c.day_id.in_(ids)))
+            changed = sorted(row for row in wanted if row[0] in self._changed_ids)
+            insert_tuples(self._connection, table, table.c.keys(), changed)
+        revised = defaultdict(list)
+        for day in self._days:
+            if day.sealed and day.id in self._changed_ids:
+                revised[day.cluster_id] += [day.starts_at, day.ends_at]
+        for cluster_id, bounds in revised.items():
+            request_revision(self._connection, cluster_id, min(bounds), max(bounds), reason)
+
+    def _read(self, table: Table) -> set[tuple[Any, ...]]:
+        queries = (
+            select(table).where(table.c.day_id.in_(ids)) for ids in batches(day.id for day in self._days)
+        )
+        return {tuple(row) for query in queries for row in self._connection.execute(query)}
+
+
+def _rounded(row: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(round(cell, _DECIMALS) if isinstance(cell, float) else cell for cell in row)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, exists, select, text
 
 from report.accounting.list_prices import Quote, Subject, mean_price, subject_of
-from report.history.aws.daily_rows import replace_daily_rows
+from report.history.aws.daily_rows import DailyUpdate
 from report.history.clusters import Cluster
 from report.history.schema import days, list_prices, node_classes, price_quotes
 from report.history.sql import upsert
@@ -58,18 +58,18 @@ def read_classes_in_use(connection: Connection, cluster: Cluster) -> list[ClassI
     ]
 
 
-def fill_list_prices(
+def price_days(
     connection: Connection, cluster: Cluster, classes: Sequence[ClassInUse], *, since: int
-) -> None:
-    """Price the days that end after `since`, are not sealed or have no prices yet. The cluster must be locked."""
+) -> DailyUpdate:
+    """Price the days that end after `since`, are not sealed or have no prices yet, by the stored quotes."""
     kept = (days.c.cluster_id == cluster.id) & (days.c.starts_at >= cluster.lifetimes_kept_from)
     is_priced = exists().where(list_prices.c.day_id == days.c.id)
     due = connection.execute(
         select(days).where(kept, (days.c.ends_at > since) | ~days.c.sealed | ~is_priced)
     ).all()
-    if due:
-        rows = {list_prices: _mean_prices(connection, cluster, classes, due)}
-        replace_daily_rows(connection, due, rows, reason="List or spot prices from AWS have arrived.")
+    return DailyUpdate(
+        connection, due, {list_prices: _mean_prices(connection, cluster, classes, due) if due else ()}
+    )
 
 
 def _mean_prices(

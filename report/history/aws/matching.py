@@ -10,7 +10,7 @@ from report.accounting.bill import BilledDay, Day, Stay, match_bill, pool_costs
 from report.accounting.periods import DAY, period_containing
 from report.history import schema
 from report.history.aws.bills import read_months
-from report.history.aws.daily_rows import replace_daily_rows
+from report.history.aws.daily_rows import DailyUpdate
 from report.history.aws.identities import read_stays, restatable_from
 from report.history.clusters import Cluster, all_clusters, lock_cluster
 from report.history.metadata import read_metadata
@@ -21,6 +21,15 @@ _REASON = "AWS's bill has arrived or was restated."
 _COST_TABLES = (schema.billed_days, schema.billed_nodes, schema.billed_volumes, schema.billed_items)
 
 
+class _Due(NamedTuple):
+    """The days to match are those from `since` on. Those before `sealed_until` need it for the last time."""
+
+    clusters: Sequence[Cluster]
+    currency: str
+    since: int
+    sealed_until: int
+
+
 class _Totals(NamedTuple):
     """The seconds of each node class and the GiB-seconds of each storage class, for each day's id."""
 
@@ -28,27 +37,36 @@ class _Totals(NamedTuple):
     volumes: Mapping[int, Mapping[str, float]]
 
 
+def needs_matching(connection: Connection) -> bool:
+    """Return whether `match_stored_bill` would change anything."""
+    due = _find_due(connection, all_clusters(connection))
+    return due is not None and (due.since < due.sealed_until or bool(_match(connection, due)))
+
+
 def match_stored_bill(connection: Connection) -> None:
     """Match the days of newly stored months, and those that were not sealed when they were last matched."""
     lock(connection, "bill")
-    months = schema.bill_months
-    stored = connection.execute(select(*months.c["matched_until", "currency"])).all()
-    if not stored:
-        return
+    if due := _find_due(
+        connection, [lock_cluster(connection, cluster) for cluster in all_clusters(connection)]
+    ):
+        _match(connection, due).store(reason=_REASON)
+        connection.execute(schema.bill_months.update().values(matched_until=due.sealed_until))
+
+
+def _find_due(connection: Connection, clusters: Sequence[Cluster]) -> _Due | None:
+    stored = connection.execute(select(*schema.bill_months.c["matched_until", "currency"])).all()
+    if not stored or not clusters:
+        return None
     matched_until, currency = min(stored)
-    clusters = [lock_cluster(connection, cluster) for cluster in all_clusters(connection)]
-    now = max((cluster.last_at for cluster in clusters), default=0)
+    now, zone = max(cluster.last_at for cluster in clusters), read_metadata(connection).zone
     unsealed = (cluster.sealed_until for cluster in clusters if cluster.sealed_until <= cluster.last_at)
-    sealed_until = min(unsealed, default=now)
-    zone = read_metadata(connection).zone
+    sealed_until = min(unsealed, default=period_containing("day", now, zone).start)
     since = max(min(matched_until, sealed_until), restatable_from(now, zone))
-    _match_days(connection, clusters, currency, since=period_containing("day", since, zone).start)
-    connection.execute(
-        months.update().where(months.c.matched_until != sealed_until).values(matched_until=sealed_until)
-    )
+    return _Due(clusters, currency, period_containing("day", since, zone).start, sealed_until)
 
 
-def _match_days(connection: Connection, clusters: Sequence[Cluster], currency: str, *, since: int) -> None:
+def _match(connection: Connection, due: _Due) -> DailyUpdate:
+    clusters, currency, since, _ = due
     months = read_months(connection, since=since)
     # A line is weighed by all the days that it covers, and by the day before, even if only later days are stored.
     earliest = min((line.start for month in months for line in month.lines), default=since)
@@ -58,13 +76,10 @@ def _match_days(connection: Connection, clusters: Sequence[Cluster], currency: s
     # A history that was rewound can reach back to days whose identities are pruned. Those keep what they have.
     identified = {stay.day.id for stay in names}
     pruned = set(connection.scalars(select(schema.billed_nodes.c.day_id).distinct())) - identified
-    due = [row for row in rows if row.starts_at >= since and not (row.sealed and row.id in pruned)]
-    due_ids = {row.id for row in due}
-    billed = {
-        day: cost for day, cost in match_bill(months, list(days.values()), names).items() if day.id in due_ids
-    }
-    tables = _build_rows(connection, billed, names, currency)
-    replace_daily_rows(connection, due, tables, reason=_REASON)
+    replaced = [row for row in rows if row.starts_at >= since and not (row.sealed and row.id in pruned)]
+    billed = match_bill(months, list(days.values()), names)
+    wanted = {days[row.id]: billed[days[row.id]] for row in replaced if days[row.id] in billed}
+    return DailyUpdate(connection, replaced, _build_rows(connection, wanted, names, currency))
 
 
 def _read_days(connection: Connection, clusters: Sequence[Cluster], *, since: int) -> list[Row[Any]]:

@@ -16,7 +16,7 @@ from report.accounting.periods import day_start_seconds, effective_date
 class Price(NamedTuple):
     """One price. The kinds `node` and `fixed` set `hourly`; `rates` and `fargate` set a rate for each resource."""
 
-    kind: Literal["node", "rates", "fargate", "fixed"]
+    kind: Literal["node", "rates", "fargate", "fixed", "storage"]
     instance_type: str = ""
     capacity_type: str = ""  # Empty matches any capacity type.
     valid_from: date | None = None
@@ -43,6 +43,7 @@ class PricingConfig(NamedTuple):
     gpu_weight: float
     spread_shared: bool
     spread_idle: bool
+    idle_by_pool: bool = False
 
 
 class PriceList(NamedTuple):

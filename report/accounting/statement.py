@@ -3,8 +3,8 @@
 Exact amounts are integers in microcents, which are millionths of a cent.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -13,6 +13,9 @@ from report.accounting.team_rules import SHARED
 K = TypeVar("K")
 
 MICROCENTS_PER_CENT = 10**6
+
+# What a cost rests on: the cloud's bill, an invoice, the user's prices, list prices, or several of those.
+CostBasis = Literal["bill", "invoice", "prices", "list", "mixed"]
 
 
 class Account(NamedTuple):
@@ -32,12 +35,23 @@ class NodeGroup(NamedTuple):
     capacity_type: str | None
 
 
+class Item(NamedTuple):
+    """A named charge or credit of an invoice or a bill. It belongs to a team or to `(shared)`, and to no workload."""
+
+    team: str
+    name: str | None
+
+
+FIXED = Item(SHARED, None)  # The fixed cost is the one item that has no name.
+
+
 class ExactCosts(Struct, frozen=True, kw_only=True):
     """Costs in microcents. The mappings leave out what has no price, and their order breaks ties in rounding."""
 
     fargate: int
-    fixed: int
     nodes: Mapping[NodeGroup, int]
+    volumes: Mapping[tuple[Account, str], int]  # By account and storage class. The accounts include them.
+    items: Mapping[Item, int]
     accounts: Mapping[Account, int]
     shared: Mapping[str, int]  # This and `idle` are by team.
     idle: Mapping[str, int]
@@ -48,6 +62,10 @@ class RoundedCosts(ExactCosts, frozen=True, kw_only=True):
 
     total: int
     direct: Mapping[str, int]
+
+    @property
+    def fixed(self) -> int:
+        return self.items.get(FIXED, 0)
 
     def team_total(self, team: str) -> int | None:
         """Return the team's direct, shared and idle cost together, or None if none of it has a price."""
@@ -62,24 +80,29 @@ def round_to_cents(exact: ExactCosts) -> RoundedCosts:
     direct = {team: sum(costs.values()) for team, costs in accounts_by_team.items()}
     shared_namespaces = direct.pop(SHARED, 0)
 
-    bought = {"nodes": sum(exact.nodes.values()), "fargate": exact.fargate, "fixed": exact.fixed}
+    bought = {"nodes": sum(exact.nodes.values()), "fargate": exact.fargate}
+    bought |= {"volumes": sum(exact.volumes.values()), "items": sum(exact.items.values())}
     total = nearest_cent(sum(bought.values()))
     bought_cents = apportion(total, bought)
+    item_cents = apportion(bought_cents["items"], exact.items)
     used = {"direct": sum(direct.values()), "shared": shared_namespaces, "idle": sum(exact.idle.values())}
-    used_cents = apportion(total - bought_cents["fixed"], used)
-    direct_cents = apportion(used_cents["direct"], direct)
-    team_cents = direct_cents | {SHARED: used_cents["shared"]}
+    used_cents = apportion(total - bought_cents["items"], used)
+    team_cents = apportion(used_cents["direct"], direct) | {SHARED: used_cents["shared"]}
     account_cents: dict[Account, int] = {}
     for team, costs in accounts_by_team.items():
         account_cents |= apportion(team_cents[team], costs)
+    for item, cents in item_cents.items():
+        team_cents[item.team] = team_cents.get(item.team, 0) + cents
+    shared_cents = team_cents.pop(SHARED)
     return RoundedCosts(
         total=total,
         fargate=bought_cents["fargate"],
-        fixed=bought_cents["fixed"],
         nodes=apportion(bought_cents["nodes"], exact.nodes),
+        volumes=apportion(bought_cents["volumes"], exact.volumes),
+        items=item_cents,
         accounts=account_cents,
-        direct=direct_cents,
-        shared=apportion(used_cents["shared"] + bought_cents["fixed"], exact.shared),
+        direct=team_cents,
+        shared=apportion(shared_cents, exact.shared),
         idle=apportion(used_cents["idle"], exact.idle),
     )
 
@@ -93,17 +116,28 @@ def apportion(cents: int, amounts: Mapping[K, int]) -> dict[K, int]:
     parts = {key: divmod(amount, MICROCENTS_PER_CENT) for key, amount in amounts.items()}
     missing = cents - sum(floor for floor, _ in parts.values())
     if not 0 <= missing <= sum(remainder > 0 for _, remainder in parts.values()):
-        weights = amounts if any(amounts.values()) else dict.fromkeys(amounts, 1)
-        total = sum(weights.values())
-        parts = {key: divmod(weight * cents, total) for key, weight in weights.items()}
+        # The difference is shared out by size, which also works where charges and credits cancel out.
+        sizes = {key: abs(amount) for key, amount in amounts.items()}
+        sizes = sizes if any(sizes.values()) else dict.fromkeys(sizes, 1)
+        difference, total = cents * MICROCENTS_PER_CENT - sum(amounts.values()), sum(sizes.values())
+        parts = {
+            key: divmod(amounts[key] * total + difference * size, total * MICROCENTS_PER_CENT)
+            for key, size in sizes.items()
+        }
         missing = cents - sum(floor for floor, _ in parts.values())
     rounded_up = set(sorted(parts, key=lambda key: -parts[key][1])[:missing])
     return {key: floor + (key in rounded_up) for key, (floor, _) in parts.items()}
 
 
+def combine_bases(bases: Iterable[CostBasis | None]) -> CostBasis | None:
+    """Return what a sum rests on, from what its parts rest on."""
+    known = {basis for basis in bases if basis}
+    return "mixed" if len(known) > 1 else next(iter(known), None)
+
+
 def to_microcents(amount: float) -> int:
-    """Convert an amount of money to microcents. Floating-point noise below 0 becomes 0."""
-    return max(round(amount * 100 * MICROCENTS_PER_CENT), 0)
+    """Convert an amount of money to microcents. Only a credit is negative."""
+    return round(amount * 100 * MICROCENTS_PER_CENT)
 
 
 def nearest_cent(microcents: int) -> int:

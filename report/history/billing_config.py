@@ -16,7 +16,7 @@ def read_pricing_config(connection: Connection, cluster_id: int) -> PricingConfi
     """Return the cluster's currency, weights and spreading, or None if it has no prices."""
     query = select(*pricing_configs.c[PricingConfig._fields]).filter_by(cluster_id=cluster_id)
     row = connection.execute(query).mappings().first()
-    return PricingConfig(**row) if row else None
+    return PricingConfig(**row)._replace(idle_by_pool=bool(row["idle_by_pool"])) if row else None
 
 
 def read_prices_checksum(connection: Connection, cluster_id: int) -> str | None:
@@ -37,12 +37,18 @@ def price_list_checksum(price_list: PriceList | None) -> str | None:
     config_text = (
         f"Terms(currency={config.currency!r}, cpu_weight={config.cpu_weight!r}, "
         f"memory_weight={config.memory_weight!r}, gpu_weight={config.gpu_weight!r}, "
-        f"spread_shared={config.spread_shared!r}, spread_idle={config.spread_idle!r})"
+        f"spread_shared={config.spread_shared!r}, spread_idle={config.spread_idle!r}"
+        f"{', idle_by_pool=True' if config.idle_by_pool else ''})"
     )
     price_texts = sorted(
         f"Price(kind={price.kind!r}, instance_type={price.instance_type!r}, "
         f"capacity_type={price.capacity_type!r}, valid_from={price.valid_from!r}, hourly={price.hourly!r}, "
         f"core_hour={price.core_hour!r}, gib_hour={price.gib_hour!r}, gpu_hour={price.gpu_hour!r})"
+        + (
+            f" on {price.pool!r}, {price.zone!r}, {price.os!r}"
+            if price.pool or price.zone or price.os
+            else ""
+        )
         for price in price_list.prices
     )
     return hashlib.sha256(f"({config_text}, {price_texts!r})".encode()).hexdigest()
@@ -60,6 +66,7 @@ def store_prices(
     if price_list is None:
         return
     config = {"cluster_id": cluster_id, "checksum": checksum, **price_list.pricing._asdict()}
+    config["idle_by_pool"] = price_list.pricing.idle_by_pool or None  # As in the rows of earlier releases.
     insert_all(connection, pricing_configs, [config])
     rows = []
     for price, start, end in price_validity_ranges(price_list.prices, zone):

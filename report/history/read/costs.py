@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from sqlalchemy import Connection, func, select, text
 
 from report.accounting.periods import Period, as_datetime
-from report.accounting.statement import Account, NodeGroup, to_microcents
+from report.accounting.statement import Account, CostBasis, Item, NodeGroup, to_microcents
 from report.errors import HistoryError
 from report.formatting import time_text
 from report.history.billing_config import read_pricing_config
@@ -23,12 +23,14 @@ from report.tables.period.cost_allocation import (
     ClusterUsage,
     DirectCost,
     HourlyRates,
+    ItemCost,
     ListedRun,
     NodeCost,
     NodeHours,
     TeamShares,
     UsageDetails,
     UsageSamples,
+    VolumeCost,
 )
 
 T = TypeVar("T", bound=NamedTuple)
@@ -36,19 +38,23 @@ T = TypeVar("T", bound=NamedTuple)
 if _unmatched := {figure.hours for figure in FIGURES} ^ set(Hours.__struct_fields__):
     raise TypeError(f"FIGURES and Hours must both have {sorted(_unmatched)}.")
 
+_COST = ("cost", "priced", "cost_basis")
+_DIRECT_COST = (*Hours.__struct_fields__, *_COST, "cpu_cost", "memory_cost")
 # The results that period.sql defines, and the columns that are read of each.
 _RESULTS = {
-    "by_account": (*Account._fields, *Hours.__struct_fields__, "cost", "priced"),
-    "by_run": (*Account._fields, "run_id", *Hours.__struct_fields__, "cost", "priced"),
-    "by_team": ("team", "shared_cost", "idle_cost", "priced"),
-    "by_node_class": (*NodeGroup._fields, *NodeHours._fields, "cost", "priced"),
-    "fargate_total": ("cost",),
-    "fixed_total": ("cost",),
+    "by_account": (*Account._fields, *_DIRECT_COST),
+    "by_run": (*Account._fields, "run_id", *_DIRECT_COST),
+    "by_volume": (*Account._fields, "storage_class", "gib_hours", *_COST),
+    "by_item": (*Item._fields, "cost", "cost_basis"),
+    "by_team": ("team", "shared_cost", "idle_cost", "priced", "cost_basis"),
+    "by_node_class": (*NodeGroup._fields, *NodeHours._fields, *_COST, "cpu_cost", "memory_cost", "idle"),
+    "totals": ("fargate_cost", "hours_by_weight"),
     "unpriced": ("kind", "instance_type", "capacity_type", "node_hours", "cpu_core_hours"),
+    "doubtful_prices": ("instance_type",),
     "no_node_rates": HourlyRates._fields,
 }
-# Every other column is a float.
-_COLUMN_TYPES = dict.fromkeys((*Account._fields, *NodeGroup._fields, "kind"), "TEXT") | {"run_id": "BIGINT"}
+_TEXT_COLUMNS = (*Account._fields, *NodeGroup._fields, "name", "storage_class", "kind", "cost_basis")
+_COLUMN_TYPES = dict.fromkeys(_TEXT_COLUMNS, "TEXT") | {"run_id": "BIGINT"}  # Every other column is a float.
 _get_hours = attrgetter(*Hours.__struct_fields__)
 
 
@@ -91,23 +97,26 @@ def read_cluster_usage(connection: Connection, sources: PeriodSources, *, with_r
     for row in results["by_run"]:
         run_costs[_pick(Account, row)][row.run_id] = _direct_cost(row)
     unpriced = sorted(results["unpriced"], key=lambda row: row.node_hours is None)  # Nodes come before pods.
+    [totals] = results["totals"]
     return ClusterUsage(
         cluster=cluster.name,
         pricing=pricing,
         accounts={_pick(Account, row): _direct_cost(row) for row in results["by_account"]},
         runs=dict(run_costs),
-        teams={
-            row.team: TeamShares(_microcents(row.shared_cost), _microcents(row.idle_cost), bool(row.priced))
-            for row in results["by_team"]
+        teams={row.team: _team_shares(row) for row in results["by_team"]},
+        nodes={_pick(NodeGroup, row): _node_cost(row) for row in results["by_node_class"]},
+        volumes={
+            (_pick(Account, row), row.storage_class): VolumeCost(row.gib_hours, *_cost_fields(row))
+            for row in results["by_volume"]
         },
-        nodes={
-            _pick(NodeGroup, row): NodeCost(_pick(NodeHours, row), _microcents(row.cost), bool(row.priced))
-            for row in results["by_node_class"]
+        items={
+            _pick(Item, row): ItemCost(to_microcents(row.cost), row.cost_basis) for row in results["by_item"]
         },
-        fargate=_microcents(results["fargate_total"][0].cost) or 0,
-        fixed=_microcents(results["fixed_total"][0].cost) or 0,
+        fargate=_microcents(totals.fargate_cost) or 0,
         unpriced=[UnpricedRow(cluster=cluster.name, **row._asdict()) for row in unpriced if pricing],
         no_node_rates=_pick(HourlyRates, results["no_node_rates"][0]),
+        doubtful_types=[row.instance_type for row in results["doubtful_prices"]],
+        node_hours_by_weight=totals.hours_by_weight or 0,
     )
 
 
@@ -186,7 +195,23 @@ def _pick(row_type: type[T], row: Any) -> T:
 
 
 def _direct_cost(row: Any) -> DirectCost:
-    return DirectCost(Hours(*_get_hours(row)), _microcents(row.cost), bool(row.priced))
+    by_resource = _microcents(row.cpu_cost), _microcents(row.memory_cost)
+    return DirectCost(Hours(*_get_hours(row)), *_cost_fields(row), *by_resource)
+
+
+def _node_cost(row: Any) -> NodeCost:
+    parts = map(_microcents, (row.cpu_cost, row.memory_cost, row.idle))
+    return NodeCost(_pick(NodeHours, row), *_cost_fields(row), *parts)
+
+
+def _team_shares(row: Any) -> TeamShares:
+    return TeamShares(
+        _microcents(row.shared_cost), _microcents(row.idle_cost), bool(row.priced), row.cost_basis
+    )
+
+
+def _cost_fields(row: Any) -> tuple[int | None, bool, CostBasis | None]:
+    return _microcents(row.cost), bool(row.priced), row.cost_basis
 
 
 def _microcents(amount: float | None) -> int | None:

@@ -31,6 +31,14 @@ if TYPE_CHECKING:
 # These stand in the daily tables in place of a node class's id.
 NO_NODE = 0  # Estimated Spark pods, and pods on a node that no snapshot listed that day.
 FARGATE = -1
+AUTOPILOT = -2
+STOPPED = -3  # Pods that stay bound to a stopped machine.
+VOLUME = -4  # This one is never stored.
+
+# The columns that name a day. costs.sql explains why every step of a cost view carries them.
+_DAY = "cluster_name, day_date, day_id"
+# Each priced resource, the name of its public rate, and how many of its stored seconds make that rate's hour.
+_RATES = (("cpu", "core_hour", 3600 * 1000), ("memory", "gib_hour", 3600 * 1024), ("gpu", "gpu_hour", 3600))
 
 # Each file may use the views of those before it.
 _VIEW_FILES = (
@@ -114,6 +122,12 @@ def _environment(dialect: str) -> "jinja2.Environment":
         OPEN=OPEN,
         NO_NODE=NO_NODE,
         FARGATE=FARGATE,
+        AUTOPILOT=AUTOPILOT,
+        STOPPED=STOPPED,
+        VOLUME=VOLUME,
+        DAY=_DAY,
+        RATES=_RATES,
+        RESOURCES=[resource for resource, *_ in _RATES],
         SHARED=SHARED,
         IDLE=IDLE,
         LOSS_REASONS=LOSS_REASONS,

@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from report.accounting.statement import CostBasis
 from report.accounting.team_rules import DatedTeamRule
 from report.notices import Finding, Notice
 from report.tables.columns import Row
@@ -62,6 +63,7 @@ class NamespaceUsageRow(PeriodRow, frozen=True, kw_only=True):
     mean_memory_usage_bytes: int | None = None
     cpu_efficiency: float | None = None
     memory_efficiency: float | None = None
+    cost_basis: CostBasis | None = None
 
 
 class WorkloadUsageRow(PeriodRow, frozen=True, kw_only=True):
@@ -80,6 +82,7 @@ class WorkloadUsageRow(PeriodRow, frozen=True, kw_only=True):
     peak_memory_usage_bytes: int | None = None
     cpu_efficiency: float | None = None
     memory_efficiency: float | None = None
+    cost_basis: CostBasis | None = None
 
 
 class RunUsageRow(PeriodRow, frozen=True, kw_only=True):
@@ -111,6 +114,7 @@ class RunUsageRow(PeriodRow, frozen=True, kw_only=True):
     wasted_gib_hours: float | None = None
     wasted_gpu_hours: float | None = None
     wasted_cost: float | None = None
+    cost_basis: CostBasis | None = None
 
 
 class SparkApplicationRow(PeriodRow, frozen=True, kw_only=True):
@@ -134,6 +138,7 @@ class SparkApplicationRow(PeriodRow, frozen=True, kw_only=True):
     memory_efficiency: float | None = None
     unusual: Sequence[Comparison] = ()  # The runs that were far above the usual.
     accounts: Sequence[RunAccount] = ()  # Those of the worst runs.
+    cost_basis: CostBasis | None = None
 
 
 class ContainerFailureRow(PeriodRow, frozen=True, kw_only=True):
@@ -164,6 +169,7 @@ class NodeUsageRow(PeriodRow, frozen=True, kw_only=True):
     currency: str | None = None
     cost: float | None = None
     fully_priced: bool | None = None
+    cost_basis: CostBasis | None = None
 
 
 class ChargebackRow(PeriodRow, frozen=True, kw_only=True):
@@ -181,13 +187,14 @@ class ChargebackRow(PeriodRow, frozen=True, kw_only=True):
     cost_change_fraction: float | None = None
     cpu_efficiency: float | None = None
     memory_efficiency: float | None = None
+    cost_basis: CostBasis | None = None
 
 
 class ChargeRow(PeriodRow, frozen=True, kw_only=True):
     """An item behind a team's line. A `workload` item is the part of a workload that is in no `run` item."""
 
     team: str
-    item: str  # `workload`, `run`, `shared` or `idle`. The team `(shared)` also has `fixed` and `spread`.
+    item: str  # `workload`, `run`, `item`, `shared` or `idle`. The team `(shared)` also has `fixed` and `spread`.
     namespace: str | None = None
     workload_kind: str | None = None
     workload: str | None = None
@@ -197,13 +204,16 @@ class ChargeRow(PeriodRow, frozen=True, kw_only=True):
     currency: str | None = None
     cost: float | None = None
     fully_priced: bool | None = None
+    cost_basis: CostBasis | None = None
 
 
 class UnpricedRow(Row, frozen=True, kw_only=True):
     """Nodes or pods that no price covers, and that are therefore left out of every cost."""
 
     cluster: str
-    kind: str  # `node`; or pods on `fargate`, on another `virtual` node, or on `no_node` with no rate.
+    # `node`; `devices` that could not be sized; a `volume`; or pods on `fargate`, on `autopilot`, on another
+    # `virtual` node, or on `no_node` with no rate.
+    kind: str
     instance_type: str | None
     capacity_type: str | None
     node_hours: float | None
@@ -211,7 +221,7 @@ class UnpricedRow(Row, frozen=True, kw_only=True):
 
 
 class Statement(Row, frozen=True, kw_only=True):
-    """The totals of all clusters: direct + shared + idle = total = node + fargate + fixed, to the cent."""
+    """The totals of all clusters: direct + shared + idle = total = node + fargate + fixed + volume + item."""
 
     currency: str
     total_cost: float
@@ -224,6 +234,9 @@ class Statement(Row, frozen=True, kw_only=True):
     fully_priced: bool
     previous_total_cost: float | None
     cost_change_fraction: float | None
+    volume_cost: float = 0
+    item_cost: float = 0  # The named items of invoices and bills.
+    cost_basis: CostBasis | None = None
 
 
 class ClusterCoverage(Row, frozen=True, kw_only=True):

@@ -1,21 +1,18 @@
-"""Build the statement: each team's line, the items behind it, the totals, and the notes on how cost was split."""
+"""Build the statement: each team's line, the items behind it, and the totals."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from report.accounting.statement import RoundedCosts, as_money
+from report.accounting.statement import FIXED, CostBasis, RoundedCosts, as_money, combine_bases
 from report.accounting.team_rules import IDLE, SHARED
-from report.formatting import join_names, number_text
-from report.notices import Notice
-from report.tables.period import ChargebackRow, ChargeRow, Hours, Statement, UnpricedRow, total_hours
+from report.tables.period import ChargebackRow, ChargeRow, Hours, Statement, total_hours
 from report.tables.period.cost_allocation import ClusterUsage, CostAllocation, efficiency_cells, group_by
 
-# For each kind of unpriced pods: what to call them, and a hint.
-_UNPRICED_PODS = {
-    "fargate": ("Fargate pods", "Set `fargate_rates`."),
-    "virtual": ("pods on virtual nodes", "Only Fargate pods whose provisioned size is known can be priced."),
-    "no_node": ("pods with no known node", "They pay the day's mean node rate, but no node had a price."),
-}
+
+class _Cost(NamedTuple):
+    cents: int
+    fully_priced: bool
+    basis: CostBasis | None
 
 
 def build_team_rows(allocation: CostAllocation) -> list[ChargebackRow]:
@@ -36,6 +33,7 @@ def build_team_rows(allocation: CostAllocation) -> list[ChargebackRow]:
                 shared_cost=as_money(cents.shared[team]),
                 idle_cost=as_money(cents.idle[team]),
                 total_cost=as_money(total),
+                cost_basis=usage.teams[team].basis,
             )
         if previous and previous_cents:
             cells |= _change_cells(total, previous_cents.team_total(team) if team in previous.teams else 0)
@@ -52,7 +50,7 @@ def build_charge_rows(allocation: CostAllocation) -> list[ChargeRow]:
         for item in items.get(team, ()):
             run = None if item.run is None else allocation.details.runs[item.run]
             row = ChargeRow(
-                **allocation.cells(item.cents, item.fully_priced),
+                **allocation.cells(item.cents, item.fully_priced, item.basis),
                 team=team,
                 item="run" if run else "workload",
                 namespace=item.account.namespace,
@@ -64,9 +62,9 @@ def build_charge_rows(allocation: CostAllocation) -> list[ChargeRow]:
             )
             rows.append(row)
         rows += [
-            ChargeRow(**allocation.cells(cents, fully_priced), team=team, item=name, hours=Hours())
-            for name, cents, fully_priced in _indirect_items(allocation, team)
-            if cents
+            ChargeRow(**allocation.cells(*cost), team=team, item=kind, name=name, hours=Hours())
+            for kind, name, cost in _other_items(allocation, team)
+            if cost.cents
         ]
     return rows
 
@@ -93,46 +91,12 @@ def build_statement(
         node_cost=sum(sum(cents.nodes.values()) for cents in clusters) / 100,
         fargate_cost=sum(cents.fargate for cents in clusters) / 100,
         fixed_cost=sum(cents.fixed for cents in clusters) / 100,
+        volume_cost=sum(sum(cents.volumes.values()) for cents in clusters) / 100,
+        item_cost=sum(sum(cents.items.values()) - cents.fixed for cents in clusters) / 100,
+        cost_basis=combine_bases(usage.basis for usage in usages),
         fully_priced=all(usage.pricing and not usage.unpriced for usage in usages),
         **_change_cells(total, _previous_total(allocations, retired, currency)),
     )
-
-
-def describe_cost_rules(usages: Sequence[ClusterUsage]) -> list[str]:
-    """Return sentences on how cost was split. One that is not true of every priced cluster names its cluster."""
-    rules = {usage.cluster: list(_cost_rules(usage)) for usage in usages if usage.pricing}
-    sentences = (
-        rule if all(rule in others for others in rules.values()) else f"{cluster}: {rule}"
-        for cluster, cluster_rules in rules.items()
-        for rule in cluster_rules
-    )
-    return list(dict.fromkeys(sentences))
-
-
-def cost_notices(usages: Sequence[ClusterUsage]) -> Iterator[Notice]:
-    """Warn about mixed currencies, and about everything that has no price."""
-    currencies = {usage.pricing.currency for usage in usages if usage.pricing}
-    if len(currencies) > 1:
-        message = f"The clusters are priced in {join_names(currencies)}, so there is no total."
-        yield Notice("warning", "mixed_currencies", f"{message} Use one `currency`.")
-    for usage in usages:
-        if currencies and not usage.pricing:
-            message = f"{usage.cluster} has no prices, so the costs leave it out."
-            yield Notice("warning", "unpriced", f"{message} Add price settings to its job.")
-        unpriced = group_by(usage.unpriced, lambda row: row.kind)
-        if nodes := unpriced.get("node"):
-            hours = number_text(sum(row.node_hours or 0 for row in nodes), 1)
-            yield Notice(
-                "warning",
-                "unpriced",
-                f"{usage.cluster}: {hours} node-hours have no price, so the costs leave them out "
-                f"({join_names(map(_format_node_type, nodes))}). Add them to `prices`, or set `rates`.",
-            )
-        for kind, (pods, hint) in _UNPRICED_PODS.items():
-            if kind in unpriced:
-                hours = number_text(sum(row.cpu_core_hours for row in unpriced[kind]), 1)
-                message = f"{usage.cluster}: the costs leave out {hours} core-hours of {pods}. {hint}"
-                yield Notice("warning", "unpriced", message)
 
 
 def change_fraction(current: float | None, previous: float | None) -> float | None:
@@ -143,24 +107,30 @@ def change_fraction(current: float | None, previous: float | None) -> float | No
 def _listed_teams(allocation: CostAllocation) -> list[str]:
     """Return the teams that have hours or cost, with `(shared)` and `(idle)` last."""
     usage, cents = allocation.usage, allocation.cents
-    with_hours = {account.team for account in usage.accounts}
-    teams = (team for team in usage.teams if team in with_hours or cents.team_total(team))
+    with_items = {account.team for account in usage.accounts} | {
+        item.team for item in usage.items if item.name
+    }
+    teams = (team for team in usage.teams if team in with_items or cents.team_total(team))
     return sorted(teams, key=lambda team: (team == IDLE, team == SHARED, team))
 
 
-def _indirect_items(allocation: CostAllocation, team: str) -> Iterator[tuple[str, int, bool]]:
-    """Yield the name, cents and `fully_priced` of each item of a team's line that is not direct cost."""
-    cents, teams = allocation.cents, allocation.usage.teams
+def _other_items(allocation: CostAllocation, team: str) -> Iterator[tuple[str, str | None, _Cost]]:
+    """Yield the kind, name and cost of each item of a team's line that is no workload's."""
+    cents, usage = allocation.cents, allocation.usage
 
-    def is_fully_priced(source: str) -> bool:
-        return teams[team].fully_priced or source not in teams or teams[source].fully_priced
+    def share(amount: int, source: str) -> _Cost:
+        line, source_line = usage.teams[team], usage.teams.get(source, usage.teams[team])
+        basis = source_line.basis if line.basis == "mixed" else line.basis
+        return _Cost(amount, line.fully_priced or source_line.fully_priced, basis)
 
+    for item, (_, basis) in usage.items.items():
+        if item.team == team:
+            yield "fixed" if item == FIXED else "item", item.name, _Cost(cents.items[item], True, basis)
     if team == SHARED:
-        yield "fixed", cents.fixed, True
-        yield "spread", cents.shared.get(SHARED, 0) - sum(cents.shared.values()), is_fully_priced(SHARED)
+        yield "spread", None, share(cents.shared.get(SHARED, 0) - sum(cents.shared.values()), SHARED)
     else:
-        yield "shared", cents.shared.get(team, 0), is_fully_priced(SHARED)
-        yield "idle", cents.idle.get(team, 0), is_fully_priced(IDLE)
+        yield "shared", None, share(cents.shared.get(team, 0), SHARED)
+        yield "idle", None, share(cents.idle.get(team, 0), IDLE)
 
 
 def _previous_total(
@@ -195,28 +165,3 @@ def _change_cells(cents: int | None, previous: int | None) -> dict[str, Any]:
         "previous_total_cost": as_money(previous),
         "cost_change_fraction": change_fraction(cents, previous),
     }
-
-
-def _format_node_type(row: UnpricedRow) -> str:
-    return f"{row.instance_type or 'no instance type'} {row.capacity_type or 'of unknown capacity type'}"
-
-
-def _cost_rules(usage: ClusterUsage) -> Iterator[str]:
-    if (pricing := usage.pricing) is None:
-        return
-    yield (
-        f"A node's price is split over its pods' requests, weighting a core {pricing.cpu_weight:g}, a GiB "
-        f"{pricing.memory_weight:g} and a GPU {pricing.gpu_weight:g}. What nobody requested is idle."
-    )
-    if pricing.spread_shared:
-        yield "Shared namespaces and the fixed cost are spread over teams by each day's direct cost."
-    if pricing.spread_idle:
-        yield "Idle cost is spread over teams by what they paid for the same resource that day."
-    rates = usage.no_node_rates
-    by_unit = {"core": rates.core_hour, "GiB": rates.gib_hour, "GPU": rates.gpu_hour}
-    paid = [f"{number_text(rate, 6)} a {unit}-hour" for unit, rate in by_unit.items() if rate is not None]
-    if paid:
-        yield (
-            "Estimated Spark pods, and others with no known node, pay each day's mean node rate out of idle. "
-            f"In {pricing.currency}, that came to {', '.join(paid)}."
-        )

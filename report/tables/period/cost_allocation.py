@@ -13,11 +13,14 @@ from report.accounting.prices import PricingConfig
 from report.accounting.size import fraction_or_none
 from report.accounting.statement import (
     Account,
+    CostBasis,
     ExactCosts,
+    Item,
     NodeGroup,
     RoundedCosts,
     apportion,
     as_money,
+    combine_bases,
     round_to_cents,
 )
 from report.tables.period import Hours, PeriodRow, UnpricedRow, total_hours
@@ -35,6 +38,10 @@ class DirectCost(Struct, frozen=True, gc=False):
     hours: Hours
     cost: int | None
     fully_priced: bool
+    basis: CostBasis | None = None
+    # These are the parts of `cost` that went towards nodes' cores and memory.
+    cpu_cost: int | None = None
+    memory_cost: int | None = None
 
 
 class TeamShares(NamedTuple):
@@ -43,6 +50,7 @@ class TeamShares(NamedTuple):
     shared: int | None
     idle: int | None
     fully_priced: bool
+    basis: CostBasis | None  # That of the team's entire line.
 
 
 class NodeHours(NamedTuple):
@@ -57,6 +65,23 @@ class NodeCost(NamedTuple):
     hours: NodeHours
     cost: int | None
     fully_priced: bool
+    basis: CostBasis | None = None
+    # These are the parts of `cost` that are for cores, that are for memory, and that no pod on these nodes paid.
+    cpu_cost: int | None = None
+    memory_cost: int | None = None
+    idle: int | None = None
+
+
+class VolumeCost(NamedTuple):
+    gib_hours: float
+    cost: int | None
+    fully_priced: bool
+    basis: CostBasis | None
+
+
+class ItemCost(NamedTuple):
+    cost: int
+    basis: CostBasis
 
 
 class HourlyRates(NamedTuple):
@@ -74,23 +99,35 @@ class ClusterUsage(Struct, frozen=True, kw_only=True):
     runs: Mapping[Account, Mapping[int, DirectCost]]  # Parts of their account, by the run's row id.
     teams: Mapping[str, TeamShares]
     nodes: Mapping[NodeGroup, NodeCost]
-    fargate: int
-    fixed: int
+    volumes: Mapping[tuple[Account, str], VolumeCost]  # Parts of their account, by storage class.
+    items: Mapping[Item, ItemCost]
+    fargate: int  # This includes Autopilot.
     unpriced: Sequence[UnpricedRow]
     no_node_rates: HourlyRates  # What pods with no known node paid.
+    doubtful_types: Sequence[str]  # The instance types whose nodes differ, and yet take the same price.
+    node_hours_by_weight: (
+        float  # The time of the nodes that have no price, and so share an invoice by their size.
+    )
 
     @property
     def has_cost(self) -> bool:
         """Whether there is a statement. A fixed cost makes none for a cluster whose nodes all lack a price."""
         costs = [node.cost for node in self.nodes.values()]
         costs += [direct.cost for direct in self.accounts.values()]
-        return any(cost is not None for cost in costs) or (self.fixed > 0 and not costs)
+        has_items = any(item.name or (not costs and cost) for item, (cost, _) in self.items.items())
+        return has_items or any(cost is not None for cost in costs)
+
+    @property
+    def basis(self) -> CostBasis | None:
+        """What all of the costs rest on."""
+        return combine_bases(shares.basis for shares in self.teams.values())
 
     def in_cents(self) -> RoundedCosts:
         """Round the costs that are known."""
         exact = ExactCosts(
             fargate=self.fargate,
-            fixed=self.fixed,
+            items={item: cost for item, (cost, _) in self.items.items()},
+            volumes={key: volume.cost for key, volume in self.volumes.items() if volume.cost is not None},
             nodes={group: node.cost for group, node in self.nodes.items() if node.cost is not None},
             accounts={key: direct.cost for key, direct in self.accounts.items() if direct.cost is not None},
             shared={team: shares.shared for team, shares in self.teams.items() if shares.shared is not None},
@@ -143,6 +180,7 @@ class LineItem(NamedTuple):
     hours: Hours
     cents: int | None
     fully_priced: bool
+    basis: CostBasis | None
 
 
 class CostAllocation:
@@ -156,21 +194,23 @@ class CostAllocation:
         self.cents = usage.in_cents()
         self.items = [item for account in usage.accounts for item in self._split_account(account)]
 
-    def cells(self, cents: int | None, fully_priced: bool) -> dict[str, Any]:
+    def cells(self, cents: int | None, fully_priced: bool, basis: CostBasis | None) -> dict[str, Any]:
         """Return a row's first cells and its cost cells. The latter stay empty without price settings."""
         cells = dict(self.head)
         if pricing := self.usage.pricing:
             cells.update(currency=pricing.currency, cost=as_money(cents), fully_priced=fully_priced)
+            cells["cost_basis"] = None if cents is None else basis
         return cells
 
     def sum_items(self, items: Sequence[LineItem]) -> dict[str, Any]:
         """Return the first cells, the cost cells and the hours of a row that adds up these items."""
         if len(items) == 1:  # Nearly every run has one item, and a month can have 100,000 runs.
-            cells = self.cells(items[0].cents, items[0].fully_priced)
+            cells = self.cells(items[0].cents, items[0].fully_priced, items[0].basis)
             cells["hours"] = items[0].hours
             return cells
         known = [item.cents for item in items if item.cents is not None]
-        cells = self.cells(sum(known) if known else None, all(item.fully_priced for item in items))
+        basis = combine_bases(item.basis for item in items if item.cents is not None)
+        cells = self.cells(sum(known) if known else None, all(item.fully_priced for item in items), basis)
         return cells | {"hours": total_hours(item.hours for item in items)}
 
     def samples_by(self, key: Callable[[Account], K]) -> dict[K, UsageSamples]:
@@ -191,7 +231,7 @@ class CostAllocation:
         costs = {run: part.cost for run, part in parts.items() if part.cost is not None}
         cents = apportion(self.cents.accounts.get(account, 0), costs)
         return [
-            LineItem(account, run, part.hours, cents.get(run), part.fully_priced)
+            LineItem(account, run, part.hours, cents.get(run), part.fully_priced, part.basis)
             for run, part in parts.items()
         ]
 
@@ -235,7 +275,9 @@ def _subtract_runs(account: DirectCost, runs: Sequence[DirectCost]) -> DirectCos
             cost = max(cost - sum(run.cost or 0 for run in runs), 0)
         if not any(rest.values()) and (cost or 0) <= len(runs):  # Each run can be off by a microcent.
             return None
-    return DirectCost(hours, cost if cost or account.fully_priced else None, account.fully_priced)
+    return DirectCost(
+        hours, cost if cost or account.fully_priced else None, account.fully_priced, account.basis
+    )
 
 
 def combine_samples(parts: Sequence[UsageSamples]) -> UsageSamples:

@@ -18,6 +18,7 @@ from report.tables.period import (
     SnapshotRow,
     WorkloadUsageRow,
     chargeback,
+    cost_notes,
     total_hours,
 )
 from report.tables.period.cost_allocation import (
@@ -72,9 +73,9 @@ def build_period_report(
         teams=[row for allocation in allocations for row in chargeback.build_team_rows(allocation)],
         charges=[row for allocation in allocations for row in chargeback.build_charge_rows(allocation)],
         cost=chargeback.build_statement(allocations, retired),
-        cost_rules=chargeback.describe_cost_rules(usages),
+        cost_rules=cost_notes.describe_cost_rules(usages),
         unpriced=[row for usage in usages for row in usage.unpriced],
-        notices=list(chargeback.cost_notices(usages)),
+        notices=list(cost_notes.cost_notices(usages)),
     )
 
 
@@ -149,7 +150,7 @@ def _with_waste(cells: dict[str, Any], state: str) -> dict[str, Any]:
 def _node_rows(allocation: CostAllocation) -> list[NodeUsageRow]:
     return [
         NodeUsageRow(
-            **allocation.cells(allocation.cents.nodes.get(group), node.fully_priced),
+            **allocation.cells(allocation.cents.nodes.get(group), node.fully_priced, node.basis),
             **group._asdict(),
             **node.hours._asdict(),
         )

@@ -1,6 +1,6 @@
-{% from "seconds.sql" import node_seconds, pod_seconds, sum_pod_seconds %}
-{% from "volumes.sql" import volume_seconds %}
-{% set unsealed_days = "SELECT * FROM census_days WHERE NOT sealed" %}
+{% from "cost_parts.sql" import covered_seconds %}
+{% from "seconds.sql" import pod_seconds, sum_pod_seconds %}
+{% set unsealed_pods = pod_seconds("SELECT * FROM census_kept_days WHERE NOT sealed", dated=true) %}
 
 {% macro span_columns(last_whole_at) %}
 lifetime.cluster_id, lifetime.node_id, started_at, ended_at, end_estimated, sure_from,
@@ -32,17 +32,29 @@ SELECT
 FROM census_node_lifetimes AS lifetime
 JOIN census_clusters AS cluster ON cluster.id = lifetime.cluster_id;
 
--- These three are what census_daily_usage, census_daily_runs and census_daily_nodes will hold once a day is sealed.
--- A class_id of {{ NO_NODE }} means that the pod's node is not known, and {{ FARGATE }} means Fargate.
-CREATE OR REPLACE VIEW census_unsealed_usage AS
-{{ sum_pod_seconds(pod_seconds(unsealed_days), by_run=false) }};
+-- The days whose figures are kept. Hours count for the `covered_seconds` of each.
+CREATE OR REPLACE VIEW census_kept_days AS
+SELECT day.id, day.cluster_id, day.starts_at, day.ends_at, day.sealed,
+    cluster.name AS cluster_name, day.day AS day_date, day.id AS day_id,
+    {{ covered_seconds("day") }} AS covered_seconds
+FROM census_days AS day JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
+WHERE day.starts_at >= cluster.daily_kept_from;
 
-CREATE OR REPLACE VIEW census_unsealed_runs AS
-{{ sum_pod_seconds(pod_seconds(unsealed_days), by_run=true) }};
+-- The size of one node of each class, in millicores, MiB and physical accelerators.
+CREATE OR REPLACE VIEW census_class_sizes AS
+SELECT
+    {{ columns("census_node_classes") }},
+    CAST(COALESCE(cpu_allocatable_millis, 0) AS FLOAT8) AS cpu_size,
+    CAST(COALESCE(memory_allocatable_bytes, 0) AS FLOAT8) / 1048576 AS memory_size,
+    COALESCE(devices, CAST(gpu_allocatable AS FLOAT8), 0) AS gpu_size
+FROM census_node_classes;
 
-CREATE OR REPLACE VIEW census_unsealed_nodes AS
-{{ node_seconds(unsealed_days) }};
+-- These two are what census_daily_usage and census_daily_runs will hold once a day is sealed. In place of a class's id,
+-- {{ NO_NODE }} is for an unknown node, {{ FARGATE }} for Fargate, {{ AUTOPILOT }} for Autopilot and {{ STOPPED }} for a stopped machine.
+{% for subject in ("usage", "runs") %}
+CREATE OR REPLACE VIEW census_unsealed_{{ subject }} AS
+SELECT
+    {{ columns("census_daily_" ~ subject) }}, cluster_name, day_date
+FROM ({{ sum_pod_seconds(unsealed_pods, by_run=subject == "runs", dated=true) }}) AS daily;
 
--- This is what census_daily_volumes will hold.
-CREATE OR REPLACE VIEW census_unsealed_volumes AS
-{{ volume_seconds(unsealed_days) }};
+{% endfor %}

@@ -1,6 +1,10 @@
 {# The queries behind one cluster's period report. `sources` is a PeriodSources from history/read/costs.py. #}
-{% from "costs.sql" import cost_ctes, run_cost_ctes %}
-{% from "seconds.sql" import node_seconds, pod_seconds, sum_pod_seconds %}
+{% from "cost_parts.sql" import basis_of, covered_seconds %}
+{% from "costs.sql" import billed_by_class, join_rates, pod_charges, run_charges, volume_charges, volume_costs, with_rates %}
+{% from "node_costs.sql" import node_costs, node_prices %}
+{% from "seconds.sql" import node_seconds, pod_seconds, sum_pod_seconds, whole_days %}
+{% from "statement.sql" import other_costs, statement_lines %}
+{% from "volumes.sql" import volume_seconds %}
 {% from "teams.sql" import TEAM, join_team_rules %}
 
 {# The days that the period touches, cut at its bounds. #}
@@ -27,56 +31,131 @@ UNION ALL
 SELECT {{ columns(table) }} FROM ({{ computed }}) AS computed
 {%- endmacro %}
 
+{# The rows of "nodes" or "volumes" in the period, each with the `amount` of its entire day. #}
+{% macro cut_days(subject, keys, amount, sources, computed) %}
+{% set in_period = "cluster_id = %d AND starts_at < %d AND ends_at > %d" % (sources.cluster.id, sources.end, sources.start) %}
+SELECT whole.cluster_name, whole.day_date, whole.day_id, {% for key in keys %}whole.{{ key }}, {% endfor %}
+    COALESCE(cut.{{ amount }}, 0) AS {{ amount }}, whole.{{ amount }} AS day_{{ amount }}
+    {{- ", cut.seconds_estimated" if subject == "nodes" }}
+FROM ({{ whole_days(subject, in_period) }}) AS whole
+LEFT JOIN ({{ stored_and_computed("census_daily_" ~ subject, sources, computed) }}) AS cut
+    ON cut.day_id = whole.day_id{% for key in keys %} AND cut.{{ key }} = whole.{{ key }}{% endfor %}
+{%- endmacro %}
+
+{% macro covered_days(sources) %}
+SELECT {{ DAY }}, cluster_id, day.starts_at, {{ covered_seconds("cut") }} AS covered_seconds
+FROM (SELECT id, starts_at, ends_at FROM ({{ days(sources) }}) AS day) AS cut
+JOIN census_kept_days AS day ON day.id = cut.id
+JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
+{%- endmacro %}
+
+{# The costs of the days that the arguments have, which are queries as `node_prices`, `volume_costs` and `other_costs`
+   take them, and one like census_daily_usage. Each CTE is evaluated once, however many others read it. #}
+{% macro cost_ctes(usage, nodes, volumes, days, invoiced=true) %}
+owner_seconds AS MATERIALIZED ({{ usage }}),
+node_costs AS MATERIALIZED (
+    SELECT * FROM ({{ node_costs(node_prices(nodes), invoiced) }}) AS node WHERE seconds > 0
+),
+volume_costs AS MATERIALIZED ({{ volume_costs(volumes) }}),
+other_costs AS MATERIALIZED ({{ other_costs(days, with_items=invoiced) }}),
+rates AS MATERIALIZED ({{ with_rates(billed_by_class("owner_seconds"), "node_costs") }}),
+charges AS MATERIALIZED (
+    {{ pod_charges(join_rates("owner_seconds", "rates")) }}
+    UNION ALL
+    {{ volume_charges("volume_costs") }}
+),
+statement_lines AS ({{ statement_lines("charges", "node_costs", "other_costs") }}),
+-- Nodes of one type that differ in their system or their GPUs hardly cost the same.
+doubtful_prices AS (
+    SELECT DISTINCT instance_type FROM node_costs JOIN census_class_sizes AS class ON class.id = class_id
+    WHERE own_hourly IS NOT NULL AND instance_type IS NOT NULL AND cost_basis <> 'bill'
+    GROUP BY day_id, instance_type, own_hourly
+    HAVING COUNT(DISTINCT COALESCE(os, '')) > 1 OR COUNT(DISTINCT gpu_size) > 1
+)
+{%- endmacro %}
+
 {# A WITH clause that ends in the period's results. `cached` has the queries of SQLite's daily cache, or is none. #}
 {% macro with_results(sources, cached) %}
 {% set usage = cached.usage if cached else sum_pod_seconds("SELECT * FROM pod_seconds", by_run=false) %}
 {% set runs = cached.runs if cached else sum_pod_seconds("SELECT * FROM pod_seconds", by_run=true) %}
 {% set HOURS = each_original_figure("SUM({seconds}) / {per_hour} AS {hours}") ~ append_added_figures(
     "CASE WHEN COUNT({seconds}) = COUNT(*) THEN SUM({seconds}) / {per_hour} END AS {hours}") %}
-WITH days AS MATERIALIZED ({{ days(sources) }}),
+{% set COST = "SUM(cost) AS cost, MIN(priced) AS priced, %s AS cost_basis" % basis_of() %}
+{% set computed = computed_days(sources) %}
+WITH
 {% if not cached %}
-pod_seconds AS MATERIALIZED ({{ pod_seconds(computed_days(sources)) }}),
+pod_seconds AS MATERIALIZED ({{ pod_seconds(computed) }}),
 {% endif %}
 {{ cost_ctes(
     usage=stored_and_computed("census_daily_usage", sources, usage),
-    nodes=stored_and_computed("census_daily_nodes", sources, node_seconds(computed_days(sources))),
+    nodes=cut_days("nodes", ["class_id"], "seconds", sources, node_seconds(computed)),
+    volumes=cut_days("volumes", ["owner_id", "storage_class"], "gib_seconds", sources, volume_seconds(computed)),
+    days=covered_days(sources),
 ) }},
-{{ run_cost_ctes(stored_and_computed("census_daily_runs", sources, runs)) }},
+run_seconds AS MATERIALIZED ({{ stored_and_computed("census_daily_runs", sources, runs) }}),
 by_account AS (
-    SELECT team, namespace, workload_kind, workload, {{ HOURS }}, SUM(cost) AS cost, MIN(priced) AS priced
+    SELECT team, namespace, workload_kind, workload, {{ HOURS }}, {{ COST }},
+        SUM(cpu_cost) AS cpu_cost, SUM(memory_cost) AS memory_cost
     FROM charges GROUP BY team, namespace, workload_kind, workload
 ),
 by_run AS (
-    SELECT team, namespace, workload_kind, workload, run_id, {{ HOURS }}, SUM(cost) AS cost, MIN(priced) AS priced
-    FROM run_charges GROUP BY team, namespace, workload_kind, workload, run_id
+    SELECT team, namespace, workload_kind, workload, run_id, {{ HOURS }}, {{ COST }},
+        SUM(cpu_cost) AS cpu_cost, SUM(memory_cost) AS memory_cost
+    FROM ({{ run_charges("run_seconds", "owner_seconds", "rates") }}) AS charge
+    GROUP BY team, namespace, workload_kind, workload, run_id
+),
+by_volume AS (
+    SELECT team, namespace, workload_kind, workload, storage_class, SUM(gib_seconds) / 3600 AS gib_hours, {{ COST }}
+    FROM volume_costs GROUP BY team, namespace, workload_kind, workload, storage_class
+),
+by_item AS (
+    SELECT team, name, SUM(cost) AS cost, {{ basis_of() }} AS cost_basis FROM other_costs GROUP BY team, name
 ),
 by_team AS (
-    SELECT team, SUM(shared_cost) AS shared_cost, SUM(idle_cost) AS idle_cost, MIN(priced) AS priced
+    SELECT team, SUM(shared_cost) AS shared_cost, SUM(idle_cost) AS idle_cost, MIN(priced) AS priced,
+        {{ basis_of() }} AS cost_basis
     FROM statement_lines GROUP BY team
+),
+by_class AS MATERIALIZED (
+    SELECT class_id, SUM(cost) AS cost, SUM(cpu_cost) AS cpu_cost, SUM(memory_cost) AS memory_cost,
+        SUM(gpu_cost) AS gpu_cost, priced, cost IS NOT NULL AS has_cost, SUM(cpu_milli_seconds) AS cpu_milli_seconds,
+        SUM(memory_mib_seconds) AS memory_mib_seconds, SUM(gpu_seconds) AS gpu_seconds
+    FROM charges GROUP BY class_id, priced, cost IS NOT NULL
+),
+paid_by_group AS (
+    SELECT pool, instance_type, capacity_type, SUM(cost) AS cost
+    FROM by_class JOIN census_node_classes AS class ON class.id = class_id GROUP BY pool, instance_type, capacity_type
 ),
 by_node_class AS (
     SELECT pool, instance_type, capacity_type, SUM(CAST(seconds AS FLOAT8)) / 3600 AS node_hours,
         SUM(CAST(seconds_estimated AS FLOAT8)) / 3600 AS node_hours_estimated,
         SUM(CAST(seconds AS FLOAT8) * cpu_allocatable_millis) / 3600 / 1000 AS cpu_allocatable_core_hours,
         SUM(CAST(seconds AS FLOAT8) * memory_allocatable_bytes) / 3600 / 1073741824 AS memory_allocatable_gib_hours,
-        SUM(CAST(seconds AS FLOAT8) * gpu_allocatable) / 3600 AS gpu_allocatable_hours,
-        SUM(cost) AS cost, MIN(CASE WHEN cost IS NULL THEN 0 ELSE 1 END) AS priced
+        SUM(CAST(seconds AS FLOAT8) * COALESCE(devices, gpu_allocatable)) / 3600 AS gpu_allocatable_hours,
+        {{ COST }}, SUM(cpu_rate * cpu_offered) AS cpu_cost, SUM(memory_rate * memory_offered) AS memory_cost,
+        SUM(cost) - COALESCE((
+            SELECT SUM(paid.cost) FROM paid_by_group AS paid
+            WHERE (COALESCE(paid.pool, ''), COALESCE(paid.instance_type, ''), COALESCE(paid.capacity_type, ''))
+                = (COALESCE(class.pool, ''), COALESCE(class.instance_type, ''), COALESCE(class.capacity_type, ''))
+        ), 0) AS idle
     FROM node_costs JOIN census_node_classes AS class ON class.id = node_costs.class_id
-    GROUP BY pool, instance_type, capacity_type
+    GROUP BY class.pool, class.instance_type, class.capacity_type
 ),
-fargate_total AS (SELECT SUM(cost) AS cost FROM charges WHERE class_id = {{ FARGATE }}),
-fixed_total AS (SELECT SUM(cost) AS cost FROM fixed_costs),
+totals AS (
+    SELECT (SELECT SUM(cost) FROM by_class WHERE class_id IN ({{ FARGATE }}, {{ AUTOPILOT }})) AS fargate_cost,
+        (SELECT SUM(seconds) FROM node_costs WHERE is_by_weight) / 3600.0 AS hours_by_weight
+),
 unpriced_parts AS (
-    SELECT 'node' AS kind, instance_type, capacity_type,
-        SUM(CAST(seconds AS FLOAT8)) / 3600 AS node_hours, 0 AS cpu_core_hours
-    FROM node_costs JOIN census_node_classes AS class ON class.id = node_costs.class_id
-    WHERE cost IS NULL GROUP BY instance_type, capacity_type
+    SELECT CASE WHEN priced = 0 THEN 'node' ELSE 'devices' END AS kind, instance_type, capacity_type,
+        CAST(CASE WHEN priced = 0 THEN unpriced_seconds ELSE seconds END AS FLOAT8) / 3600 AS node_hours,
+        0 AS cpu_core_hours
+    FROM node_costs JOIN census_node_classes AS class ON class.id = node_costs.class_id WHERE priced = 0 OR sized = 0
     UNION ALL
-    SELECT CASE WHEN class_id = {{ FARGATE }} THEN 'fargate' WHEN class_id = {{ NO_NODE }} THEN 'no_node'
-            WHEN is_virtual THEN 'virtual' ELSE 'node' END AS kind,
-        instance_type, capacity_type, NULL AS node_hours, SUM(cpu_milli_seconds) / (3600 * 1000) AS cpu_core_hours
-    FROM charges LEFT JOIN census_node_classes AS class ON class.id = charges.class_id
-    WHERE priced = 0 GROUP BY kind, instance_type, capacity_type
+    SELECT CASE WHEN class_id = {{ FARGATE }} THEN 'fargate' WHEN class_id = {{ AUTOPILOT }} THEN 'autopilot'
+            WHEN class_id = {{ VOLUME }} THEN 'volume' WHEN class_id = {{ NO_NODE }} OR stands_for_pool THEN 'no_node'
+            WHEN is_virtual THEN 'virtual' WHEN has_cost AND unsized_devices THEN 'devices' ELSE 'node' END,
+        instance_type, CASE WHEN stands_for_pool IS NULL THEN capacity_type END, NULL, cpu_milli_seconds / (3600 * 1000)
+    FROM by_class LEFT JOIN census_node_classes AS class ON class.id = class_id WHERE priced = 0
 ),
 unpriced AS (
     SELECT kind, instance_type, capacity_type, SUM(node_hours) AS node_hours,
@@ -87,7 +166,8 @@ no_node_rates AS (
     SELECT SUM(cpu_cost) / NULLIF(SUM(cpu_milli_seconds) / (3600 * 1000), 0) AS core_hour,
         SUM(memory_cost) / NULLIF(SUM(memory_mib_seconds) / (3600 * 1024), 0) AS gib_hour,
         SUM(gpu_cost) / NULLIF(SUM(gpu_seconds) / 3600, 0) AS gpu_hour
-    FROM charges WHERE class_id = {{ NO_NODE }} AND priced = 1
+    FROM by_class LEFT JOIN census_node_classes AS class ON class.id = class_id
+    WHERE (class_id = {{ NO_NODE }} OR stands_for_pool) AND has_cost
 )
 {%- endmacro %}
 

@@ -1,16 +1,22 @@
 {# From lifetimes to each day's resource-seconds, which is what sealing stores. No price enters here.
    `days` is always a query for id, cluster_id, starts_at and ends_at. Its bounds may cut a day short. #}
+{% from "volumes.sql" import volume_seconds %}
 
-{# Pod or node spans, cut at the bounds of each day. #}
-{% macro spans_by_day(spans, days) %}
-SELECT day.id AS day_id, node.node, node.class_id, span.*,
-    GREATEST(LEAST(span.counted_until, day.ends_at) - GREATEST(span.counted_from, day.starts_at), 0) AS counted_seconds,
-    GREATEST(LEAST(span.counted_until, day.ends_at, span.sure_until)
-        - GREATEST(span.counted_from, day.starts_at, span.sure_from), 0) AS observed_seconds
+{# Pod or node spans, with the bounds of each day that they touch. #}
+{% macro spans_by_day(spans, days, dated=false) %}
+SELECT day.id AS day_id, {{ "cluster_name, day_date, " if dated }}day.starts_at AS day_start, day.ends_at AS day_end,
+    node.node, node.class_id, span.*
 FROM ({{ days }}) AS day
 JOIN {{ spans }} AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
 JOIN census_nodes AS node ON node.id = span.node_id
 WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+{%- endmacro %}
+
+{# How much of a span lies between two times, and how much of that was observed. #}
+{% macro seconds_between(start, end) %}
+LEAST(counted_until, {{ end }}) - GREATEST(counted_from, {{ start }}) AS counted_seconds,
+GREATEST(LEAST(counted_until, sure_until, {{ end }}) - GREATEST(counted_from, sure_from, {{ start }}), 0)
+    AS observed_seconds
 {%- endmacro %}
 
 {# Pod spans from start to end. #}
@@ -21,63 +27,76 @@ FROM census_pod_spans
 {%- endmacro %}
 
 {# With the default `keys`, these are rows for census_daily_nodes. #}
-{% macro node_seconds(days, keys="day_id, class_id") %}
+{% macro node_seconds(days, keys="day_id, class_id", spans="census_node_spans") %}
 SELECT {{ keys }}, SUM(counted_seconds) AS seconds, SUM(counted_seconds - observed_seconds) AS seconds_estimated
-FROM ({{ spans_by_day("census_node_spans", days) }}) AS span
+FROM (
+    SELECT *,
+        {{ seconds_between("day_start", "day_end") }}
+    FROM ({{ spans_by_day(spans, days) }}) AS span
+) AS span
 GROUP BY {{ keys }}
 {%- endmacro %}
 
-{# Requested and billed seconds by day, owner, run and node. #}
-{% macro pod_seconds(days) %}
-WITH node_offers AS (
-    SELECT day_id, node, class_id, seconds,
-        CAST(seconds AS FLOAT8) * COALESCE(class.cpu_allocatable_millis, 0) AS cpu,
-        CAST(seconds AS FLOAT8) * COALESCE(CAST(class.memory_allocatable_bytes AS FLOAT8) / 1048576, 0) AS memory,
-        CAST(seconds AS FLOAT8) * COALESCE(class.gpu_allocatable, 0) AS gpu
-    FROM ({{ node_seconds(days, keys="day_id, node, class_id") }}) AS node_day
-    JOIN census_node_classes AS class ON class.id = node_day.class_id
+{# Requested and billed seconds by day, owner, run and node. If `dated`, the days and the result have DAY. #}
+{% macro pod_seconds(days, dated=false, pod_spans="census_pod_spans", node_spans="census_node_spans") %}
+{% set day = DAY if dated else "day_id" %}
+WITH node_runs AS (
+    SELECT day_id, node, class_id, day_start, day_end,
+        GREATEST(counted_from, day_start) AS runs_from, LEAST(counted_until, day_end) AS runs_until
+    FROM ({{ spans_by_day(node_spans, days) }}) AS span
 ),
--- Pods meet nodes by name. A node that changed its class during a day shares its pods among the classes.
-offers AS (
-    SELECT day_id, node, class_id, cpu, memory, gpu,
-        CAST(seconds AS FLOAT8) / CAST(SUM(seconds) OVER same_node AS FLOAT8) AS share,
-        SUM(cpu) OVER same_node AS node_cpu, SUM(memory) OVER same_node AS node_memory,
-        SUM(gpu) OVER same_node AS node_gpu
-    FROM node_offers
-    WINDOW same_node AS (PARTITION BY day_id, node)
-    {{ planner_hint(column_count=10) }}
+-- Pods meet nodes by name and time. A name can belong to several machines or classes in turn, so each of them hosts
+-- the name's pods from its own start until the next one's.
+hosts AS (
+    SELECT day_id AS host_day_id, node AS host, class_id AS host_class_id, runs_from, runs_until,
+        CASE WHEN ROW_NUMBER() OVER in_turn = 1 THEN day_start ELSE runs_from END AS hosts_from,
+        LEAD(runs_from, 1, day_end) OVER in_turn AS hosts_until,
+        CAST(SUM(runs_until - runs_from) OVER (PARTITION BY day_id, node, class_id) AS FLOAT8) AS host_seconds
+    FROM node_runs
+    WINDOW in_turn AS (PARTITION BY day_id, node ORDER BY runs_from, runs_until)
+    {{ planner_hint(column_count=8) }}
 ),
-owner_requests AS (
-    SELECT day_id, node, owner_id, run_id,
-        {{ each_figure("SUM({amount} * {duration}) AS {seconds}") }},
-        SUM(provisioned_cpu_millis * counted_seconds) AS provisioned_cpu,
-        SUM(provisioned_memory_mib * counted_seconds) AS provisioned_memory
-    FROM ({{ spans_by_day("census_pod_spans", days) }}) AS span
-    GROUP BY day_id, node, owner_id, run_id, provisioned_cpu_millis IS NULL
+-- A pod is paid for only while its node runs.
+hosted_pods AS (
+    SELECT span.*, host_class_id, host_seconds,
+        {{ seconds_between("COALESCE(hosts_from, day_start)", "COALESCE(hosts_until, day_end)") }},
+        GREATEST(LEAST(counted_until, COALESCE(runs_until, day_end), COALESCE(hosts_until, day_end))
+            - GREATEST(counted_from, COALESCE(runs_from, day_start)), 0) AS paid_seconds
+    FROM ({{ spans_by_day(pod_spans, days, dated) }}) AS span
+    LEFT JOIN hosts ON host_day_id = day_id AND host = node AND provisioned_cpu_millis IS NULL
+        AND hosts_from < counted_until AND counted_from < hosts_until AND hosts_from < hosts_until
 ),
+-- Fargate and Autopilot charge for the provisioned size.
 requests AS (
-    SELECT *, SUM(cpu_milli_seconds) OVER same_node AS node_cpu, SUM(memory_mib_seconds) OVER same_node AS node_memory,
-        SUM(gpu_seconds) OVER same_node AS node_gpu
-    FROM owner_requests
-    WINDOW same_node AS (PARTITION BY day_id, node)
-    {{ planner_hint(column_count=9 + FIGURES | length) }}
+    SELECT {{ day }}, node, COALESCE(host_class_id, class_id) AS class_id, owner_id, run_id,
+        MAX(host_seconds) AS host_seconds, provisioned_cpu_millis IS NOT NULL AS is_provisioned,
+        {{ each_figure("SUM({amount} * {duration}) AS {seconds}") }},
+        COALESCE(SUM(COALESCE(provisioned_cpu_millis, cpu_millis) * paid_seconds), 0) AS cpu_held,
+        COALESCE(SUM(COALESCE(provisioned_memory_mib, memory_mib) * paid_seconds), 0) AS memory_held,
+        COALESCE(SUM(CASE WHEN provisioned_cpu_millis IS NULL THEN gpus * paid_seconds END), 0) AS gpu_held
+    FROM hosted_pods
+    GROUP BY {{ day }}, node, COALESCE(host_class_id, class_id), owner_id, run_id, provisioned_cpu_millis IS NOT NULL
+),
+node_requests AS (
+    SELECT *,
+        {% for resource in RESOURCES %}
+        SUM({{ resource }}_held) OVER same_node AS node_{{ resource }}_held{{ "," if not loop.last }}
+        {% endfor %}
+    FROM requests
+    WINDOW same_node AS (PARTITION BY {{ day }}, node, class_id)
 )
-SELECT request.day_id, request.owner_id, request.run_id,
-    CASE WHEN provisioned_cpu IS NOT NULL THEN {{ FARGATE }} ELSE COALESCE(class_id, {{ NO_NODE }}) END AS class_id,
-    {{ each_figure("{seconds} * COALESCE(offer.share, 1) AS {seconds}") }},
-    -- Fargate bills the provisioned size. Pods that requested more than their node offered are scaled down to that.
-    CASE WHEN provisioned_cpu IS NOT NULL THEN provisioned_cpu
-        WHEN class_id IS NULL OR COALESCE(cpu_milli_seconds, 0) = 0 THEN COALESCE(cpu_milli_seconds, 0)
-        ELSE cpu_milli_seconds * (offer.cpu / GREATEST(offer.node_cpu, request.node_cpu)) END AS cpu_billed,
-    CASE WHEN provisioned_cpu IS NOT NULL THEN provisioned_memory
-        WHEN class_id IS NULL OR COALESCE(memory_mib_seconds, 0) = 0 THEN COALESCE(memory_mib_seconds, 0)
-        ELSE memory_mib_seconds * (offer.memory / GREATEST(offer.node_memory, request.node_memory))
-        END AS memory_billed,
-    CASE WHEN provisioned_cpu IS NOT NULL THEN 0
-        WHEN class_id IS NULL OR COALESCE(gpu_seconds, 0) = 0 THEN COALESCE(gpu_seconds, 0)
-        ELSE gpu_seconds * (offer.gpu / GREATEST(offer.node_gpu, request.node_gpu)) END AS gpu_billed
-FROM requests AS request
-LEFT JOIN offers AS offer ON offer.day_id = request.day_id AND offer.node = request.node AND provisioned_cpu IS NULL
+SELECT {{ day }}, owner_id, run_id,
+    CASE WHEN is_provisioned AND is_autopilot THEN {{ AUTOPILOT }} WHEN is_provisioned THEN {{ FARGATE }}
+        WHEN host_seconds IS NOT NULL AND is_stopped THEN {{ STOPPED }}
+        WHEN host_seconds IS NOT NULL OR stands_for_pool THEN class_id ELSE {{ NO_NODE }} END AS class_id,
+    {{ each_figure("{seconds}") }},
+    -- Pods that requested more than their node offered are scaled down to that.
+    {% for resource in RESOURCES %}
+    CASE WHEN node_{{ resource }}_held > {{ resource }}_size * host_seconds
+        THEN {{ resource }}_held * ({{ resource }}_size * host_seconds / node_{{ resource }}_held)
+        ELSE {{ resource }}_held END AS {{ resource }}_billed{{ "," if not loop.last }}
+    {% endfor %}
+FROM node_requests JOIN census_class_sizes AS class ON class.id = node_requests.class_id
 {%- endmacro %}
 
 {% macro planner_hint(column_count) %}
@@ -88,8 +107,8 @@ UNION ALL SELECT {{ (["NULL"] * column_count) | join(", ") }} FROM census_pod_li
 {% endmacro %}
 
 {# Rows for census_daily_usage or, `by_run`, for census_daily_runs. `pods` is a query like `pod_seconds`. #}
-{% macro sum_pod_seconds(pods, by_run) %}
-{% set keys = "day_id, run_id, owner_id, class_id" if by_run else "day_id, owner_id, class_id" %}
+{% macro sum_pod_seconds(pods, by_run, dated=false) %}
+{% set keys = (DAY if dated else "day_id") ~ (", run_id" if by_run else "") ~ ", owner_id, class_id" %}
 SELECT {{ keys }},
     {{ each_original_figure("SUM({seconds}) AS {seconds}") }},
     -- A billed figure is NULL where it equals the requested one.
@@ -101,11 +120,25 @@ FROM ({{ pods }}) AS pod_seconds
 {{ "WHERE run_id IS NOT NULL " if by_run }}GROUP BY {{ keys }}
 {%- endmacro %}
 
-{# The sealed and the unsealed days of "usage", "runs" or "nodes". #}
+{# The sealed and the unsealed days of "usage" or "runs", with DAY. #}
 {% macro all_days(subject) %}
-SELECT {{ columns("census_daily_" ~ subject) }} FROM census_daily_{{ subject }}
+SELECT cluster_name, day_date, {{ columns("census_daily_" ~ subject) | replace("day_id", "daily.day_id") }}
+FROM census_kept_days AS day JOIN census_daily_{{ subject }} AS daily ON daily.day_id = day.id
 UNION ALL
-SELECT {{ columns("census_daily_" ~ subject) }} FROM census_unsealed_{{ subject }}
+SELECT cluster_name, day_date, {{ columns("census_daily_" ~ subject) }}
+FROM census_unsealed_{{ subject }}
+{%- endmacro %}
+
+{# The same for "nodes" or "volumes", on those days of census_kept_days that meet a condition. #}
+{% macro whole_days(subject, condition="TRUE") %}
+{% set table = "census_daily_" ~ subject %}
+{% set compute = node_seconds if subject == "nodes" else volume_seconds %}
+SELECT cluster_name, day_date, {{ columns(table) | replace("day_id", "daily.day_id") }}
+FROM census_kept_days AS day JOIN {{ table }} AS daily ON daily.day_id = day.id WHERE {{ condition }}
+UNION ALL
+SELECT cluster_name, day_date, {{ columns(table) | replace("day_id", "daily.day_id") }}
+FROM ({{ compute("SELECT * FROM census_kept_days AS day WHERE NOT sealed AND " ~ condition) }}) AS daily
+JOIN census_kept_days AS day ON day.id = daily.day_id
 {%- endmacro %}
 
 {# What each run's own row must hold once its pods that ended before :until are pruned. #}

@@ -1,6 +1,6 @@
 {% from "columns.sql" import ALLOCATABLE, CLASS, SIZE %}
 {% from "outcomes.sql" import FAILURE_SUMS, run_outcomes, wasted %}
-{% from "seconds.sql" import all_days, uncut_pod_spans %}
+{% from "seconds.sql" import all_days, uncut_pod_spans, whole_days %}
 {% from "teams.sql" import TEAM, join_team_rules %}
 
 -- A lifetime or a run has one row, so it shows the team that it had at its last moment.
@@ -61,15 +61,14 @@ LEFT JOIN ({{ run_outcomes("IS NOT NULL") }}) AS outcome
 GROUP BY run.id, cluster.id, owner.namespace, {{ TEAM }}, owner.workload_kind, owner.workload;
 
 CREATE OR REPLACE VIEW daily_usage AS
-SELECT cluster.name AS cluster, day.day, day.sealed AS final, owner.namespace,
+SELECT cluster_name AS cluster, day_date AS day, day.sealed AS final, owner.namespace,
     {{ TEAM }} AS team, owner.workload_kind, owner.workload,
     {{ each_figure("SUM({seconds}) / {per_hour} AS {hours}") }}
 FROM ({{ all_days("usage") }}) AS usage
 JOIN census_days AS day ON day.id = usage.day_id
-JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
 JOIN census_owners AS owner ON owner.id = usage.owner_id
 {{ join_team_rules(at="day.starts_at") }}
-GROUP BY cluster.name, day.day, day.sealed, owner.namespace,
+GROUP BY cluster_name, day_date, day.sealed, owner.namespace,
     {{ TEAM }}, owner.workload_kind, owner.workload;
 
 CREATE OR REPLACE VIEW daily_container_failures AS
@@ -85,12 +84,16 @@ JOIN census_owners AS owner ON owner.id = failure.owner_id
 GROUP BY cluster.name, day.day, day.sealed, owner.namespace,
     {{ TEAM }}, owner.workload_kind, owner.workload, container, role;
 
+-- A row is the nodes of one size in all zones.
 CREATE OR REPLACE VIEW daily_nodes AS
-SELECT cluster.name AS cluster, day.day, day.sealed AS final,
+SELECT cluster_name AS cluster, day_date AS day, day.sealed AS final,
     {{ CLASS }},
     {{ ALLOCATABLE }},
-    CAST(seconds AS FLOAT8) / 3600 AS node_hours, CAST(seconds_estimated AS FLOAT8) / 3600 AS node_hours_estimated
-FROM ({{ all_days("nodes") }}) AS node_day
+    CAST(SUM(seconds) AS FLOAT8) / 3600 AS node_hours,
+    CAST(SUM(seconds_estimated) AS FLOAT8) / 3600 AS node_hours_estimated
+FROM ({{ whole_days("nodes") }}) AS node_day
 JOIN census_days AS day ON day.id = node_day.day_id
-JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-JOIN census_node_classes AS class ON class.id = node_day.class_id;
+JOIN census_node_classes AS class ON class.id = node_day.class_id
+WHERE is_stopped IS NULL
+GROUP BY cluster_name, day_date, day.sealed, pool, instance_type, capacity_type, is_virtual,
+    cpu_allocatable_millis, memory_allocatable_bytes, gpu_allocatable;

@@ -248,14 +248,16 @@ def test_pods_on_virtual_nodes_are_unpriced_and_take_nothing_from_idle(history):
 
 
 @pytest.mark.parametrize(
-    ("executors", "direct", "rate"), [(1, 3, "1 a core-hour"), (5, 4, "0.3 a core-hour")]
+    ("executors", "direct", "rate"), [(1, 3, "1 a core-hour"), (5, 4, "0.363636 a core-hour")]
 )
 def test_estimated_executors_pay_the_mean_rate_out_of_idle_and_never_more(history, executors, direct, rate):
     history.settings = priced(4, cost_weights={"cpu": 1, "memory": 0}, interval="1h")
     history.snapshot(0, nodes=[machine()])
     states = dict.fromkeys(range(1, executors + 1), "COMPLETED")
     resource = application(submitted=0, ended=60, executors=executors, states=states)
-    history.snapshot(60, resource, driver(started=0, finished=60), nodes=[machine()])
+    finished = driver(started=0, finished=60)
+    finished["spec"]["nodeName"] = "gone"  # So the executors need not fit on the listed node.
+    history.snapshot(60, resource, finished, nodes=[machine()])
     usage = history.usage(0, 60)
 
     assert (usage.cost.direct_cost, usage.cost.idle_cost, usage.runs[0].cost) == (direct, 4 - direct, direct)

@@ -17,7 +17,7 @@ def test_sqlite_does_not_scan_every_node_for_every_pod(tmp_path):
         plan = [row.detail for row in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {query}")]
 
     joins = [step.split() for step in plan if "JOIN" in step]
-    assert [words[0] for words in joins if words[1] == "offer"] == ["SEARCH"]
+    assert [words[0] for words in joins if words[1] == "hosts"] == ["SEARCH"]
 
 
 def test_thousands_of_new_pods_are_looked_up_and_not_scanned_for(tmp_path):

@@ -54,7 +54,7 @@ _SQLITE_SPELLING = {
     r"GREATEST\(": "MAX(",
     r"LEAST\(": "MIN(",
     r"to_timestamp\((.+?)\) AS ": r"strftime('%Y-%m-%dT%H:%M:%SZ', \1, 'unixepoch') AS ",
-    r"CREATE OR REPLACE VIEW (\w+)": r"DROP VIEW IF EXISTS \1;\nCREATE VIEW \1",
+    r"CREATE OR REPLACE VIEW (.+?) AS": r"DROP VIEW IF EXISTS \1;\nCREATE VIEW \1 AS",
 }
 
 

@@ -37,7 +37,7 @@ from report.workloads.attribution import MANAGERS, attribute_pods
 from report.workloads.general import GENERAL
 from report.workloads.model import Attribution, Manager, PodAttribution, Workload, WorkloadOptions
 from report.workloads.teams import TeamOptions, Teams, assign_teams
-from report.workloads.volumes import ClaimedVolume, find_volumes
+from report.workloads.volumes import ClaimedVolume, find_volumes, unread_claims_notices
 
 MAX_NAMED_UNREADABLE = 50
 
@@ -209,6 +209,7 @@ def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -
             *_unreadable_notices(unreadable),
             *(_node_notices(nodes, pods) if inventory.was_read(NODES) else ()),
             *attribution.notices,
+            *unread_claims_notices(inventory, pods),
         ],
     )
 

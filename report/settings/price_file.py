@@ -146,6 +146,8 @@ def parse_prices(content: bytes, *, currency: str) -> list[Price]:
     rows = [row for row in rows if row.cells != header.cells and not _is_remark(row)]
     with _errors_on_line(header.line):
         layout = find_layout(header.cells, currency)
+        if not any(row.cell(layout.columns.get("unit")) for row in rows):
+            layout.columns.pop("unit", None)  # An empty column says nothing.
         _check_ignored_columns(header, rows, layout)
     for title in titles:
         with _errors_on_line(title.line):

@@ -1,7 +1,7 @@
 """Find the provisioned volumes, and the pods that each of them belongs to."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -12,6 +12,7 @@ from report.accounting.quantity import QuantityError, parse_amount, to_scheduler
 from report.cluster.inventory import Inventory, Unreadable
 from report.cluster.objects import Metadata, ResourceList
 from report.cluster.storage import VOLUME_CLAIMS, VOLUMES, PersistentVolume, PersistentVolumeClaim
+from report.notices import Notice
 from report.workloads.model import Workload
 
 VolumeState = Literal["in_use", "unused", "released"]
@@ -59,6 +60,20 @@ def find_volumes(
         except QuantityError as error:
             unreadable.append(Unreadable.from_object(VOLUMES, disk, cause=str(error)))
     return sorted(volumes, key=lambda volume: (volume.namespace, volume.claim, volume.name)), unreadable
+
+
+def unread_claims_notices(inventory: Inventory, pods: Iterable[SizedPod]) -> Iterator[Notice]:
+    """Say so if pods mount claims that were not read, since their volumes would otherwise seem not to exist."""
+    if inventory.was_read(VOLUME_CLAIMS):
+        return
+    if any(
+        volume.persistent_volume_claim or volume.ephemeral for pod in pods for volume in pod.pod.spec.volumes
+    ):
+        message = (
+            "Pods mount volumes, but persistentvolumeclaims were not read, so no volume is counted or priced. "
+            "Let the job list them, or add them to the dump."
+        )
+        yield Notice("note", "volumes_unknown", message)
 
 
 def _pods_by_claim(

@@ -78,7 +78,7 @@ REJECTED = {
     "instance_type,price (cents)\nm5,1": "line 1: .* is not the price of one hour",
     "instance_type,price (100 hours)\nm5,1": "line 1: .* is not the price of one hour",
     "instance_type,price,unit\nm5,1.5,1 GB/Month": "line 2: the unit '1 GB/Month' is not a length of time",
-    "instance_type,price,unit\nm5,1.5,": "line 2: the unit '' is not a length of time",
+    "instance_type,price,unit\nm4,1.5,h\nm5,1.5,": "line 3: the unit '' is not a length of time",
     "instance_type,price,unit\nm5,1.5,USD/h": "line 2: 'USD/h' is not in EUR",
     "instance_type,hourly,unit\nm5,1.5,month": "line 2: .* is for an hour, but its unit is 'month'",
     "instance_type,price,billed\nm5,1.5,Monthly": "line 1: the column 'billed' holds lengths of time",

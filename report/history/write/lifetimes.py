@@ -96,7 +96,9 @@ def store_pod_lifetimes(
     runs.store(census.attribution, census.teams, with_pods={attributions[pod].run for pod in pods.values()})
     shapes = _pod_shapes(dimensions, runs, census, pods.values())
     observations = {
-        uid: _observe_pod(pod, shape, known.get(uid), departures.get(uid), census.attribution.degraded)
+        uid: _observe_pod(
+            pod, shape, known.get(uid), departures.get(uid), census.attribution.degraded, pod.node in node_ids
+        )
         for (uid, pod), shape in zip(pods.items(), shapes, strict=True)
     }
     unreadable = _unreadable_uids(census, PODS)
@@ -279,10 +281,18 @@ def _observe_pod(
     known: Lifetime | None,
     departure: Departure | None,
     degraded: bool,
+    node_is_listed: bool,
 ) -> Observation:
     if degraded and known is not None:
         # A fallback attribution must not replace the one from a working manager, so only the size can change.
         shape = known.shape._replace(size_id=shape.size_id)
+    if not node_is_listed and known is not None:
+        # Only its node tells a pod's share of a device, and whether Autopilot bills it.
+        has_devices = pod.size.extended_requests or pod.pod.spec.resource_claims
+        shape = shape._replace(
+            size_id=known.shape.size_id if has_devices else shape.size_id,
+            provisioned_size_id=shape.provisioned_size_id or known.shape.provisioned_size_id,
+        )
     finished = pod.state == "finished"
     return Observation(
         shape=shape,

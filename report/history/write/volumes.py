@@ -6,6 +6,7 @@ A volume has one lifetime for each owner that shares it, with an equal part of i
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from report.accounting.lifetimes import Lifetime, Observation, SnapshotContext, reconcile
@@ -48,6 +49,10 @@ def store_volume_lifetimes(
         for volume, own in zip(census.volumes, owners, strict=True)
         for uid, observation in _observe(volume, [owner_ids[owner] for owner in own], known, snapshot)
     }
+    if census.attribution.degraded:  # A fallback attribution must not replace the one from a working manager.
+        for uid in observations.keys() & known.keys():
+            shape = observations[uid].shape._replace(owner_id=known[uid].shape.owner_id)
+            observations[uid] = replace(observations[uid], shape=shape)
     table.write(list(reconcile(known, observations, snapshot, ())))
 
 

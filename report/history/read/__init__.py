@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from report.accounting.periods import Period, as_datetime
 from report.history.billing_config import read_team_rules
 from report.history.changes import changes_after, last_change_id
-from report.history.clusters import Cluster, clusters_in_period, is_period_final
+from report.history.clusters import Cluster, clusters_in_period, describe_future_snapshot, is_period_final
 from report.history.metadata import SIMULATED_NOTICE, read_metadata
 from report.history.read import quality
 from report.history.read.costs import PrunedError, find_sources, read_cluster_usage, read_usage_details
@@ -49,6 +49,11 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
         snapshots=list(quality.read_last_snapshots(connection, members, period)),
     )
     notices = [SIMULATED_NOTICE] if metadata.simulated else []
+    notices += [
+        Notice("missing", "future_snapshot", describe_future_snapshot(cluster))
+        for cluster in clusters
+        if cluster.is_ahead and cluster.first_at < period.end
+    ]
     notices += quality.coverage_notices(report, period, compared=bool(previous))
     notices += cluster_notices
     notices += quality.unmatched_override_notices(connection, members, period.start, period.end)
@@ -80,7 +85,7 @@ def _read_previous_usage(
 ) -> dict[str, ClusterUsage]:
     """Read the clusters whose history covers some of that period. Return none if any of it was pruned."""
     usages = {}
-    for cluster in clusters:
+    for cluster in clusters_in_period(clusters, period):
         first, last = cluster.first_whole_at, cluster.last_whole_at
         if first is not None and last is not None and first < period.end and last > max(period.start, first):
             try:

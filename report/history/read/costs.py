@@ -83,7 +83,10 @@ def find_sources(connection: Connection, cluster: Cluster, period: Period) -> Pe
     sealed_start, sealed_end = (bound or period.end for bound in connection.execute(sealed).one())
     for since, until in ((period.start, sealed_start), (sealed_end, period.end)):
         if max(since, cluster.first_at) < until and since < cluster.lifetimes_kept_from:
-            raise PrunedError(_describe_retention(cluster))
+            # A cluster has no days for the time in which it was retired, so nothing of that time is missing.
+            overlaps = (days.c.cluster_id == cluster.id, days.c.starts_at < until, days.c.ends_at > since)
+            if connection.scalar(select(func.count()).where(*overlaps)):
+                raise PrunedError(_describe_retention(cluster))
     runs_from = cluster.lifetimes_kept_from if period.start < cluster.lifetimes_kept_from else 0
     return PeriodSources(cluster, period.start, period.end, sealed_start, sealed_end, runs_from)
 

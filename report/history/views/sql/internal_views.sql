@@ -26,9 +26,11 @@ JOIN census_clusters AS cluster ON cluster.id = lifetime.cluster_id
 JOIN census_sizes AS size ON size.id = lifetime.size_id
 LEFT JOIN census_sizes AS provisioned ON provisioned.id = lifetime.provisioned_size_id;
 
+-- While nodes cannot be listed, a node's seen_at is the last time that a pod was seen on it.
+{% set NODE_SEEN_AT = "GREATEST(COALESCE(cluster.nodes_whole_at, 0), LEAST(seen_at, COALESCE(cluster.last_whole_at, 0)))" %}
 CREATE OR REPLACE VIEW census_node_spans AS
 SELECT
-    {{ span_columns("cluster.nodes_whole_at") }}, lifetime.uid, lifetime.instance_id
+    {{ span_columns(NODE_SEEN_AT) }}, lifetime.uid, lifetime.instance_id
 FROM census_node_lifetimes AS lifetime
 JOIN census_clusters AS cluster ON cluster.id = lifetime.cluster_id;
 

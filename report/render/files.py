@@ -26,6 +26,7 @@ from report.tables.period import (
     NamespaceUsageRow,
     NodeUsageRow,
     PeriodReport,
+    ReconciliationRow,
     RunUsageRow,
     UnpricedRow,
     WorkloadUsageRow,
@@ -94,6 +95,7 @@ PERIOD_TABLES: Sequence[CsvTable[PeriodReport]] = (
     CsvTable("container_failures.csv", ContainerFailureRow, lambda report: report.failures),
     CsvTable("node_usage.csv", NodeUsageRow, lambda report: report.nodes),
     CsvTable("unpriced.csv", UnpricedRow, lambda report: report.unpriced),
+    CsvTable("reconciliation.csv", ReconciliationRow, lambda report: report.reconciliation),
     CsvTable(CHARGEBACK_DETAIL_CSV, ChargeRow, lambda report: report.charges),
     CsvTable(CHARGEBACK_CSV, ChargebackRow, lambda report: report.teams),
 )

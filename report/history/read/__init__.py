@@ -11,12 +11,14 @@ from report.history.changes import changes_after, last_change_id
 from report.history.clusters import Cluster, clusters_in_period, describe_future_snapshot, is_period_final
 from report.history.metadata import SIMULATED_NOTICE, read_metadata
 from report.history.read import quality
+from report.history.read.bill import read_billed_period
 from report.history.read.costs import PrunedError, find_sources, read_cluster_usage, read_usage_details
 from report.history.read.outcomes import read_failures
 from report.history.read.runs import read_applications
 from report.notices import Notice
 from report.tables.period import Basis, PeriodReport, PeriodRow
 from report.tables.period.cost_allocation import ClusterUsage, CostAllocation
+from report.tables.period.reconciliation import bill_notices, build_reconciliation_rows
 from report.tables.period.rows import build_period_report
 
 
@@ -27,6 +29,7 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
     previous = _read_previous_usage(connection, clusters, period.previous)
     start, end = as_datetime(period.start), as_datetime(period.end)
     allocations, applications, failures = [], [], []
+    reconciliation = []
     cluster_notices: list[Notice] = []
     for cluster in members:
         sources = find_sources(connection, cluster, period)
@@ -36,6 +39,9 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
         allocations.append(CostAllocation(head, usage, details, previous.get(cluster.name)))
         applications += read_applications(connection, sources, allocations[-1], period.zone)
         failures += read_failures(connection, cluster, period.start, period.end, final=final)
+        if billed := read_billed_period(connection, cluster, period):
+            reconciliation += build_reconciliation_rows(allocations[-1], billed)
+            cluster_notices += bill_notices(cluster.name, billed)
         cluster_notices += quality.cluster_notices(connection, cluster, period, runs_from=sources.runs_from)
 
     metadata = read_metadata(connection)
@@ -63,6 +69,7 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
         notices=notices + report.notices,
         applications=applications,
         failures=failures,
+        reconciliation=reconciliation,
         basis=_read_basis(connection, members, period),
     )
 

@@ -220,6 +220,19 @@ class UnpricedRow(Row, frozen=True, kw_only=True):
     cpu_core_hours: float  # What pods requested there.
 
 
+class ReconciliationRow(PeriodRow, frozen=True, kw_only=True):
+    """A kind of cost in the bill and in the statement, or a node that the bill lacks."""
+
+    item: str  # `nodes`, `volumes`, `shared`, `unallocated`, `missing_node` or `unidentified_nodes`.
+    name: str | None = None
+    instance_id: str | None = None
+    node_hours: float | None = None
+    currency: str | None = None
+    billed_cost: float | None = None
+    allocated_cost: float | None = None
+    gap: float | None = None
+
+
 class Statement(Row, frozen=True, kw_only=True):
     """The totals of all clusters: direct + shared + idle = total = node + fargate + fixed + volume + item."""
 
@@ -317,6 +330,7 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     cost: Statement | None = None  # None without prices.
     cost_rules: list[str] = []  # Sentences on how cost was split.
     unpriced: list[UnpricedRow] = []
+    reconciliation: list[ReconciliationRow] = []
     applications: list[SparkApplicationRow] = []
     failures: list[ContainerFailureRow] = []
     basis: Basis = Basis()

@@ -10,10 +10,10 @@ from report.simulator.presets import AIRFLOW_DELETES, PLATFORM
 pytestmark = pytest.mark.slow
 
 
-def run_checked_trial(scenario, tmp_path, *, hours, minutes):
+def run_checked_trial(scenario, tmp_path, *, hours, minutes, watch="never"):
     length, interval = timedelta(hours=hours), timedelta(minutes=minutes)
     trial = run_trial(
-        scenario, seed=4, length=length, interval=interval, database=str(tmp_path / "census.db")
+        scenario, seed=4, length=length, interval=interval, database=str(tmp_path / "census.db"), watch=watch
     )
     for row in trial.usage.namespaces:
         observed = row.hours.cpu_core_hours - row.hours.cpu_core_hours_estimated
@@ -38,3 +38,11 @@ def test_work_that_leaves_no_trace_is_reported_and_caught_by_one_minute_snapshot
 
     assert trial.misplaced(trial.counted) <= 0.03
     assert "vanishing_runs" in codes(trial)
+
+
+def test_watching_every_minute_places_work_that_leaves_no_trace_within_0_2_percent(tmp_path):
+    trial = run_checked_trial(AIRFLOW_DELETES, tmp_path, hours=2, minutes=5, watch="always")
+
+    assert trial.misplaced(trial.counted) < 0.002
+    assert trial.usage.totals.cpu_core_hours_estimated < 0.01 * trial.usage.totals.cpu_core_hours
+    assert {"vanishing_runs", "unwatched_time", "unseen_nodes"}.isdisjoint(codes(trial))

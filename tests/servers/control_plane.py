@@ -2,7 +2,7 @@
 
 import secrets
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from tests.servers.apiserver import ApiServer
 from tests.servers.processes import free_ports, program, running
@@ -54,8 +54,14 @@ def running_control_plane(folder):
     server = ApiServer(
         url=f"https://127.0.0.1:{port}", token=token, ca_file=folder / "certs/apiserver.crt", folder=folder
     )
-    with (
-        running(etcd_command, log=folder / "etcd.log"),
-        running(apiserver_command, log=folder / "kube-apiserver.log", ready=server.is_ready),
-    ):
+    with running(etcd_command, log=folder / "etcd.log"), ExitStack() as process:
+
+        def restart():
+            """Kill the API server and start another. It keeps the objects, but not their recent changes."""
+            process.close()
+            log = folder / "kube-apiserver.log"
+            process.enter_context(running(apiserver_command, log=log, ready=server.is_ready))
+
+        server.restart = restart
+        restart()
         yield server

@@ -1,5 +1,6 @@
 """A history that a test feeds with snapshots and reads through the public views."""
 
+from dataclasses import replace
 from datetime import timedelta
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
@@ -10,6 +11,7 @@ from report.pipeline.plan import store_options
 from report.pipeline.publish import load_period_report
 from report.pipeline.store import Upkeep, store_census
 from report.render.formats import format_cell
+from report.replay.fold import fold_changes
 from report.settings import Settings
 from tests.support.builders import minutes, namespace, node
 from tests.support.inventories import census_of
@@ -23,7 +25,9 @@ class History:
         self.settings = {}
         self.nodes = [node()]
 
-    def snapshot(self, minute, *objects, cluster="test", uid=None, nodes=None, slot=None, **inventory):
+    def snapshot(
+        self, minute, *objects, cluster="test", uid=None, nodes=None, slot=None, batches=None, **inventory
+    ):
         """As `run` stores it, with one node and kube-system unless `nodes` and `uid` say otherwise."""
         settings = Settings(cluster=cluster, **self.settings)
         base = [
@@ -31,11 +35,20 @@ class History:
             *(self.nodes if nodes is None else nodes),
         ]
         census = census_of([*base, *objects], cluster=cluster or "context", at=minutes(minute), **inventory)
+        if batches is not None:
+            replay = fold_changes(
+                census, batches, options=settings.census_options, interval=settings.interval_seconds
+            )
+            census = replace(census, replay=replay)
         upkeep = Upkeep(published=(), periods=(), mail=None)
         result = store_census(self.database, census, store_options(settings), upkeep, slot=slot)
         [stored] = result.snapshots.values()
         return SimpleNamespace(
-            cluster=stored.cluster, is_new=stored.is_new, report=result.report, result=result
+            cluster=stored.cluster,
+            is_new=stored.is_new,
+            report=result.report,
+            result=result,
+            replay=census.replay,
         )
 
     def snapshot_series(self, first, last, *objects, step=5, **options):

@@ -1,0 +1,1 @@
+"""Trials and benchmarks of watching. docs/watching.md has their results."""

@@ -107,7 +107,7 @@ def test_a_role_that_may_only_list_gets_a_note_and_no_failure(apiserver, command
 
     assert (run.status, watch.status, check.status) == (0, 0, 0)
     assert codes(run) == codes(watch) == {"watch_forbidden"}
-    notices = json_file("reports/latest/report.json")["notices"]
+    notices = json_file("reports/latest/report.json")["notes"]
     assert [notice["level"] for notice in notices if notice["code"] == "watch_forbidden"] == ["note"]
     assert "The verb watch on pods is missing" in check.out
 

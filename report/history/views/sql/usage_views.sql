@@ -95,5 +95,5 @@ FROM ({{ whole_days("nodes") }}) AS node_day
 JOIN census_days AS day ON day.id = node_day.day_id
 JOIN census_node_classes AS class ON class.id = node_day.class_id
 WHERE is_stopped IS NULL
-GROUP BY cluster_name, day_date, day.sealed, pool, instance_type, capacity_type, is_virtual,
+GROUP BY cluster_name, day_date, day.sealed, pool, instance_type, capacity_type, is_virtual, is_autopilot,
     cpu_allocatable_millis, memory_allocatable_bytes, gpu_allocatable;

@@ -1,4 +1,4 @@
-"""The user's prices, as the history stores them.
+"""The user's prices and invoices, as the history stores them.
 
 A new field of `Price` or `PricingConfig` must also go into `price_list_checksum`.
 """
@@ -37,12 +37,13 @@ class Price(NamedTuple):
 class PricingConfig(NamedTuple):
     """How a node's price is split over its resources, and which costs are spread over teams."""
 
-    currency: str
-    cpu_weight: float
-    memory_weight: float
-    gpu_weight: float
-    spread_shared: bool
-    spread_idle: bool
+    currency: str = "USD"
+    # These are the weights of AWS's split cost allocation.
+    cpu_weight: float = 0.9
+    memory_weight: float = 0.1
+    gpu_weight: float = 9
+    spread_shared: bool = False
+    spread_idle: bool = False
     idle_by_pool: bool = False
 
 
@@ -51,6 +52,23 @@ class PriceList(NamedTuple):
 
     pricing: PricingConfig
     prices: tuple[Price, ...]
+
+
+class InvoiceItem(NamedTuple):
+    """A named charge, or a credit if it is negative. It is a team's, or `(shared)`."""
+
+    name: str
+    team: str
+    amount: float
+
+
+class Invoice(NamedTuple):
+    """What a cluster really cost in one month."""
+
+    month: date  # Its first day.
+    cluster: str | None  # None is the only cluster that the settings are for.
+    nodes: float | None  # The month's node costs are scaled to this.
+    items: tuple[InvoiceItem, ...]
 
 
 def price_validity_ranges(prices: Iterable[Price], zone: ZoneInfo) -> Iterator[tuple[Price, int, int]]:

@@ -2,12 +2,15 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import Connection, Select, exists, select
 
 from report.accounting.prices import PriceList, PricingConfig, price_validity_ranges
 from report.accounting.team_rules import DatedTeamRule, RuleSubject
+from report.errors import ConfigError
+from report.history.clusters import Cluster
 from report.history.schema import namespace_teams, prices, pricing_configs, retention, team_rules
 from report.history.sql import batches, insert_all, upsert
 
@@ -65,14 +68,46 @@ def store_prices(
         connection.execute(table.delete().filter_by(cluster_id=cluster_id))
     if price_list is None:
         return
-    config = {"cluster_id": cluster_id, "checksum": checksum, **price_list.pricing._asdict()}
-    config["idle_by_pool"] = price_list.pricing.idle_by_pool or None  # As in the rows of earlier releases.
-    insert_all(connection, pricing_configs, [config])
+    insert_all(connection, pricing_configs, [_pricing_row(cluster_id, price_list.pricing, checksum)])
     rows = []
     for price, start, end in price_validity_ranges(price_list.prices, zone):
         values = {name: value for name, value in price._asdict().items() if name in prices.c}
         rows.append({"cluster_id": cluster_id, "starts_at": start, "ends_at": end, **values})
     insert_all(connection, prices, rows)
+
+
+def changed_pricing(
+    connection: Connection, cluster: Cluster, given: Mapping[str, Any], *, keep_others: bool
+) -> PricingConfig | None:
+    """Return the cluster's pricing with the given fields, or None if that is what is stored.
+
+    The other fields take their defaults, unless the cluster has prices that they were stored with.
+    """
+    stored, has_prices = read_pricing_config(connection, cluster.id), _has_prices(connection, cluster.id)
+    wanted = (stored if stored and (has_prices or keep_others) else PricingConfig())._replace(**given)
+    if stored and has_prices and wanted.currency != stored.currency:
+        raise ConfigError(
+            f"The stored prices of {cluster.name} are in {stored.currency}, but `currency` is {wanted.currency}. "
+            "Give the prices anew, or remove them with `prices: []`."
+        )
+    return None if wanted == stored else wanted
+
+
+def store_pricing(connection: Connection, cluster_id: int, pricing: PricingConfig) -> None:
+    """Replace the cluster's currency, weights and spreading, and leave its prices as they are."""
+    # The checksum covers the prices too. One that matches no list makes the next list replace them all.
+    checksum = "" if _has_prices(connection, cluster_id) else price_list_checksum(PriceList(pricing, ()))
+    upsert(connection, pricing_configs, [_pricing_row(cluster_id, pricing, checksum)])
+
+
+def _has_prices(connection: Connection, cluster_id: int) -> bool:
+    return bool(connection.scalar(select(exists().where(prices.c.cluster_id == cluster_id))))
+
+
+def _pricing_row(cluster_id: int, pricing: PricingConfig, checksum: str | None) -> dict[str, Any]:
+    # `idle_by_pool` is NULL unless it is true, as in the rows of earlier releases.
+    by_pool = pricing.idle_by_pool or None
+    return {"cluster_id": cluster_id, "checksum": checksum, **pricing._asdict(), "idle_by_pool": by_pool}
 
 
 def read_team_rules(connection: Connection, cluster_id: int) -> list[DatedTeamRule]:

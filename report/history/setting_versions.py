@@ -21,10 +21,10 @@ from report.history.metadata import read_metadata
 from report.history.sql import insert_all, update_all
 from report.notices import Notice
 
-PRICES, TEAM_RULES, RETENTION = "prices", "team rules", "retention"
+PRICES, INVOICES, TEAM_RULES, RETENTION = "prices", "invoices", "team rules", "retention"
 VERSIONED: Mapping[str, Sequence[Table]] = {
     PRICES: (schema.prices, schema.pricing_configs),
-    "invoices": (schema.invoices, schema.invoice_items),
+    INVOICES: (schema.invoices, schema.invoice_items),
     TEAM_RULES: (schema.team_rules,),
     RETENTION: (schema.retention,),
 }
@@ -56,7 +56,9 @@ def keeping_versions(connection: Connection, cluster: Cluster, source: Source) -
         described = join_first(_describe(old, new, read_metadata(connection).zone), _MAX_DESCRIBED)
         reason = f"The stored {setting} of {cluster.name} changed: {described}."
         start, end = (0, 0) if setting == RETENTION else _affected_range(old, new)
-        change = Change(cluster.id, start, end, reason, revises=False, setting=setting, source=source)
+        change = Change(
+            cluster.id, start, end, reason, revises=setting == INVOICES, setting=setting, source=source
+        )
         _store_version(connection, change, old, new)
         if old:
             message = f"{reason} The view settings_history has the earlier values."

@@ -6,23 +6,27 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from report.accounting.periods import as_seconds
+from report.accounting.prices import Invoice, PricingConfig
 from report.accounting.team_rules import resolve_team_rules, team_rules_in_force
 from report.census import Census
 from report.errors import ConfigError
 from report.formatting import join_names
 from report.history.billing_config import (
+    changed_pricing,
     price_list_checksum,
     read_namespace_teams,
     read_prices_checksum,
     read_retention,
     read_team_rules,
     store_prices,
+    store_pricing,
     store_retention,
     store_team_rules,
 )
 from report.history.changes import Source, last_source
 from report.history.clusters import Cluster, all_clusters, get_cluster, lock_cluster
 from report.history.db.database import Database
+from report.history.invoices import has_invoices, store_invoices
 from report.history.metadata import read_metadata
 from report.history.setting_versions import PRICES, TEAM_RULES, keeping_versions
 from report.logs import log, log_notices
@@ -40,6 +44,10 @@ def store_billing_config(
     with keeping_versions(connection, cluster, source) as notices:
         if billing.read_prices:
             store_prices(connection, cluster.id, billing.read_prices(), zone)
+        if pricing := _changed_pricing(connection, cluster, billing, source):
+            store_pricing(connection, cluster.id, pricing)
+        if billing.invoices is not None:
+            store_invoices(connection, cluster, billing.invoices, zone)
         if billing.team_rules is not None:
             store_team_rules(connection, cluster.id, resolve_team_rules(billing.team_rules, zone))
         store_retention(connection, cluster.id, billing.retention)
@@ -86,7 +94,11 @@ def find_updates(
     groups = [(clusters, options.billing)]
     if options.billing_by_cluster:
         # A cluster that has left `clusters` may have had its own price file, so it keeps its prices unless named.
-        unlisted = options.billing if only else replace(options.billing, read_prices=None)
+        unlisted = (
+            options.billing
+            if only
+            else replace(options.billing, read_prices=None, invoices=None, pricing=None)
+        )
         groups = [([cluster], options.billing_by_cluster.get(cluster.name, unlisted)) for cluster in clusters]
     return [update for group, billing in groups for update in _outdated(connection, group, billing, source)]
 
@@ -119,15 +131,43 @@ def _outdated(
         wanted = resolve_team_rules(billing.team_rules, read_metadata(connection).zone)
         new_rules = differing(TEAM_RULES, read_team_rules, wanted)
     retention = {} if source == "render" else billing.retention  # `render` prunes nothing.
+    invoices, zone = _invoices_for(clusters, billing, source), read_metadata(connection).zone
     for cluster in clusters:
+        has_new_invoices = invoices is not None and not has_invoices(connection, cluster, invoices, zone)
         update = replace(
             billing,
             read_prices=billing.read_prices if cluster.id in new_prices else None,
             team_rules=billing.team_rules if cluster.id in new_rules else None,
+            invoices=invoices if has_new_invoices else None,
+            pricing=billing.pricing if _changed_pricing(connection, cluster, billing, source) else None,
             retention=dict(retention.items() - read_retention(connection, cluster.id).items()),
         )
-        if update.read_prices or update.team_rules is not None or update.retention:
+        if update != BillingConfig(read_prices=None, team_rules=None):
             yield cluster, update
+
+
+def _changed_pricing(
+    connection: Connection, cluster: Cluster, billing: BillingConfig, source: Source
+) -> PricingConfig | None:
+    if billing.pricing is None:
+        return None
+    # A job that only reports must not undo what each cluster's own job stores.
+    return changed_pricing(connection, cluster, billing.pricing, keep_others=source == "report")
+
+
+def _invoices_for(
+    clusters: Sequence[Cluster], billing: BillingConfig, source: Source
+) -> Sequence[Invoice] | None:
+    """Return the given invoices, unless one names no cluster and would count for each of several."""
+    if len(clusters) < 2 or all(invoice.cluster for invoice in billing.invoices or ()):
+        return billing.invoices
+    message = "The history has several clusters, so each invoice needs a `cluster`."
+    if source == "render":
+        raise ConfigError(f"{message} Add that, or name one with --cluster.")
+    log.warning(
+        "%s This job leaves the stored invoices as they are.", message, extra={"code": "settings_differ"}
+    )
+    return None
 
 
 def _keeping_their_own(

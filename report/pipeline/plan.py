@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from report.accounting.periods import PeriodKind
-from report.accounting.prices import PriceList
+from report.accounting.prices import Invoice, PriceList
 from report.accounting.team_rules import TeamRule
 from report.aws import lambda_function_name
 from report.census import CensusOptions
@@ -64,6 +64,9 @@ class BillingConfig:
     read_prices: Callable[[], PriceList | None] | None  # A price file is read only if it is needed.
     team_rules: Sequence[TeamRule] | None
     retention: Mapping[str, int | None] = field(default_factory=dict)  # The given `keep_*` settings.
+    invoices: Sequence[Invoice] | None = None
+    # The given fields of a `PricingConfig`, if the settings have costs from elsewhere but no prices of their own.
+    pricing: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,7 +206,11 @@ def store_options(settings: Settings) -> StoreOptions:
 def _billing_config(settings: Settings) -> BillingConfig:
     read_prices = settings.load_price_list if settings.has_price_settings else None
     return BillingConfig(
-        read_prices=read_prices, team_rules=settings.team_rules, retention=settings.given_retention
+        read_prices=read_prices,
+        team_rules=settings.team_rules,
+        retention=settings.given_retention,
+        invoices=None if settings.invoices is None else [entry.invoice for entry in settings.invoices],
+        pricing=settings.given_pricing if settings.has_other_cost_source and not read_prices else None,
     )
 
 

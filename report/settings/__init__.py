@@ -62,6 +62,15 @@ class Settings(ClusterSettings, BillingSettings, MailSettings, RetentionSettings
             raise ValueError("prices need a `currency`, such as USD")
         return self
 
+    @model_validator(mode="after")
+    def _check_fleet_invoices(self) -> Self:
+        names = {entry.name for entry in self.clusters or ()}
+        for invoice in self.invoices or ():
+            if len(names) > 1 and invoice.cluster is None:
+                month = f"{invoice.month:%Y-%m}"
+                raise ValueError(f"the invoice of {month} would count for each cluster; give it a `cluster`")
+        return self
+
     @property
     def interval_seconds(self) -> int:
         return int(self.interval.total_seconds())

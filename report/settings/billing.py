@@ -5,20 +5,34 @@ from collections.abc import Iterable
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from report.accounting.prices import Price, PriceList, PricingConfig
+from report.accounting.prices import Invoice, InvoiceItem, Price, PriceList, PricingConfig
 from report.accounting.team_rules import IDLE, SHARED, RuleSubject, TeamRule, resolve_team_rules
 from report.errors import ConfigError
-from report.settings.money_and_dates import HOURS_PER_MONTH, find_currencies, parse_day, parse_money
-from report.settings.price_file import parse_capacity_type, parse_instance_type, price_key, read_price_file
+from report.settings.money_and_dates import (
+    HOURS_PER_MONTH,
+    find_currencies,
+    parse_day,
+    parse_money,
+    parse_month,
+)
+from report.settings.price_file import (
+    parse_capacity_type,
+    parse_instance_type,
+    parse_label_value,
+    parse_os,
+    price_key,
+    read_price_file,
+)
 from report.settings.types import CommaSeparated, SettingsModel, Text, matching
 from report.workloads.teams import MAX_TEAM_LENGTH, TEAM_LABELS
 
 PRICE_SETTINGS = ("prices", "price_file", "rates", "fargate_rates", "fixed_costs", "storage_prices")
+_MAX_ITEM_NAME_LENGTH = 200
 
 
 def _parse_plain_number(value: object) -> float:
@@ -28,6 +42,24 @@ def _parse_plain_number(value: object) -> float:
         hint = "write it like 0.192, with the currency in `currency`"
         raise ValueError(f"{text!r} is not a plain number; {hint}")
     return parse_money(text, decimal_mark=None if "," in text else ".", currency=None)
+
+
+def _parse_signed_number(value: object) -> float:
+    """Parse an amount that a minus sign or, as in accounting, parentheses can make negative."""
+    match = re.fullmatch(r"[-\u2212\u2013] ?(.+)|\((.+)\)", str(value).strip())
+    return -_parse_plain_number(match[1] or match[2]) if match else _parse_plain_number(value)
+
+
+def _parse_invoice_month(value: object) -> date:
+    if isinstance(value, float):  # YAML reads both 2026.1 and 2026.10 as the same number.
+        raise ValueError(f"{value} was read as a number; write the month like 2026-11")
+    return parse_month(str(value))
+
+
+def _validate_item_name(name: str) -> str:
+    if not name.isprintable() or not 0 < len(name) <= _MAX_ITEM_NAME_LENGTH:
+        raise ValueError(f"an item's name must be one line of up to {_MAX_ITEM_NAME_LENGTH} characters")
+    return name
 
 
 def _validate_team(name: str) -> str:
@@ -104,9 +136,21 @@ class TeamOverride(_TeamRuleEntry):
 
 
 class NodePrice(_DatedEntry):
-    instance_type: Annotated[str, AfterValidator(parse_instance_type)]
+    """The price of an hour of the nodes that match all of its keys."""
+
+    instance_type: Annotated[str, AfterValidator(parse_instance_type)] = ""
     capacity_type: Annotated[str, AfterValidator(parse_capacity_type)] = ""
+    pool: Annotated[str, AfterValidator(parse_label_value)] = ""
+    zone: Annotated[str, AfterValidator(parse_label_value)] = ""
+    os: Annotated[str, AfterValidator(parse_os)] = ""
     hourly: PlainNumber
+    gpu_hour: PlainNumber | None = None  # For each attached GPU, where `hourly` does not include them.
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if not self.instance_type and not self.pool:
+            raise ValueError("a price needs an instance_type or a pool; for all nodes, use `rates`")
+        return self
 
 
 class FargateRates(_DatedEntry):
@@ -136,12 +180,38 @@ class StoragePrice(_DatedEntry):
         return Price("storage", self.storage_class, valid_from=self.valid_from, gib_hour=gib_hour)
 
 
-class CostWeights(_BillingEntry):
-    """The relative cost of a core, a GiB and a GPU. The defaults are those of AWS's split cost allocation."""
+class InvoiceItemEntry(_BillingEntry):
+    name: Annotated[str, AfterValidator(_validate_item_name)]
+    amount: Annotated[float, BeforeValidator(_parse_signed_number)]
+    team: TeamName | None = None
 
-    cpu: Annotated[PlainNumber, Field(gt=0)] = 0.9
-    memory: PlainNumber = 0.1
-    gpu: PlainNumber = 9
+
+class InvoiceEntry(_BillingEntry):
+    """One month's invoice for one cluster."""
+
+    month: Annotated[date, BeforeValidator(_parse_invoice_month)]
+    cluster: Text | None = None
+    nodes: PlainNumber | None = None
+    items: tuple[InvoiceItemEntry, ...] = ()
+
+    @model_validator(mode="after")
+    def _check_amounts(self) -> Self:
+        if self.nodes is None and not self.items:
+            raise ValueError("an invoice needs `nodes`, `items` or both")
+        return self
+
+    @property
+    def invoice(self) -> Invoice:
+        items = (InvoiceItem(item.name, item.team or SHARED, item.amount) for item in self.items)
+        return Invoice(self.month, self.cluster, self.nodes, tuple(items))
+
+
+class CostWeights(_BillingEntry):
+    """The relative cost of a core, a GiB and a GPU."""
+
+    cpu: Annotated[PlainNumber, Field(gt=0)] = PricingConfig().cpu_weight
+    memory: PlainNumber = PricingConfig().memory_weight
+    gpu: PlainNumber = PricingConfig().gpu_weight
 
 
 class BillingSettings(SettingsModel):
@@ -162,10 +232,12 @@ class BillingSettings(SettingsModel):
     storage_prices: tuple[StoragePrice, ...] | None = None
     price_source: Literal["aws"] | None = None
     bill: Annotated[Text, AfterValidator(_validate_bill)] | None = None
+    invoices: tuple[InvoiceEntry, ...] | None = None
     cost_weights: CostWeights = CostWeights()
     spread: Annotated[tuple[Literal["shared", "idle"], ...], CommaSeparated] = ()
+    spread_idle_by: Literal["cluster", "pool"] = "cluster"
 
-    @field_validator("rates", "fargate_rates", "fixed_costs", "storage_prices", mode="before")
+    @field_validator("rates", "fargate_rates", "fixed_costs", "storage_prices", "invoices", mode="before")
     @classmethod
     def _accept_single_entry(cls, value: object) -> object:
         return [value] if isinstance(value, dict) else value
@@ -179,7 +251,12 @@ class BillingSettings(SettingsModel):
             raise ValueError(f"there are two prices for {duplicate}; remove one, or give it a valid_from")
         if (self._inline_prices or self.price_file) and not self.currency:
             raise ValueError("prices need a `currency`, such as USD")
-        if (self.spread or self.cost_weights != CostWeights()) and not self.has_price_settings:
+        if self.invoices and not (self.currency or self.price_source or self.bill):
+            raise ValueError("invoices need a `currency`, such as USD")
+        if month := _find_duplicate((f"{entry.month:%Y-%m}", entry.cluster) for entry in self.invoices or ()):
+            raise ValueError(f"there are two invoices for {month}; add them up in one")
+        has_split = self.spread or self.spread_idle_by == "pool" or self.cost_weights != CostWeights()
+        if has_split and not (self.has_price_settings or self.has_other_cost_source):
             raise ValueError("spread and cost_weights are stored with the prices; give those too")
         return self
 
@@ -196,18 +273,33 @@ class BillingSettings(SettingsModel):
         """Whether any price setting is set, even to an empty list."""
         return any(getattr(self, setting) is not None for setting in PRICE_SETTINGS)
 
+    @property
+    def has_other_cost_source(self) -> bool:
+        """Whether costs can come from something other than the user's own prices."""
+        return bool(self.price_source or self.bill or self.invoices)
+
+    @property
+    def given_pricing(self) -> dict[str, Any]:
+        """Those fields of a `PricingConfig` that the settings give."""
+        given: dict[str, Any] = {"currency": self.currency} if self.currency else {}
+        if "cost_weights" in self.model_fields_set:
+            given |= {f"{resource}_weight": weight for resource, weight in self.cost_weights}
+        if "spread" in self.model_fields_set:
+            given |= {"spread_shared": "shared" in self.spread, "spread_idle": "idle" in self.spread}
+        if "spread_idle_by" in self.model_fields_set:
+            given["idle_by_pool"] = self.spread_idle_by == "pool"
+        return given | {"spread_idle": True} if self.spread_idle_by == "pool" else given
+
     def load_price_list(self) -> PriceList | None:
-        """Read the price file, and return its prices with those in the settings, or None if there are none."""
-        prices, currency, weights = self._inline_prices, self.currency or "", self.cost_weights
+        """Read the price file, and return its prices with those in the settings, or None if nothing has a cost."""
+        prices, config = self._inline_prices, PricingConfig(**self.given_pricing)
         if self.price_file:
-            prices += read_price_file(self.price_file, currency=currency)
+            prices += read_price_file(self.price_file, currency=config.currency)
             if duplicate := _find_duplicate(map(price_key, prices)):
                 raise ConfigError(
                     f"Both `prices` and {self.price_file} have a price for {duplicate}. Remove one."
                 )
-        spread_shared, spread_idle = "shared" in self.spread, "idle" in self.spread
-        config = PricingConfig(currency, weights.cpu, weights.memory, weights.gpu, spread_shared, spread_idle)
-        return PriceList(config, tuple(prices)) if prices else None
+        return PriceList(config, tuple(prices)) if prices or self.has_other_cost_source else None
 
     @property
     def _dated_team_rules(self) -> list[TeamRule]:

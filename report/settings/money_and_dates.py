@@ -124,6 +124,19 @@ def parse_day(text: str, *, day_first: bool | None = None) -> date:
     return days.pop()
 
 
+def parse_month(text: str) -> date:
+    """Parse a month, such as `2026-11`, `11/2026` or `Nov 2026`, and return its first day."""
+    plain = normalize_text(text)
+    if match := re.fullmatch(r"([0-9]{4})[-/. ]([0-9]{1,2})|([0-9]{1,2})[-/. ]([0-9]{4})", plain):
+        plain = f"{match[1] or match[4]}-{match[2] or match[3]}-1"
+    elif re.fullmatch(r"[A-Za-z]+\.?[ -][0-9]{4}", plain):
+        plain = f"1 {plain}"
+    with suppress(ValueError):
+        if (day := parse_day(plain)).day == 1:
+            return day
+    raise ValueError(f"{text!r} is not a month; write it like 2026-11")
+
+
 def is_day_first(dates: Iterable[str]) -> bool | None:
     """Return whether dates such as 25/03/2026 put the day first, or None if they show neither or both."""
     orders = set()

@@ -1,4 +1,4 @@
-.PHONY: bench-accuracy bench-history
+.PHONY: bench-accuracy bench-history bench-cost-views
 
 bench-accuracy: dev ## Compare the history's hours with a simulated cluster's true ones
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
@@ -6,3 +6,6 @@ bench-accuracy: dev ## Compare the history's hours with a simulated cluster's tr
 bench-history: dev servers ## Measure the history's size after a year, and a large month's report
 	$(BIN)/python -m benchmarks.history small
 	$(WITH_SERVERS) $(BIN)/python -m benchmarks.history large
+
+bench-cost-views: dev servers ## Time the cost views for a day and a month, in a year of a large cluster
+	$(WITH_SERVERS) $(BIN)/python -m benchmarks.cost_views $(ARGS)

@@ -27,6 +27,9 @@ REQUIRED = {
     "hourly": 1,
     "core_hour": 1,
     "gib_hour": 1,
+    "gib_month": 1,
+    "month": "2026-11",
+    "amount": 1,
     "to": ["team@example.com"],
     "requests": {"cpu": 1},
 }

@@ -124,8 +124,8 @@ def _cut(connection: Connection, cluster: Cluster, time: int) -> None:
 
     _apply_rules(connection, cluster, time)
     _turn_back(connection, cluster, time, date)
-    if day and pruned and (start := max(date.start, cluster.first_whole_at or cluster.first_at)) < time:
-        restore_pruned_hours(connection, day, pruned, start, time)
+    if pruned and (start := max(date.start, cluster.first_whole_at or cluster.first_at)) < time:
+        restore_pruned_hours(connection, cluster.id, pruned, start, time)
     if cluster.retired:
         retire_cluster(connection, cluster.name)
     prune_dimensions(connection, cluster.id)
@@ -164,7 +164,7 @@ def _turn_back(connection: Connection, cluster: Cluster, time: int, date: Period
 
 
 def _apply_rules(connection: Connection, cluster: Cluster, time: int) -> None:
-    cut = Cut(connection, cluster.id, cluster.name, time)
+    cut = Cut(connection, cluster.id, time)
     for table, rule in RULES.items():
         rule(cut, table)
 

@@ -17,7 +17,6 @@ from report.history.views import FARGATE, load_macros
 from report.history.write.dimensions import DimensionTables
 
 _Figures = dict[tuple[int, ...], dict[str, float]]
-_NODE_NAME = "(pruned nodes {class_id})"
 
 
 class PrunedHours(NamedTuple):
@@ -37,9 +36,19 @@ class _Amounts(NamedTuple):
     provisioned_memory: int
 
 
+class _Host(NamedTuple):
+    """A node for the time that it ran, with the millicore-seconds and byte-seconds that no pod held."""
+
+    node_id: int
+    start: int
+    end: int
+    free: list[float]
+
+
 def read_pruned_hours(connection: Connection, day: Row[Any], *, share: float) -> PrunedHours:
     """Return a `share` of what the day's lifetimes no longer account for. Call this before they are cut."""
-    sql, this_day = load_macros(connection.dialect.name, "seconds.sql"), _select_day(day)
+    sql = load_macros(connection.dialect.name, "seconds.sql")
+    this_day = f"SELECT * FROM census_days WHERE id = {day.id:d}"
     usage = sql.sum_pod_seconds(sql.pod_seconds(this_day), by_run=False)
     return PrunedHours(
         pods=_subtract(connection, schema.daily_usage, day, usage, share),
@@ -48,33 +57,30 @@ def read_pruned_hours(connection: Connection, day: Row[Any], *, share: float) ->
 
 
 def restore_pruned_hours(
-    connection: Connection, day: Row[Any], hours: PrunedHours, start: int, end: int
+    connection: Connection, cluster_id: int, hours: PrunedHours, start: int, end: int
 ) -> None:
     """Store lifetimes between `start` and `end` that add up to these hours. Call this after the cut."""
-    _restore_nodes(connection, day.cluster_id, hours.nodes, start, end)
-    dimensions = DimensionTables(connection, day.cluster_id)
-    free = _free_room(connection, day)
-    no_node_id = dimensions.unlisted_node_ids([""])[""]
+    _restore_nodes(connection, cluster_id, hours.nodes, start, end)
+    dimensions = DimensionTables(connection, cluster_id)
+    hosts = _read_hosts(connection, cluster_id, start, end)
+    no_node = _Host(dimensions.unlisted_node_ids([""])[""], start, end, free=[])
     rows = []
     for (owner_id, class_id), figures in hours.pods.items():
         names = ("cpu_milli_seconds", "memory_mib_seconds", "gpu_seconds", "cpu_billed", "memory_billed")
         units = (1, schema.MIB, 1, class_id == FARGATE, (class_id == FARGATE) * schema.MIB)
         total = _Amounts._make(round(figures[name] * unit) for name, unit in zip(names, units, strict=True))
         observed = 1 - figures["cpu_milli_seconds_estimated"] / (figures["cpu_milli_seconds"] or 1)
-        for node_id, amounts in _place(total, free[class_id], no_node_id):
+        for host, amounts in _place(total, hosts[class_id] or [no_node]):
             # Sizes are whole numbers, so what a division leaves over is held for one second.
-            means, rests = map(
-                _Amounts._make, zip(*(divmod(part, end - start) for part in amounts), strict=True)
-            )
-            for size, until in ((means, end), (rests, start + 1)):
-                if any(size):
-                    keys = {"cluster_id": day.cluster_id, "owner_id": owner_id, "node_id": node_id}
-                    rows.append(keys | _size_ids(dimensions, size, class_id) | _times(start, until, observed))
+            means = _Amounts._make(amount // (host.end - host.start) for amount in amounts)
+            rests = _Amounts._make(amount % (host.end - host.start) for amount in amounts)
+            keys = {"cluster_id": cluster_id, "owner_id": owner_id, "node_id": host.node_id}
+            rows += [
+                keys | _size_ids(dimensions, size, class_id) | _times(host.start, until, observed)
+                for size, until in ((means, host.end), (rests, host.start + 1))
+                if any(size)
+            ]
     insert_all(connection, schema.pod_lifetimes, rows)
-
-
-def _select_day(day: Row[Any]) -> str:
-    return f"SELECT * FROM census_days WHERE id = {day.id:d}"
 
 
 def _subtract(connection: Connection, sealed: Table, day: Row[Any], remaining: str, share: float) -> _Figures:
@@ -91,54 +97,54 @@ def _subtract(connection: Connection, sealed: Table, day: Row[Any], remaining: s
 
 
 def _restore_nodes(connection: Connection, cluster_id: int, nodes: _Figures, start: int, end: int) -> None:
-    """Give all pruned nodes of a class one name, so that their pods can share them."""
-    rows = []
+    lifetimes, node_rows = {}, {}
     for (class_id,), figures in nodes.items():
-        if seconds := round(figures["seconds"]):
-            name = _NODE_NAME.format(class_id=class_id)
-            node = dict.fromkeys(schema.nodes.c.keys()) | {"node": name, "class_id": class_id}
-            node_id = DimensionTables(connection, cluster_id).ids(schema.nodes, {name: node})[name]
-            observed = 1 - figures["seconds_estimated"] / seconds
-            count, rest = divmod(seconds, end - start)
-            ends = [end] * count + ([start + rest] if rest else [])
-            keys = {"cluster_id": cluster_id, "uid": name, "node_id": node_id}
-            rows += [keys | _times(start, until, observed) for until in ends]
+        count, rest = divmod(round(figures["seconds"]), end - start)
+        for until in [end] * count + ([start + rest] if rest else []):
+            name = f"(pruned node {len(lifetimes) + 1})"
+            node_rows[name] = dict.fromkeys(schema.nodes.c.keys()) | {"node": name, "class_id": class_id}
+            lifetimes[name] = _times(start, until, 1 - figures["seconds_estimated"] / figures["seconds"])
+    ids = DimensionTables(connection, cluster_id).ids(schema.nodes, node_rows)
+    rows = (
+        {"cluster_id": cluster_id, "uid": name, "node_id": ids[name]} | row for name, row in lifetimes.items()
+    )
     insert_all(connection, schema.node_lifetimes, rows)
 
 
-def _free_room(connection: Connection, day: Row[Any]) -> dict[int, dict[int, list[float]]]:
-    """Return the millicore-seconds and byte-seconds that no pod holds on that day, by node class and node."""
-    sql, this_day = load_macros(connection.dialect.name, "seconds.sql"), _select_day(day)
-    query = f"""
-        SELECT offer.class_id, offer.node_id,
-            CAST(seconds AS FLOAT8) * cpu_allocatable_millis - COALESCE(cpu, 0),
-            CAST(seconds AS FLOAT8) * memory_allocatable_bytes - COALESCE(memory, 0)
-        FROM ({sql.node_seconds(this_day, keys="node_id, class_id")}) AS offer
-        JOIN census_node_classes AS class ON class.id = offer.class_id
-        LEFT JOIN (
-            SELECT node_id, SUM(cpu_millis * counted_seconds) AS cpu,
-                SUM(memory_mib * counted_seconds) * {schema.MIB} AS memory
-            FROM ({sql.spans_by_day("census_pod_spans", this_day)}) AS span GROUP BY node_id
-        ) AS held ON held.node_id = offer.node_id"""
-    free: dict[int, dict[int, list[float]]] = defaultdict(dict)
-    for class_id, node_id, *room in connection.execute(text(query)):
-        free[class_id][node_id] = [max(amount or 0, 0) for amount in room]
-    return free
+def _read_hosts(connection: Connection, cluster_id: int, start: int, end: int) -> dict[int, list[_Host]]:
+    """Return the nodes that ran between two times, by class."""
+    bounds = {"cluster_id": cluster_id, "since": start, "until": end}
+    within = "cluster_id = :cluster_id AND counted_from < :until AND counted_until > :since"
+    held: dict[int, list[float]] = defaultdict(lambda: [0, 0])
+    pods = f"SELECT node_id, counted_from, counted_until, cpu_millis, memory_mib FROM census_pod_spans WHERE {within}"
+    for node_id, since, until, cpu, memory in connection.execute(text(pods), bounds):
+        seconds = max(min(until, end) - max(since, start), 0)
+        held[node_id][0] += (cpu or 0) * seconds
+        held[node_id][1] += (memory or 0) * schema.MIB * seconds
+    nodes = f"""
+        SELECT class_id, node_id, counted_from, counted_until, cpu_allocatable_millis, memory_allocatable_bytes
+        FROM (SELECT * FROM census_node_spans WHERE {within} AND counted_from < counted_until) AS span
+        JOIN census_nodes AS node ON node.id = node_id JOIN census_node_classes AS class ON class.id = class_id"""
+    hosts = defaultdict(list)
+    for class_id, node_id, since, until, *offers in connection.execute(text(nodes), bounds):
+        since, until = max(since, start), min(until, end)
+        free = [
+            (offer or 0) * (until - since) - taken for offer, taken in zip(offers, held[node_id], strict=True)
+        ]
+        hosts[class_id].append(_Host(node_id, since, until, free))
+    return hosts
 
 
-def _place(
-    amounts: _Amounts, free: dict[int, list[float]], no_node_id: int
-) -> Iterator[tuple[int, _Amounts]]:
+def _place(amounts: _Amounts, hosts: list[_Host]) -> Iterator[tuple[_Host, _Amounts]]:
     """Spread pods over a class's nodes. Pods that overfill a node would be billed for less than they were."""
-    *others, last = list(free) or [no_node_id]
-    for node_id in others:
-        needs = (amounts.cpu, amounts.memory)
-        fraction = min([1, *(room / need for room, need in zip(free[node_id], needs, strict=True) if need)])
+    for host in hosts[:-1]:
+        needs = zip(host.free, (amounts.cpu, amounts.memory), strict=True)
+        fraction = min([1, *(max(free, 0) / need for free, need in needs if need)])
         part = _Amounts._make(min(int(amount * fraction), amount) for amount in amounts)
-        free[node_id] = [free[node_id][0] - part.cpu, free[node_id][1] - part.memory]
+        host.free[:] = host.free[0] - part.cpu, host.free[1] - part.memory
         amounts = _Amounts._make(amount - taken for amount, taken in zip(amounts, part, strict=True))
-        yield node_id, part
-    yield last, amounts
+        yield host, part
+    yield hosts[-1], amounts
 
 
 def _size_ids(dimensions: DimensionTables, amounts: _Amounts, class_id: int) -> dict[str, int | None]:

@@ -16,7 +16,6 @@ class Cut:
 
     connection: Connection
     cluster_id: int
-    cluster_name: str
     time: int
 
     def owns(self, table: Table) -> ColumnElement[bool]:
@@ -42,10 +41,6 @@ def later_rows(column: str) -> Rule:
 
 def _all_rows(cut: Cut, table: Table) -> None:
     cut.delete(table, cut.owns(table))
-
-
-def _named_rows(cut: Cut, table: Table) -> None:
-    cut.delete(table, table.c.cluster == cut.cluster_name)
 
 
 def _samples(cut: Cut, table: Table) -> None:
@@ -134,7 +129,6 @@ RULES: dict[Table, Rule] = {
     schema.coverage: _ranges,
     schema.watched: _ranges,
     schema.latest: _all_rows,
-    schema.change_batches: _named_rows,
     schema.container_marks: _marks,
     schema.pod_lifetimes: _lifetimes,
     schema.node_lifetimes: _lifetimes,
@@ -178,6 +172,7 @@ UNCHANGED = {
     schema.setting_entries,
     # The next snapshot replaces these.
     schema.namespace_teams,
+    schema.change_batches,
     schema.placement_rules,
     # What AWS has said holds for all clusters.
     schema.price_quotes,

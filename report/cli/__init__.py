@@ -63,7 +63,7 @@ def _load_commands(arguments: Sequence[str]) -> dict[str, Callable[..., int]]:
     if arguments and arguments[0] in scheduled:
         return scheduled
 
-    from report.cli import admin, fit, views
+    from report.cli import admin, fit, recommend, views
 
     return scheduled | {
         "report": jobs.report,
@@ -73,6 +73,7 @@ def _load_commands(arguments: Sequence[str]) -> dict[str, Callable[..., int]]:
         "spark": views.spark,
         "pending": views.pending,
         "fit": fit.fit,
+        "recommend": recommend.recommend,
         "explain": admin.explain,
         "query": admin.query,
         "check": admin.check,

@@ -51,6 +51,7 @@ RULES = (
     FindingRule("unusual_runs", check_period=failures.unusual_runs),
     FindingRule("cpu_requests_above_usage", efficiency.unused_cpu, efficiency.unused_cpu_hours),
     FindingRule("memory_requests_above_usage", efficiency.unused_memory, efficiency.unused_memory_hours),
+    FindingRule("idle_capacity", check_period=efficiency.idle_capacity),
     FindingRule("idle_gpus", efficiency.idle_gpus, efficiency.idle_gpu_hours),
     FindingRule("spark_leftovers", workloads.spark_leftovers, notice_codes=workloads.LEFTOVER_NOTICES),
     FindingRule("spark_misconfigured", workloads.spark_misconfigured, notice_codes=workloads.SPEC_NOTICES),

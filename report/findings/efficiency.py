@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import floor, fsum
+from operator import attrgetter
 
 from report.formatting import count_text, join_first, number_text, percent_text, singular_or_plural
 from report.notices import Finding, Severity
-from report.tables.period import PeriodReport, WorkloadUsageRow
-from report.tables.resources import sum_of_known
+from report.tables.period import PeriodReport, Statement, WorkloadUsageRow
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.pods import WorkloadRow
 
@@ -16,6 +16,8 @@ _LOW_EFFICIENCY = 0.3  # A workload is oversized if it uses less than this share
 # These two are what the oversized workloads leave unused, as a share of all requests.
 _MIN_REPORTED_SHARE = 0.02
 _HIGH_SEVERITY_SHARE = 0.1
+_MIN_IDLE_COST_SHARE = 0.25
+_HIGH_SEVERITY_IDLE_COST_SHARE = 0.5
 _MIN_IDLE_GPU_SHARE = 0.25
 _HIGH_SEVERITY_IDLE_GPU_SHARE = 0.5
 
@@ -55,6 +57,30 @@ def unused_memory_hours(report: PeriodReport, cluster: str) -> Finding | None:
     return _unused_in_period("memory", "GiB-hours", figures, report)
 
 
+def idle_capacity(report: PeriodReport, cluster: str) -> Finding | None:
+    """Report a large cost of node capacity that no pod requested."""
+    pools = [row for row in report.pool_advice if row.cluster == cluster]
+    idle, cost = fsum(row.idle_cost or 0 for row in pools), fsum(row.cost or 0 for row in pools)
+    if not report.cost or not idle or idle < cost * _MIN_IDLE_COST_SHARE:
+        return None
+    pools.sort(key=lambda row: -(row.idle_cost or 0))
+    names = [f"{row.pool or '(unnamed)'} ({row.idle_cost:,.2f})" for row in pools if row.idle_cost]
+    evidence = (
+        f"Capacity that no pod requested cost {_money_text(idle, report.cost)}, in {join_first(names)}."
+    )
+    if saving := fsum(row.monthly_node_saving or 0 for row in pools):
+        evidence += (
+            f" Nodes that were not needed even at the peak cost {_money_text(saving, report.cost)} a month."
+        )
+    return Finding(
+        "idle_capacity",
+        f"{percent_text(idle / cost)} of the nodes' cost was idle",
+        evidence,
+        "See pool_advice.csv for how few nodes each pool needs, and for cheaper shapes.",
+        "low" if not saving else "high" if idle >= cost * _HIGH_SEVERITY_IDLE_COST_SHARE else "medium",
+    )
+
+
 def idle_gpus(snapshot: SnapshotReport) -> Finding | None:
     """Report GPUs that no pod requests. It counts physical devices, and not their slices or replicas."""
     idle_by_pool: Counter[str] = Counter()
@@ -84,11 +110,16 @@ def idle_gpu_hours(report: PeriodReport, cluster: str) -> Finding | None:
     if not was_observed or idle < max(allocatable * _MIN_IDLE_GPU_SHARE, 1):
         return None
     pools = sorted(hours_by_pool, key=lambda pool: -hours_by_pool[pool])
+    advised = (
+        row for row in report.pool_advice if row.cluster == cluster and (row.pool or "(unnamed)") in pools
+    )
+    cost = fsum(row.idle_cost or 0 for row in advised)
+    priced = f" Idle capacity there cost {_money_text(cost, report.cost)}." if report.cost and cost else ""
     return Finding(
         "idle_gpus",
         f"GPUs were idle {percent_text(idle / allocatable)} of the time",
         f"No pod requested {number_text(idle, 2)} of the {number_text(allocatable, 2)} GPU-hours in "
-        f"{singular_or_plural(len(pools), 'pool', 'pools')} {join_first(pools)}.",
+        f"{singular_or_plural(len(pools), 'pool', 'pools')} {join_first(pools)}.{priced}",
         "Let the GPU pool scale down between jobs, to zero if it can, or share the devices.",
         "high" if idle >= allocatable * _HIGH_SEVERITY_IDLE_GPU_SHARE else "medium",
     )
@@ -106,7 +137,7 @@ def _unused_in_snapshot(
     if share < _MIN_REPORTED_SHARE:
         return None
     extent = f"In this one sample, that leaves {percent_text(share)} of all requests unused."
-    action = "Check the peaks in a week's report before lowering the requests."
+    action = "Do not size from one sample. `kube-census recommend` gives new requests from the history."
     return _build_finding(resource, oversized, extent, action, "low")
 
 
@@ -116,11 +147,11 @@ def _unused_in_period(
     figures: Sequence[tuple[WorkloadUsageRow, float | None, float]],
     report: PeriodReport,
 ) -> Finding | None:
-    oversized, costs = [], []
-    for row, efficiency, hours in figures:
-        if hours and efficiency is not None and efficiency < _LOW_EFFICIENCY:
-            oversized.append(_Oversized(row, efficiency, hours * (1 - efficiency)))
-            costs.append(row.cost)
+    oversized = [
+        _Oversized(row, efficiency, hours * (1 - efficiency))
+        for row, efficiency, hours in figures
+        if hours and efficiency is not None and efficiency < _LOW_EFFICIENCY
+    ]
     unused = fsum(workload.unused for workload in oversized)
     requested = fsum(hours for _, _, hours in figures)
     if not unused or unused < requested * _MIN_REPORTED_SHARE:
@@ -129,14 +160,25 @@ def _unused_in_period(
         f"About {number_text(unused, 0 if unused >= 100 else 1)} {unit} went unused, "
         f"which is {percent_text(unused / requested)} of all that were requested."
     )
-    # This is their whole cost and not a saving, because lower requests save money only if nodes then go away.
-    if report.cost and (cost := sum_of_known(costs)):
-        amount = f"{'' if report.cost.fully_priced else 'at least '}{cost:,.2f} {report.cost.currency}"
-        subject = singular_or_plural(len(oversized), "This workload", "These workloads")
-        extent += f" {subject} cost {amount} in all."
-    action = "Lower the requests towards the peak in workload_usage.csv. Leave a margin, as samples miss short bursts."
+    if report.cost and (cost := _wasted_cost(resource, oversized, report)):
+        extent += f" The unused part cost {_money_text(cost, report.cost)}."
+    action = "Apply the requests in recommendations.csv. `kube-census recommend --format yaml` prints them as patches."
     is_large = unused >= requested * _HIGH_SEVERITY_SHARE
     return _build_finding(resource, oversized, extent, action, "high" if is_large else "medium")
+
+
+def _wasted_cost(resource: str, oversized: Sequence[_Oversized], report: PeriodReport) -> float:
+    """Return what the unused share of these workloads' requests for `CPU` or `memory` cost."""
+    identify = attrgetter("cluster", "namespace", "workload_kind", "workload")
+    unused_shares = {identify(workload.row): 1 - workload.efficiency for workload in oversized}
+    return fsum(
+        (costs.cpu if resource == "CPU" else costs.memory) * unused_shares.get(identify(costs), 0)
+        for costs in report.request_costs
+    )
+
+
+def _money_text(amount: float, statement: Statement) -> str:
+    return f"{'' if statement.fully_priced else 'at least '}{amount:,.2f} {statement.currency}"
 
 
 def _build_finding(

@@ -17,6 +17,7 @@ from report.findings import snapshot_findings
 from report.notices import Finding, Notice
 from report.render.formats import CsvFile, json_text
 from report.render.html import render_latest_page, render_period_page
+from report.tables.advice import PoolAdviceRow, RecommendationRow, RequestChangeRow
 from report.tables.columns import Row, Table, build_table, row_to_dict
 from report.tables.period import (
     ChargebackRow,
@@ -94,6 +95,9 @@ PERIOD_TABLES: Sequence[CsvTable[PeriodReport]] = (
     CsvTable("spark_runs.csv", RunUsageRow, lambda report: report.runs),
     CsvTable("container_failures.csv", ContainerFailureRow, lambda report: report.failures),
     CsvTable("node_usage.csv", NodeUsageRow, lambda report: report.nodes),
+    CsvTable("recommendations.csv", RecommendationRow, lambda report: report.recommendations),
+    CsvTable("pool_advice.csv", PoolAdviceRow, lambda report: report.pool_advice),
+    CsvTable("request_changes.csv", RequestChangeRow, lambda report: report.request_changes),
     CsvTable("unpriced.csv", UnpricedRow, lambda report: report.unpriced),
     CsvTable("reconciliation.csv", ReconciliationRow, lambda report: report.reconciliation),
     CsvTable(CHARGEBACK_DETAIL_CSV, ChargeRow, lambda report: report.charges),

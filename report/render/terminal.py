@@ -10,7 +10,7 @@ from report.render.formats import format_cell
 from report.tables.columns import Cell, Table
 
 # These go below their row, because as columns they would make a line hundreds of characters wide.
-_SENTENCE_COLUMNS = ("explanation", "scheduler_message")
+_SENTENCE_COLUMNS = ("explanation", "scheduler_message", "reason")
 _FORMATTERS_BY_SUFFIX: Mapping[str, Callable[[Any], str]] = {
     "_bytes": bytes_text,
     "_fraction": percent_text,

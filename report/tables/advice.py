@@ -68,6 +68,18 @@ class RequestChangeRow(Row, frozen=True, kw_only=True):
     oom_kills_since: int
 
 
+class RequestCosts(Struct, frozen=True, gc=False):
+    """What a workload's CPU and memory requests cost in a period while it had one team. Findings price waste by it."""
+
+    cluster: str
+    team: str
+    namespace: str
+    workload_kind: str
+    workload: str
+    cpu: float
+    memory: float
+
+
 class Patch(Struct, frozen=True, kw_only=True):
     """The worthwhile changes to a workload or Spark role. It has no manifest if no object can take them."""
 

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from report.findings import RULES, period_findings
+from report.tables.advice import PoolAdviceRow, RequestCosts
 from report.tables.period import ContainerFailureRow, Hours, SparkApplicationRow
 from report.tables.runs import Comparison, Usual
 from tests.support.outcomes import recorded_run
@@ -33,6 +34,13 @@ def week_with_runs(**cells):
     return replace(week([]), applications=[row])
 
 
+def week_with_idle_cost(idle, *, saving):
+    cells = dict.fromkeys(PoolAdviceRow.__struct_fields__) | {"cluster": "test", "cost": 100}
+    return priced_week(
+        {}, pool_advice=[PoolAdviceRow(**cells | {"idle_cost": idle, "monthly_node_saving": saving})]
+    )
+
+
 CASES = {
     "unknown real usage gives no finding": (week([workload("web", 100)]), []),
     "30% used is enough": (week([workload("web", 100, cpu_efficiency=0.3)]), []),
@@ -56,6 +64,9 @@ CASES = {
         week([workload("a", 1, gpu_hours=50)], nodes=[pool(gpu_hours=100)]),
         [("idle_gpus", "high")],
     ),
+    "a fifth of the nodes' cost is idle": (week_with_idle_cost(20, saving=50), []),
+    "half is idle": (week_with_idle_cost(50, saving=50), [("idle_capacity", "high")]),
+    "half is idle, but no node can go": (week_with_idle_cost(50, saving=0), [("idle_capacity", "low")]),
     "an OOM kill": (week_with_failure(oom_kill_count=1), [("oom_kills", "medium")]),
     "many JVM heap errors": (week_with_failure(heap_exhaustion_count=3), [("oom_kills", "high")]),
     "an OOM-killed workload is not oversized": (
@@ -92,18 +103,22 @@ def test_every_rule_for_periods_has_a_case():
     assert tested == {rule.code for rule in RULES if rule.check_period}
 
 
-def test_evidence_gives_the_unused_hours_and_what_those_workloads_cost():
+def test_evidence_gives_the_unused_hours_and_what_they_cost():
     rows = [
         workload("small", 100, cpu_efficiency=0.1, cost=10.5),
         workload("large", 500, cpu_efficiency=0.2, cost=1000),
         workload("busy", 400, cpu_efficiency=0.9, cost=7),
     ]
-    [finding] = period_findings(replace(priced_week({}), workloads=rows), "test", None)
+    costs = [
+        RequestCosts("test", "a", "shop", row.workload_kind, row.workload, row.cost / 2, 1)
+        for row in rows[1:]
+    ]
+    [finding] = period_findings(replace(priced_week({}), workloads=rows, request_costs=costs), "test", None)
     assert finding.title == "2 workloads used under 30% of the CPU they requested"
     assert finding.evidence == (
         "This applies to shop/large (20%), shop/small (10%). "
         "About 490 core-hours went unused, which is 49% of all that were requested. "
-        "These workloads cost 1,010.50 EUR in all."
+        "The unused part cost 400.00 EUR."
     )
 
 

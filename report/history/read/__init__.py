@@ -11,11 +11,13 @@ from report.history.changes import changes_after, last_change_id
 from report.history.clusters import Cluster, clusters_in_period, describe_future_snapshot, is_period_final
 from report.history.metadata import SIMULATED_NOTICE, read_metadata
 from report.history.read import quality
+from report.history.read.advice import ClusterAdvice, read_advice
 from report.history.read.bill import read_billed_period
 from report.history.read.costs import PrunedError, find_sources, read_cluster_usage, read_usage_details
 from report.history.read.outcomes import read_failures
 from report.history.read.runs import read_applications
 from report.notices import Notice
+from report.tables.advice import rank_by_saving
 from report.tables.period import Basis, PeriodReport, PeriodRow
 from report.tables.period.cost_allocation import ClusterUsage, CostAllocation
 from report.tables.period.reconciliation import bill_notices, build_reconciliation_rows
@@ -30,6 +32,7 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
     start, end = as_datetime(period.start), as_datetime(period.end)
     allocations, applications, failures = [], [], []
     reconciliation = []
+    advice: list[ClusterAdvice] = []
     cluster_notices: list[Notice] = []
     for cluster in members:
         sources = find_sources(connection, cluster, period)
@@ -42,6 +45,7 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
         if billed := read_billed_period(connection, cluster, period):
             reconciliation += build_reconciliation_rows(allocations[-1], billed)
             cluster_notices += bill_notices(cluster.name, billed)
+        advice.append(read_advice(connection, cluster, period, usage))
         cluster_notices += quality.cluster_notices(connection, cluster, period, runs_from=sources.runs_from)
 
     metadata = read_metadata(connection)
@@ -69,6 +73,10 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
         notices=notices + report.notices,
         applications=applications,
         failures=failures,
+        recommendations=rank_by_saving(row for part in advice for row in part.recommendations),
+        pool_advice=[row for part in advice for row in part.pools],
+        request_changes=[row for part in advice for row in part.changes],
+        request_costs=[row for part in advice for row in part.request_costs],
         reconciliation=reconciliation,
         basis=_read_basis(connection, members, period),
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import Connection, case, func, select, text
 
 from report.accounting.periods import Period, as_datetime
 from report.accounting.statement import Account, CostBasis, Item, NodeGroup, to_microcents
@@ -137,7 +137,12 @@ def read_usage_details(connection: Connection, sources: PeriodSources, usage: Cl
     )
     run_columns = (owners.c.workload if name == "workload" else runs.c[name] for name in ListedRun._fields)
     run_query = listed.add_columns(*run_columns).join_from(runs, owners, owners.c.id == runs.c.owner_id)
-    sample_query = listed.add_columns(*run_measurements.c[UsageSamples._fields]).where(
+    is_driver_alone = run_measurements.c.executor_count == 0  # Without requests, its efficiency is unknown.
+    sample_columns = (
+        case((is_driver_alone, 0), else_=column) if column.name.endswith("_requested") else column
+        for column in run_measurements.c[UsageSamples._fields]
+    )
+    sample_query = listed.add_columns(*sample_columns).where(
         run_measurements.c.run_id == runs.c.id, run_measurements.c.sample_count > 0
     )
     listed_runs = {key: ListedRun(*run) for key, *run in connection.execute(run_query) if key in ids}

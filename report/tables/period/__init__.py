@@ -15,6 +15,7 @@ from msgspec import Struct, structs
 from report.accounting.statement import CostBasis
 from report.accounting.team_rules import DatedTeamRule
 from report.notices import Finding, Notice
+from report.tables.advice import PoolAdviceRow, RecommendationRow, RequestChangeRow, RequestCosts
 from report.tables.columns import Row
 from report.tables.runs import NO_OUTCOME, Comparison, RunAccount, RunOutcome
 from report.tables.trends import Trend
@@ -333,6 +334,10 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     reconciliation: list[ReconciliationRow] = []
     applications: list[SparkApplicationRow] = []
     failures: list[ContainerFailureRow] = []
+    recommendations: list[RecommendationRow] = []  # Ranked by saving.
+    pool_advice: list[PoolAdviceRow] = []
+    request_changes: list[RequestChangeRow] = []
+    request_costs: list[RequestCosts] = []
     basis: Basis = Basis()
     revisions: list[Revision] = []  # Oldest first.
 

@@ -174,8 +174,11 @@ no_node_rates AS (
 {# Real usage is stored by day, so this covers all of each day that the period touches. #}
 {% macro real_usage_by_account(sources) %}
 SELECT {{ TEAM }} AS team, owner.namespace, owner.workload_kind, owner.workload, SUM(sample_count) AS sample_count,
-    SUM(cpu_used) AS cpu_used, SUM(cpu_compared) AS cpu_compared, SUM(cpu_requested) AS cpu_requested,
-    SUM(memory_used) AS memory_used, SUM(memory_compared) AS memory_compared, SUM(memory_requested) AS memory_requested,
+    SUM(cpu_used) AS cpu_used, SUM(memory_used) AS memory_used,
+    {# A Spark job whose executors were not measured has nothing to compare. #}
+    {% for name in ("cpu_compared", "cpu_requested", "memory_compared", "memory_requested") %}
+    CASE WHEN SUM(executor_count) = 0 THEN 0 ELSE SUM({{ name }}) END AS {{ name }},
+    {% endfor %}
     MAX(cpu_peak) AS cpu_peak, MAX(memory_peak) AS memory_peak
 FROM ({{ days(sources) }}) AS day
 JOIN census_daily_measurements AS measurement ON measurement.day_id = day.id

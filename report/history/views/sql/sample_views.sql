@@ -26,8 +26,10 @@ SUM(sample_count) AS sample_count,
 SUM(cpu_used) / SUM(sample_count) / 1000 AS mean_cpu_usage_cores,
 ROUND(SUM(memory_used) / SUM(sample_count) * 1048576) AS mean_memory_usage_bytes,
 MAX(cpu_peak) / 1000 AS peak_cpu_usage_cores, MAX(memory_peak) * 1048576 AS peak_memory_usage_bytes,
-SUM(cpu_compared) / NULLIF(SUM(cpu_requested), 0) AS cpu_efficiency,
-SUM(memory_compared) / NULLIF(SUM(memory_requested), 0) AS memory_efficiency
+CASE WHEN SUM(executor_count) = 0 THEN NULL ELSE SUM(cpu_compared) / NULLIF(SUM(cpu_requested), 0) END
+    AS cpu_efficiency,
+CASE WHEN SUM(executor_count) = 0 THEN NULL ELSE SUM(memory_compared) / NULLIF(SUM(memory_requested), 0) END
+    AS memory_efficiency
 {%- endset %}
 
 -- These views show what snapshots sampled. Hours and cost never come from them.

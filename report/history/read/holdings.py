@@ -1,0 +1,167 @@
+"""Read from the pods' lifetimes how long each workload ran at each size, and where."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, case, func, select
+
+from report.advice.changes import SizedLifetime
+from report.advice.evidence import SPARK_ROLES, Amounts, WorkloadRole
+from report.advice.placement import PER_NODE_KINDS
+from report.advice.recommendations import BATCH_SECONDS, SERVICE_SECONDS, Holding
+from report.advice.spark import NodeRoom
+from report.history.read.evidence import FinalTeam
+from report.history.read.rates import NodeRates
+from report.history.schema import node_classes, nodes, owners, pod_lifetimes, sizes
+from report.history.sql import batches
+
+_pods = pod_lifetimes.c
+ROLE = case((_pods.role.in_(SPARK_ROLES), _pods.role), else_="").label("spark_role")
+_WORKLOAD = (*owners.c["namespace", "workload_kind", "workload"], ROLE)
+_REQUESTS = sizes.c["cpu_request_millis", "memory_request_bytes"]
+
+
+def select_pods(cluster_id: int, *columns: Any) -> Select[Any]:
+    """Select from a cluster's pod lifetimes, joined with their owners, sizes and nodes."""
+    return (
+        select(*columns)
+        .join_from(pod_lifetimes, owners, owners.c.id == _pods.owner_id)
+        .join(sizes, sizes.c.id == _pods.size_id)
+        .join(nodes, nodes.c.id == _pods.node_id)
+        .where(_pods.cluster_id == cluster_id, *(amount.is_not(None) for amount in _REQUESTS))
+    )
+
+
+def at_least(column: ColumnElement[int], bound: int) -> ColumnElement[int]:
+    return case((column > bound, column), else_=bound)
+
+
+class Lifetimes:
+    """The pods that ran between two times, as far back as savings and changes look."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        cluster_id: int,
+        rates: NodeRates,
+        *,
+        since: int,
+        until: int,
+        period_start: int,
+    ) -> None:
+        self._connection, self._cluster_id, self._rates = connection, cluster_id, rates
+        self._since, self._until = since, until
+        self._start = max(since, min(period_start, until - BATCH_SECONDS))
+        self._classes = {
+            row.id: row for row in connection.execute(select(node_classes).filter_by(cluster_id=cluster_id))
+        }
+        self._owner_ids: dict[WorkloadRole, set[int]] = defaultdict(set)
+        self.holdings = self._read_holdings()
+
+    def of_resized_workloads(
+        self, final_team: FinalTeam
+    ) -> Iterator[tuple[WorkloadRole, list[SizedLifetime]]]:
+        """Yield each workload that had more than one size, with its lifetimes in the order of their start."""
+        resized = [key for key, parts in self.holdings.items() if len({part.requests for part in parts}) > 1]
+        columns = (
+            _pods.started_at,
+            _pods.ended_at,
+            owners.c.team,
+            *_REQUESTS,
+            sizes.c.memory_limit_bytes,
+            nodes.c.class_id,
+        )
+        for batch in batches(resized):
+            owner_ids, wanted = set().union(*(self._owner_ids[key] for key in batch)), set(batch)
+            query = self._select(*_WORKLOAD, *columns).where(_pods.owner_id.in_(owner_ids))
+            rows = self._connection.execute(query.order_by(*_WORKLOAD, _pods.started_at, _pods.id))
+            for workload, group in groupby(rows, key=lambda row: WorkloadRole(*row[:4])):
+                if workload in wanted:
+                    yield workload, [self._sized_lifetime(workload, row, final_team) for row in group]
+
+    def _sized_lifetime(self, workload: WorkloadRole, row: Any, final_team: FinalTeam) -> SizedLifetime:
+        return SizedLifetime(
+            started_at=row.started_at,
+            ended_at=row.ended_at,
+            team=final_team(row.team, workload.namespace, workload.name),
+            requests=Amounts(row.cpu_request_millis, row.memory_request_bytes),
+            memory_limit_bytes=row.memory_limit_bytes or 0,
+            rates=self._rates.find(workload, self._classes[row.class_id]),
+        )
+
+    def _select(self, *columns: Any) -> Select[Any]:
+        return select_pods(self._cluster_id, *columns).where(
+            _pods.ended_at > self._start,
+            _pods.started_at < self._until,
+            _pods.role.is_distinct_from("placeholder"),
+        )
+
+    def _seconds_in_last(self, seconds: int) -> ColumnElement[int]:
+        start = max(self._until - seconds, self._since)
+        end = case((_pods.ended_at < self._until, _pods.ended_at), else_=self._until)
+        return func.sum(case((_pods.ended_at > start, end - at_least(_pods.started_at, start)), else_=0))
+
+    def _read_holdings(self) -> dict[WorkloadRole, list[Holding]]:
+        if self._since >= self._until:
+            return {}
+        key = (*_WORKLOAD, _pods.owner_id, *_REQUESTS, nodes.c.class_id)
+        figures = (
+            func.min(_pods.started_at).label("first_at"),
+            func.max(_pods.ended_at),
+            self._seconds_in_last(SERVICE_SECONDS).label("service_seconds"),
+            self._seconds_in_last(BATCH_SECONDS),
+        )
+        rows = self._connection.execute(self._select(*key, *figures).group_by(*key)).all()
+        rooms = self._rooms(rows)
+        holdings = defaultdict(list)
+        for (
+            *names,
+            owner_id,
+            cpu,
+            memory,
+            class_id,
+            first_at,
+            last_at,
+            service_seconds,
+            batch_seconds,
+        ) in rows:
+            workload, node_class = WorkloadRole(*names), self._classes[class_id]
+            self._owner_ids[workload].add(owner_id)
+            holdings[workload].append(
+                Holding(
+                    requests=Amounts(cpu, memory),
+                    pool=node_class.pool,
+                    rates=self._rates.find(workload, node_class),
+                    room=rooms.get(class_id),
+                    first_at=first_at,
+                    last_at=min(last_at, self._until),
+                    service_seconds=int(service_seconds),
+                    batch_seconds=int(batch_seconds),
+                )
+            )
+        return holdings
+
+    def _rooms(self, rows: Sequence[Any]) -> dict[int, NodeRoom]:
+        """Return what each class of node has left beside the DaemonSets that ran on it in the last week."""
+        daemons: dict[int, dict[tuple[str, str], Any]] = defaultdict(dict)
+        for row in sorted(
+            (row for row in rows if row.workload_kind in PER_NODE_KINDS), key=attrgetter("first_at")
+        ):
+            if row.service_seconds:  # A DaemonSet's latest size replaces its earlier ones.
+                daemons[row.class_id][row.namespace, row.workload] = row
+        return {
+            key: NodeRoom(
+                node.instance_type,
+                Amounts(
+                    node.cpu_allocatable_millis
+                    - sum(row.cpu_request_millis for row in daemons[key].values()),
+                    node.memory_allocatable_bytes
+                    - sum(row.memory_request_bytes for row in daemons[key].values()),
+                ),
+            )
+            for key, node in self._classes.items()
+            if node.cpu_allocatable_millis and node.memory_allocatable_bytes and not node.is_virtual
+        }

@@ -1,0 +1,52 @@
+"""Write advice as YAML: one document for each object to patch, with its evidence and saving as comments."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import attrgetter
+from typing import Any
+
+import yaml
+
+from report.formatting import escape_unprintable, fixed_text
+from report.tables.advice import Patch, rank_by_saving
+from report.tables.period.cost_allocation import group_by
+from report.tables.resources import sum_of_known
+
+_COMMENT_WIDTH = 110
+
+
+def patches_text(patches: Sequence[Patch]) -> str:
+    """Return the documents. Advice that no object can take follows them, as comments only."""
+    documents, remarks = [], []
+    by_object = group_by(
+        rank_by_saving(patches), attrgetter("cluster", "namespace", "workload_kind", "workload")
+    )
+    for parts in by_object.values():
+        comments = "".join(f"# {line}\n" for line in _describe(parts))
+        manifests = [part.manifest for part in parts if part.manifest]
+        if manifests:
+            documents.append(f"---\n{comments}{yaml.safe_dump(reduce(_merge, manifests), sort_keys=False)}")
+        else:
+            remarks.append(
+                f"\n{comments}# No object in the cluster holds these settings, so there is no patch.\n"
+            )
+    return "".join(documents + remarks)
+
+
+def _describe(parts: Sequence[Patch]) -> Iterator[str]:
+    first, saving = parts[0], sum_of_known(part.monthly_saving for part in parts)
+    title = f"{first.workload_kind} {first.namespace}/{first.workload} in {first.cluster}"
+    if saving is not None:
+        title += f" {'saves' if saving >= 0 else 'costs another'} {fixed_text(abs(saving))} a month"
+    for text in (f"{title}.", *(note for part in parts for note in part.notes)):
+        yield from textwrap.wrap(
+            escape_unprintable(text), _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False
+        )
+
+
+def _merge(left: Any, right: Any) -> Any:
+    """Join the patches for a Spark application's driver and executors, which set different fields."""
+    if not isinstance(left, dict):
+        return right
+    return left | {key: _merge(left.get(key), value) for key, value in right.items()}

@@ -1,0 +1,111 @@
+"""How few nodes would hold a pool's pods. Each case is one pool of one cluster, with four nodes at 1.00 an hour."""
+
+import pytest
+
+from report.pipeline.recommend import load_advice
+from report.settings import Settings
+from tests.support.advice import DAY, deployment_pod, record, usage
+from tests.support.builders import container, minutes, node, stamp
+
+HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
+PRICES = [{"instance_type": "m5.xlarge", "hourly": 1}, {"instance_type": "r5.xlarge", "hourly": 1.3}]
+
+
+def apart_from(app):
+    term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": HOSTNAME}
+    return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+
+
+SPREAD = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}}
+# The rules of each pool's four pods, which would otherwise share one node, and the nodes that they need.
+RULES = {
+    "free": ({}, 1),
+    "apart": (apart_from("apart"), 4),
+    "ports": ({"sidecars": [container("proxy", ports=[{"containerPort": 80, "hostPort": 80}])]}, 4),
+    "volumes": ({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}, 2),
+    "spread": ({"topologySpreadConstraints": [SPREAD]}, 2),
+    "selected": ({"nodeSelector": {"pool": "selected"}}, 1),
+}
+
+
+def machine(pool, number, kind="m5.xlarge", **options):
+    name = f"{pool}-{number}"
+    labels = {"pool": pool, HOSTNAME: name, ZONE: "ab"[number % 2], "node.kubernetes.io/instance-type": kind}
+    offered = {"cpu": "4", "memory": "32Gi" if kind == "r5.xlarge" else "16Gi", "pods": "110"}
+    return node(name, allocatable=offered, labels=labels, **options)
+
+
+def objects_at(minute):
+    def tenant(pool, number, name=None, **options):
+        return deployment_pod(
+            name or pool, number, node=f"{pool}-{number}", **{"cpu": "1", "memory": "1Gi"} | options
+        )
+
+    for number in range(4):
+        for pool in (*RULES, "daemons", "burst", "rivals", "pinned", "memory", "oversized", "empty"):
+            yield machine(pool, number)
+        for pool, (rules, _) in RULES.items():
+            yield tenant(pool, number, **(rules if "sidecars" in rules else {"spec": rules}))
+        yield from (tenant("daemons", number), tenant("daemons", number, "agent", kind="DaemonSet", cpu="2"))
+        yield (
+            tenant("rivals", number, "cats", cpu="100m")
+            if number % 2
+            else tenant("rivals", number, "dogs", spec=apart_from("cats"))
+        )
+        yield tenant("pinned", number, spec={"nodeSelector": {HOSTNAME: f"pinned-{number}"}})
+        yield tenant("memory", number, memory="15Gi")
+        oversized = tenant("oversized", number, cpu="3")
+        yield from (oversized, usage(oversized, app=(200, 500)))
+        if number < 3 and minute >= 2 * DAY:  # These ran for ten minutes, between two snapshots.
+            yield tenant("burst", number, cpu="3", started=2 * DAY - 20, finished=2 * DAY - 10)
+    yield from (machine("scaled", 0, "r5.xlarge"), tenant("scaled", 0))
+    if minute >= 6 * DAY:
+        yield machine("scaled", 1, "r5.xlarge", metadata={"creationTimestamp": stamp(minutes(6 * DAY))})
+
+
+@pytest.fixture(scope="module")
+def pools(tmp_path_factory):
+    path = tmp_path_factory.mktemp("pools") / "census.db"
+    record(path, objects_at, days=7, currency="USD", prices=PRICES)
+    [advice] = load_advice(Settings(database=str(path)))
+    return {row.pool: row for row in advice.pools}
+
+
+def test_the_packing_obeys_the_schedulers_rules(pools):
+    others = {
+        "daemons": 2,
+        "burst": 3,
+        "rivals": 2,
+        "pinned": 4,
+        "memory": 4,
+        "oversized": 4,
+        "empty": 0,
+        "scaled": 1,
+    }
+    expected = {pool: needed for pool, (_, needed) in RULES.items()} | others
+    assert {pool: row.needed_node_count for pool, row in pools.items()} == expected
+    assert pools["burst"].peak_at == minutes(2 * DAY - 20)
+    assert "tied to their node keep 4" in pools["pinned"].reason
+
+
+def test_only_the_hours_of_nodes_that_could_go_are_a_saving(pools):
+    assert (pools["free"].peak_node_count, pools["free"].monthly_node_saving) == (4, 3 * 730)
+    assert pools["scaled"].monthly_node_saving == pytest.approx(1.3 * 730 / 7, abs=0.01)
+    assert pools["empty"].idle_cost == pools["empty"].cost == 4 * 7 * 24
+    assert 0.75 < pools["free"].idle_cost / pools["free"].cost < 0.95
+
+
+def test_a_saving_is_stated_as_requests_and_as_nodes(pools):
+    row = pools["oversized"]
+    assert (row.monthly_node_saving, row.needed_node_count_after_advice) == (0, 1)
+    assert row.monthly_node_saving_after_advice == 3 * 730
+    assert 0 < row.monthly_request_saving < 3 * 730
+
+
+def test_another_shape_is_named_only_if_it_is_cheaper(pools):
+    cheaper = {pool: (row.cheaper_instance_type, row.cheaper_node_count) for pool, row in pools.items()}
+    assert {pool: shape for pool, shape in cheaper.items() if shape[0]} == {
+        "memory": ("r5.xlarge", 2),
+        "scaled": ("m5.xlarge", 1),
+    }
+    assert "2 of r5.xlarge would cost 35% less than those 4" in pools["memory"].reason

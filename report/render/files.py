@@ -30,6 +30,7 @@ from report.tables.period import (
     ReconciliationRow,
     RunUsageRow,
     UnpricedRow,
+    VolumeUsageRow,
     WorkloadUsageRow,
 )
 from report.tables.resources import period_resources
@@ -98,6 +99,7 @@ PERIOD_TABLES: Sequence[CsvTable[PeriodReport]] = (
     CsvTable("recommendations.csv", RecommendationRow, lambda report: report.recommendations),
     CsvTable("pool_advice.csv", PoolAdviceRow, lambda report: report.pool_advice),
     CsvTable("request_changes.csv", RequestChangeRow, lambda report: report.request_changes),
+    CsvTable("volume_usage.csv", VolumeUsageRow, lambda report: report.volumes),
     CsvTable("unpriced.csv", UnpricedRow, lambda report: report.unpriced),
     CsvTable("reconciliation.csv", ReconciliationRow, lambda report: report.reconciliation),
     CsvTable(CHARGEBACK_DETAIL_CSV, ChargeRow, lambda report: report.charges),

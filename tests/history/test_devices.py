@@ -5,6 +5,8 @@ import pytest
 from tests.support.billing import machine, priced, team_pod
 from tests.support.builders import minutes, node
 
+# These rules are in Python, so one database is enough.
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 SLICED = node(labels={"nvidia.com/gpu.replicas": "10"}, allocatable={"cpu": "8", "nvidia.com/gpu": "10"})
 SHUT_DOWN = {"taints": [{"key": "node.cloudprovider.kubernetes.io/shutdown", "effect": "NoSchedule"}]}
 
@@ -21,6 +23,7 @@ def test_a_machine_and_its_pods_cost_nothing_while_it_is_stopped(history):
     assert sorted(costs) == [("(idle)", pytest.approx(22.5), True), ("platform", pytest.approx(7.5), True)]
 
 
+@on_sqlite
 def test_a_pod_whose_node_has_gone_has_the_share_that_it_would_have_on_the_others(history):
     history.snapshot(0, nodes=[SLICED])
     history.snapshot(
@@ -30,6 +33,7 @@ def test_a_pod_whose_node_has_gone_has_the_share_that_it_would_have_on_the_other
     assert history.rows("SELECT gpu_request, gpu_hours FROM pod_lifetimes") == [(1, pytest.approx(0.01))]
 
 
+@on_sqlite
 def test_a_pod_keeps_its_share_while_nodes_cannot_be_listed(history):
     job = team_pod("job", gpus=1)
     for minute, unread in ((0, []), (15, ["nodes"]), (30, [])):

@@ -8,6 +8,8 @@ from tests.support.builders import minutes, stamp
 from tests.support.history import DAY
 from tests.support.volumes import claim, disk, mounting, mounts
 
+# These rules are in Python, so one database is enough.
+on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 DATA, DB = claim("data", 60), mounting("db", "shop", "data")
 
 
@@ -27,6 +29,7 @@ def test_a_volume_counts_for_its_workload_then_for_its_claim_until_its_disk_is_d
     assert history.rows("SELECT DISTINCT handle FROM census_volume_lifetimes") == [("vol-data",)]
 
 
+@on_sqlite
 def test_workloads_that_share_a_volume_share_its_size(history):
     history.snapshot(0, DATA, DB)
     history.snapshot_series(10, 20, DATA, DB, mounting("backup", "ops", "data"), step=10)
@@ -36,6 +39,7 @@ def test_workloads_that_share_a_volume_share_its_size(history):
     assert gib_hours(history) == {"db": 37.5, "backup": 12.5}
 
 
+@on_sqlite
 def test_a_new_claim_counts_from_its_creation_and_a_resized_one_at_its_new_size(history):
     history.snapshot(0)
     history.snapshot(
@@ -46,6 +50,7 @@ def test_a_new_claim_counts_from_its_creation_and_a_resized_one_at_its_new_size(
     assert gib_hours(history) == {"data": 11 + 2 * 5}
 
 
+@on_sqlite
 def test_a_failed_list_loses_no_hours_and_a_lost_permission_ends_them(history):
     history.snapshot(0, DATA, DB)
     failed = history.snapshot(10, DB, unread=["persistentvolumeclaims"])
@@ -56,6 +61,7 @@ def test_a_failed_list_loses_no_hours_and_a_lost_permission_ends_them(history):
     assert "volumes_unknown" in [notice.code for notice in failed.report.notices]
 
 
+@on_sqlite
 def test_sparks_on_demand_claims_count_for_the_application_even_between_executors(history):
     driver, executor = spark.driver(started=-5), spark.executor(1, started=-4)
     executor["spec"] |= mounts("scratch-1")
@@ -78,8 +84,15 @@ def test_volumes_are_in_the_statement_at_their_class_price_and_outlive_their_lif
     assert history.rows("SELECT direct_cost FROM daily_chargeback WHERE team = 'shop'") == [
         (pytest.approx(11),)
     ]
+    report = history.usage(-DAY // 2, DAY // 2)
+    assert [(row.storage_class, row.gib_hours, row.cost) for row in report.volumes] == [
+        ("gp3", 10, 1),
+        ("io2", 10, 10),
+    ]
+    assert (report.cost.volume_cost, report.cost.total_cost) == (11, 11)
 
 
+@on_sqlite
 def test_volumes_change_no_cost_without_a_storage_price(history):
     history.settings = priced(24)
     history.snapshot_series(0, 10, DATA, DB, nodes=[machine()], step=10)

@@ -173,6 +173,21 @@ class NodeUsageRow(PeriodRow, frozen=True, kw_only=True):
     cost_basis: CostBasis | None = None
 
 
+class VolumeUsageRow(PeriodRow, frozen=True, kw_only=True):
+    """A workload's volumes of one storage class. Their cost is a part of the workload's."""
+
+    namespace: str
+    team: str
+    workload_kind: str
+    workload: str
+    storage_class: str | None
+    gib_hours: float
+    currency: str | None = None
+    cost: float | None = None
+    fully_priced: bool | None = None
+    cost_basis: CostBasis | None = None
+
+
 class ChargebackRow(PeriodRow, frozen=True, kw_only=True):
     """A team's line of the statement. Cost that is not spread has its own line, as `(shared)` or `(idle)`."""
 
@@ -331,6 +346,7 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     cost: Statement | None = None  # None without prices.
     cost_rules: list[str] = []  # Sentences on how cost was split.
     unpriced: list[UnpricedRow] = []
+    volumes: list[VolumeUsageRow] = []
     reconciliation: list[ReconciliationRow] = []
     applications: list[SparkApplicationRow] = []
     failures: list[ContainerFailureRow] = []

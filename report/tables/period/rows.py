@@ -16,6 +16,7 @@ from report.tables.period import (
     PeriodReport,
     RunUsageRow,
     SnapshotRow,
+    VolumeUsageRow,
     WorkloadUsageRow,
     chargeback,
     cost_notes,
@@ -70,6 +71,7 @@ def build_period_report(
         workloads=[row for allocation in allocations for row in _workload_rows(allocation)],
         runs=[row for allocation in allocations for row in _run_rows(allocation)],
         nodes=[row for allocation in allocations for row in _node_rows(allocation)],
+        volumes=[row for allocation in allocations for row in _volume_rows(allocation)],
         teams=[row for allocation in allocations for row in chargeback.build_team_rows(allocation)],
         charges=[row for allocation in allocations for row in chargeback.build_charge_rows(allocation)],
         cost=chargeback.build_statement(allocations, retired),
@@ -155,6 +157,19 @@ def _node_rows(allocation: CostAllocation) -> list[NodeUsageRow]:
             **node.hours._asdict(),
         )
         for group, node in allocation.usage.nodes.items()
+    ]
+
+
+def _volume_rows(allocation: CostAllocation) -> list[VolumeUsageRow]:
+    cents = allocation.cents.volumes
+    return [
+        VolumeUsageRow(
+            **allocation.cells(cents.get((account, storage_class)), volume.fully_priced, volume.basis),
+            **account._asdict(),
+            storage_class=storage_class or None,
+            gib_hours=volume.gib_hours,
+        )
+        for (account, storage_class), volume in allocation.usage.volumes.items()
     ]
 
 

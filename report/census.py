@@ -153,13 +153,8 @@ class Census:
 def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:
     """Return the kinds to list. Metrics come last, so that a slow metrics server delays no other kind."""
     manager_kinds = dict.fromkeys(kind for manager in options.managers for kind in manager.kinds)
-    return (
-        *CORE_KINDS,
-        *manager_kinds,
-        *DRA_KINDS,
-        *STORAGE_KINDS,
-        *((*AUTOSCALER_KINDS, *METRICS_KINDS) if options.metrics else ()),
-    )
+    measuring: tuple[Kind[Any], ...] = (*AUTOSCALER_KINDS, *METRICS_KINDS) if options.metrics else ()
+    return (*CORE_KINDS, *manager_kinds, *DRA_KINDS, *STORAGE_KINDS, *measuring)
 
 
 def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -> Census:
@@ -252,7 +247,7 @@ def _node_notices(nodes: Sequence[NodeAllocation], pods: Sequence[SizedPod]) -> 
     if unsized := [node.name for node in nodes if not node.virtual and not node.accelerators.is_sized]:
         message = (
             f"The accelerators of {count_text(len(unsized), 'node')} ({join_names(unsized)}) cannot be counted, or "
-            "cannot be shared out among the pods, so those pods are unpriced. Check the device plugin, add the "
+            "cannot be shared out among the pods, so those pods are not fully priced. Check the device plugin, add the "
             "labels nvidia.com/gpu.count and nvidia.com/gpu.replicas, or let the job list resourceclaims."
         )
         yield Notice("warning", "unsized_accelerators", message)

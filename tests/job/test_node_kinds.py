@@ -23,6 +23,7 @@ EXPECTED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPECTED)
 def test_an_hour_costs_what_the_provider_bills(command, tmp_path, name):
     shutil.copytree(CASES / "nodes" / name, tmp_path, dirs_exist_ok=True)

@@ -19,7 +19,7 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import IO, Any, NamedTuple
 
-from isal import igzip, isal_zlib
+from isal import igzip, igzip_lib
 
 from report.errors import BillError, first_line
 
@@ -50,12 +50,12 @@ def read_batches(file: IO[bytes], choose_columns: ChooseColumns, position: int =
                 yield from _read_parquet(stack.enter_context(_on_disk(stream)), choose_columns, position)
                 return
             if signature.startswith(b"\x1f\x8b"):
-                stream = io.BufferedReader(igzip.open(stream, "rb"))
+                stream = io.BufferedReader(igzip.open(stream, "rb"))  # type: ignore[no-untyped-call]
             elif signature.startswith(b"PK"):
                 archive = zipfile.ZipFile(stack.enter_context(_on_disk(stream)))
                 stream = io.BufferedReader(archive.open(_only_member(archive)))  # type: ignore[type-var]
             yield from _read_csv(stream, choose_columns, position)
-    except (EOFError, BadGzipFile, zipfile.BadZipFile, zlib.error, isal_zlib.error):
+    except (EOFError, BadGzipFile, zipfile.BadZipFile, zlib.error, igzip_lib.IsalError):
         raise ValueError(f"it is cut short or damaged. {_CUT_SHORT}") from None
 
 

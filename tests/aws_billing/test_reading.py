@@ -153,6 +153,14 @@ def test_a_file_that_is_cut_short_is_refused(read_file, encode):
         read_file(encode(rows_in("cur2", CHARGES))[:-12])
 
 
+@pytest.mark.parametrize("encode", [as_gzip, as_zip, as_parquet])
+@pytest.mark.parametrize("at", [60, -40])
+def test_a_file_that_is_damaged_inside_is_refused(read_file, encode, at):
+    content = encode(rows_in("cur2", CHARGES))
+    with pytest.raises(BillError, match="cut short or damaged"):
+        read_file(content[:at] + b"\xff" * 30 + content[at + 30 :])
+
+
 @pytest.mark.parametrize("form", FORMATS)
 def test_only_the_files_of_the_months_manifest_are_read_wherever_the_export_was_copied(tmp_path, form):
     write_files(delivery(form, [replace(charge, cost=1) for charge in CHARGES]), tmp_path)

@@ -1,5 +1,6 @@
 """Both functions run with the stack's own variables, and each AWS call is held against the stack's own policy."""
 
+import json
 import shutil
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -12,7 +13,10 @@ import urllib3
 
 import handler
 from tests.deploy.stack import ACCOUNT, ROOT, Stack, package
+from tests.servers.aws_prices import running_prices
 from tests.servers.lambda_service import function_url
+from tests.servers.minio import new_bucket
+from tests.support.bills import MARCH, delivery, hourly
 from tests.support.builders import stamp
 from tests.support.mail import CLUSTER, LEAD, SENDER, configure, links_of
 from tests.support.rbac import apply_shipped_role
@@ -31,7 +35,9 @@ def permissions_for(service, operation, region, given):
         case "s3", "DeleteObject":
             return [("s3:DeleteObject", f"arn:aws:s3:::{given['Bucket']}/{given['Key']}", {})]
         case "s3", "ListObjectsV2":
-            return [("s3:ListBucket", f"arn:aws:s3:::{given['Bucket']}", {})]
+            return [("s3:ListBucket", f"arn:aws:s3:::{given['Bucket']}", {"s3:prefix": given["Prefix"]})]
+        case "pricing" | "ec2", "GetProducts" | "DescribeSpotPriceHistory":
+            return [(f"{service}:{operation}", "*", {})]
         case "secretsmanager", "GetSecretValue":
             return [("secretsmanager:GetSecretValue", given["SecretId"], {})]
         case "eks", "DescribeCluster":
@@ -114,7 +120,8 @@ def account(command, monkeypatch, s3, aws, apiserver):
     apply_shipped_role(apiserver)
     account = Account(monkeypatch, s3)
     botocore.register_initializer(account.watch_session)
-    yield account
+    with running_prices(monkeypatch):
+        yield account
     botocore.unregister_initializer(account.watch_session)
 
 
@@ -148,9 +155,16 @@ def test_an_assumed_role_postgresql_and_smtp(
     account.verify()
 
 
-def test_a_kubeconfig_in_a_secret_and_no_mail(account, aws, apiserver, tmp_path):
+def test_a_kubeconfig_in_a_secret_a_bill_and_no_mail(account, aws, apiserver, s3, tmp_path):
+    billing = new_bucket(s3.endpoint)
+    for key, content in delivery("cur2", hourly("i-a", MARCH, 2, 1)).items():
+        billing.client.put_object(Bucket=billing.bucket, Key=key, Body=content)
+    settings = {"bill": f"s3://{billing.bucket}/exports/bill/"}
+    Path("census.yaml").write_text(json.dumps(settings))
     secret = aws.secret("kubeconfig", apiserver.kubectl("config", "view", "--flatten", "--minify"))
-    template = package(tmp_path / "service", kubeconfigSecret=secret, links="attachments")
+    template = package(tmp_path / "service", settings=settings, kubeconfigSecret=secret, links="attachments")
     account.stack = Stack(template, account.made)
     assert account.run({})["stored"]
+    assert account.run({"step": "check"})["ok"]
+    assert not account.stack.allows("Run", "s3:GetObject", f"arn:aws:s3:::{billing.bucket}/exports/other")
     account.verify()

@@ -40,7 +40,7 @@ class DailyUpdate:
                 self._connection.execute(table.delete().where(table.c.day_id.in_(ids)))
             changed = sorted(row for row in wanted if row[0] in self._changed_ids)
             insert_tuples(self._connection, table, table.c.keys(), changed)
-        revised = defaultdict(list)
+        revised: dict[int, list[int]] = defaultdict(list)
         for day in self._days:
             if day.sealed and day.id in self._changed_ids:
                 revised[day.cluster_id] += [day.starts_at, day.ends_at]

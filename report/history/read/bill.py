@@ -26,7 +26,7 @@ def read_billed_period(connection: Connection, cluster: Cluster, period: Period)
         schema.billed_days.c.currency == pricing.currency,
     )
 
-    def total(amount: Column[Any], *keys: Column[Any]) -> Select[Any]:
+    def total(amount: Column[Any], *keys: Column[Any]) -> Select[*tuple[Any, ...]]:
         return select(*keys, func.sum(amount)).where(amount.table.c.day_id.in_(reached)).group_by(*keys)
 
     unbilled, items = schema.unbilled_nodes.c, schema.billed_items.c

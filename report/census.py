@@ -12,7 +12,9 @@ from msgspec import structs
 
 from report.accounting.accelerators import Accelerators
 from report.accounting.device_shares import share_accelerators, size_on_unknown_node
+from report.accounting.node_pools import NodePoolAllocation, account_node_pools
 from report.accounting.nodes import POOL_LABELS, NodeAllocation, account_nodes
+from report.accounting.pod_size import scheduler_version
 from report.accounting.pods import NamespaceAllocation, SizedPod, account_namespaces, size_pods
 from report.accounting.quotas import QuotaLine, account_quotas
 from report.accounting.real_usage import ZERO_USAGE, MeasuredUsage, RealUsage, account_real_usage
@@ -30,6 +32,7 @@ from report.cluster.inventory import (
     Kind,
     Unreadable,
 )
+from report.cluster.karpenter import NODE_POOLS
 from report.cluster.storage import STORAGE_KINDS
 from report.formatting import count_text, join_names
 from report.notices import Level, Notice
@@ -92,6 +95,7 @@ class Census:
     notices: Sequence[Notice]
     replay: Replay | None = None
     volumes: Sequence[ClaimedVolume] = ()
+    node_pools: Sequence[NodePoolAllocation] = ()
 
     @property
     def taken_at(self) -> datetime:
@@ -154,12 +158,12 @@ def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:
     """Return the kinds to list. Metrics come last, so that a slow metrics server delays no other kind."""
     manager_kinds = dict.fromkeys(kind for manager in options.managers for kind in manager.kinds)
     measuring: tuple[Kind[Any], ...] = (*AUTOSCALER_KINDS, *METRICS_KINDS) if options.metrics else ()
-    return (*CORE_KINDS, *manager_kinds, *DRA_KINDS, *STORAGE_KINDS, *measuring)
+    return (*CORE_KINDS, *manager_kinds, NODE_POOLS, *DRA_KINDS, *STORAGE_KINDS, *measuring)
 
 
 def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -> Census:
     """Size the pods, add them up by node and namespace, and attribute them to workloads and teams."""
-    pods, bad_pods = size_pods(inventory.items(PODS))
+    pods, bad_pods = size_pods(inventory.items(PODS), scheduler_version(inventory))
     if left := inventory.departures:  # A pod that has left holds nothing, whatever its last phase was.
         pods = [
             structs.replace(pod, state="finished") if pod.pod.metadata.uid in left else pod for pod in pods
@@ -173,12 +177,21 @@ def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -
         pool_labels=options.pool_labels,
         spot_labels=options.spot_labels,
     )
+    node_pools, bad_pools = account_node_pools(inventory.items(NODE_POOLS), nodes)
     quotas, bad_quotas = account_quotas(inventory.items(QUOTAS))
     attribution = attribute_pods(inventory, pods, nodes, options.managers, options.workloads)
     attribution = _share_declared_accelerators(attribution, accelerators.values())
     volumes, bad_volumes = find_volumes(inventory, pods)
     real_usage, bad_metrics = account_real_usage(inventory, pods)
-    unreadable = [*inventory.unreadable, *bad_nodes, *bad_pods, *bad_quotas, *bad_metrics, *bad_volumes]
+    unreadable = [
+        *inventory.unreadable,
+        *bad_nodes,
+        *bad_pools,
+        *bad_pods,
+        *bad_quotas,
+        *bad_metrics,
+        *bad_volumes,
+    ]
     namespace_names = {
         *(namespace.metadata.name for namespace in inventory.items(NAMESPACES)),
         *(line.namespace for line in quotas),
@@ -193,6 +206,7 @@ def take_census(inventory: Inventory, *, cluster: str, options: CensusOptions) -
         volumes=volumes,
         pods=pods,
         nodes=nodes,
+        node_pools=node_pools,
         namespaces=account_namespaces(namespace_names, counted),
         quotas=quotas,
         attribution=attribution,

@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 
 from report.accounting.periods import as_seconds
-from report.accounting.pod_size import pod_size
+from report.accounting.pod_size import DEFAULT_VERSION, Version, pod_size
 from report.accounting.quantity import QuantityError
 from report.accounting.size import Size, sum_sizes
 from report.cluster.inventory import PODS, Unreadable
@@ -48,7 +48,9 @@ def is_proxy(pod: Pod) -> bool:
     return pod.spec.scheduler_name == "admiralty-proxy"
 
 
-def size_pods(pods: Iterable[Pod]) -> tuple[list[SizedPod], list[Unreadable]]:
+def size_pods(
+    pods: Iterable[Pod], version: Version = DEFAULT_VERSION
+) -> tuple[list[SizedPod], list[Unreadable]]:
     """Return the pods that could be sized and those that could not. Equal pods are sized only once."""
     sizes: dict[bytes, Size] = {}
     sized: list[SizedPod] = []
@@ -58,7 +60,7 @@ def size_pods(pods: Iterable[Pod]) -> tuple[list[SizedPod], list[Unreadable]]:
         key = _size_cache_key(replicas[0])
         try:
             if key not in sizes:
-                sizes[key] = pod_size(replicas[0].spec, replicas[0].status)
+                sizes[key] = pod_size(replicas[0].spec, replicas[0].status, version)
         except QuantityError as error:
             cause = str(error)
             unreadable += (
@@ -143,7 +145,8 @@ def _replica_key(pod: Pod) -> tuple[object, ...]:
     """Return the fields that decide the size. Replicas share these objects, so comparing them is cheap."""
     spec, status = pod.spec, pod.status
     statuses = status.container_statuses, status.init_container_statuses, status.condition("PodResizePending")
-    return spec.containers, spec.init_containers, spec.resources, spec.overhead, statuses
+    pod_level = spec.resources, status.resources, status.allocated_resources, status.claims
+    return spec.containers, spec.init_containers, spec.overhead, pod_level, statuses
 
 
 def _size_cache_key(pod: Pod) -> bytes:
@@ -157,7 +160,8 @@ def _size_cache_key(pod: Pod) -> bytes:
         [(container.resources, container.restart_policy, granted.get(container.name)) for container in group]
         for group in (spec.containers, spec.init_containers)
     ]
-    return msgspec.json.encode((amounts, spec.resources, spec.overhead, status.condition("PodResizePending")))
+    pod_level = spec.resources, status.resources, status.allocated_resources, status.claims
+    return msgspec.json.encode((amounts, pod_level, spec.overhead, status.condition("PodResizePending")))
 
 
 def _end_times(statuses: Iterable[ContainerStatus]) -> list[int]:

@@ -69,6 +69,11 @@ class Interner:
         status.init_container_statuses = share(
             "statuses", status.init_container_statuses, previous.init_container_statuses
         )
+        if status.resources or status.allocated_resources:
+            status.resources = share("resources", status.resources, previous.resources)
+            status.allocated_resources = share(
+                "allocated", status.allocated_resources, previous.allocated_resources
+            )
         for condition in status.conditions:
             condition.type, condition.status = sys.intern(condition.type), sys.intern(condition.status)
 

@@ -223,6 +223,26 @@ class ContainerStatus(ApiStruct):
     allocated_resources: ResourceList = {}
 
 
+class ClaimedAmount(ApiStruct):
+    name: str = ""
+    quantity: Quantity = 0
+
+
+class ClaimOverhead(ApiStruct):
+    name: str = ""
+    per_pod: Quantity = 0
+    per_container: Quantity = 0
+
+
+class NodeAllocatableClaim(ApiStruct):
+    """The CPU, memory and huge pages that a pod takes from its node through a DRA claim."""
+
+    containers: tuple[str, ...] = ()
+    resources: ResourceList = {}  # Kubernetes 1.37 replaced this with the next two.
+    mapping: tuple[ClaimedAmount, ...] = ()
+    overhead: tuple[ClaimOverhead, ...] = ()
+
+
 class PodStatus(ApiStruct):
     phase: str = ""
     reason: str = ""
@@ -231,6 +251,9 @@ class PodStatus(ApiStruct):
     conditions: tuple[PodCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: ResourceList | None = None
+    claims: tuple[NodeAllocatableClaim, ...] = field(default=(), name="nodeAllocatableResourceClaimStatuses")
 
     def __post_init__(self) -> None:
         # Every pod has three other conditions, which would take a fifth of its memory.
@@ -277,10 +300,15 @@ class NodeCondition(ApiStruct):
     message: str = ""
 
 
+class NodeInfo(ApiStruct):
+    kubelet_version: str = ""
+
+
 class NodeStatus(ApiStruct):
     capacity: ResourceList = {}
     allocatable: ResourceList = {}
     conditions: tuple[NodeCondition, ...] = ()
+    node_info: NodeInfo | None = None
 
 
 class Node(ApiObject):

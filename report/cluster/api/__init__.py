@@ -27,6 +27,12 @@ class _ApiGroup(Struct):
     versions: list[_GroupVersion]
 
 
+class _Version(Struct, rename="camel"):
+    git_version: str = ""
+    emulation_major: str = ""
+    emulation_minor: str = ""
+
+
 class _ApiResource(Struct):
     name: str
     kind: str
@@ -81,6 +87,7 @@ def list_cluster(
                     continue
                 failures[kind] = replace(error)  # A copy has no traceback to keep half a list in memory.
                 _raise_if_fatal(kind, failures, cluster=cluster, has_responded=client.has_responded)
+        server_version = _read_version(client) if PODS in results else ""
     if not results:
         cause = "; ".join(dict.fromkeys(error.cause for error in failures.values())) or "none is installed"
         raise ClusterError(f"No kind could be read from {cluster}: {cause}. Run `kube-census check`.")
@@ -95,6 +102,7 @@ def list_cluster(
             if kind not in failures
         },
         default_name=credentials.name,
+        server_version=server_version,
         unreadable=[item for result in results.values() for item in result.unreadable],
         notices=[
             *(_unread_kind_notice(kind, error) for kind, error in failures.items()),
@@ -158,6 +166,17 @@ class Discovery:
             entry.version: self._client.get(f"/apis/{group}/{entry.version}", decode).body.resources or []
             for entry in versions
         }
+
+
+def _read_version(client: ApiClient) -> str:
+    """Return the version that the server behaves as, or nothing if it will not say. The kubelets' then stand in."""
+    try:
+        version = client.get("/version", json.Decoder(_Version).decode).body
+    except RequestError:
+        return ""
+    if version.emulation_minor:
+        return f"v{version.emulation_major}.{version.emulation_minor}"
+    return version.git_version
 
 
 def _ignore_progress(resource: str, count: int) -> None:

@@ -164,6 +164,8 @@ class _CachingConverters:
                 return lambda entries: text_map(tuple(entries))
             case inspect.DictType():
                 return lambda quantities: {text(entry.key): text(entry.value.text) for entry in quantities}
+            case inspect.UnionType():
+                return lambda quantity: text(quantity.text)
             case inspect.DateTimeType():
                 return self.time
             case inspect.StrType():

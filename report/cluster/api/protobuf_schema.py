@@ -113,8 +113,12 @@ FIELD_NUMBERS: dict[type, dict[str, int]] = {
     },
     api.PodStatus: {
         "phase": 1, "conditions": 2, "reason": 4, "start_time": 7, "container_statuses": 8,
-        "init_container_statuses": 10, "nominated_node_name": 11,
+        "init_container_statuses": 10, "nominated_node_name": 11, "allocated_resources": 19, "resources": 20,
+        "claims": 21,
     },
+    api.NodeAllocatableClaim: {"containers": 2, "resources": 3, "mapping": 4, "overhead": 5},
+    api.ClaimedAmount: {"name": 1, "quantity": 2},
+    api.ClaimOverhead: {"name": 1, "per_pod": 2, "per_container": 3},
     api.PodCondition: {"type": 1, "status": 2, "last_transition_time": 4, "reason": 5, "message": 6},
     api.ContainerStatus: {
         "name": 1, "state": 2, "last_state": 3, "restart_count": 5, "allocated_resources": 10, "resources": 11,
@@ -131,13 +135,16 @@ _SCALAR_TYPES = {
     inspect.BoolType: _Field.TYPE_BOOL,
 }
 _TEXT_MAP = inspect.type_info(dict[str, str])
+_QUANTITY = inspect.type_info(api.Quantity)
 _STRUCT_INFO: dict[type, Any] = dict(zip(FIELD_NUMBERS, inspect.multi_type_info(FIELD_NUMBERS), strict=True))
 
 
 def field_types(struct: type) -> dict[str, inspect.Type]:
     """Return the type of each field that has a number. An optional field's type is returned without None."""
     return {
-        field.name: field.type.types[0] if isinstance(field.type, inspect.UnionType) else field.type
+        field.name: field.type.types[0]
+        if isinstance(field.type, inspect.UnionType) and field.type != _QUANTITY
+        else field.type
         for field in _STRUCT_INFO[struct].fields
         if field.name in FIELD_NUMBERS[struct]
     }
@@ -171,6 +178,8 @@ def _message_struct(field_type: inspect.Type, *, parent: type) -> type:
         return VolumeEntry if field_type.cls is api.Volume and parent is not VolumeEntry else field_type.cls
     if isinstance(field_type, inspect.DictType):
         return QuantityEntry
+    if field_type == _QUANTITY:
+        return QuantityText
     assert isinstance(field_type, inspect.DateTimeType)
     return Time
 

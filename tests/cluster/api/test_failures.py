@@ -207,7 +207,7 @@ def test_the_next_page_is_requested_once_and_while_the_caller_is_busy_with_this_
             wait_until(lambda: LATER_PAGE in proxy.paths[-1], "the next request", seconds=10)
 
     assert names(read(proxy, [PODS], progress=wait_for_next_request), PODS) == ALL_PODS
-    assert [LATER_PAGE in path for path in proxy.paths] == [False, True]
+    assert [LATER_PAGE in path for path in proxy.paths if "/pods" in path] == [False, True]
 
 
 def test_a_retried_first_page_is_not_joined_to_the_pages_of_the_first_attempt(proxy, apiserver):
@@ -230,7 +230,7 @@ def test_after_odd_protobuf_the_list_goes_on_in_json(proxy, invalid_text):
 def test_after_odd_protobuf_on_a_later_page_only_that_page_is_requested_again(proxy):
     proxy.inject(LATER_PAGE, rewritten(lambda body: body.replace(b"pod-2", b"pod-\0")), times=1)
     assert names(read(proxy, [PODS]), PODS) == ALL_PODS
-    assert [LATER_PAGE in path for path in proxy.paths] == [False, True, True]
+    assert [LATER_PAGE in path for path in proxy.paths if "/pods" in path] == [False, True, True]
 
 
 def test_odd_protobuf_from_a_server_that_ignores_accept_is_not_requested_forever(proxy):
@@ -267,7 +267,7 @@ def test_pages_are_prefetched_only_up_to_the_limit(proxy, apiserver, respond):
 
     limits = replace(LIMITS, page_size=1, max_prefetched_bytes=150_000)
     assert names(read(proxy, [PODS], limits, progress=busy), PODS) == ALL_PODS
-    assert (requests_while_busy, len(proxy.paths)) == ([2], 3)
+    assert (requests_while_busy, proxy.paths[3:]) == ([2], ["/version"])
 
 
 def test_pods_are_requested_while_the_nodes_are_read(proxy):

@@ -171,12 +171,43 @@ def test_every_field_of_a_pod_is_the_same(apiserver):
     set_fields = defaultdict(set)
     collect_set_fields(from_protobuf, set_fields)
     set_fields[objects.Volume].add("name")
+    # This server is too old to store these. The next test has them.
+    set_fields[objects.PodStatus] |= {"resources", "allocated_resources", "claims"}
+    too_new = (objects.NodeAllocatableClaim, objects.ClaimedAmount, objects.ClaimOverhead)
     structs = [
         struct
         for struct in FIELD_NUMBERS
-        if struct.__module__ == objects.__name__ and struct.__struct_fields__
+        if struct.__module__ == objects.__name__ and struct.__struct_fields__ and struct not in too_new
     ]
     assert set_fields == {struct: set(struct.__struct_fields__) for struct in structs}
+
+
+def test_the_status_fields_of_newer_servers_are_read():
+    def field(number, *parts):  # The numbers are those of core/v1/generated.proto in 1.36 and 1.37.
+        content, tag = b"".join(parts), number << 3 | 2
+        return bytes([tag] if tag < 128 else [tag & 127 | 128, tag >> 7]) + bytes([len(content)]) + content
+
+    def cpu(number, *amounts):
+        quantities = (field(position, field(1, text)) for position, text in enumerate(amounts, start=2))
+        return field(number, field(1, b"cpu"), *quantities)
+
+    claim = field(21, field(2, b"app"), cpu(3, b"3"), cpu(4, b"4"), cpu(5, b"5", b"6"))
+    status = field(3, cpu(19, b"1"), field(20, cpu(2, b"2")), claim)
+
+    [decoded] = PodDecoder().decode([field(1, field(1, b"web")) + status])
+
+    assert decoded.status == objects.PodStatus(
+        allocated_resources={"cpu": "1"},
+        resources=objects.Resources(requests={"cpu": "2"}),
+        claims=(
+            objects.NodeAllocatableClaim(
+                containers=("app",),
+                resources={"cpu": "3"},
+                mapping=(objects.ClaimedAmount(name="cpu", quantity="4"),),
+                overhead=(objects.ClaimOverhead(name="cpu", per_pod="5", per_container="6"),),
+            ),
+        ),
+    )
 
 
 def test_the_pods_of_the_cases_are_the_same_and_share_their_parts(apiserver):

@@ -222,7 +222,8 @@ def _locate(store: _Disk | _Bucket, manifest: PurePosixPath, key: str) -> PurePo
 
 
 def _is_manifest(path: PurePosixPath) -> bool:
-    return path.name.lower().endswith("manifest.json")
+    """The legacy CUR also has manifests for Redshift and QuickSight, whose names have no hyphen there."""
+    return f"-{path.name.lower()}".endswith("-manifest.json")
 
 
 def _month_folder(path: PurePosixPath) -> PurePosixPath | None:

@@ -55,7 +55,7 @@ def read_batches(file: IO[bytes], choose_columns: ChooseColumns, position: int =
                 archive = zipfile.ZipFile(stack.enter_context(_on_disk(stream)))
                 stream = io.BufferedReader(archive.open(_only_member(archive)))  # type: ignore[type-var]
             yield from _read_csv(stream, choose_columns, position)
-    except (EOFError, BadGzipFile, zipfile.BadZipFile, zlib.error, igzip_lib.IsalError):
+    except (EOFError, BadGzipFile, zipfile.BadZipFile, zlib.error, igzip_lib.IsalError):  # type: ignore[misc]
         raise ValueError(f"it is cut short or damaged. {_CUT_SHORT}") from None
 
 

@@ -108,14 +108,19 @@ def _cur_charge(
 
 def _focus_charge(*cells: str | None) -> Charge | None:
     texts = ["" if cell in NULLS else str(cell).strip() for cell in cells]
-    cost, category, unit, quantity, charge_class, commitment, service, service_category, usage_type = texts
+    cost, category, quantity, charge_class, commitment, service, service_category, usage_type, *units = texts
+    unit = next(filter(None, units), "")
     if category.lower() == "purchase" or commitment.lower() == "unused":
         return None
+    is_usage = category.lower() == "usage"
+    if is_usage and not (usage_type or unit) and service_category.lower() in ("compute", ""):
+        raise ValueError(
+            "a row has no ConsumedUnit, which tells an instance's hours from its traffic. Add that column"
+        )
     if usage_type:
         is_hours = bool(_INSTANCE_HOURS.search(usage_type))
     else:  # Traffic is in the category Compute too, and the hours of EBS optimization are in Storage.
         is_hours = unit.lower() in ("hours", "hour", "hrs") and service_category.lower() in ("compute", "")
-    is_usage = category.lower() == "usage"
     return Charge(
         _parse_number(cost),
         is_compute=is_usage and is_hours and (not service or bool(_EC2.search(service))),
@@ -170,13 +175,14 @@ _FOCUS = Format(
         "BillingPeriodStart?",
         "EffectiveCost",
         "ChargeCategory",
-        "ConsumedUnit",
         "ConsumedQuantity?",
         "ChargeClass?",
         "CommitmentDiscountStatus?",
         "ServiceName?",
         "ServiceCategory?",
         "x_UsageType?",
+        "ConsumedUnit?",
+        "PricingUnit?",
     ),
     _focus_charge,
 )

@@ -1,8 +1,9 @@
 """Ask AWS for the on-demand and spot prices of instance types. Its answers are in US dollars, or in yuan in China."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -16,7 +17,8 @@ from report.errors import PriceError
 # The Price List API is served from few regions. Each of them has the prices of all regions in its partition.
 _PRICING_REGIONS = {"cn": "cn-northwest-1", "eu": "eu-central-1", "ap": "ap-south-1"}
 _SPOT_PRODUCTS = {"linux": "Linux/UNIX", "windows": "Windows"}
-_THROTTLED = "A later run asks again."
+_THROTTLED = ("ThrottlingException", "RequestLimitExceeded")
+_ASKS_AGAIN = "A later run asks again."
 
 
 class _Dimension(msgspec.Struct, rename="camel"):
@@ -57,15 +59,11 @@ class PriceClient:
             wanted["licenseModel"] = "No License required"
         # Some bare-metal types are listed only as dedicated.
         for tenancy in ("Shared", "Dedicated") if ".metal" in instance_type else ("Shared",):
-            products = self._products(region, wanted | {"tenancy": tenancy})
-            try:
+            with _errors("the list prices", "pricing:GetProducts"):
+                products = self._products(region, wanted | {"tenancy": tenancy})
                 prices = {
                     price for product in products for price in _hourly_prices(product, subject.currency)
                 }
-            except ValueError:
-                raise PriceError(
-                    f"AWS's list price of {instance_type} cannot be read. Set it in `prices`."
-                ) from None
             if prices:
                 return prices.pop() if len(prices) == 1 else None
         return None
@@ -89,14 +87,10 @@ class PriceClient:
                 StartTime=as_datetime(since),
                 EndTime=as_datetime(until),
             )
-            changes = list(pages.search("SpotPriceHistory[]"))
-        prices = defaultdict(list)
-        try:
-            for row in filter(None, changes):
-                change = row["AvailabilityZone"], as_seconds(row["Timestamp"]), float(row["SpotPrice"])
+            prices = defaultdict(list)
+            for row in filter(None, pages.search("SpotPriceHistory[]")):
+                change = row["AvailabilityZone"], as_seconds(row["Timestamp"]), _parse_price(row["SpotPrice"])
                 prices[row["InstanceType"]].append(change)
-        except (KeyError, ValueError):
-            raise PriceError("AWS's spot prices cannot be read. A later run asks again.") from None
         return prices
 
     def _products(self, region: str, wanted: dict[str, str]) -> list[str]:
@@ -104,11 +98,10 @@ class PriceClient:
             raise PriceError("GovCloud has no Price List API. Set its on-demand prices in `prices`.")
         filters = [{"Type": "TERM_MATCH", "Field": name, "Value": value} for name, value in wanted.items()]
         endpoint_region = _PRICING_REGIONS.get(region.partition("-")[0], "us-east-1")
-        with _errors("the list prices", "pricing:GetProducts"):
-            pages = self._paginate(
-                "pricing", endpoint_region, "get_products", ServiceCode="AmazonEC2", Filters=filters
-            )
-            return [product for page in pages for product in page.get("PriceList", ())]
+        pages = self._paginate(
+            "pricing", endpoint_region, "get_products", ServiceCode="AmazonEC2", Filters=filters
+        )
+        return [product for page in pages for product in page["PriceList"]]
 
     def _paginate(self, service: str, region: str, operation: str, **parameters: object) -> Any:
         return self._client(service, region).get_paginator(operation).paginate(**parameters)
@@ -118,13 +111,22 @@ def _hourly_prices(product: str, currency: str) -> list[float]:
     """Return the prices that are not zero. AWS lists zero for capacity that is paid for in another way."""
     terms = msgspec.json.decode(product, type=_Product).terms.on_demand.values()
     hourly = (part for term in terms for part in term.price_dimensions.values() if part.unit.startswith("H"))
-    return [price for part in hourly if (price := float(part.price_per_unit.get(currency, 0))) > 0]
+    return [price for part in hourly if (price := _parse_price(part.price_per_unit.get(currency, "0"))) > 0]
 
 
-def _errors(subject: str, permission: str) -> AbstractContextManager[None]:
-    hints = {
-        "UnauthorizedOperation": f"Allow {permission}.",
-        "ThrottlingException": _THROTTLED,
-        "RequestLimitExceeded": _THROTTLED,
-    }
-    return aws_errors(PriceError, f"get {subject} from AWS", needs=permission, hints=hints)
+def _parse_price(text: str) -> float:
+    if not 0 <= (price := float(text)) < math.inf:
+        raise ValueError(text)
+    return price
+
+
+@contextmanager
+def _errors(subject: str, permission: str) -> Iterator[None]:
+    from botocore.parsers import ResponseParserError  # botocore is slow to import, and most runs ask nothing.
+
+    hints = {"UnauthorizedOperation": f"Allow {permission}.", **dict.fromkeys(_THROTTLED, _ASKS_AGAIN)}
+    try:
+        with aws_errors(PriceError, f"get {subject} from AWS", needs=permission, hints=hints):
+            yield
+    except (ResponseParserError, KeyError, ValueError):
+        raise PriceError(f"AWS's answer with {subject} cannot be read. {_ASKS_AGAIN}") from None

@@ -22,14 +22,15 @@ _OTHER_CLOUDS = ("/subscriptions/", "//compute.googleapis.com/", "ocid1.")
 # Some systems are billed for a whole hour at each start, so a little more than the clock's hours can be right.
 _MAX_HOURS_PER_HOUR = 1.2
 
-# A month, a resource, a kind, whether it is a discount, and the days on which the rows start and end.
-_Key = tuple[int, str, LineKind, bool, int, int]
+# A month, a resource, a kind, and the days on which the rows start and end.
+_Key = tuple[int, str, LineKind, int, int]
 
 
 class _Sum(Struct, array_like=True, gc=False):
     start: int
     end: int
     cost: float = 0
+    discounts: float = 0
     seconds: float = 0
 
 
@@ -138,10 +139,13 @@ class Scan:
         kind: LineKind = (
             "volume" if resource.startswith("vol-") else "compute" if charge.is_compute else "other"
         )
-        key = (month, resource, kind, charge.is_discount, self._day(start), self._day(end - 1))
+        key = (month, resource, kind, self._day(start), self._day(end - 1))
         total = self._progress.sums.get(key) or self._progress.sums.setdefault(key, _Sum(start, end))
         total.start, total.end = min(total.start, start), max(total.end, end)
-        total.cost += charge.cost
+        if charge.is_discount:
+            total.discounts += charge.cost
+        else:
+            total.cost += charge.cost
         if kind == "compute" and charge.is_usage:
             total.seconds += end - start if charge.hours is None else charge.hours * HOUR
         self._progress.has_net_costs |= charge.is_net
@@ -150,10 +154,10 @@ class Scan:
         self._check_whole()
         progress = self._progress
         months = {start: BilledMonth(start, reach, []) for start, reach in sorted(progress.reach.items())}
-        for (month, resource, kind, is_discount, _, _), total in progress.sums.items():
-            if not (is_discount and progress.has_net_costs):  # A net cost has its discount taken off already.
-                line = BillLine(resource, kind, total.start, total.end, total.cost, total.seconds)
-                months[month].lines.append(line)
+        for (month, resource, kind, _, _), total in progress.sums.items():
+            # A net cost has its discounts taken off already.
+            cost = total.cost if progress.has_net_costs else total.cost + total.discounts
+            months[month].lines.append(BillLine(resource, kind, total.start, total.end, cost, total.seconds))
         return list(months.values())
 
     def _check_whole(self) -> None:

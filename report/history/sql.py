@@ -6,7 +6,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Connection, Date, Table, bindparam, func, select
+from sqlalchemy import JSON, Column, Connection, Date, Table, bindparam, func, select
 
 T = TypeVar("T")
 
@@ -22,10 +22,10 @@ def batches(items: Iterable[T]) -> Iterator[Sequence[T]]:
 
 def insert_all(connection: Connection, table: Table, rows: Iterable[dict[str, Any]]) -> None:
     """Insert rows that all have the same columns."""
-    has_dates = any(isinstance(column.type, Date) for column in table.c)
+    needs_converting = any(isinstance(column.type, Date | JSON) for column in table.c)
     for batch in batches(rows):
         _require_same_columns(batch)
-        if has_dates:  # SQLite's driver has no date type, so SQLAlchemy must convert these.
+        if needs_converting:  # The drivers take neither JSON nor, on SQLite, dates, so SQLAlchemy must do it.
             connection.execute(table.insert(), batch)
         else:
             columns = list(batch[0])

@@ -173,7 +173,13 @@ def _read(
             _reject_shorter(delivery, month, known)
     except InvalidBillError as error:
         return DeliveryState(state.version, error=str(error))
-    months += [month for month in read or () if month.reach >= known.oldest]
+    for month in read or ():
+        if month.reach >= known.oldest:
+            months.append(month)
+        else:
+            log.info(
+                "The bill of %s is left out, since that month can no longer be restated.", _month_text(month)
+            )
     since = min(progress.reach, default=0)
     until = min(max(progress.reach.values(), default=0), int(time.time()))  # No later node can be in it.
     return DeliveryState(

@@ -1,6 +1,8 @@
 """Which day, node or item a line of the bill goes to."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from report.accounting.bill import OTHER_CHARGES, START_AND_STOP, BilledMonth, BillLine, Day, Stay, match_bill
 from report.accounting.periods import DAY, HOUR
@@ -79,3 +81,19 @@ def test_rows_for_days_in_utc_are_cut_at_the_local_midnight():
 )
 def test_the_bills_last_day_counts_only_with_all_its_hours(last_line, reach, days):
     assert list(match(calendar(), (0, 240), line(0, 24, 1), last_line, reach=reach)) == days
+
+
+_RANGES = st.tuples(st.integers(0, 200), st.integers(1, 30)).map(lambda pair: (pair[0], sum(pair)))
+_LINES = st.tuples(_RANGES, st.floats(-5, 50), st.sampled_from(["compute", "other", "volume"]))
+
+
+@given(_RANGES, st.lists(_LINES, max_size=6), st.integers(0, 23))
+def test_every_cost_ends_up_in_exactly_one_place(node, lines, first_hour):
+    days, node = calendar(counted=(first_hour, 240)), (node[0] + first_hour, node[1] + first_hour)
+    month = BilledMonth(0, 300 * HOUR, [line(*hours, cost, kind=kind) for hours, cost, kind in lines])
+    parts = [
+        amount
+        for day in match_bill([month], days, stays(days, *node)).values()
+        for amount in (*day.instances.values(), *day.volumes.values(), *day.items.values(), day.unallocated)
+    ]
+    assert sum(parts) == pytest.approx(sum(cost for _, cost, _ in lines), abs=1e-9)

@@ -8,7 +8,9 @@ import pytest
 from report.accounting.list_prices import Quote, Subject, add_answer, is_due, mean_price, subject_of
 from report.accounting.periods import DAY, HOUR
 from report.aws_billing.prices import PriceClient
+from report.errors import PriceError
 from tests.servers.aws_prices import running_prices
+from tests.servers.serving import serving
 from tests.support.bills import ec2_node
 from tests.support.builders import listing, minutes, namespace, stamp
 from tests.support.command import json_file
@@ -65,6 +67,9 @@ def test_nodes_pay_the_list_price_or_their_zones_spot_price_at_each_time(
 ):
     monkeypatch.setenv("CENSUS_DATABASE", database_url)
     assert snapshot(0) == snapshot(120) == []
+    assert command("copy", "--to=copy.db").status == 0
+    monkeypatch.setenv("CENSUS_DATABASE", "copy.db")
+    assert snapshot(120) == []
     assert costs(command) == {
         (None, "list"): 0.4,
         ("spot", "list"): pytest.approx(0.5 * 0.04 + 1.5 * 0.08 + 2 * 0.1),
@@ -106,6 +111,14 @@ def test_a_throttled_page_is_asked_for_again(aws_prices):
     assert PriceClient().on_demand(LIST) == 0.2
     assert len(PriceClient().spot([SPOT], start, start + HOUR)["m5.xlarge"]) == 3
     assert len(aws_prices.requests) == (1 + 2) + (1 + 3)
+
+
+def test_an_answer_that_is_not_from_aws_is_a_price_error(monkeypatch):
+    with serving(lambda *_: (200, {}, b"Please sign in")) as url:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", url)
+        for ask in (lambda client: client.on_demand(LIST), lambda client: client.spot([SPOT], 0, HOUR)):
+            with pytest.raises(PriceError, match="cannot be read"):
+                ask(PriceClient())
 
 
 def test_windows_and_bare_metal_have_their_own_prices_and_an_unlisted_type_has_none(aws_prices):

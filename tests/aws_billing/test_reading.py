@@ -133,6 +133,7 @@ def test_a_file_that_was_saved_again_gives_the_same(read_file, resave):
         (edited("focus", BillingCurrency="EUR"), "it is in EUR, but costs are in USD"),
         (edited("focus", ResourceId="/subscriptions/1/vm"), "not from AWS.*`invoices`"),
         (edited("focus", EffectiveCost=...), "it lacks EffectiveCost"),
+        (edited("focus", ConsumedUnit=...), "a row has no ConsumedUnit"),
         (edited("focus", EffectiveCost="NaN"), "'NaN' is not a number"),
         (edited("focus", ChargePeriodEnd="3/1/2026 1:00"), "'3/1/2026 1:00' is not a time"),
         (

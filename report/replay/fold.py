@@ -21,7 +21,8 @@ _STATE_BY_PHASE = {"Succeeded": "COMPLETED", "Failed": "FAILED"}
 def fold_changes(
     census: Census, batches: Iterable[Batch], *, options: CensusOptions, interval: int
 ) -> Replay:
-    """Return what the batches add to a census."""
+    """Return what the batches add to a census. One without a whole list of pods leaves them to the next."""
+    batches = batches if census.inventory.is_whole(PODS) else ()
     departed = find_departed(census.inventory, kinds_to_watch(options), batches, interval=interval)
     return Replay(
         census=_with_departed(census, departed, options) if departed.departures else None,

@@ -5,7 +5,7 @@ import pytest
 from report.cluster.changes import Change, Cursor
 from report.cluster.inventory import PODS
 from report.cluster.objects import Metadata, Pod
-from report.history.change_log import ChangeLog, open_batch_store
+from report.history.change_log import ChangeLog, Head, open_batch_store
 
 
 @pytest.fixture
@@ -45,6 +45,14 @@ def test_a_damaged_batch_costs_its_own_changes_and_the_cursor(store):
     append(log, log.head(), "after")
 
     assert unfolded(log) == ["before", "after"]
+
+
+def test_a_log_that_no_snapshot_empties_loses_its_oldest_batches(store):
+    log = ChangeLog(store, "prod", max_kept=2)
+    for number in range(995, 1000):
+        append(log, Head(number), str(number))
+
+    assert unfolded(log) == ["997", "998", "999"]
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,14 @@ def test_a_pod_that_is_deleted_after_the_list_waits_for_the_next_snapshot(histor
     assert history.core_minutes() == (5, 0)
 
 
+def test_a_snapshot_that_cannot_list_pods_leaves_the_changes_to_the_next(history):
+    batches = [batch(0, 5, *gone(task(started=1, deadline=2)))]
+    history.snapshot(0)
+
+    assert history.snapshot(5, batches=batches, unread=["pods"]).replay.done_through == 0
+    assert history.rows("SELECT pod FROM pod_lifetimes") == []
+
+
 def test_a_pod_that_ends_in_a_gap_is_estimated_and_the_report_gives_the_watched_share(history):
     history.snapshot(0, batches=[])
     history.snapshot(10, batches=[batch(0, 2, ("ADDED", task(started=1))), batch(6, 10, number=2)])

@@ -20,6 +20,8 @@ from report.cluster.decoding import decode_object
 from report.cluster.inventory import Kind, Unreadable
 from report.history.db import S3Location, open_database, parse_location
 
+MAX_KEPT_BATCHES = 10_000  # A week of calls. Only a cluster whose snapshots have stopped has that many.
+_TRIM_EVERY = 1000
 _MAX_RACES = 5
 _DAMAGED = (DecodeError, EOFError, gzip.BadGzipFile, zlib.error)
 
@@ -53,8 +55,8 @@ class Head(Struct, frozen=True):
 class ChangeLog:
     """One cluster's batches."""
 
-    def __init__(self, store: BatchStore, cluster: str) -> None:
-        self._store, self._cluster = store, cluster
+    def __init__(self, store: BatchStore, cluster: str, *, max_kept: int = MAX_KEPT_BATCHES) -> None:
+        self._store, self._cluster, self._max_kept = store, cluster, max_kept
 
     def head(self) -> Head:
         """Return the state of the log. If its newest batch is damaged, watching starts afresh after a gap."""
@@ -72,6 +74,8 @@ class ChangeLog:
         """Add a batch after `head`. Return False if another call came first, which has read the same changes."""
         new_head = Head(head.number + 1, cursors, head.folded_through)
         payload = gzip.compress(json.encode(new_head) + b"\n" + json.encode(changes), compresslevel=1)
+        if new_head.number % _TRIM_EVERY == 0:
+            self._store.delete(self._cluster, self._store.numbers(self._cluster)[: -self._max_kept])
         return self._store.create(self._cluster, new_head.number, payload)
 
     def read_unfolded(self, kinds: Sequence[Kind[Any]]) -> Iterator[Batch]:

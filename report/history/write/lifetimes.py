@@ -219,13 +219,15 @@ def _node_table(connection: Connection, cluster_id: int) -> LifetimeTable:
 
 
 def _may_change_history(
-    pod: SizedPod, open_uids: Container[str], departed_uids: Container[str], snapshot: SnapshotContext
+    pod: SizedPod, open_uids: Container[str], departures: Mapping[str, Departure], snapshot: SnapshotContext
 ) -> bool:
     uid = pod.pod.metadata.uid
     if not uid or not pod.node or is_proxy(pod.pod):
         return False
-    if pod.state == "held" or uid in open_uids or uid in departed_uids:
+    if pod.state == "held" or uid in open_uids:
         return True
+    if departure := departures.get(uid):
+        return departure.ended_at >= snapshot.mutable_from
     # A pod that finished in sealed time was counted then, or never will be, however long it stays listed.
     return (finish_time(pod.pod) or 0) > snapshot.mutable_from
 

@@ -3,7 +3,6 @@
 Every format's first columns are a row's resource, currency, start, end and month. A cell is text, or None.
 """
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -12,12 +11,13 @@ from typing import NamedTuple
 
 from report.accounting.periods import as_seconds
 from report.formatting import join_first
+from report.settings.money_and_dates import parse_money
 
 NO_RESOURCE_IDS = "it has no resource IDs. Create the export again with 'Include resource IDs'"
 NULLS = frozenset((None, "", "NULL", "null"))
 _AS_DELIVERED = "Give the file as AWS delivered it, and not as a spreadsheet saved it"
 _INSTANCE_HOURS = re.compile(r"(Box|Spot|Dedicated)Usage")
-_EC2 = re.compile(r"EC2|Elastic Compute", re.IGNORECASE)
+_EC2 = re.compile(r"EC2|Elastic\sCompute", re.IGNORECASE)
 # These pay for a commitment, or cancel a list price. The rows that use the commitment carry its amortized cost.
 _COMMITMENT_TYPES = (
     "savingsplannegation",
@@ -130,12 +130,14 @@ def _focus_charge(*cells: str | None) -> Charge | None:
 
 
 def _parse_number(text: str | None) -> float:
+    text = (text or "").strip()
     try:
-        number = float(text or "")
-    except ValueError:
-        number = math.nan
+        number = float(text)
+    except ValueError:  # A spreadsheet may have given it a decimal comma, or separated its thousands.
+        number = parse_money(text.removeprefix("-")[:40], decimal_mark=None, currency=None)
+        number = -number if text.startswith("-") else number
     if not abs(number) < 1e12:
-        raise ValueError(f"{(text or '')[:40]!r} is not a number like 0.192. {_AS_DELIVERED}")
+        raise ValueError(f"{text[:40]!r} is not a number like 0.192. {_AS_DELIVERED}")
     return number
 
 

@@ -115,6 +115,7 @@ def test_a_licence_under_the_instances_arn_is_not_compute(read_file):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: "Bill for March\n\n" + text.replace(",", ";") + ";;\n\n",
+        lambda text: text.replace(",", ";").replace(".", ",").replace(" ", "\xa0"),
         lambda text: text.upper().rstrip(),
         lambda text: text.replace(",,", ",NULL,").replace("T0", " 0").replace(":00Z", ":00.000"),
     ],

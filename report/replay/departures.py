@@ -131,7 +131,7 @@ def _date_departure(tracked: _Tracked, now: int, interval: int) -> Departure:
         if (deadline := item.metadata.deletion_timestamp) and (requested := deletion_requested_at(item)):
             earliest, latest = min(requested, latest), min(as_seconds(deadline), latest)
     latest = max(min(latest, now), earliest)
-    if tracked.fate == "lost" and latest - earliest > GAP_INTERVALS * interval:
+    if latest - earliest > GAP_INTERVALS * interval:
         return Departure(earliest, earliest, is_exact=False)  # Nobody is charged for a guess about an outage.
     return Departure(earliest, (earliest + latest) // 2, is_exact=earliest == latest)
 

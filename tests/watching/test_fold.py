@@ -198,6 +198,20 @@ def test_a_retried_attempt_is_a_failed_run_and_a_watched_run_gets_no_estimates(h
     assert history.core_minutes() == (3, 0)
 
 
+def test_a_stored_cr_has_no_secret():
+    secrets = {
+        "arguments": ["hunter2"],
+        "sparkConf": {"spark.hadoop.key": "hunter2"},
+        "driver": {"envVars": {"K": "hunter2"}},
+    }
+    cr = application(submitted=1, spec=secrets | {"mainApplicationFile": "https://host/app.py?token=hunter2"})
+    cr["metadata"]["annotations"] = {"key": "hunter2"}
+
+    stored = msgspec.json.encode(batch(0, 1, *gone(cr))).decode()
+
+    assert ("etl" in stored, "hunter2" in stored) == (True, False)
+
+
 def test_no_day_is_sealed_while_changes_wait_to_be_folded(history):
     idle = [batch(minute, minute + 1, number=minute + 1) for minute in range(MAX_BATCHES)]
     late = batch(MAX_BATCHES, 3 * DAY, *gone(task(started=10, deadline=20)), number=MAX_BATCHES + 1)

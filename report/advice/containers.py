@@ -46,7 +46,8 @@ def advise_container(history: ContainerHistory, observations: Observations) -> A
 def begin_advice(history: ContainerHistory, observations: Observations) -> Advice:
     """Return advice that has only its evidence, or the reason for which it is withheld."""
     if observations.withheld:
-        sentences = [f"Advice is withheld because {observations.withheld}."]
+        subject = "Other advice" if _must_raise_memory(history, observations) else "Advice"
+        sentences = [f"{subject} is withheld because {observations.withheld}."]
     else:
         span = count_text(observations.day_count, "day")
         if history.is_batch:
@@ -71,7 +72,7 @@ def begin_advice(history: ContainerHistory, observations: Observations) -> Advic
 
 def may_advise(history: ContainerHistory, observations: Observations, advice: Advice, resource: str) -> bool:
     """Return whether `CPU` or `memory` may be advised. If an autoscaler is in the way, the advice says so."""
-    if observations.withheld is None and history.latest.spec.has_pod_level_resources:
+    if history.latest.spec.has_pod_level_resources:
         return False
     autoscaling = history.latest.autoscaling
     if autoscaling & Autoscaling[f"VPA_{resource.upper()}"]:
@@ -83,7 +84,14 @@ def may_advise(history: ContainerHistory, observations: Observations, advice: Ad
             "Change the HPA's target or minReplicas instead."
         )
         return False
-    return observations.withheld is None
+    return observations.withheld is None or (
+        resource == "memory" and _must_raise_memory(history, observations)
+    )
+
+
+def _must_raise_memory(history: ContainerHistory, observations: Observations) -> bool:
+    """Running out of memory at the present size is evidence enough, however thin the samples are."""
+    return not observations.has_stopped and bool(failures_at_present_size(history))
 
 
 def advise_cpu(history: ContainerHistory, observations: Observations, advice: Advice) -> None:
@@ -121,11 +129,6 @@ def _advise_memory(history: ContainerHistory, observations: Observations, advice
     spec = history.latest.spec
     present, peak = spec.requests.memory_bytes, observations.memory_peak_mib * MIB
     memory = memory_request_mib(observations, math.ceil(present / MIB)) * MIB
-    if history.is_batch and observations.sample_count < _FEW_SAMPLES and memory < present / 2:
-        memory = math.ceil(present / 2 / MIB) * MIB
-        advice.sentences.append(
-            "So few samples can miss a job's peak, so its memory goes down by half at most."
-        )
     if failures_at_present_size(history):
         # The samples never show what it would have needed, since it was killed on the way there.
         reached = max(present, spec.limits.memory_bytes, peak)
@@ -136,6 +139,11 @@ def _advise_memory(history: ContainerHistory, observations: Observations, advice
         advice.worthwhile = True
     elif history.failures:
         memory = max(memory, present)
+    elif observations.run_count > 1 and observations.sample_count < _FEW_SAMPLES and memory < present / 2:
+        memory = math.ceil(present / 2 / MIB) * MIB
+        advice.sentences.append(
+            "So few samples can miss a job's peak, so its memory goes down by half at most."
+        )
     advice.memory_bytes = memory
     advice.worthwhile |= _is_worthwhile(history, present, memory, peak, _MIN_MEMORY_BYTES)
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntFlag
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -67,16 +68,16 @@ class DailyEvidence(NamedTuple):
     day: int  # When the day starts.
     spec: ContainerSpec
     team: str
-    cluster_snapshot_count: int
-    seen_at: int
+    cluster_snapshot_count: int  # All of the day's snapshots that had metrics.
+    seen_at: int  # The last of them that listed one of its pods.
     newest_pod_at: int
     pod_count: int  # At `seen_at`.
     fewest_pods: int
-    autoscaling: int
+    autoscaling: int  # The flags of `Autoscaling`, at `seen_at`.
     snapshot_count: int
     sample_count: int
-    idle_count: int
-    run_count: int
+    idle_count: int  # The samples that used almost no CPU.
+    run_count: int  # The runs that were first measured on this day. It is 0 for a service.
     cpu_p90_millis: int
     cpu_peak_millis: int
     memory_peak_mib: int
@@ -100,12 +101,12 @@ class ContainerHistory:
     days: Sequence[DailyEvidence]
     failures: Sequence[MemoryFailures] = ()
 
-    @property
+    @cached_property
     def latest(self) -> DailyEvidence:
         """The entry with the present spec. During a rollout, that is the spec of the newest pod."""
         return max(self.days, key=lambda day: (day.seen_at, day.newest_pod_at))
 
-    @property
+    @cached_property
     def is_batch(self) -> bool:
         return any(day.run_count for day in self.days)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import le, sub
 from typing import NamedTuple
 
@@ -43,6 +43,11 @@ class PeakNode:
     shape: NodeShape
     zone: str | None
     pods: Sequence[PeakPod]
+    rules: PlacementRules = field(default_factory=PlacementRules)
+
+    @property
+    def must_stay(self) -> bool:
+        return self.rules.keeps_node or any(pod.rules.keeps_node for pod in self.tenants)
 
     @property
     def daemons(self) -> list[PeakPod]:
@@ -70,10 +75,10 @@ class _Bin:
     def __init__(self, node: PeakNode) -> None:
         self.node = node
         self.free: Sequence[int] = node.shape.room
-        self.marks: set[str] = set()
+        self.marks = set(node.rules.marks)
         self.avoids: set[str] = set()
         pinned = [pod for pod in node.tenants if pod.rules.keeps_node]
-        self.must_stay = bool(pinned)
+        self.must_stay = node.must_stay
         for pod in (*node.daemons, *pinned):
             self.add(_demand(pod, node))
 
@@ -99,15 +104,15 @@ def fewest_nodes(nodes: Sequence[PeakNode]) -> list[PeakNode]:
 
 def count_nodes_of_shape(nodes: Sequence[PeakNode], shape: NodeShape) -> int | None:
     """Return how many nodes of another shape would hold the pods, or None if some pod cannot go there."""
-    if any(pod.rules.keeps_node for node in nodes for pod in node.tenants):
+    if any(node.must_stay or node.rules.marks for node in nodes):
         return None
     daemons, count = max((node.daemons for node in nodes), key=len), 0
+
+    def new_bin(demand: _Demand) -> _Bin | None:
+        fresh = _Bin(PeakNode(shape, demand.zone, daemons))
+        return fresh if fresh.accepts(demand) else None
+
     for part in _parts(nodes):
-
-        def new_bin(demand: _Demand) -> _Bin | None:
-            fresh = _Bin(PeakNode(shape, demand.zone, daemons))
-            return fresh if fresh.accepts(demand) else None
-
         if (bins := _first_fit(part, [], new_bin)) is None:
             return None
         count += len(bins)
@@ -134,7 +139,9 @@ def _consolidate(nodes: Sequence[PeakNode]) -> list[PeakNode]:
         return found
 
     bins = _first_fit(nodes, [candidate for candidate in empty if candidate.must_stay], take_spare)
-    in_use = [node for node in nodes if node.tenants]  # The scheduler's own placement is valid too.
+    in_use = [
+        node for node in nodes if node.tenants or node.must_stay
+    ]  # The scheduler's own placement is valid too.
     return in_use if bins is None or len(in_use) < len(bins) else [used.node for used in bins]
 
 

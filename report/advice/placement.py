@@ -4,7 +4,7 @@ A report looks at pods that may be long gone, so the history keeps this summary 
 a rule cannot be summed up exactly, the summary is the stricter, and a packing that obeys it is still valid.
 """
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
@@ -13,13 +13,13 @@ from report.accounting.nodes import NodeAllocation
 from report.advice.evidence import WorkloadRole
 from report.advice.sampling import workload_role
 from report.census import Census
-from report.cluster.objects import Taint
 from report.scheduling.pod_shape import PodShape
 from report.scheduling.pools import is_in_service
-from report.scheduling.selectors import AffinityTerm, find_untolerated_taint, matches
+from report.scheduling.selectors import AffinityTerm, find_untolerated_taint, format_taint, matches
 
 PER_NODE_KINDS = ("DaemonSet", "StaticPod")
 _HOSTNAME = "kubernetes.io/hostname"
+_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
 _TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 
@@ -30,7 +30,7 @@ class PlacementRules(Struct, kw_only=True, omit_defaults=True):
     keeps_node: bool = False
     keeps_zone: bool = False
     keeps_instance_type: bool = False
-    # A pod shares no node with one that bears a mark which it avoids. Host ports and anti-affinity give marks.
+    # A pod shares no node with one that bears a mark which it avoids. Ports, anti-affinity and taints give marks.
     marks: set[str] = set()
     avoids: set[str] = set()
 
@@ -42,14 +42,32 @@ class _Pool:
         labels = [node.node.metadata.labels for node in nodes]
         common = set(labels[0].items()).intersection(*(other.items() for other in labels))
         self.varying_labels = set().union(*labels) - {key for key, _ in common} | {_HOSTNAME}
-        in_service = (taint for node in nodes if is_in_service(node) for taint in node.node.spec.taints)
-        self.taints: list[Taint] = list(
-            {(taint.key, taint.value, taint.effect): taint for taint in in_service}.values()
-        )
+        # A taint that all nodes have is tolerated by all their pods. Others keep some pods off some nodes.
+        self._in_service = [node for node in nodes if is_in_service(node)]
+        taints = [
+            {format_taint(taint): taint for taint in node.node.spec.taints} for node in self._in_service
+        ]
+        self.varying_taints = {
+            text: taint
+            for text, taint in ChainMap(*taints).items()
+            if not all(text in on_node for on_node in taints)
+        }
+
+    def node_rules(self) -> Iterator[tuple[WorkloadRole, PlacementRules]]:
+        """Yield each node's taints as marks, and keep a node that runs the control plane."""
+        for node in self._in_service:
+            marks = {format_taint(taint) for taint in node.node.spec.taints} & self.varying_taints.keys()
+            is_needed = _CONTROL_PLANE in node.node.metadata.labels
+            yield node_key(node.name), PlacementRules(keeps_node=is_needed, marks=marks)
+
+
+def node_key(name: str) -> WorkloadRole:
+    """Return the key of a node's own rules."""
+    return WorkloadRole("", "Node", name)
 
 
 def summarize_placement(census: Census) -> dict[WorkloadRole, PlacementRules]:
-    """Return the rules of each workload that holds pods. One pod stands for its replicas."""
+    """Return the rules of each node, and of each workload that holds pods. One pod stands for its replicas."""
     by_pool = defaultdict(list)
     for node in census.nodes:
         by_pool[node.pool].append(node)
@@ -57,6 +75,7 @@ def summarize_placement(census: Census) -> dict[WorkloadRole, PlacementRules]:
     rules: dict[WorkloadRole, PlacementRules] = defaultdict(PlacementRules)
     for nodes in by_pool.values():
         pool, by_pod = _Pool(nodes), census.attribution.by_pod
+        rules.update(pool.node_rules())
         replicas = {
             (pod.namespace, by_pod[pod].workload, by_pod[pod].role): pod
             for node in nodes
@@ -88,11 +107,12 @@ def _add_own_rules(rules: PlacementRules, workload: WorkloadRole, shape: PodShap
         else:
             _keep_domains(rules, {spread.topology_key} & pool.varying_labels)
     rules.keeps_zone |= "volumes" in shape.unevaluated
-    rules.keeps_node |= bool(
-        spec.resource_claims
-        or any(term.match_fields for term in terms)
-        or find_untolerated_taint(pool.taints, spec.tolerations)
-    )
+    rules.keeps_node |= bool(spec.resource_claims) or any(term.match_fields for term in terms)
+    rules.avoids |= {
+        text
+        for text, taint in pool.varying_taints.items()
+        if find_untolerated_taint([taint], spec.tolerations)
+    }
 
 
 def _add_affinity_rules(

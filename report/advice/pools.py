@@ -1,7 +1,7 @@
 """Advise a node pool: how many of its nodes could really go, and whether another shape would be cheaper."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import fsum
 
 from report.accounting.periods import HOUR, as_datetime
@@ -118,7 +118,7 @@ def _describe(
     yield f"At its peak it had {count_text(len(nodes), 'node')}, and {len(needed):,} would have held its pods."
     if len(after) != len(needed):
         yield f"With the worthwhile advice on requests, {len(after):,} would."
-    if pinned := sum(any(pod.rules.keeps_node for pod in node.tenants) for node in nodes):
+    if pinned := sum(node.must_stay for node in nodes):
         yield f"Pods that are tied to their node keep {pinned:,} of them."
     if cheaper:
         shape, count = cheaper
@@ -135,7 +135,7 @@ def _resize(node: PeakNode, sizes: Mapping[tuple[WorkloadRole, Amounts], Amounts
             needs=pod.needs._replace(cpu_millis=new.cpu_millis, memory_bytes=new.memory_bytes)
         )
 
-    return PeakNode(node.shape, node.zone, list(map(resize, node.pods)))
+    return replace(node, pods=list(map(resize, node.pods)))
 
 
 def _hourly(nodes: Sequence[PeakNode]) -> float:

@@ -8,7 +8,7 @@ from math import fsum
 from operator import attrgetter
 from typing import NamedTuple
 
-from report.accounting.periods import DAY, HOUR
+from report.accounting.periods import DAY
 from report.advice.containers import Advice, advise_container
 from report.advice.evidence import Amounts, ContainerHistory, WorkloadRole
 from report.advice.patches import build_patch
@@ -96,7 +96,8 @@ def recommend(histories: Iterable[ContainerHistory], facts: ClusterFacts) -> Rec
 
 
 def _advise(history: ContainerHistory, holdings: Sequence[Holding], facts: ClusterFacts) -> _Advised:
-    observations = observe(history, facts.measured_until)
+    # Without metrics for a day, nothing shows that the size is still the same.
+    observations = observe(history, max(facts.measured_until, facts.until - DAY))
     if not history.latest.spec.is_spark:
         return _Advised(history, observations, advise_container(history, observations))
     rooms: Counter[NodeRoom | None] = Counter()
@@ -112,14 +113,14 @@ def _add_workload(
     newest = max((item.history for item in pod), key=lambda history: history.latest.seen_at)
     workload, present = newest.workload, newest.latest.spec.pod_requests
     hours = _monthly_pod_hours(newest, holdings, facts)
-    is_priced = bool(hours) and all(holding.rates for holding in hours)
+    is_priced = bool(hours) and all(holding.rates for holding, _ in hours)
     cpu_share, memory_share = (_share_freed(pod, newest, name) for name in Amounts.__struct_fields__)
     worthwhile = []
     for item in pod:
         history, observations, advice = item
         cpu, memory = item.freed("cpu_millis") * cpu_share, item.freed("memory_bytes") * memory_share
         by_pool: dict[str | None, float] = defaultdict(float)
-        for holding, pod_hours in hours.items():
+        for holding, pod_hours in hours:
             by_pool[holding.pool] += holding.rates.hourly(cpu, memory) * pod_hours if holding.rates else 0
         is_advised = advice.cpu_millis is not None or advice.memory_bytes is not None
         saving = round(fsum(by_pool.values()), 2) + 0.0 if is_advised and is_priced else None
@@ -146,12 +147,12 @@ def _share_freed(pod: Sequence[_Advised], newest: ContainerHistory, resource: st
 
 def _monthly_pod_hours(
     history: ContainerHistory, holdings: Sequence[Holding], facts: ClusterFacts
-) -> dict[Holding, float]:
+) -> list[tuple[Holding, float]]:
     """Return the hours that the advised pods will run in a month, by where they run."""
     present = history.latest.spec.pod_requests
     resized_at = min((holding.first_at for holding in holdings if holding.requests == present), default=None)
     if resized_at is None:
-        return {}
+        return []
     # Pods of an earlier size show how much the workload runs. Those that run beside the present size do not.
     others = {holding.requests for holding in holdings if holding.last_at > resized_at + DAY} - {present}
     holdings = [holding for holding in holdings if holding.requests not in others]
@@ -160,12 +161,10 @@ def _monthly_pod_hours(
         # Three daily runs are two days apart, but stand for three days.
         days = sorted({day.day for day in history.days})
         age = max(age, (days[-1] - days[0]) * len(days) // max(len(days) - 1, 1))
-    window, seconds = (
-        (BATCH_SECONDS, "batch_seconds") if history.is_batch else (SERVICE_SECONDS, "service_seconds")
-    )
-    span_hours = max(min(age, window, facts.until - facts.since), 1) / HOUR
-    hours = {holding: getattr(holding, seconds) / HOUR for holding in holdings}
-    return {holding: held * HOURS_PER_MONTH / span_hours for holding, held in hours.items() if held}
+    window = BATCH_SECONDS if history.is_batch else SERVICE_SECONDS
+    span = max(min(age, window, facts.until - facts.since), 1)
+    seconds = ((part, part.batch_seconds if history.is_batch else part.service_seconds) for part in holdings)
+    return [(holding, held / span * HOURS_PER_MONTH) for holding, held in seconds if held]
 
 
 def _build_row(

@@ -35,6 +35,7 @@ class Observations:
 
     days: Sequence[DailyEvidence]
     withheld: str | None  # Why they are no basis for advice.
+    has_stopped: bool = False
 
     @property
     def day_count(self) -> int:
@@ -58,7 +59,7 @@ class Observations:
 
     @property
     def memory_peak_mib(self) -> int:
-        return max(day.memory_peak_mib for day in self.days)
+        return max((day.memory_peak_mib for day in self.days), default=0)
 
     @property
     def is_enough(self) -> bool:
@@ -92,12 +93,15 @@ def observe(history: ContainerHistory, measured_until: int) -> Observations:
     counted = Observations(at_scale, None)
 
     if _has_stopped(history, measured_until):
-        return Observations(at_scale, "it no longer runs")
+        return Observations(
+            at_scale, "it has not been running, or not been measured, lately", has_stopped=True
+        )
     if counted.is_enough:
         return counted
     if history.is_batch:
         runs = f"{count_text(counted.run_count, 'run')} on {count_text(counted.day_count, 'day')}"
-        shortfall = f"{runs}, and it needs {_MIN_RUNS} runs on {_MIN_RUN_DAYS} days, or one of {_MIN_SERVICE_DAYS} days"
+        needed = f"{_MIN_RUNS} runs on {_MIN_RUN_DAYS} days, or one that lasts {_MIN_SERVICE_DAYS} days"
+        shortfall = f"{runs}, and it needs {needed}"
     else:
         days = f"{count_text(counted.day_count, 'day')} in {count_text(counted.snapshot_count, 'snapshot')}"
         shortfall = f"{days}, and it needs {_MIN_SERVICE_DAYS} days and {_MIN_SERVICE_SNAPSHOTS} snapshots"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from report.accounting.periods import as_seconds
 from report.accounting.pod_size import pod_size
-from report.accounting.pods import SizedPod
+from report.accounting.pods import SizedPod, binding_time
 from report.accounting.real_usage import ContainerUsage
 from report.accounting.size import Size
 from report.advice.autoscalers import Autoscalers
@@ -182,7 +182,7 @@ def _run_starts(
     starts: dict[object, int] = {}
     for pod in pods:
         key, owners = census.attribution.by_pod[pod].run, pod.pod.metadata.owner_references
-        run = entries[key].run if key in entries else None
+        run = entries[key].run if key and key in entries else None
         start = as_seconds(run.started_at) if run and run.started_at else _creation_time(pod)
         identity = key or (owners[0].name if owners else pod.name)
         starts[identity] = min(start, starts.get(identity, start))
@@ -190,8 +190,8 @@ def _run_starts(
 
 
 def _creation_time(pod: SizedPod) -> int:
-    created = pod.pod.metadata.creation_timestamp or pod.pod.status.start_time
-    return max(as_seconds(created), 1) if created else 1
+    created = pod.pod.metadata.creation_timestamp
+    return as_seconds(created) if created else binding_time(pod.pod) or 1
 
 
 def _requests(size: Size) -> Amounts:

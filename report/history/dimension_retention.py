@@ -5,7 +5,7 @@ Autoscalers keep making new node names, and pods without an owner keep making ne
 
 from typing import Any
 
-from sqlalchemy import Column, Connection, Select, exists, select
+from sqlalchemy import Column, Connection, Select, select, union
 
 from report.history import schema
 
@@ -28,9 +28,14 @@ def prune_dimensions(connection: Connection, cluster_id: int) -> None:
         used = (_values_in_cluster(column, cluster_id) for column in columns if column.name.endswith(suffix))
         unused = select(dimension.c.id).where(dimension.c.cluster_id == cluster_id).except_(*used)
         connection.execute(dimension.delete().where(dimension.c.id.in_(unused)))
-    rules, owners = schema.placement_rules.c, schema.owners.c
-    has_owner = exists().where(owners.cluster_id == cluster_id, owners.workload == rules.name)
-    connection.execute(schema.placement_rules.delete().where(rules.cluster_id == cluster_id, ~has_owner))
+    rules = schema.placement_rules
+    names = (
+        select(name).filter_by(cluster_id=cluster_id)
+        for name in (schema.owners.c.workload, schema.nodes.c.node)
+    )
+    connection.execute(
+        rules.delete().filter_by(cluster_id=cluster_id).where(rules.c.name.not_in(union(*names)))
+    )
 
 
 def _values_in_cluster(column: Column[Any], cluster_id: int) -> Select[Any]:

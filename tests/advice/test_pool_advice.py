@@ -32,7 +32,7 @@ def machine(pool, number, kind="m5.xlarge", **options):
     name = f"{pool}-{number}"
     labels = {"pool": pool, HOSTNAME: name, ZONE: "ab"[number % 2], "node.kubernetes.io/instance-type": kind}
     offered = {"cpu": "4", "memory": "32Gi" if kind == "r5.xlarge" else "16Gi", "pods": "110"}
-    return node(name, allocatable=offered, labels=labels, **options)
+    return node(name, allocatable=offered, labels=labels | options.pop("labels", {}), **options)
 
 
 def objects_at(minute):
@@ -59,6 +59,11 @@ def objects_at(minute):
         if number < 3 and minute >= 2 * DAY:  # These ran for ten minutes, between two snapshots.
             yield tenant("burst", number, cpu="3", started=2 * DAY - 20, finished=2 * DAY - 10)
     yield from (machine("scaled", 0, "r5.xlarge"), tenant("scaled", 0))
+    yield machine("tainted", 0, spec={"taints": [{"key": "reserved", "effect": "NoSchedule"}]})
+    yield machine("tainted", 1, spec={"taints": [{"key": "other", "effect": "NoSchedule"}]})
+    for number, key in enumerate(("reserved", "other")):
+        yield tenant("tainted", number, key, spec={"tolerations": [{"key": key, "operator": "Exists"}]})
+    yield machine("control", 0, labels={"node-role.kubernetes.io/control-plane": ""})
     if minute >= 6 * DAY:
         yield machine("scaled", 1, "r5.xlarge", metadata={"creationTimestamp": stamp(minutes(6 * DAY))})
 
@@ -80,6 +85,8 @@ def test_the_packing_obeys_the_schedulers_rules(pools):
         "memory": 4,
         "oversized": 4,
         "empty": 0,
+        "tainted": 2,
+        "control": 1,
         "scaled": 1,
     }
     expected = {pool: needed for pool, (_, needed) in RULES.items()} | others
@@ -99,7 +106,10 @@ def test_a_saving_is_stated_as_requests_and_as_nodes(pools):
     row = pools["oversized"]
     assert (row.monthly_node_saving, row.needed_node_count_after_advice) == (0, 1)
     assert row.monthly_node_saving_after_advice == 3 * 730
-    assert 0 < row.monthly_request_saving < 3 * 730
+    # A core weighs nine times as much as a GiB, so a node at 1.00 has 52 such units. Its pods are in two zones.
+    assert row.monthly_request_saving == pytest.approx(
+        4 * 730 * (2.765 * 9 + (1024 - 678) / 1024) / 52, rel=0.01
+    )
 
 
 def test_another_shape_is_named_only_if_it_is_cheaper(pools):

@@ -19,8 +19,8 @@ from report.history.schema import node_classes, nodes, owners, pod_lifetimes, si
 from report.history.sql import batches
 
 _pods = pod_lifetimes.c
-ROLE = case((_pods.role.in_(SPARK_ROLES), _pods.role), else_="").label("spark_role")
-_WORKLOAD = (*owners.c["namespace", "workload_kind", "workload"], ROLE)
+_ROLE = case((_pods.role.in_(SPARK_ROLES), _pods.role), else_="").label("spark_role")
+WORKLOAD = (*owners.c["namespace", "workload_kind", "workload"], _ROLE)
 _REQUESTS = sizes.c["cpu_request_millis", "memory_request_bytes"]
 
 
@@ -33,6 +33,11 @@ def select_pods(cluster_id: int, *columns: Any) -> Select[Any]:
         .join(nodes, nodes.c.id == _pods.node_id)
         .where(_pods.cluster_id == cluster_id, *(amount.is_not(None) for amount in _REQUESTS))
     )
+
+
+def workload_of(row: Any) -> WorkloadRole:
+    """Return the workload of a row that has the columns `WORKLOAD`."""
+    return WorkloadRole(row.namespace, row.workload_kind, row.workload, row.spark_role)
 
 
 def at_least(column: ColumnElement[int], bound: int) -> ColumnElement[int]:
@@ -76,9 +81,9 @@ class Lifetimes:
         )
         for batch in batches(resized):
             owner_ids, wanted = set().union(*(self._owner_ids[key] for key in batch)), set(batch)
-            query = self._select(*_WORKLOAD, *columns).where(_pods.owner_id.in_(owner_ids))
-            rows = self._connection.execute(query.order_by(*_WORKLOAD, _pods.started_at, _pods.id))
-            for workload, group in groupby(rows, key=lambda row: WorkloadRole(*row[:4])):
+            query = self._select(*WORKLOAD, *columns).where(_pods.owner_id.in_(owner_ids))
+            rows = self._connection.execute(query.order_by(*WORKLOAD, _pods.started_at, _pods.id))
+            for workload, group in groupby(rows, key=workload_of):
                 if workload in wanted:
                     yield workload, [self._sized_lifetime(workload, row, final_team) for row in group]
 
@@ -107,41 +112,30 @@ class Lifetimes:
     def _read_holdings(self) -> dict[WorkloadRole, list[Holding]]:
         if self._since >= self._until:
             return {}
-        key = (*_WORKLOAD, _pods.owner_id, *_REQUESTS, nodes.c.class_id)
+        key = (*WORKLOAD, _pods.owner_id, *_REQUESTS, nodes.c.class_id)
         figures = (
             func.min(_pods.started_at).label("first_at"),
-            func.max(_pods.ended_at),
+            func.max(_pods.ended_at).label("last_at"),
             self._seconds_in_last(SERVICE_SECONDS).label("service_seconds"),
-            self._seconds_in_last(BATCH_SECONDS),
+            self._seconds_in_last(BATCH_SECONDS).label("batch_seconds"),
         )
         rows = self._connection.execute(self._select(*key, *figures).group_by(*key)).all()
         rooms = self._rooms(rows)
         holdings = defaultdict(list)
-        for (
-            *names,
-            owner_id,
-            cpu,
-            memory,
-            class_id,
-            first_at,
-            last_at,
-            service_seconds,
-            batch_seconds,
-        ) in rows:
-            workload, node_class = WorkloadRole(*names), self._classes[class_id]
-            self._owner_ids[workload].add(owner_id)
-            holdings[workload].append(
-                Holding(
-                    requests=Amounts(cpu, memory),
-                    pool=node_class.pool,
-                    rates=self._rates.find(workload, node_class),
-                    room=rooms.get(class_id),
-                    first_at=first_at,
-                    last_at=min(last_at, self._until),
-                    service_seconds=int(service_seconds),
-                    batch_seconds=int(batch_seconds),
-                )
+        for row in rows:
+            workload, node_class = workload_of(row), self._classes[row.class_id]
+            self._owner_ids[workload].add(row.owner_id)
+            holding = Holding(
+                requests=Amounts(row.cpu_request_millis, row.memory_request_bytes),
+                pool=node_class.pool,
+                rates=self._rates.find(workload, node_class),
+                room=rooms.get(row.class_id),
+                first_at=row.first_at,
+                last_at=min(row.last_at, self._until),
+                service_seconds=int(row.service_seconds),
+                batch_seconds=int(row.batch_seconds),
             )
+            holdings[workload].append(holding)
         return holdings
 
     def _rooms(self, rows: Sequence[Any]) -> dict[int, NodeRoom]:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, repeat
-from operator import add
+from operator import add, attrgetter
 from typing import Any
 
 from msgspec import json, structs
@@ -23,9 +23,9 @@ from sqlalchemy import (
 from report.accounting.statement import NodeGroup, as_exact_money
 from report.advice.evidence import WorkloadRole
 from report.advice.packing import NodeShape, PeakNode, PeakPod, Room
-from report.advice.placement import PER_NODE_KINDS, PlacementRules
+from report.advice.placement import PER_NODE_KINDS, PlacementRules, node_key
 from report.advice.pools import PoolHistory
-from report.history.read.holdings import ROLE, at_least, select_pods
+from report.history.read.holdings import WORKLOAD, at_least, select_pods, workload_of
 from report.history.schema import (
     node_classes,
     node_lifetimes,
@@ -42,14 +42,18 @@ _RIVAL_SHARE = (
     0.6  # A resource's peak is packed if it fills this share of the nodes that the fullest one does.
 )
 _DEFAULT_POD_SLOTS = 110
+_NO_RULES = PlacementRules()
 
 _pods = pod_lifetimes.c
 # A pod with an estimated end counts only while it was seen, or it would overlap the pod that replaced it.
 _POD_END = case((_pods.end_estimated, _pods.seen_at + 1), else_=_pods.ended_at)
-_NEEDS = (
-    *sizes.c["cpu_request_millis", "memory_request_bytes"],
-    *(func.coalesce(amount, 0) for amount in sizes.c["gpu_request", "ephemeral_request_bytes"]),
-)
+_NEEDS: dict[str, ColumnElement[Any]] = {  # The keys are the fields of `Room`.
+    "cpu_millis": sizes.c.cpu_request_millis,
+    "memory_bytes": sizes.c.memory_request_bytes,
+    "gpus": func.coalesce(sizes.c.gpu_request, 0),
+    "ephemeral_bytes": func.coalesce(sizes.c.ephemeral_request_bytes, 0),
+    "pods": literal_column("1"),
+}
 _NODE = (
     *nodes.c["node", "zone", "ephemeral_allocatable_bytes", "pod_allocatable"],
     *node_classes.c["pool", "instance_type", "capacity_type"],
@@ -122,8 +126,7 @@ class PoolReader:
         """Return, for each pool and each resource of a `Room`, the highest sum of requests and its latest time."""
 
         def steps(time: ColumnElement[int], sign: int) -> Select[Any]:
-            amounts = (need * sign for need in (*_NEEDS, literal_column("1")))
-            labelled = (amount.label(name) for amount, name in zip(amounts, Room._fields, strict=True))
+            labelled = ((need * sign).label(name) for name, need in _NEEDS.items())
             return self._select_pods(node_classes.c.pool, time.label("time"), *labelled).where(
                 _pods.ended_at > self._start,
                 self._start < _POD_END,
@@ -131,10 +134,8 @@ class PoolReader:
                 owners.c.workload_kind.not_in(PER_NODE_KINDS),
             )
 
-        starts, ends = (
-            steps(at_least(_pods.started_at, self._start), 1),
-            steps(_POD_END, -1).where(self._end > _POD_END),
-        )
+        starts = steps(at_least(_pods.started_at, self._start), 1)
+        ends = steps(_POD_END, -1).where(self._end > _POD_END)
         events = union_all(starts, ends).subquery()
         sums = (func.sum(cast(events.c[name], Double)) for name in Room._fields)
         query = (
@@ -144,36 +145,43 @@ class PoolReader:
         )
         held: dict[str | None, list[float]] = defaultdict(lambda: [0] * len(Room._fields))
         peaks: dict[str | None, list[tuple[float, int]]] = defaultdict(lambda: [(0, 0)] * len(Room._fields))
-        for pool, time, *changes in self._connection.execute(
-            query, execution_options={"yield_per": BATCH_SIZE}
-        ):
+        for pool, time, *changes in self._connection.execute(query.execution_options(yield_per=BATCH_SIZE)):
             held[pool] = totals = list(map(add, held[pool], changes))
             peaks[pool] = list(map(max, peaks[pool], zip(totals, repeat(time))))
         return peaks
 
     def _read_nodes_at(self, time: int, pool: str | None, members: Sequence[Any]) -> list[PeakNode]:
-        workload = (*owners.c["namespace", "workload_kind", "workload"], ROLE)
-        query = self._select_pods(nodes.c.node, *workload, sizes.c.extended_requests, *_NEEDS).where(
+        needs = (need.label(name) for name, need in _NEEDS.items())
+        query = self._select_pods(nodes.c.node, *WORKLOAD, sizes.c.extended_requests, *needs).where(
             node_classes.c.pool.is_not_distinct_from(pool),
             _pods.ended_at > time,
             time < _POD_END,
             _pods.started_at <= time,
         )
-        unbound, shared = PlacementRules(), dict[tuple[Any, ...], PeakPod]()
+        replicas: dict[object, PeakPod] = {}  # They share one object, which saves most of the memory.
         pods = defaultdict(list)
-        for row in self._connection.execute(
-            query.order_by(_pods.id), execution_options={"yield_per": BATCH_SIZE}
-        ):
-            if (likeness := row[1:]) not in shared:
-                key, (extended, *needs) = WorkloadRole(*row[1:5]), row[5:]
-                rules = self._rules.get(key, unbound)
-                if extended:  # The history does not say which other nodes offer such a resource.
-                    rules = structs.replace(rules, keeps_node=True)
-                shared[likeness] = PeakPod(key, Room._make((*needs, 1)), rules)
-            pods[row.node].append(shared[likeness])
+        for row in self._connection.execute(query.execution_options(yield_per=BATCH_SIZE)):
+            if (likeness := row[1:]) not in replicas:
+                replicas[likeness] = self._pod(row)
+            pods[row.node].append(replicas[likeness])
         present = {row.node: row for row in members if row.node in pods}
         present |= {row.node: row for row in members if row.started_at <= time < row.ended_at}
-        return [PeakNode(self._shape(row), row.zone, pods[name]) for name, row in sorted(present.items())]
+        return [
+            PeakNode(
+                self._shape(row),
+                row.zone,
+                sorted(pods[name], key=attrgetter("workload", "needs")),
+                self._rules.get(node_key(name), _NO_RULES),
+            )
+            for name, row in sorted(present.items())
+        ]
+
+    def _pod(self, row: Any) -> PeakPod:
+        workload = workload_of(row)
+        rules = self._rules.get(workload, _NO_RULES)
+        if row.extended_requests:  # The history does not say which other nodes offer such a resource.
+            rules = structs.replace(rules, keeps_node=True)
+        return PeakPod(workload, Room._make(attrgetter(*Room._fields)(row)), rules)
 
     def _shape(self, row: Any) -> NodeShape:
         cost = self._usage.nodes.get(NodeGroup(row.pool, row.instance_type, row.capacity_type))

@@ -56,6 +56,8 @@ def extend_to_a_year(connection: Connection) -> None:
     connection.execute(
         schema.clusters.update().values(first_at=day["starts_at"], first_whole_at=day["starts_at"])
     )
+    if connection.dialect.name == "postgresql":
+        connection.execute(text("ANALYZE"))  # In a real year, autovacuum would have done this.
 
 
 def measure(history: Database, name: str) -> None:
@@ -73,24 +75,20 @@ def measure(history: Database, name: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--keep", type=Path, help="a SQLite file in which to keep the history for the next time"
+        "--keep", type=Path, help="a SQLite file that keeps the simulated days for the next time"
     )
-    with tempfile.TemporaryDirectory() as folder:
-        path = parser.parse_args().keep or Path(folder, "census.db")
+    keep = parser.parse_args().keep
+    with tempfile.TemporaryDirectory() as folder, running_postgres() as server, server.database() as url:
+        path = keep or Path(folder, "days.db")
         is_new = not path.exists()
-        with open_database(str(path), create=True) as history:
+        with open_database(str(path), create=True) as last_days:
             if is_new:
-                simulate_last_days(history)
-                history.write_transaction(extend_to_a_year)
-            measure(history, "SQLite")
-            with (
-                running_postgres() as server,
-                server.database() as url,
-                open_database(url, create=True) as copy,
-            ):
-                copy_history(history, copy)
-                copy.write_transaction(lambda connection: connection.execute(text("ANALYZE")))
-                measure(copy, "PostgreSQL")
+                simulate_last_days(last_days)
+            for name, location in (("SQLite", f"{folder}/year.db"), ("PostgreSQL", url)):
+                with open_database(location, create=True) as history:
+                    copy_history(last_days, history)
+                    history.write_transaction(extend_to_a_year)
+                    measure(history, name)
 
 
 if __name__ == "__main__":

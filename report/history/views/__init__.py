@@ -35,8 +35,6 @@ AUTOPILOT = -2
 STOPPED = -3  # Pods that stay bound to a stopped machine.
 VOLUME = -4  # This one is never stored.
 
-# The columns that name a day. costs.sql explains why every step of a cost view carries them.
-_DAY = "cluster_name, day_date, day_id"
 # Each priced resource, the name of its public rate, and how many of its stored seconds make that rate's hour.
 _RATES = (("cpu", "core_hour", 3600 * 1000), ("memory", "gib_hour", 3600 * 1024), ("gpu", "gpu_hour", 3600))
 
@@ -125,7 +123,6 @@ def _environment(dialect: str) -> "jinja2.Environment":
         AUTOPILOT=AUTOPILOT,
         STOPPED=STOPPED,
         VOLUME=VOLUME,
-        DAY=_DAY,
         RATES=_RATES,
         RESOURCES=[resource for resource, *_ in _RATES],
         SHARED=SHARED,

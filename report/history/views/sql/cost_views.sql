@@ -2,132 +2,174 @@
 {% from "costs.sql" import BILLED, billed_by_class, join_rates, pod_charges, run_charges, volume_charges, volume_costs, with_rates %}
 {% from "node_costs.sql" import invoice_scales, node_costs, node_prices %}
 {% from "outcomes.sql" import wasted %}
-{% from "seconds.sql" import all_days, whole_days %}
+{% from "per_day.sql" import THIS_DAY, per_day %}
+{% from "seconds.sql" import daily_rows, unsealed_rows, whole_days %}
 {% from "statement.sql" import other_costs, statement_lines %}
 
-{% macro uncut(subject, amount, condition="TRUE") %}
-SELECT *, {{ amount }} AS day_{{ amount }}
-FROM ({{ whole_days(subject, condition) }}) AS daily
-{%- endmacro %}
+{% set SECONDS = FIGURES | map(attribute="seconds") | list %}
+{% set OWNER = ["namespace", "team", "workload_kind", "workload"] %}
+{% set WITH_SCALES = "WITH invoice_scales AS MATERIALIZED (SELECT * FROM census_invoice_scales)" %}
+{% set FULLY_PRICED = "CASE WHEN currency IS NOT NULL THEN priced = 1 END AS fully_priced" %}
 
-{% set IS_INVOICED = "EXISTS (SELECT 1 FROM census_invoices AS invoice WHERE invoice.cluster_id = day.cluster_id
-    AND invoice.starts_at <= day.starts_at AND day.starts_at < invoice.ends_at)" %}
+{% set NODE_CTES %}
+node_seconds AS ({{ whole_days("nodes", THIS_DAY) }}),
+node_prices AS ({{ node_prices("SELECT * FROM node_seconds") }}),
+node_costs AS ({{ node_costs("SELECT * FROM node_prices") }})
+{%- endset %}
 
-{% macro unsealed_usage() %}
-SELECT {{ DAY }}, class_id, owner_id,
-    {{ each_figure("{seconds}") }},
-    {% for resource in RESOURCES %}
-    {{ BILLED[resource] }} AS {{ resource }}_billed{{ "," if not loop.last }}
-    {% endfor %}
-FROM census_unsealed_usage
-{%- endmacro %}
+{% set VOLUME_CTES %}
+volume_seconds AS ({{ whole_days("volumes", THIS_DAY) }}),
+volume_costs AS ({{ volume_costs("SELECT * FROM volume_seconds") }})
+{%- endset %}
 
-{# A run can span days that were sealed with and without an added figure. Its total is then unknown. #}
-{% set ADDED_RUN_HOURS =
-    "CASE WHEN COUNT(charge.{seconds}) = COUNT(*) THEN SUM(charge.{seconds}) / {per_hour} END AS {hours}" %}
+{% set CHARGE_CTES %}
+{{ NODE_CTES }},
+{{ VOLUME_CTES }},
+-- A sealed day's usage is stored, so it can be read twice. That of another day is worked out only once, and so carries
+-- all of its columns along.
+sealed_seconds AS (SELECT * FROM census_daily_usage WHERE day_id = this_day.id),
+sealed_rates AS ({{ with_rates(billed_by_class("sealed_seconds"), "node_costs") }}),
+unsealed_seconds AS ({{ unsealed_rows("usage", THIS_DAY, correlated=true) }}),
+unsealed_billed AS (
+    SELECT day_id, class_id, owner_id, {{ SECONDS | join(", ") }},
+        {% for resource in RESOURCES %}
+        {{ BILLED[resource] }} AS {{ resource }}_billed{{ "," if not loop.last }}
+        {% endfor %}
+    FROM unsealed_seconds
+),
+unsealed_usage AS ({{ with_rates("SELECT * FROM unsealed_billed", "node_costs", ["owner_id"] + SECONDS) }}),
+charges AS (
+    {{ pod_charges(join_rates("census_daily_usage", "sealed_rates")) }}
+    UNION ALL
+    {{ pod_charges("SELECT * FROM unsealed_usage") }}
+    UNION ALL
+    {{ volume_charges("volume_costs") }}
+)
+{%- endset %}
 
 CREATE OR REPLACE VIEW census_invoice_scales AS
-{{ invoice_scales(node_prices(uncut("nodes", "seconds", IS_INVOICED))) }};
+{{ invoice_scales() }};
 
-CREATE OR REPLACE VIEW census_node_costs AS
-{{ node_costs(node_prices(uncut("nodes", "seconds"))) }};
-
-CREATE OR REPLACE VIEW census_volume_costs AS
-{{ volume_costs(uncut("volumes", "gib_seconds")) }};
-
-CREATE OR REPLACE VIEW census_other_costs AS
-{{ other_costs("SELECT * FROM census_kept_days") }};
-
--- Sealed days have most of the rows, and look their rates up. The others are worked out from lifetimes only once.
-CREATE OR REPLACE VIEW census_sealed_rates AS
-{{ with_rates(billed_by_class("census_daily_usage"), "census_node_costs") }};
-
-CREATE OR REPLACE VIEW census_unsealed_rated_usage AS
-{{ with_rates(unsealed_usage(), "census_node_costs", carried=["owner_id"] + FIGURES | map(attribute="seconds") | list) }};
-
-CREATE OR REPLACE VIEW census_charges AS
-{{ pod_charges(join_rates("census_daily_usage", "census_sealed_rates")) }}
-UNION ALL
-{{ pod_charges("SELECT * FROM census_unsealed_rated_usage") }}
-UNION ALL
-{{ volume_charges("census_volume_costs") }};
-
--- The public views round to ten decimals, which drops floating-point noise and still adds up. Only a statement rounds
--- to cents, once for its period.
-CREATE OR REPLACE VIEW daily_costs AS
-SELECT cluster_name AS cluster, day_date AS day, day.sealed AS final, namespace, team, workload_kind, workload,
-    {{ each_original_figure("{seconds} / {per_hour} AS {hours}") }},
-    currency, ROUND(cost * 1e10) / 1e10 AS cost, CASE WHEN currency IS NOT NULL THEN priced = 1 END AS fully_priced,
-    cost_basis
-    {{ append_added_figures("{seconds} / {per_hour} AS {hours}") }}
-FROM (
-    SELECT {{ DAY }}, namespace, team, workload_kind, workload,
+{% set BY_WORKLOAD %}
+{{ CHARGE_CTES }},
+result AS (
+    SELECT {{ OWNER | join(", ") }},
         {{ each_figure("SUM({seconds}) AS {seconds}") }},
         SUM(cost) AS cost, MIN(priced) AS priced, {{ basis_of() }} AS cost_basis
-    FROM census_charges GROUP BY {{ DAY }}, namespace, team, workload_kind, workload
-) AS charge
-JOIN census_days AS day ON day.id = day_id
-LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id;
+    FROM charges GROUP BY {{ OWNER | join(", ") }}
+)
+{%- endset %}
+CREATE OR REPLACE VIEW census_workload_days AS
+{{ WITH_SCALES }}
+{{ per_day(BY_WORKLOAD, OWNER + SECONDS + ["cost", "priced", "cost_basis"]) }};
+
+{% set BY_TEAM %}
+{{ CHARGE_CTES }},
+other_costs AS ({{ other_costs(THIS_DAY) }}),
+result AS ({{ statement_lines("charges", "node_costs", "other_costs") }})
+{%- endset %}
+CREATE OR REPLACE VIEW census_team_days AS
+{{ WITH_SCALES }}
+{{ per_day(BY_TEAM, ["team", "direct_cost", "shared_cost", "idle_cost", "priced", "cost_basis"] + SECONDS) }};
+
+{% set BY_NODE_SIZE %}
+{{ NODE_CTES }},
+result AS (
+    -- A row is the nodes of one size in all zones, so its rates are means.
+    SELECT pool, instance_type, capacity_type, SUM(seconds) AS seconds, SUM(cost) AS cost,
+        {% for resource, rate, per_hour in RATES %}
+        SUM({{ resource }}_rate * seconds) * {{ per_hour }}
+            / SUM(CASE WHEN cost IS NOT NULL{{ " AND gpu_offered > 0" if resource == "gpu" }} THEN CAST(seconds AS FLOAT8) END) AS {{ rate }},
+        {% endfor %}
+        {{ basis_of() }} AS cost_basis
+    FROM node_costs
+    JOIN census_node_classes AS class ON class.id = class_id
+    GROUP BY pool, instance_type, capacity_type, cpu_allocatable_millis, memory_allocatable_bytes, gpu_allocatable
+)
+{%- endset %}
+{% set NODE_COLUMNS = ["pool", "instance_type", "capacity_type", "seconds", "cost", "cost_basis"] %}
+CREATE OR REPLACE VIEW census_node_days AS
+{{ WITH_SCALES }}
+{{ per_day(BY_NODE_SIZE, NODE_COLUMNS + ["core_hour", "gib_hour", "gpu_hour"]) }};
+
+{% set BY_STORAGE_CLASS %}
+{{ VOLUME_CTES }},
+result AS (
+    SELECT {{ OWNER | join(", ") }}, storage_class, SUM(gib_seconds) AS gib_seconds,
+        SUM(cost) AS cost, MIN(priced) AS priced, {{ basis_of() }} AS cost_basis
+    FROM volume_costs
+    GROUP BY {{ OWNER | join(", ") }}, storage_class
+)
+{%- endset %}
+CREATE OR REPLACE VIEW census_volume_days AS
+{{ per_day(BY_STORAGE_CLASS, OWNER + ["storage_class", "gib_seconds", "cost", "priced", "cost_basis"]) }};
+
+{# A run can span days that were sealed with and without an added figure. Its total is then unknown. #}
+{% set RUN_SECONDS = each_original_figure("SUM(charge.{seconds}) AS {seconds}") ~ append_added_figures(
+    "CASE WHEN COUNT(charge.{seconds}) = COUNT(*) THEN SUM(charge.{seconds}) END AS {seconds}") %}
+{% set RUN_DAYS = "SELECT * FROM run_days" %}
+-- A run can span any days, so this works out all days that still have runs.
+CREATE OR REPLACE VIEW census_run_costs AS
+{{ WITH_SCALES }},
+run_days AS MATERIALIZED (
+    SELECT * FROM census_kept_days AS day
+    WHERE NOT sealed OR EXISTS (SELECT 1 FROM census_daily_runs WHERE day_id = day.id)
+),
+run_seconds AS MATERIALIZED ({{ daily_rows("runs", RUN_DAYS) }}),
+owner_seconds AS MATERIALIZED ({{ daily_rows("usage", RUN_DAYS) }}),
+node_costs AS MATERIALIZED ({{ node_costs(node_prices(whole_days("nodes", RUN_DAYS))) }}),
+rates AS MATERIALIZED ({{ with_rates(billed_by_class("owner_seconds"), "node_costs") }})
+SELECT run_id, {{ OWNER | join(", ") }},
+    {{ RUN_SECONDS }},
+    SUM(cost) AS cost, MIN(priced) AS priced, {{ basis_of() }} AS cost_basis
+FROM ({{ run_charges("run_seconds", "owner_seconds", "rates") }}) AS charge
+GROUP BY run_id, {{ OWNER | join(", ") }};
+
+-- The public views round to ten decimals, which drops floating-point noise and still adds up. Only a statement rounds
+-- to cents, once for its period. They have no UNION of their own, since DuckDB's SQLite reader fails on one.
+CREATE OR REPLACE VIEW daily_costs AS
+SELECT cluster, day, final, namespace, team, workload_kind, workload,
+    {{ each_original_figure("CAST({seconds} AS FLOAT8) / {per_hour} AS {hours}") }},
+    currency, ROUND(cost * 1e10) / 1e10 AS cost, {{ FULLY_PRICED }}, cost_basis
+    {{ append_added_figures("CAST({seconds} AS FLOAT8) / {per_hour} AS {hours}") }}
+FROM census_workload_days;
 
 CREATE OR REPLACE VIEW daily_chargeback AS
-SELECT cluster_name AS cluster, day_date AS day, day.sealed AS final, team,
+SELECT cluster, day, final, team,
     {{ each_original_figure("CAST({seconds} AS FLOAT8) / {per_hour} AS {hours}") }},
     currency, ROUND(direct_cost * 1e10) / 1e10 AS direct_cost,
     ROUND(shared_cost * 1e10) / 1e10 AS shared_cost, ROUND(idle_cost * 1e10) / 1e10 AS idle_cost,
     ROUND((direct_cost + shared_cost + idle_cost) * 1e10) / 1e10 AS total_cost,
-    CASE WHEN currency IS NOT NULL THEN priced = 1 END AS fully_priced, cost_basis
+    {{ FULLY_PRICED }}, cost_basis
     {{ append_added_figures("CAST({seconds} AS FLOAT8) / {per_hour} AS {hours}") }}
-FROM ({{ statement_lines("census_charges", "census_node_costs", "census_other_costs") }}) AS line
-JOIN census_days AS day ON day.id = day_id;
+FROM census_team_days;
 
--- A row is the nodes of one size in all zones, so its rates are means.
 CREATE OR REPLACE VIEW daily_node_costs AS
-SELECT cluster_name AS cluster, day_date AS day, day.sealed AS final, pool, instance_type, capacity_type,
-    CAST(SUM(seconds) AS FLOAT8) / 3600 AS node_hours, currency, ROUND(SUM(cost) * 1e10) / 1e10 AS cost,
-    {% for resource, rate, per_hour in RATES %}
-    ROUND(SUM({{ resource }}_rate * seconds) * {{ per_hour }} * 1e10
-        / SUM(CASE WHEN cost IS NOT NULL{{ " AND gpu_offered > 0" if resource == "gpu" }} THEN CAST(seconds AS FLOAT8) END)) / 1e10 AS {{ rate }},
+SELECT cluster, day, final, pool, instance_type, capacity_type, CAST(seconds AS FLOAT8) / 3600 AS node_hours, currency,
+    {% for amount in ("cost", "core_hour", "gib_hour", "gpu_hour") %}
+    ROUND({{ amount }} * 1e10) / 1e10 AS {{ amount }},
     {% endfor %}
-    {{ basis_of() }} AS cost_basis
-FROM census_node_costs
-JOIN census_days AS day ON day.id = day_id
-JOIN census_node_classes AS class ON class.id = class_id
-LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
-GROUP BY cluster_name, day_date, day.sealed, currency, pool, instance_type, capacity_type,
-    cpu_allocatable_millis, memory_allocatable_bytes, gpu_allocatable;
+    cost_basis
+FROM census_node_days;
 
 CREATE OR REPLACE VIEW daily_volumes AS
-SELECT cluster_name AS cluster, day_date AS day, day.sealed AS final, namespace, team, workload_kind, workload,
-    NULLIF(storage_class, '') AS storage_class, SUM(gib_seconds) / 3600 AS gib_hours,
-    currency, ROUND(SUM(cost) * 1e10) / 1e10 AS cost,
-    CASE WHEN currency IS NOT NULL THEN MIN(priced) = 1 END AS fully_priced, {{ basis_of() }} AS cost_basis
-FROM census_volume_costs
-JOIN census_days AS day ON day.id = day_id
-LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
-GROUP BY cluster_name, day_date, day.sealed, currency, namespace, team, workload_kind, workload, storage_class;
+SELECT cluster, day, final, namespace, team, workload_kind, workload, NULLIF(storage_class, '') AS storage_class,
+    CAST(gib_seconds AS FLOAT8) / 3600 AS gib_hours,
+    currency, ROUND(cost * 1e10) / 1e10 AS cost, {{ FULLY_PRICED }}, cost_basis
+FROM census_volume_days;
 
--- A run can span any days, so this works out all days that still have runs.
 CREATE OR REPLACE VIEW spark_run_costs AS
-WITH run_seconds AS MATERIALIZED ({{ all_days("runs") }}),
-owner_seconds AS MATERIALIZED (
-    SELECT {{ columns("census_daily_usage") }}
-    FROM census_daily_usage WHERE day_id IN (SELECT day_id FROM run_seconds)
-    UNION ALL
-    SELECT {{ columns("census_daily_usage") }}
-    FROM census_unsealed_usage
-),
-rates AS MATERIALIZED ({{ with_rates(billed_by_class("owner_seconds"), "census_node_costs") }}),
-run_charges AS ({{ run_charges("run_seconds", "owner_seconds", "rates") }})
-SELECT cluster_name AS cluster, charge.namespace, team, workload_kind, workload, run.name, run.run_id,
-    {{ each_original_figure("SUM(charge.{seconds}) / {per_hour} AS {hours}") }},
-    currency, ROUND(SUM(cost) * 1e10) / 1e10 AS cost,
-    CASE WHEN currency IS NOT NULL THEN MIN(priced) = 1 END AS fully_priced, {{ basis_of() }} AS cost_basis,
-    {{ wasted("ROUND(SUM(cost) * 1e10) / 1e10") }} AS wasted_cost
-    {{ append_added_figures(ADDED_RUN_HOURS) }}
-FROM run_charges AS charge
+SELECT cluster.name AS cluster, charge.namespace, team, workload_kind, workload, run.name, run.run_id,
+    {{ each_original_figure("charge.{seconds} / {per_hour} AS {hours}") }},
+    currency, ROUND(cost * 1e10) / 1e10 AS cost, {{ FULLY_PRICED }}, cost_basis,
+    {{ wasted("ROUND(cost * 1e10) / 1e10") }} AS wasted_cost
+    {{ append_added_figures("charge.{seconds} / {per_hour} AS {hours}") }}
+FROM census_run_costs AS charge
 JOIN census_runs AS run ON run.id = charge.run_id
-LEFT JOIN census_terms AS pricing ON pricing.cluster_id = run.cluster_id
-GROUP BY cluster_name, currency, run.id, run.name, run.run_id, run.state, charge.namespace, team, workload_kind, workload;
+JOIN census_clusters AS cluster ON cluster.id = run.cluster_id
+LEFT JOIN census_terms AS pricing ON pricing.cluster_id = cluster.id;
 
--- The views of format 0001 read this one, so it can go only after they have been replaced.
-DROP VIEW IF EXISTS census_unsealed_nodes;
+-- The views of format 0001 read these, so they can go only after those have been replaced.
+{% for subject in ("usage", "runs", "nodes") %}
+DROP VIEW IF EXISTS census_unsealed_{{ subject }};
+{% endfor %}

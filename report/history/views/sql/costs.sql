@@ -1,10 +1,8 @@
 {# What each workload's pods and volumes cost. With node_costs.sql and statement.sql, this is the one definition of
    cost, which the views, the period reports and the latest page all run.
 
-   A view must work out only the days that its user asks for. Both databases move a condition on the cluster or the
-   day into a subquery, a UNION ALL, a GROUP BY and a window, but not across a join, and not into a CTE that is used
-   twice. So every step here carries the columns DAY, groups and partitions by them, and joins only stored tables.
-   Where two results must meet, they are stacked with UNION ALL, and a window hands values from one to the other. #}
+   per_day.sql explains why results that must meet are mostly not joined here. They are stacked with UNION ALL, and a
+   window hands values from the rows of one to those of the other. #}
 {% from "cost_parts.sql" import basis_of, in_currency, join_price %}
 {% from "teams.sql" import TEAM, join_team_rules %}
 
@@ -17,27 +15,24 @@
 
 {# What pods were billed for on each day and class. `usage` is a table or CTE like census_daily_usage. #}
 {% macro billed_by_class(usage) %}
-SELECT {{ DAY }}, class_id,
+SELECT day_id, class_id,
     {% for resource in RESOURCES %}
     SUM({{ BILLED[resource] }}) AS {{ resource }}_billed{{ "," if not loop.last }}
     {% endfor %}
-FROM (
-    SELECT cluster_name, day_date, usage.* FROM census_kept_days AS day JOIN {{ usage }} AS usage ON usage.day_id = day.id
-) AS usage
-GROUP BY {{ DAY }}, class_id
+FROM {{ usage }} AS usage GROUP BY day_id, class_id
 {%- endmacro %}
 
-{# Each row of the query `usage` with the rates that it pays. The rows have DAY, class_id, the billed figures and the
+{# Each row of the query `usage` with the rates that it pays. The rows have day_id, class_id, the billed figures and the
    columns `carried`. `nodes` is a view or CTE like `node_costs`. #}
 {% macro with_rates(usage, nodes, carried=()) %}
-{% set kept = ([DAY, "class_id"] + carried | list + ["cpu_billed, memory_billed, gpu_billed"]) | join(", ") %}
+{% set kept = (["day_id, class_id"] + carried | list + ["cpu_billed, memory_billed, gpu_billed"]) | join(", ") %}
 WITH pods_and_nodes AS (
     SELECT {{ kept }}, FALSE AS is_node, NULL AS cost_basis, NULL AS priced,
         NULL AS cpu_rate, NULL AS memory_rate, NULL AS gpu_rate, NULL AS cpu_offered, NULL AS memory_offered,
         NULL AS gpu_offered
     FROM ({{ usage }}) AS usage
     UNION ALL
-    SELECT {{ DAY }}, class_id, {{ "NULL, " * carried | length }}0, 0, 0, TRUE, cost_basis, priced * sized,
+    SELECT day_id, class_id, {{ "NULL, " * carried | length }}0, 0, 0, TRUE, cost_basis, priced * sized,
         cpu_rate, memory_rate, gpu_rate, cpu_offered, memory_offered, gpu_offered
     FROM {{ nodes }} WHERE cost IS NOT NULL
 ),
@@ -48,12 +43,12 @@ class_rates AS (
         MAX({{ column }}) OVER same_class AS {{ column }}{{ "," if not loop.last }}
         {% endfor %}
     FROM pods_and_nodes LEFT JOIN census_node_classes AS class ON class.id = class_id
-    WINDOW same_class AS (PARTITION BY {{ DAY }}, class_id)
+    WINDOW same_class AS (PARTITION BY day_id, class_id)
 ),
 -- Estimated pods whose workload's pool is known pay that pool's mean rate.
-pool_rates AS ({{ mean_rates("class_rates", kept, payers="stands_for_pool", within=DAY ~ ", pool, capacity_type") }}),
+pool_rates AS ({{ mean_rates("class_rates", kept, payers="stands_for_pool", within="day_id, pool, capacity_type") }}),
 -- Other pods with no known node pay the cluster's, and so do those whose pool had no priced node that day.
-cluster_rates AS ({{ mean_rates("pool_rates", kept, payers="(stands_for_pool OR class_id = %d)" % NO_NODE, within=DAY) }})
+cluster_rates AS ({{ mean_rates("pool_rates", kept, payers="(stands_for_pool OR class_id = %d)" % NO_NODE, within="day_id") }})
 -- Fargate and Autopilot have rates of their own, and pods on a stopped machine pay nothing.
 SELECT {{ kept }}, day.cluster_id, day.starts_at,
     CASE WHEN idle_by_pool THEN COALESCE(rated.pool, '') ELSE '' END AS idle_pool,
@@ -96,19 +91,21 @@ FROM (
 {# The rows of `usage`, a table or CTE like census_daily_usage, with their rates. `rates` is a query or CTE like
    `with_rates`, with one row for each day and class. #}
 {% macro join_rates(usage, rates, keys="owner_id") %}
-SELECT rate.cluster_name, rate.day_date, rate.day_id, rate.class_id, {{ keys }},
+SELECT rate.day_id, rate.class_id, {{ keys }},
     {{ each_figure("{seconds}") }},
     {% for resource in RESOURCES %}
     {{ BILLED[resource] | replace(resource ~ "_billed", "usage." ~ resource ~ "_billed") }} AS {{ resource }}_billed,
     {% endfor %}
     cluster_id, starts_at, idle_pool, cpu_rate, memory_rate, gpu_rate, cost_basis, priced
-FROM {{ rates }} AS rate JOIN {{ usage }} AS usage ON usage.day_id = rate.day_id AND usage.class_id = rate.class_id
+FROM {{ rates }} AS rate
+JOIN {{ usage }} AS usage{{ " INDEXED BY census_daily_usage_class" if sqlite and usage == "census_daily_usage" }}
+    ON usage.day_id = rate.day_id AND usage.class_id = rate.class_id
 {%- endmacro %}
 
 {# Each row of the query `rated` with its team and its cost. The parts by resource are what it paid towards nodes. A
    row has no cost if it needs a rate that is unknown, and `priced` is also 0 if its cost is incomplete. #}
 {% macro pod_charges(rated, keys="owner_id", needs_gpu_rate="gpu_billed > 0") %}
-SELECT {{ DAY }}, class_id, {{ keys }}, idle_pool, namespace, team, workload_kind, workload,
+SELECT day_id, class_id, {{ keys }}, idle_pool, namespace, team, workload_kind, workload,
     {{ each_figure("{seconds}") }},
     {% for resource in RESOURCES %}
     CASE WHEN has_rates AND class_id >= 0 THEN {{ resource }}_billed * COALESCE({{ resource }}_rate, 0) END AS {{ resource }}_cost,
@@ -135,14 +132,14 @@ FROM (
 {{ pod_charges(join_rates(runs, rates, keys="owner_id, run_id"), "run_id", owner_needs_gpu_rate) }}
 {%- endmacro %}
 
-{# `volumes` is a query for DAY, owner_id, storage_class, gib_seconds and day_gib_seconds, which is to the former as
+{# `volumes` is a query for day_id, owner_id, storage_class, gib_seconds and day_gib_seconds, which is to the former as
    day_seconds is to a node's seconds. The bill's cost is pooled by storage class. A cluster that has no storage price
    and no billed volume has not asked to be charged for volumes, so its volumes are not `charged`. #}
 {% macro volume_costs(volumes) %}
 WITH quotes AS (
     SELECT volume.*, day.starts_at, COALESCE(exact.gib_hour, general.gib_hour) / 3600 AS quoted_rate,
         billed.cost AS billed_cost, billed.unbilled_gib_seconds,
-        SUM(day_gib_seconds) OVER (PARTITION BY cluster_name, day_date, volume.day_id, volume.storage_class)
+        SUM(day_gib_seconds) OVER (PARTITION BY volume.day_id, volume.storage_class)
             AS class_gib_seconds,
         billed.cost IS NOT NULL
             OR day.cluster_id IN (SELECT cluster_id FROM census_prices WHERE kind = 'storage') AS charged
@@ -154,7 +151,7 @@ WITH quotes AS (
     LEFT JOIN census_billed_volumes AS billed ON billed.day_id = day.id AND billed.storage_class = volume.storage_class
         AND {{ in_currency("billed") }}
 )
-SELECT {{ DAY }}, owner_id, owner.namespace, {{ TEAM }} AS team, owner.workload_kind, owner.workload,
+SELECT day_id, owner_id, owner.namespace, {{ TEAM }} AS team, owner.workload_kind, owner.workload,
     storage_class, gib_seconds, charged,
     gib_seconds * COALESCE(
         (billed_cost + COALESCE(quoted_rate * unbilled_gib_seconds, 0)) / class_gib_seconds, quoted_rate) AS cost,
@@ -170,7 +167,7 @@ WHERE gib_seconds > 0
 
 {# Rows like those of `pod_charges`. `volumes` is a view or CTE like `volume_costs`. #}
 {% macro volume_charges(volumes) %}
-SELECT {{ DAY }}, {{ VOLUME }} AS class_id, owner_id, '' AS idle_pool, namespace, team, workload_kind, workload,
+SELECT day_id, {{ VOLUME }} AS class_id, owner_id, '' AS idle_pool, namespace, team, workload_kind, workload,
     {{ each_figure("CAST(0 AS FLOAT8) AS {seconds}") }},
     NULL AS cpu_cost, NULL AS memory_cost, NULL AS gpu_cost, cost, cost_basis, priced
 FROM {{ volumes }} WHERE charged

@@ -1,6 +1,4 @@
 {% from "cost_parts.sql" import covered_seconds %}
-{% from "seconds.sql" import pod_seconds, sum_pod_seconds %}
-{% set unsealed_pods = pod_seconds("SELECT * FROM census_kept_days WHERE NOT sealed", dated=true) %}
 
 {% macro span_columns(last_whole_at) %}
 lifetime.cluster_id, lifetime.node_id, started_at, ended_at, end_estimated, sure_from,
@@ -36,10 +34,10 @@ JOIN census_clusters AS cluster ON cluster.id = lifetime.cluster_id;
 
 -- The days whose figures are kept. Hours count for the `covered_seconds` of each.
 CREATE OR REPLACE VIEW census_kept_days AS
-SELECT day.id, day.cluster_id, day.starts_at, day.ends_at, day.sealed,
-    cluster.name AS cluster_name, day.day AS day_date, day.id AS day_id,
+SELECT day.id, day.cluster_id, cluster.name AS cluster, day.day, day.starts_at, day.ends_at, day.sealed, currency,
     {{ covered_seconds("day") }} AS covered_seconds
 FROM census_days AS day JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
+LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
 WHERE day.starts_at >= cluster.daily_kept_from;
 
 -- The size of one node of each class, in millicores, MiB and physical accelerators.
@@ -50,13 +48,3 @@ SELECT
     CAST(COALESCE(memory_allocatable_bytes, 0) AS FLOAT8) / 1048576 AS memory_size,
     COALESCE(devices, CAST(gpu_allocatable AS FLOAT8), 0) AS gpu_size
 FROM census_node_classes;
-
--- These two are what census_daily_usage and census_daily_runs will hold once a day is sealed. In place of a class's id,
--- {{ NO_NODE }} is for an unknown node, {{ FARGATE }} for Fargate, {{ AUTOPILOT }} for Autopilot and {{ STOPPED }} for a stopped machine.
-{% for subject in ("usage", "runs") %}
-CREATE OR REPLACE VIEW census_unsealed_{{ subject }} AS
-SELECT
-    {{ columns("census_daily_" ~ subject) }}, cluster_name, day_date
-FROM ({{ sum_pod_seconds(unsealed_pods, by_run=subject == "runs", dated=true) }}) AS daily;
-
-{% endfor %}

@@ -1,7 +1,8 @@
 {# What the nodes of each class cost on each day, and the rates that follow for a core, a GiB and a GPU. #}
 {% from "cost_parts.sql" import in_currency, join_price %}
+{% from "seconds.sql" import whole_days %}
 
-{# `nodes` is a query for DAY, class_id, seconds, seconds_estimated and day_seconds. The last is the class's time in
+{# `nodes` is a query for day_id, class_id, seconds, seconds_estimated and day_seconds. The last is the class's time in
    the entire day, of which `seconds` is less if a period cuts the day. A cost is NULL where it is unknown. #}
 {% macro node_prices(nodes) %}
 WITH offers AS (
@@ -46,7 +47,7 @@ quotes AS (
 )
 -- The bill's cost is pooled over equal nodes in all zones, so that it does not matter on which of them a Savings Plan
 -- or a reservation landed. Nodes that the bill lacks stay on their price.
-SELECT {{ DAY }}, class_id, seconds, seconds_estimated, cluster_id, starts_at, idle_pool, own_hourly, weight,
+SELECT day_id, class_id, seconds, seconds_estimated, cluster_id, starts_at, idle_pool, own_hourly, weight,
     cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight, core_hour, gib_hour, gpu_hour,
     CASE WHEN billed_cost IS NULL THEN quoted_hourly
         ELSE SUM(billed_cost * 3600 + COALESCE(quoted_hourly * unbilled_seconds, 0)) OVER equal_nodes
@@ -59,28 +60,34 @@ SELECT {{ DAY }}, class_id, seconds, seconds_estimated, cluster_id, starts_at, i
     CASE WHEN unsized_devices THEN 0 ELSE 1 END AS sized
 FROM quotes
 WINDOW equal_nodes AS (
-    PARTITION BY {{ DAY }}, pool, instance_type, capacity_type, os, cpu_size, gpu_size, billed_cost IS NULL
+    PARTITION BY day_id, pool, instance_type, capacity_type, os, cpu_size, gpu_size, billed_cost IS NULL
 )
 {%- endmacro %}
 
-{# How each invoice's node total is shared out. `prices` is a query like `node_prices`, for the invoices' days. Nodes
-   without a price take their part by their weight, and the other nodes' costs are scaled to the rest. #}
-{% macro invoice_scales(prices) %}
+{# How the node total of each invoice that meets a condition is shared out. Nodes without a price take their part by
+   their weight, and the other nodes' costs are scaled to the rest. #}
+{% macro invoice_scales(condition="TRUE") %}
+{% set days %}
+SELECT day.* FROM census_invoices AS invoice JOIN census_kept_days AS day ON day.cluster_id = invoice.cluster_id
+    AND invoice.starts_at <= day.starts_at AND day.starts_at < invoice.ends_at
+WHERE {{ condition }}
+{%- endset %}
 SELECT invoice.cluster_id, invoice.starts_at, invoice.ends_at,
     invoice.nodes * 3600 / NULLIF(SUM(weight * seconds), 0) AS weight_hourly,
     invoice.nodes * 3600 / NULLIF(SUM(hourly * seconds), 0)
         * (1 - COALESCE(SUM(CASE WHEN hourly IS NULL THEN weight * seconds END) / NULLIF(SUM(weight * seconds), 0), 0))
         AS scale
-FROM ({{ prices }}) AS price
+FROM ({{ node_prices(whole_days("nodes", days)) }}) AS price
 JOIN census_invoices AS invoice ON invoice.cluster_id = price.cluster_id AND invoice.nodes IS NOT NULL
     AND invoice.starts_at <= price.starts_at AND price.starts_at < invoice.ends_at
 GROUP BY invoice.cluster_id, invoice.starts_at, invoice.ends_at, invoice.nodes
 {%- endmacro %}
 
-{# `prices` is a query like `node_prices`. A node's price is split over its resources by the weights, unless it came
-   from the fallback rates. A rate is for one second of a millicore, a MiB or a GPU. #}
-{% macro node_costs(prices, invoiced=true) %}
-SELECT {{ DAY }}, class_id, seconds, seconds_estimated, unpriced_seconds, idle_pool, own_hourly, cost_basis, sized,
+{# This follows a CTE `invoice_scales`, and `prices` is a query like `node_prices`. A node's price is split over its
+   resources by the weights, unless it came from the fallback rates.
+   A rate is for one second of a millicore, a MiB or a GPU. #}
+{% macro node_costs(prices) %}
+SELECT day_id, class_id, seconds, seconds_estimated, unpriced_seconds, idle_pool, own_hourly, cost_basis, sized,
     is_by_weight,
     {% for resource, rate, per_hour in RATES %}
     CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE({{ rate }}, 0) * rates_scale
@@ -89,7 +96,7 @@ SELECT {{ DAY }}, class_id, seconds, seconds_estimated, unpriced_seconds, idle_p
     {% endfor %}
     hourly * seconds / 3600 AS cost, CASE WHEN unpriced_seconds > 0 THEN 0 ELSE 1 END AS priced
 FROM (
-    SELECT {{ DAY }}, class_id, seconds, seconds_estimated, idle_pool, own_hourly, sized, weight,
+    SELECT day_id, class_id, seconds, seconds_estimated, idle_pool, own_hourly, sized, weight,
         cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight, core_hour, gib_hour, gpu_hour,
         CASE WHEN invoice.cluster_id IS NULL THEN hourly ELSE COALESCE(hourly * scale, weight * weight_hourly) END
             AS hourly,
@@ -99,7 +106,7 @@ FROM (
         CASE WHEN is_by_rates AND invoice.cluster_id IS NULL THEN 1 WHEN is_by_rates AND hourly IS NOT NULL THEN scale
             END AS rates_scale
     FROM ({{ prices }}) AS price
-    LEFT JOIN census_invoice_scales AS invoice ON invoice.cluster_id = price.cluster_id
-        AND invoice.starts_at <= price.starts_at AND price.starts_at < invoice.ends_at{{ " AND FALSE" if not invoiced }}
+    LEFT JOIN invoice_scales AS invoice ON invoice.cluster_id = price.cluster_id
+        AND invoice.starts_at <= price.starts_at AND price.starts_at < invoice.ends_at
 ) AS price
 {%- endmacro %}

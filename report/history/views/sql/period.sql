@@ -1,18 +1,22 @@
 {# The queries behind one cluster's period report. `sources` is a PeriodSources from history/read/costs.py. #}
 {% from "cost_parts.sql" import basis_of, covered_seconds %}
 {% from "costs.sql" import billed_by_class, join_rates, pod_charges, run_charges, volume_charges, volume_costs, with_rates %}
-{% from "node_costs.sql" import node_costs, node_prices %}
-{% from "seconds.sql" import node_seconds, pod_seconds, sum_pod_seconds, whole_days %}
+{% from "node_costs.sql" import invoice_scales, node_costs, node_prices %}
+{% from "seconds.sql" import daily_rows, node_seconds, pod_seconds, sum_pod_seconds %}
 {% from "statement.sql" import other_costs, statement_lines %}
 {% from "volumes.sql" import volume_seconds %}
 {% from "teams.sql" import TEAM, join_team_rules %}
+
+{% macro touches_period(sources, table="census_days") %}
+{{ table }}.cluster_id = {{ sources.cluster.id }} AND {{ table }}.starts_at < {{ sources.end }} AND {{ table }}.ends_at > {{ sources.start }}
+{%- endmacro %}
 
 {# The days that the period touches, cut at its bounds. #}
 {% macro days(sources) %}
 SELECT id, cluster_id, measured_count,
     GREATEST(starts_at, {{ sources.start }}) AS starts_at, LEAST(ends_at, {{ sources.end }}) AS ends_at
 FROM census_days
-WHERE cluster_id = {{ sources.cluster.id }} AND starts_at < {{ sources.end }} AND ends_at > {{ sources.start }}
+WHERE {{ touches_period(sources) }}
 {%- endmacro %}
 
 {% macro is_sealed(sources) %}
@@ -33,31 +37,32 @@ SELECT {{ columns(table) }} FROM ({{ computed }}) AS computed
 
 {# The rows of "nodes" or "volumes" in the period, each with the `amount` of its entire day. #}
 {% macro cut_days(subject, keys, amount, sources, computed) %}
-{% set in_period = "cluster_id = %d AND starts_at < %d AND ends_at > %d" % (sources.cluster.id, sources.end, sources.start) %}
-SELECT whole.cluster_name, whole.day_date, whole.day_id, {% for key in keys %}whole.{{ key }}, {% endfor %}
+{% set whole_days = "SELECT * FROM census_days WHERE " ~ touches_period(sources) %}
+SELECT whole.day_id, {% for key in keys %}whole.{{ key }}, {% endfor %}
     COALESCE(cut.{{ amount }}, 0) AS {{ amount }}, whole.{{ amount }} AS day_{{ amount }}
     {{- ", cut.seconds_estimated" if subject == "nodes" }}
-FROM ({{ whole_days(subject, in_period) }}) AS whole
+FROM ({{ daily_rows(subject, whole_days) }}) AS whole
 LEFT JOIN ({{ stored_and_computed("census_daily_" ~ subject, sources, computed) }}) AS cut
     ON cut.day_id = whole.day_id{% for key in keys %} AND cut.{{ key }} = whole.{{ key }}{% endfor %}
 {%- endmacro %}
 
 {% macro covered_days(sources) %}
-SELECT {{ DAY }}, cluster_id, day.starts_at, {{ covered_seconds("cut") }} AS covered_seconds
-FROM (SELECT id, starts_at, ends_at FROM ({{ days(sources) }}) AS day) AS cut
-JOIN census_kept_days AS day ON day.id = cut.id
+SELECT day.id, cluster_id, starts_at, {{ covered_seconds("day") }} AS covered_seconds
+FROM ({{ days(sources) }}) AS day
 JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
 {%- endmacro %}
 
 {# The costs of the days that the arguments have, which are queries as `node_prices`, `volume_costs` and `other_costs`
-   take them, and one like census_daily_usage. Each CTE is evaluated once, however many others read it. #}
-{% macro cost_ctes(usage, nodes, volumes, days, invoiced=true) %}
+   take them, and one like census_daily_usage. `invoices` is a condition on the invoices that count.
+   Each CTE is evaluated once, however many others read it. #}
+{% macro cost_ctes(usage, nodes, volumes, days, invoices, with_items=true) %}
+invoice_scales AS MATERIALIZED ({{ invoice_scales(invoices) }}),
 owner_seconds AS MATERIALIZED ({{ usage }}),
 node_costs AS MATERIALIZED (
-    SELECT * FROM ({{ node_costs(node_prices(nodes), invoiced) }}) AS node WHERE seconds > 0
+    SELECT * FROM ({{ node_costs(node_prices(nodes)) }}) AS node WHERE seconds > 0
 ),
 volume_costs AS MATERIALIZED ({{ volume_costs(volumes) }}),
-other_costs AS MATERIALIZED ({{ other_costs(days, with_items=invoiced) }}),
+other_costs AS MATERIALIZED ({{ other_costs(days, with_items) }}),
 rates AS MATERIALIZED ({{ with_rates(billed_by_class("owner_seconds"), "node_costs") }}),
 charges AS MATERIALIZED (
     {{ pod_charges(join_rates("owner_seconds", "rates")) }}
@@ -91,6 +96,7 @@ pod_seconds AS MATERIALIZED ({{ pod_seconds(computed) }}),
     nodes=cut_days("nodes", ["class_id"], "seconds", sources, node_seconds(computed)),
     volumes=cut_days("volumes", ["owner_id", "storage_class"], "gib_seconds", sources, volume_seconds(computed)),
     days=covered_days(sources),
+    invoices=touches_period(sources, "invoice"),
 ) }},
 run_seconds AS MATERIALIZED ({{ stored_and_computed("census_daily_runs", sources, runs) }}),
 by_account AS (

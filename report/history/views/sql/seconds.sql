@@ -3,8 +3,8 @@
 {% from "volumes.sql" import volume_seconds %}
 
 {# Pod or node spans, with the bounds of each day that they touch. #}
-{% macro spans_by_day(spans, days, dated=false) %}
-SELECT day.id AS day_id, {{ "cluster_name, day_date, " if dated }}day.starts_at AS day_start, day.ends_at AS day_end,
+{% macro spans_by_day(spans, days) %}
+SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
     node.node, node.class_id, span.*
 FROM ({{ days }}) AS day
 JOIN {{ spans }} AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
@@ -37,13 +37,12 @@ FROM (
 GROUP BY {{ keys }}
 {%- endmacro %}
 
-{# Requested and billed seconds by day, owner, run and node. If `dated`, the days and the result have DAY. #}
-{% macro pod_seconds(days, dated=false, pod_spans="census_pod_spans", node_spans="census_node_spans") %}
-{% set day = DAY if dated else "day_id" %}
+{# Requested and billed seconds by day, owner, run and node. Nodes are worked out for `node_days`, if it is given. #}
+{% macro pod_seconds(days, node_days=none, pod_spans="census_pod_spans", node_spans="census_node_spans") %}
 WITH node_runs AS (
     SELECT day_id, node, class_id, day_start, day_end,
         GREATEST(counted_from, day_start) AS runs_from, LEAST(counted_until, day_end) AS runs_until
-    FROM ({{ spans_by_day(node_spans, days) }}) AS span
+    FROM ({{ spans_by_day(node_spans, node_days or days) }}) AS span
 ),
 -- Pods meet nodes by name and time. A name can belong to several machines or classes in turn, so each of them hosts
 -- the name's pods from its own start until the next one's.
@@ -62,20 +61,20 @@ hosted_pods AS (
         {{ seconds_between("COALESCE(hosts_from, day_start)", "COALESCE(hosts_until, day_end)") }},
         GREATEST(LEAST(counted_until, COALESCE(runs_until, day_end), COALESCE(hosts_until, day_end))
             - GREATEST(counted_from, COALESCE(runs_from, day_start)), 0) AS paid_seconds
-    FROM ({{ spans_by_day(pod_spans, days, dated) }}) AS span
+    FROM ({{ spans_by_day(pod_spans, days) }}) AS span
     LEFT JOIN hosts ON host_day_id = day_id AND host = node AND provisioned_cpu_millis IS NULL
         AND hosts_from < counted_until AND counted_from < hosts_until AND hosts_from < hosts_until
 ),
 -- Fargate and Autopilot charge for the provisioned size.
 requests AS (
-    SELECT {{ day }}, node, COALESCE(host_class_id, class_id) AS class_id, owner_id, run_id,
+    SELECT day_id, node, COALESCE(host_class_id, class_id) AS class_id, owner_id, run_id,
         MAX(host_seconds) AS host_seconds, provisioned_cpu_millis IS NOT NULL AS is_provisioned,
         {{ each_figure("SUM({amount} * {duration}) AS {seconds}") }},
         COALESCE(SUM(COALESCE(provisioned_cpu_millis, cpu_millis) * paid_seconds), 0) AS cpu_held,
         COALESCE(SUM(COALESCE(provisioned_memory_mib, memory_mib) * paid_seconds), 0) AS memory_held,
         COALESCE(SUM(CASE WHEN provisioned_cpu_millis IS NULL THEN gpus * paid_seconds END), 0) AS gpu_held
     FROM hosted_pods
-    GROUP BY {{ day }}, node, COALESCE(host_class_id, class_id), owner_id, run_id, provisioned_cpu_millis IS NOT NULL
+    GROUP BY day_id, node, COALESCE(host_class_id, class_id), owner_id, run_id, provisioned_cpu_millis IS NOT NULL
 ),
 node_requests AS (
     SELECT *,
@@ -83,9 +82,9 @@ node_requests AS (
         SUM({{ resource }}_held) OVER same_node AS node_{{ resource }}_held{{ "," if not loop.last }}
         {% endfor %}
     FROM requests
-    WINDOW same_node AS (PARTITION BY {{ day }}, node, class_id)
+    WINDOW same_node AS (PARTITION BY day_id, node, class_id)
 )
-SELECT {{ day }}, owner_id, run_id,
+SELECT day_id, owner_id, run_id,
     CASE WHEN is_provisioned AND is_autopilot THEN {{ AUTOPILOT }} WHEN is_provisioned THEN {{ FARGATE }}
         WHEN host_seconds IS NOT NULL AND is_stopped THEN {{ STOPPED }}
         WHEN host_seconds IS NOT NULL OR stands_for_pool THEN class_id ELSE {{ NO_NODE }} END AS class_id,
@@ -107,8 +106,8 @@ UNION ALL SELECT {{ (["NULL"] * column_count) | join(", ") }} FROM census_pod_li
 {% endmacro %}
 
 {# Rows for census_daily_usage or, `by_run`, for census_daily_runs. `pods` is a query like `pod_seconds`. #}
-{% macro sum_pod_seconds(pods, by_run, dated=false) %}
-{% set keys = (DAY if dated else "day_id") ~ (", run_id" if by_run else "") ~ ", owner_id, class_id" %}
+{% macro sum_pod_seconds(pods, by_run) %}
+{% set keys = "day_id, run_id, owner_id, class_id" if by_run else "day_id, owner_id, class_id" %}
 SELECT {{ keys }},
     {{ each_original_figure("SUM({seconds}) AS {seconds}") }},
     -- A billed figure is NULL where it equals the requested one.
@@ -120,25 +119,36 @@ FROM ({{ pods }}) AS pod_seconds
 {{ "WHERE run_id IS NOT NULL " if by_run }}GROUP BY {{ keys }}
 {%- endmacro %}
 
-{# The sealed and the unsealed days of "usage" or "runs", with DAY. #}
-{% macro all_days(subject) %}
-SELECT cluster_name, day_date, {{ columns("census_daily_" ~ subject) | replace("day_id", "daily.day_id") }}
-FROM census_kept_days AS day JOIN census_daily_{{ subject }} AS daily ON daily.day_id = day.id
-UNION ALL
-SELECT cluster_name, day_date, {{ columns("census_daily_" ~ subject) }}
-FROM census_unsealed_{{ subject }}
+{# What census_daily_usage, _runs, _nodes or _volumes will hold for those of `days` that are not sealed yet. Here
+   `days` also has `sealed`, and is `correlated` if it refers to an outer query. #}
+{% macro unsealed_rows(subject, days, correlated=false) %}
+{% set unsealed = "SELECT * FROM (%s) AS day WHERE NOT sealed" % days %}
+{% if subject == "nodes" %}
+{{ node_seconds(unsealed) }}
+{%- elif subject == "volumes" %}
+{{ volume_seconds(unsealed) }}
+{%- else %}
+{# SQLite would work out a correlated query's nodes again for each pod. #}
+{% set node_days = "SELECT * FROM census_days WHERE NOT sealed" if correlated and sqlite else none %}
+{{ sum_pod_seconds(pod_seconds(unsealed, node_days), by_run=subject == "runs") }}
+{%- endif %}
 {%- endmacro %}
 
-{# The same for "nodes" or "volumes", on those days of census_kept_days that meet a condition. #}
-{% macro whole_days(subject, condition="TRUE") %}
+{# The rows of those tables for all of `days`, whether sealed or not. #}
+{% macro daily_rows(subject, days, correlated=false) %}
 {% set table = "census_daily_" ~ subject %}
-{% set compute = node_seconds if subject == "nodes" else volume_seconds %}
-SELECT cluster_name, day_date, {{ columns(table) | replace("day_id", "daily.day_id") }}
-FROM census_kept_days AS day JOIN {{ table }} AS daily ON daily.day_id = day.id WHERE {{ condition }}
+SELECT {{ columns(table) }}
+FROM {{ table }} WHERE day_id IN (SELECT id FROM ({{ days }}) AS day)
 UNION ALL
-SELECT cluster_name, day_date, {{ columns(table) | replace("day_id", "daily.day_id") }}
-FROM ({{ compute("SELECT * FROM census_kept_days AS day WHERE NOT sealed AND " ~ condition) }}) AS daily
-JOIN census_kept_days AS day ON day.id = daily.day_id
+SELECT {{ columns(table) }}
+FROM ({{ unsealed_rows(subject, days, correlated) }}) AS unsealed
+{%- endmacro %}
+
+{# The rows of "nodes" or "volumes" as `node_prices` and `volume_costs` take them, where no day is cut short. #}
+{% macro whole_days(subject, days) %}
+{% set amount = "seconds" if subject == "nodes" else "gib_seconds" %}
+SELECT *, {{ amount }} AS day_{{ amount }}
+FROM ({{ daily_rows(subject, days) }}) AS daily
 {%- endmacro %}
 
 {# What each run's own row must hold once its pods that ended before :until are pruned. #}

@@ -1,26 +1,26 @@
 {# Each day's statement: a line for each team, and for the shared and the idle cost. See costs.sql for the style. #}
 {% from "cost_parts.sql" import SUM_FIGURES, basis_of, in_currency, join_price %}
 
-{# The costs that belong to no node, pod or volume. `days` is a query for DAY, cluster_id, starts_at and covered_seconds,
+{# The costs that belong to no node, pod or volume. `days` is a query for id, cluster_id, starts_at and covered_seconds,
    which is the covered time in the part of the day that is asked for. Only the fixed cost has no name. #}
 {% macro other_costs(days, with_items=true) %}
-SELECT {{ DAY }}, '{{ SHARED }}' AS team, CAST(NULL AS TEXT) AS name, fixed.hourly * covered_seconds / 3600 AS cost,
+SELECT day.id AS day_id, '{{ SHARED }}' AS team, CAST(NULL AS TEXT) AS name, fixed.hourly * covered_seconds / 3600 AS cost,
     'prices' AS cost_basis
 FROM ({{ days }}) AS day
 JOIN {{ join_price("fixed", "'fixed'") }}
 WHERE covered_seconds > 0
 {% if with_items %}
 UNION ALL
-SELECT day.cluster_name, day.day_date, day.day_id, '{{ SHARED }}', item.name,
+SELECT day.id, '{{ SHARED }}', item.name,
     item.cost * day.covered_seconds / whole_day.covered_seconds, 'bill'
 FROM ({{ days }}) AS day
-JOIN census_billed_items AS item ON item.day_id = day.day_id
-JOIN census_kept_days AS whole_day ON whole_day.id = day.day_id
+JOIN census_billed_items AS item ON item.day_id = day.id
+JOIN census_kept_days AS whole_day ON whole_day.id = day.id
 JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
 WHERE day.covered_seconds > 0 AND {{ in_currency("item") }}
 UNION ALL
 -- An invoice's item is spread evenly over the time in its month that the history covers.
-SELECT {{ DAY }}, COALESCE(by_alias.team, item.team), item.name, item.amount * covered_seconds / (
+SELECT day.id, COALESCE(by_alias.team, item.team), item.name, item.amount * covered_seconds / (
         SELECT CAST(SUM(other.covered_seconds) AS FLOAT8) FROM census_kept_days AS other
         WHERE other.cluster_id = item.cluster_id AND other.starts_at >= item.starts_at AND other.starts_at < item.ends_at
     ), 'invoice'
@@ -37,23 +37,23 @@ WHERE covered_seconds > 0
    `idle_pool`, which is the same for the entire cluster unless it is spread by pool. #}
 {% macro statement_lines(charges, nodes, others) %}
 WITH parts AS (
-    SELECT {{ DAY }}, idle_pool, team, SUM(cost) AS cost, SUM(cost) AS usage_cost,
+    SELECT day_id, idle_pool, team, SUM(cost) AS cost, SUM(cost) AS usage_cost,
         {% for resource in RESOURCES %}
         COALESCE(SUM({{ resource }}_cost), 0) AS {{ resource }}_paid, 0 AS {{ resource }}_bought,
         {% endfor %}
         {{ basis_of() }} AS cost_basis, MIN(priced) AS priced,
         {{ SUM_FIGURES }}
-    FROM {{ charges }} GROUP BY {{ DAY }}, idle_pool, team
+    FROM {{ charges }} GROUP BY day_id, idle_pool, team
     UNION ALL
     -- The nodes are on the idle line, which keeps what no team pays.
-    SELECT {{ DAY }}, idle_pool, '{{ IDLE }}', SUM(cost), NULL,
+    SELECT day_id, idle_pool, '{{ IDLE }}', SUM(cost), NULL,
         {% for resource in RESOURCES %}
         0, COALESCE(SUM({{ resource }}_rate * {{ resource }}_offered), 0),
         {% endfor %}
         {{ basis_of() }}, MIN(priced), {{ (["0"] * FIGURES | length) | join(", ") }}
-    FROM {{ nodes }} GROUP BY {{ DAY }}, idle_pool
+    FROM {{ nodes }} GROUP BY day_id, idle_pool
     UNION ALL
-    SELECT {{ DAY }}, '', team, cost, NULL, 0, 0, 0, 0, 0, 0, cost_basis, 1, {{ (["0"] * FIGURES | length) | join(", ") }}
+    SELECT day_id, '', team, cost, NULL, 0, 0, 0, 0, 0, 0, cost_basis, 1, {{ (["0"] * FIGURES | length) | join(", ") }}
     FROM {{ others }}
 ),
 pool_totals AS (
@@ -65,7 +65,7 @@ pool_totals AS (
         MAX(CASE WHEN team = '{{ IDLE }}' THEN cost_basis END) OVER same_pool AS idle_basis,
         MIN(CASE WHEN team = '{{ IDLE }}' THEN priced END) OVER same_pool AS idle_priced
     FROM parts
-    WINDOW same_pool AS (PARTITION BY {{ DAY }}, idle_pool)
+    WINDOW same_pool AS (PARTITION BY day_id, idle_pool)
 ),
 -- Pods that are in no pool have paid out of the idle cost of all pools, so only a part of each pool's remains.
 day_totals AS (
@@ -81,7 +81,7 @@ day_totals AS (
         {{ basis_of("CASE WHEN team = '%s' THEN cost_basis END" % SHARED, window="same_day") }} AS shared_basis,
         MIN(CASE WHEN team = '{{ SHARED }}' THEN priced END) OVER same_day AS shared_priced
     FROM pool_totals
-    WINDOW same_day AS (PARTITION BY {{ DAY }})
+    WINDOW same_day AS (PARTITION BY day_id)
 ),
 -- What is not spread, or has no team to go to, stays in its own line.
 shares AS (
@@ -112,12 +112,12 @@ graded_shares AS (
     FROM shares WHERE currency IS NOT NULL OR team <> '{{ IDLE }}'
 )
 -- A cost times 0 is 0 where the cost is known, and NULL where it is not.
-SELECT {{ DAY }}, team, currency,
+SELECT day_id, team,
     CASE WHEN team IN ('{{ SHARED }}', '{{ IDLE }}') THEN SUM(cost) * 0 ELSE SUM(cost) END AS direct_cost,
     SUM(cost) * 0 + COALESCE(SUM(shared_cost), 0) AS shared_cost,
     SUM(cost) * 0 + CASE WHEN SUM(idle_cost) > 0 THEN SUM(idle_cost) ELSE 0 END AS idle_cost,
     {{ basis_of("line_basis") }} AS cost_basis, MIN(line_priced) AS priced,
     {{ SUM_FIGURES }}
 FROM graded_shares
-GROUP BY {{ DAY }}, team, currency
+GROUP BY day_id, team
 {%- endmacro %}

@@ -1,6 +1,7 @@
 {% from "columns.sql" import ALLOCATABLE, CLASS, SIZE %}
 {% from "outcomes.sql" import FAILURE_SUMS, run_outcomes, wasted %}
-{% from "seconds.sql" import all_days, uncut_pod_spans, whole_days %}
+{% from "per_day.sql" import THIS_DAY, per_day %}
+{% from "seconds.sql" import daily_rows, uncut_pod_spans %}
 {% from "teams.sql" import TEAM, join_team_rules %}
 
 -- A lifetime or a run has one row, so it shows the team that it had at its last moment.
@@ -60,16 +61,24 @@ LEFT JOIN ({{ run_outcomes("IS NOT NULL") }}) AS outcome
 {{ join_team_rules(at="LEAST(run.ended_at - 1, cluster.last_at)") }}
 GROUP BY run.id, cluster.id, owner.namespace, {{ TEAM }}, owner.workload_kind, owner.workload;
 
+{% set BY_WORKLOAD %}
+usage AS ({{ daily_rows("usage", THIS_DAY, correlated=true) }}),
+result AS (
+    SELECT owner.namespace, {{ TEAM }} AS team, owner.workload_kind, owner.workload,
+        {{ each_figure("SUM({seconds}) AS {seconds}") }}
+    FROM usage
+    JOIN census_owners AS owner ON owner.id = usage.owner_id
+    {{ join_team_rules(at="this_day.starts_at") }}
+    GROUP BY owner.namespace, {{ TEAM }}, owner.workload_kind, owner.workload
+)
+{%- endset %}
+CREATE OR REPLACE VIEW census_usage_days AS
+{{ per_day(BY_WORKLOAD, ["namespace", "team", "workload_kind", "workload"] + FIGURES | map(attribute="seconds") | list) }};
+
 CREATE OR REPLACE VIEW daily_usage AS
-SELECT cluster_name AS cluster, day_date AS day, day.sealed AS final, owner.namespace,
-    {{ TEAM }} AS team, owner.workload_kind, owner.workload,
-    {{ each_figure("SUM({seconds}) / {per_hour} AS {hours}") }}
-FROM ({{ all_days("usage") }}) AS usage
-JOIN census_days AS day ON day.id = usage.day_id
-JOIN census_owners AS owner ON owner.id = usage.owner_id
-{{ join_team_rules(at="day.starts_at") }}
-GROUP BY cluster_name, day_date, day.sealed, owner.namespace,
-    {{ TEAM }}, owner.workload_kind, owner.workload;
+SELECT cluster, day, final, namespace, team, workload_kind, workload,
+    {{ each_figure("CAST({seconds} AS FLOAT8) / {per_hour} AS {hours}") }}
+FROM census_usage_days;
 
 CREATE OR REPLACE VIEW daily_container_failures AS
 SELECT cluster.name AS cluster, day.day, day.sealed AS final, owner.namespace,
@@ -84,16 +93,19 @@ JOIN census_owners AS owner ON owner.id = failure.owner_id
 GROUP BY cluster.name, day.day, day.sealed, owner.namespace,
     {{ TEAM }}, owner.workload_kind, owner.workload, container, role;
 
+CREATE OR REPLACE VIEW census_node_seconds AS
+{{ daily_rows("nodes", "SELECT * FROM census_days") }};
+
 -- A row is the nodes of one size in all zones.
 CREATE OR REPLACE VIEW daily_nodes AS
-SELECT cluster_name AS cluster, day_date AS day, day.sealed AS final,
+SELECT day.cluster, day.day, day.sealed AS final,
     {{ CLASS }},
     {{ ALLOCATABLE }},
     CAST(SUM(seconds) AS FLOAT8) / 3600 AS node_hours,
     CAST(SUM(seconds_estimated) AS FLOAT8) / 3600 AS node_hours_estimated
-FROM ({{ whole_days("nodes") }}) AS node_day
-JOIN census_days AS day ON day.id = node_day.day_id
+FROM census_node_seconds AS node_day
+JOIN census_kept_days AS day ON day.id = node_day.day_id
 JOIN census_node_classes AS class ON class.id = node_day.class_id
 WHERE is_stopped IS NULL
-GROUP BY cluster_name, day_date, day.sealed, pool, instance_type, capacity_type, is_virtual, is_autopilot,
+GROUP BY day.cluster, day.day, day.sealed, pool, instance_type, capacity_type, is_virtual, is_autopilot,
     cpu_allocatable_millis, memory_allocatable_bytes, gpu_allocatable;

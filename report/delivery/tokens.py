@@ -12,9 +12,8 @@ from report.aws import read_secret
 from report.errors import DeliveryError
 
 MIN_KEY_LENGTH = 32
-_PATH = re.compile(
-    r"/(\d{1,11})\.([0-9a-f]{64})/((?:day|week|month)/\d{4}-\d\d-\d\d)/([!-~]{0,600})", re.ASCII
-)
+_FOLDER = r"(?:teams/[a-z0-9][a-z0-9._-]{0,99}/)?(?:day|week|month)/\d{4}-\d\d-\d\d"
+_PATH = re.compile(rf"/(\d{{1,11}})\.([0-9a-f]{{64}})/({_FOLDER})/([!-~]{{0,600}})", re.ASCII)
 _FILE = re.compile(r"([^./\\][^/\\]*/)*[^./\\][^/\\]*\.(html|csv|json)")
 
 

@@ -7,7 +7,7 @@ repeat, so a run claims an email first and records it when sent.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from sqlalchemy import Connection, Row, select
 
@@ -23,13 +23,25 @@ from report.accounting.periods import (
 from report.history.changes import Change, affecting, changes_after, last_change_id
 from report.history.clusters import MAX_AHEAD, Cluster, all_clusters, clusters_in_period, is_period_final
 from report.history.metadata import read_metadata
-from report.history.schema import emails, publications
+from report.history.schema import emails, publications, team_publications
 from report.history.sql import batches, lock, upsert
-from report.settings.mail import MailingList
 
-EmailState = Literal["claimed", "released", "sent", "refused"]
+EmailState = Literal["claimed", "released", "sent", "refused", "skipped"]
 RELEASED: EmailState = "released"
 CLAIM_SECONDS = 45  # How long other runs leave a claimed email alone. Lambda's first retry comes after 60.
+BUDGET_TOPIC = (
+    "budget"  # Topics that start with this are the only ones that are due before their period ends.
+)
+
+
+class MailingList(Protocol):
+    """Who is told of which kinds of period. A recipient is an email address, or a team's webhook."""
+
+    @property
+    def to(self) -> Sequence[str]: ...
+
+    @property
+    def periods(self) -> Sequence[PeriodKind]: ...
 
 
 @dataclass(frozen=True)
@@ -69,6 +81,11 @@ class OutboxEntry:
         """Return the primary key of its row."""
         folder = f"{self.period.folder}#{self.topic}" if self.topic else self.period.folder
         return folder, self.list_name, self.recipient.lower()
+
+    @property
+    def earliest(self) -> int:
+        """Return the time before which it cannot be due."""
+        return self.period.start if self.topic.startswith(BUDGET_TOPIC) else self.period.end
 
 
 def revision_topic(revision: int) -> str:
@@ -186,7 +203,8 @@ def forget_reports(connection: Connection, periods: Sequence[Period], *, over_un
     """Make these reports due again, and also the emails of those that end after `over_until`."""
     lock(connection, "mail")
     for folders in batches(period.folder for period in periods):
-        connection.execute(publications.delete().where(publications.c.folder.in_(folders)))
+        for table in (publications, team_publications):
+            connection.execute(table.delete().where(table.c.folder.in_(folders)))
     not_over = {period.folder for period in periods if period.end > over_until}
     mailed = connection.scalars(select(emails.c.folder).distinct()).all()
     for folders in batches(folder for folder in mailed if folder.partition("#")[0] in not_over):
@@ -200,6 +218,11 @@ def due_emails(
     if not lists:
         return {}
     wanted = [*_report_emails(connection, lists, grace_seconds), *_revision_emails(connection, lists)]
+    return due_among(connection, wanted, now=now)
+
+
+def due_among(connection: Connection, wanted: Sequence[OutboxEntry], *, now: int) -> dict[OutboxEntry, bool]:
+    """Map each of these that has yet to be sent to whether a run has claimed it."""
     rows = _read_emails(connection, wanted)
     due = {}
     for entry in wanted:
@@ -250,10 +273,14 @@ def claim_emails(
     connection: Connection, lists: Mapping[str, MailingList], *, now: int, grace_seconds: int = 0
 ) -> set[OutboxEntry]:
     """Claim and return the due emails that no other run is sending."""
-    if not due_emails(connection, lists, now=now, grace_seconds=grace_seconds):
-        return set()  # Most runs have none, and need no lock.
-    lock(connection, "mail")
     due = due_emails(connection, lists, now=now, grace_seconds=grace_seconds)
+    return claim_among(connection, list(due), now=now) if due else set()  # Most runs need no lock.
+
+
+def claim_among(connection: Connection, wanted: Sequence[OutboxEntry], *, now: int) -> set[OutboxEntry]:
+    """Claim and return those of these that have yet to be sent, and that no other run is sending."""
+    lock(connection, "mail")
+    due = due_among(connection, wanted, now=now)
     unclaimed = {entry for entry, is_claimed in due.items() if not is_claimed}
     _write_emails(connection, dict.fromkeys(unclaimed, "claimed"), now)
     return unclaimed
@@ -272,14 +299,20 @@ def was_sent_to_anyone(connection: Connection, period: Period, list_name: str) -
     return connection.execute(query.limit(1)).first() is not None
 
 
+def has_reached_anyone(connection: Connection) -> bool:
+    """Return whether the mail server has ever accepted a recipient."""
+    query = select(emails).filter_by(state="sent").where(~emails.c.recipient.contains(":"))
+    return connection.execute(query.limit(1)).first() is not None
+
+
 def _read_emails(connection: Connection, entries: Iterable[OutboxEntry]) -> dict[tuple[str, ...], Row[Any]]:
-    """Leave out emails from before their period's end, which only a snapshot from the future can have caused."""
-    period_ends = {entry.key[0]: entry.period.end for entry in entries}
+    """Leave out emails from before they were due, which only a snapshot from the future can have caused."""
+    earliest = {entry.key[0]: entry.earliest for entry in entries}
     return {
         (row.folder, row.list_name, row.recipient): row
-        for folders in batches(period_ends)
+        for folders in batches(earliest)
         for row in connection.execute(select(emails).where(emails.c.folder.in_(folders)))
-        if row.changed_at >= period_ends[row.folder] - MAX_AHEAD
+        if row.changed_at >= earliest[row.folder] - MAX_AHEAD
     }
 
 

@@ -181,6 +181,16 @@ publications = Table(
     *_optional(Integer, "revision"),  # It is NULL until the job has read the number from the output.
     *_optional(BigInteger, "checked_change_id"),  # The last change that the statement was compared with.
 )
+# Which teams have their statement of a period, and from which version of its report.
+team_publications = Table(
+    "census_team_publications",
+    metadata,
+    Column("folder", Text, primary_key=True),
+    *_required(Boolean, "final", "complete"),  # It is complete if no team was left out.
+    *_required(Integer, "revision"),
+    *_required(Text, "checksum"),
+    *_required(JSON, "teams"),
+)
 emails = Table(
     "census_mails",
     metadata,

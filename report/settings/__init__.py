@@ -17,6 +17,7 @@ from report.settings.billing import BillingSettings
 from report.settings.clusters import ClusterSettings
 from report.settings.mail import MailSettings
 from report.settings.retention import RetentionSettings
+from report.settings.teams import TeamSettings
 from report.settings.types import CommaSeparated, Duration, Text, TimeZoneName, matching
 from report.workloads.attribution import MANAGER_NAMES
 from report.workloads.model import WorkloadOptions
@@ -26,7 +27,7 @@ OutputFormat = Literal["table", "csv", "json"]
 LabelMatch = Annotated[str, matching(r"[\w./-]+(=[\w.-]*)?", example="example.com/spot, or pool=cheap")]
 
 
-class Settings(ClusterSettings, BillingSettings, MailSettings, RetentionSettings):
+class Settings(ClusterSettings, BillingSettings, MailSettings, RetentionSettings, TeamSettings):
     """Every setting. Its fields are the keys of the config file."""
 
     # How pods and nodes are grouped.
@@ -69,6 +70,12 @@ class Settings(ClusterSettings, BillingSettings, MailSettings, RetentionSettings
             if len(names) > 1 and invoice.cluster is None:
                 month = f"{invoice.month:%Y-%m}"
                 raise ValueError(f"the invoice of {month} would count for each cluster; give it a `cluster`")
+        return self
+
+    @model_validator(mode="after")
+    def _check_team_sender(self) -> Self:
+        if any(entry.to for entry in self.teams.values()) and not self.mail_from:
+            raise ValueError("the teams' emails need a sender; set mail_from")
         return self
 
     @property

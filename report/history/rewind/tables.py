@@ -159,6 +159,7 @@ UNCHANGED = {
     # `rewind_cluster` sees to these itself.
     schema.clusters,
     schema.publications,
+    schema.team_publications,
     schema.emails,
     # Settings, and the record of their changes, do not come from snapshots.
     schema.database_metadata,

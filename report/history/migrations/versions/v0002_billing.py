@@ -20,6 +20,7 @@ def upgrade() -> None:
     _add_evidence()
     _add_devices_and_volumes()
     _add_aws_billing()
+    _add_team_statements()
 
 
 def _add_outcomes() -> None:
@@ -316,4 +317,16 @@ def _add_aws_billing() -> None:
         *columns(sa.BigInteger, "reach", "matched_until"),
         *columns(sa.Text, "currency"),
         *columns(sa.LargeBinary, "lines"),
+    )
+
+
+def _add_team_statements() -> None:
+    op.create_table(
+        "census_team_publications",
+        sa.Column("folder", sa.Text, primary_key=True),
+        sa.Column("final", sa.Boolean, nullable=False),
+        sa.Column("complete", sa.Boolean, nullable=False),
+        sa.Column("revision", sa.Integer, nullable=False),
+        sa.Column("checksum", sa.Text, nullable=False),
+        sa.Column("teams", sa.JSON, nullable=False),
     )

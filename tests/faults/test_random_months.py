@@ -1,0 +1,36 @@
+"""Random months of snapshots, outages, slips and kills, after each of which the history must still be sound.
+
+`make test` plays two fixed months, and `make fuzz` plays new ones. Repeat one with MONTHS_SEED=<its seed>.
+"""
+
+import os
+import random
+import time
+
+import hypothesis
+import pytest
+
+from tests.faults.random_months import Months
+from tests.support.mail import SENDER, configure
+
+pytestmark = pytest.mark.hypothesis
+
+IS_FUZZING = not hypothesis.settings().derandomize
+GAMES, STEPS = (int(os.environ.get("MONTHS_GAMES", "10")), 48) if IS_FUZZING else (1, len(Months.EVENTS))
+
+
+@pytest.mark.parametrize("game", range(GAMES))
+def test_random_months_leave_a_sound_history(command, database_url, relay, monkeypatch, game):
+    fixed = f"{game} {database_url.partition(':')[0]}"
+    seed = os.environ.get("MONTHS_SEED") or (str(random.getrandbits(32)) if IS_FUZZING else fixed)
+    configure(monkeypatch, database=database_url, mail_from=SENDER, **relay.settings)
+    months, clock = Months(command, relay, random.Random(seed)), time.time
+    # A killed run's claim on an email expires with time, and nobody wants to wait for that.
+    monkeypatch.setattr(time, "time", lambda: clock() + 60 * months.kills)
+
+    try:
+        for event in months.draw_events(STEPS):
+            months.play(event)
+    finally:
+        print(f"The seed is {seed!r}.", *months.diary, sep="\n")
+    assert months.finals

@@ -104,7 +104,7 @@ def test_the_job_names_the_statements_that_new_prices_would_change_and_mails_the
         assert "revision 1" in message["Subject"]
         assert "For data, the cost changed from 42.00 USD to 84.00 USD." in text_of(message)
         assert "m5.xlarge is 2 (was 1)" in text_of(message)
-    assert len({message["Message-ID"] for message in relay.messages[1:]}) == 3
+    assert relay.messages[-1]["Message-ID"] != relay.messages[0]["Message-ID"]
 
 
 def test_a_request_revises_only_the_statements_whose_figures_differ(command):

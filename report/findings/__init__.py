@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from report.findings import efficiency, failures, nodes, volumes, workloads
 from report.formatting import local_time_text
 from report.notices import Finding, Notice, Severity
+from report.tables.packed import pack
 from report.tables.period import PeriodReport
 from report.tables.snapshot import SnapshotReport
 
@@ -120,12 +121,14 @@ def is_near_period(taken_at: datetime, report: PeriodReport) -> bool:
 
 def _hide_efficiency(report: ReportT, out_of_memory: set[tuple[str, str]]) -> ReportT:
     """Keep every rule from calling a workload oversized if it ran out of memory. Its samples missed its peaks."""
-    shown = [
+    if not out_of_memory:
+        return report
+    shown = pack(
         replace(row, cpu_efficiency=None, memory_efficiency=None)
         if (row.namespace, row.workload) in out_of_memory
         else row
         for row in report.workloads
-    ]
+    )
     return replace(report, workloads=shown)
 
 

@@ -1,13 +1,14 @@
 """Findings about capacity that was requested or offered but not used. Unknown real usage gives no finding."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import floor, fsum
 from operator import attrgetter
 
 from report.formatting import count_text, join_first, number_text, percent_text, singular_or_plural
 from report.notices import Finding, Severity
+from report.tables.packed import pack, pack_mapping, pack_sorted
 from report.tables.period import PeriodReport, Statement, WorkloadUsageRow
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.pods import WorkloadRow
@@ -46,14 +47,14 @@ def unused_memory(snapshot: SnapshotReport) -> Finding | None:
 def unused_cpu_hours(report: PeriodReport, cluster: str) -> Finding | None:
     """Report workloads that used far fewer core-hours than they requested."""
     rows = (row for row in report.workloads if row.cluster == cluster)
-    figures = [(row, row.cpu_efficiency, row.hours.cpu_core_hours) for row in rows]
+    figures = ((row, row.cpu_efficiency, row.hours.cpu_core_hours) for row in rows)
     return _unused_in_period("CPU", "core-hours", figures, report)
 
 
 def unused_memory_hours(report: PeriodReport, cluster: str) -> Finding | None:
     """Report workloads that used far fewer GiB-hours than they requested."""
     rows = (row for row in report.workloads if row.cluster == cluster)
-    figures = [(row, row.memory_efficiency, row.hours.memory_gib_hours) for row in rows]
+    figures = ((row, row.memory_efficiency, row.hours.memory_gib_hours) for row in rows)
     return _unused_in_period("memory", "GiB-hours", figures, report)
 
 
@@ -144,16 +145,20 @@ def _unused_in_snapshot(
 def _unused_in_period(
     resource: str,
     unit: str,
-    figures: Sequence[tuple[WorkloadUsageRow, float | None, float]],
+    figures: Iterable[tuple[WorkloadUsageRow, float | None, float]],
     report: PeriodReport,
 ) -> Finding | None:
-    oversized = [
-        _Oversized(row, efficiency, hours * (1 - efficiency))
-        for row, efficiency, hours in figures
-        if hours and efficiency is not None and efficiency < _LOW_EFFICIENCY
-    ]
+    requested = 0.0
+
+    def find_oversized() -> Iterator[_Oversized]:
+        nonlocal requested
+        for row, efficiency, hours in figures:
+            requested += hours
+            if hours and efficiency is not None and efficiency < _LOW_EFFICIENCY:
+                yield _Oversized(row, efficiency, hours * (1 - efficiency))
+
+    oversized = pack(find_oversized())
     unused = fsum(workload.unused for workload in oversized)
-    requested = fsum(hours for _, _, hours in figures)
     if not unused or unused < requested * _MIN_REPORTED_SHARE:
         return None
     extent = (
@@ -169,8 +174,8 @@ def _unused_in_period(
 
 def _wasted_cost(resource: str, oversized: Sequence[_Oversized], report: PeriodReport) -> float:
     """Return what the unused share of these workloads' requests for `CPU` or `memory` cost."""
-    identify = attrgetter("cluster", "namespace", "workload_kind", "workload")
-    unused_shares = {identify(workload.row): 1 - workload.efficiency for workload in oversized}
+    identify = attrgetter("cluster", "team", "namespace", "workload_kind", "workload")
+    unused_shares = pack_mapping((identify(workload.row), 1 - workload.efficiency) for workload in oversized)
     return fsum(
         (costs.cpu if resource == "CPU" else costs.memory) * unused_shares.get(identify(costs), 0)
         for costs in report.request_costs
@@ -184,10 +189,11 @@ def _money_text(amount: float, statement: Statement) -> str:
 def _build_finding(
     resource: str, oversized: Sequence[_Oversized], extent: str, action: str, severity: Severity
 ) -> Finding:
-    names = [
+    by_unused = pack_sorted(oversized, key=lambda workload: -workload.unused)
+    names = pack(
         f"{workload.row.namespace}/{workload.row.workload} ({percent_text(workload.efficiency)})"
-        for workload in sorted(oversized, key=lambda workload: -workload.unused)
-    ]
+        for workload in by_unused
+    )
     return Finding(
         f"{resource.lower()}_requests_above_usage",
         f"{count_text(len(names), 'workload')} used under {percent_text(_LOW_EFFICIENCY)} of the {resource} "

@@ -5,7 +5,7 @@ add one entry to `SNAPSHOT_TABLES` or `PERIOD_TABLES`; a fleet's report and the 
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Generic, TypeVar
@@ -127,19 +127,20 @@ def render_latest_files(
         "totals": row_to_dict(snapshot.totals),
         "coverage": {"complete": snapshot.complete, "read": snapshot.read},
     }
-    return [*files, render_manifest(files, summary, notices, findings)]
+    return [*files, render_manifest(file_checksums(files), summary, notices, findings)]
 
 
-def render_period_files(report: PeriodReport, *, by_schedule: bool) -> list[ReportFile]:
-    """Return the files of a period.
+def render_period_files(report: PeriodReport, *, by_schedule: bool) -> Iterator[ReportFile]:
+    """Yield the files of a period one at a time, since a month's can be large.
 
     `by_schedule` is true for a report that `run` publishes, and false for one that `render` makes early or for
     a single cluster.
     """
-    files = [
-        *(table.render(report) for table in PERIOD_TABLES),
-        (PAGE_FILE, render_period_page(report).encode()),
-    ]
+    page = PAGE_FILE, render_period_page(report).encode()
+    checksums = {}
+    for file in chain((table.render(report) for table in PERIOD_TABLES), [page]):
+        checksums |= file_checksums([file])
+        yield file
     hours = row_to_dict(report.totals) if report.totals else dict.fromkeys(Hours.__struct_fields__)
     summary = {
         "period": {
@@ -160,11 +161,19 @@ def render_period_files(report: PeriodReport, *, by_schedule: bool) -> list[Repo
         "cost": report.cost,
         "coverage": report.coverage,
     }
-    return [*files, render_manifest(files, summary, report.notices, report.findings)]
+    yield render_manifest(checksums, summary, report.notices, report.findings)
+
+
+def file_checksums(files: Iterable[ReportFile]) -> dict[str, object]:
+    """Return the entries of these files under `files` in `report.json`."""
+    return {
+        name: {"sha256": hashlib.sha256(content).hexdigest(), "bytes": len(content)}
+        for name, content in files
+    }
 
 
 def render_manifest(
-    files: Sequence[ReportFile],
+    checksums: Mapping[str, object],
     summary: Mapping[str, object],
     notices: Sequence[Notice],
     findings: Sequence[Finding],
@@ -176,10 +185,7 @@ def render_manifest(
         "findings": findings,
         "warnings": [notice for notice in notices if notice.level != "note"],
         "notes": [notice for notice in notices if notice.level == "note"],
-        "files": {
-            name: {"sha256": hashlib.sha256(content).hexdigest(), "bytes": len(content)}
-            for name, content in files
-        },
+        "files": checksums,
     }
     return MANIFEST_FILE, json_text(manifest).encode()
 

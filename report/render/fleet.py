@@ -13,6 +13,7 @@ from report.render.files import (
     SNAPSHOT_TABLES,
     ReportFile,
     build_porter_nodes,
+    file_checksums,
     render_manifest,
     summarize_snapshot,
 )
@@ -79,7 +80,7 @@ class FleetFiles:
                 "clusters": fleet.statuses,
             },
         }
-        return [*files, render_manifest(files, summary, fleet.notices, fleet.findings)]
+        return [*files, render_manifest(file_checksums(files), summary, fleet.notices, fleet.findings)]
 
 
 def _render_page(fleet: FleetReport, periods: Sequence[PeriodTotal], file_names: Sequence[str]) -> str:

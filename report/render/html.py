@@ -28,6 +28,7 @@ from report import formatting
 from report.findings import notices_not_in_findings
 from report.notices import Finding, Notice
 from report.render import cells, charts, heat_map, overview
+from report.tables.packed import pack_sorted
 from report.tables.period import PeriodReport
 from report.tables.resources import period_resources, snapshot_resources, sum_of_known
 from report.tables.snapshot import SnapshotReport
@@ -167,12 +168,12 @@ def _read_asset(path: Path) -> dict[str, str]:
     return {"text": Markup(text), "hash": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
 
 
-def _sort_largest_first(rows: Iterable[Any], *columns: str) -> list[Any]:
+def _sort_largest_first(rows: Iterable[Any], *columns: str) -> Sequence[Any]:
     """Sort rows by the first column, and ties by the next. Unknown values come last."""
-    ordered = list(rows)
-    for get_cell in map(attrgetter, reversed(columns)):
-        ordered.sort(key=lambda row: math.inf if (cell := get_cell(row)) is None else -cell)
-    return ordered
+    getters = list(map(attrgetter, columns))
+    return pack_sorted(
+        rows, key=lambda row: [math.inf if (cell := get(row)) is None else -cell for get in getters]
+    )
 
 
 def _extend_trend(trend: Trend, snapshot: SnapshotReport) -> Trend:

@@ -7,12 +7,14 @@ import heapq
 import pickle
 import zlib
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, TypeVar
 
 K = TypeVar("K", bound=tuple[Any, ...])
+G = TypeVar("G")
 T = TypeVar("T")
 
 MAX_PLAIN_ROWS = 30_000
@@ -69,6 +71,13 @@ class PackedMapping(Mapping[K, T]):
             raise KeyError(key)
         return value
 
+    # The inherited views would look every key up.
+    def items(self) -> Any:
+        return self._pairs
+
+    def values(self) -> Any:
+        return map(itemgetter(1), self._pairs)
+
 
 def pack(rows: Iterable[T]) -> Sequence[T]:
     """Return the rows as a list or, if they are very many, packed."""
@@ -87,6 +96,18 @@ def pack_mapping(pairs: Iterable[tuple[K, T]]) -> Mapping[K, T]:
     """Return the pairs as a mapping that is sorted by key."""
     rows = pack_sorted(pairs, key=itemgetter(0))
     return PackedMapping(rows) if isinstance(rows, PackedRows) else dict(rows)
+
+
+def fold_by(rows: Iterable[T], key: Callable[[T], G], combine: Callable[[list[T]], T]) -> dict[G, T]:
+    """Combine the rows that have the same key, a batch at a time. `combine` must also accept its own results."""
+    folded: dict[G, T] = {}
+    for batch in in_batches(rows):
+        groups = defaultdict(list)
+        for row in batch:
+            groups[key(row)].append(row)
+        for name, group in groups.items():
+            folded[name] = combine([folded[name], *group] if name in folded else group)
+    return folded
 
 
 def in_batches(rows: Iterable[T], size: int = MAX_PLAIN_ROWS) -> Iterator[list[T]]:

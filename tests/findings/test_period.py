@@ -110,7 +110,7 @@ def test_evidence_gives_the_unused_hours_and_what_they_cost():
         workload("busy", 400, cpu_efficiency=0.9, cost=7),
     ]
     costs = [
-        RequestCosts("test", "a", "shop", row.workload_kind, row.workload, row.cost / 2, 1)
+        RequestCosts("test", row.team, "shop", row.workload_kind, row.workload, row.cost / 2, 1)
         for row in rows[1:]
     ]
     [finding] = period_findings(replace(priced_week({}), workloads=rows, request_costs=costs), "test", None)

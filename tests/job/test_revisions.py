@@ -269,3 +269,11 @@ def test_a_short_retention_waits_for_the_months_statement_and_its_email(command,
     manifest = json_file("reports/month/2026-03-01/report.json")
     assert (manifest["final"], manifest["cost"]["total_cost"]) == (True, 744)
     assert ["744.00 USD" in text_of(message) for message in relay.messages] == [True, True]
+
+
+def test_a_workload_that_changed_its_team_has_a_row_for_each(command):
+    for minute, team in ((START, "data"), (START + DAY, "data"), (START + DAY + 5, "web"), (SEALED, "web")):
+        command.run_at(minute, [*CLUSTER[:2], team_pod("p", team)], *config(**priced(1)))
+
+    by_team = {row["team"]: row["cost"] for row in csv_file(WEEK / "workload_usage.csv")}
+    assert by_team == {"data": "6.01", "web": "35.99"} == {team: totals()[team] for team in by_team}

@@ -18,6 +18,7 @@ from report.history.read.outcomes import read_failures
 from report.history.read.runs import read_applications
 from report.notices import Notice
 from report.tables.advice import rank_by_saving
+from report.tables.packed import pack
 from report.tables.period import Basis, PeriodReport, PeriodRow
 from report.tables.period.cost_allocation import ClusterUsage, CostAllocation
 from report.tables.period.reconciliation import bill_notices, build_reconciliation_rows
@@ -76,7 +77,7 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
         recommendations=rank_by_saving(row for part in advice for row in part.recommendations),
         pool_advice=[row for part in advice for row in part.pools],
         request_changes=[row for part in advice for row in part.changes],
-        request_costs=[row for part in advice for row in part.request_costs],
+        request_costs=pack(row for part in advice for row in part.request_costs),
         reconciliation=reconciliation,
         basis=_read_basis(connection, members, period),
     )

@@ -1,6 +1,6 @@
 """Read what advice needs from the history, and hand it to `report.advice`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -18,6 +18,7 @@ from report.history.read.holdings import Lifetimes
 from report.history.read.peaks import PoolReader
 from report.history.read.rates import NodeRates
 from report.tables.advice import Patch, PoolAdviceRow, RecommendationRow, RequestChangeRow, RequestCosts
+from report.tables.packed import pack
 from report.tables.period.cost_allocation import ClusterUsage
 
 
@@ -26,7 +27,7 @@ class ClusterAdvice(NamedTuple):
     patches: list[Patch]
     pools: list[PoolAdviceRow]
     changes: list[RequestChangeRow]
-    request_costs: list[RequestCosts]
+    request_costs: Sequence[RequestCosts]
 
 
 def read_advice(
@@ -72,11 +73,11 @@ def read_advice(
             advise_pool(pool, advised.resizes, reader.priced_shapes, cluster=cluster.name, currency=currency)
             for pool in reader.pools()
         ]
-    request_costs = [
+    request_costs = pack(
         RequestCosts(
             cluster.name, *account, as_exact_money(cost.cpu_cost or 0), as_exact_money(cost.memory_cost or 0)
         )
         for account, cost in usage.accounts.items()
         if cost.cost is not None and (cost.cpu_cost or cost.memory_cost)
-    ]
+    )
     return ClusterAdvice(advised.rows, advised.patches, pools, list(changes()), request_costs)

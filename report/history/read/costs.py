@@ -1,11 +1,11 @@
 """Read one cluster's hours, exact costs and real usage for a period. The SQL is in views/sql/period.sql."""
 
 from collections import defaultdict, namedtuple
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import Connection, case, func, select, text
+from sqlalchemy import Connection, Row, case, func, select, text
 
 from report.accounting.periods import Period, as_datetime
 from report.accounting.statement import Account, CostBasis, Item, NodeGroup, to_microcents
@@ -17,7 +17,9 @@ from report.history.daily_cache import cache_days
 from report.history.figures import FIGURES
 from report.history.read.outcomes import read_run_outcomes
 from report.history.schema import days, owners, run_measurements, runs
+from report.history.sql import BATCH_SIZE
 from report.history.views import load_macros
+from report.tables.packed import pack_mapping
 from report.tables.period import Hours, UnpricedRow
 from report.tables.period.cost_allocation import (
     ClusterUsage,
@@ -94,7 +96,19 @@ def find_sources(connection: Connection, cluster: Cluster, period: Period) -> Pe
 def read_cluster_usage(connection: Connection, sources: PeriodSources, *, with_runs: bool) -> ClusterUsage:
     """Read the period's hours and costs. Leaving out the Spark runs saves time where only totals are needed."""
     cluster = sources.cluster
-    results = _read_results(connection, sources, with_runs)
+    results: dict[str, list[Any]] = defaultdict(list)
+
+    def account_costs() -> Iterator[tuple[Account, DirectCost]]:
+        for name, row in _read_results(connection, sources, with_runs):
+            if name == "by_account":  # These can be too many for a list.
+                yield _pick(Account, row), _direct_cost(row)
+            else:
+                results[name].append(row)
+
+    accounts = pack_mapping(account_costs())
+    for name in results.keys() - {"by_run"}:  # Runs are many, and are sorted where they are listed.
+        keys = [column for column in _RESULTS[name] if column in _COLUMN_TYPES]
+        results[name].sort(key=lambda row: [getattr(row, column) or "" for column in keys])
     pricing = read_pricing_config(connection, cluster.id)
     run_costs: dict[Account, dict[int, DirectCost]] = defaultdict(dict)
     for row in results["by_run"]:
@@ -104,7 +118,7 @@ def read_cluster_usage(connection: Connection, sources: PeriodSources, *, with_r
     return ClusterUsage(
         cluster=cluster.name,
         pricing=pricing,
-        accounts={_pick(Account, row): _direct_cost(row) for row in results["by_account"]},
+        accounts=accounts,
         runs=dict(run_costs),
         teams={row.team: _team_shares(row) for row in results["by_team"]},
         nodes={_pick(NodeGroup, row): _node_cost(row) for row in results["by_node_class"]},
@@ -127,7 +141,8 @@ def read_usage_details(connection: Connection, sources: PeriodSources, usage: Cl
     """Read the period's real usage, and the Spark runs that have hours in `usage`."""
     sql = load_macros(connection.dialect.name, "period.sql")
     measured = connection.scalar(text(f"SELECT SUM(measured_count) FROM ({sql.days(sources)}) AS day"))
-    by_account = connection.execute(text(sql.real_usage_by_account(sources))).all()
+    by_account = _stream(connection, sql.real_usage_by_account(sources))
+    samples = pack_mapping((_pick(Account, row), _pick(UsageSamples, row)) for row in by_account)
     ids = {run_id for account_runs in usage.runs.values() for run_id in account_runs}
     listed = select(runs.c.id).where(
         runs.c.cluster_id == sources.cluster.id,
@@ -152,15 +167,17 @@ def read_usage_details(connection: Connection, sources: PeriodSources, usage: Cl
     }
     return UsageDetails(
         measured_snapshots=measured or 0,
-        samples={_pick(Account, row): _pick(UsageSamples, row) for row in by_account},
+        samples=samples,
         runs=listed_runs,
         outcomes=read_run_outcomes(connection, intact),
         run_samples={key: UsageSamples(*sums) for key, *sums in connection.execute(sample_query)},
     )
 
 
-def _read_results(connection: Connection, sources: PeriodSources, with_runs: bool) -> dict[str, list[Any]]:
-    """Return each result's rows as named tuples that have only its columns, sorted by its text columns.
+def _read_results(
+    connection: Connection, sources: PeriodSources, with_runs: bool
+) -> Iterator[tuple[str, Any]]:
+    """Yield the name of each row's result, and the row as a named tuple that has only that result's columns.
 
     All results come from one query, so that the cost CTEs are evaluated once. It is a union by column name, in
     which a result is NULL in the columns of the others.
@@ -174,18 +191,23 @@ def _read_results(connection: Connection, sources: PeriodSources, with_runs: boo
     names = [name for name in _RESULTS if with_runs or name != "by_run"]
     columns = list(dict.fromkeys(column for name in names for column in _RESULTS[name]))
     union = " UNION ALL ".join(_select_result(name, columns) for name in names)
-    rows = connection.execute(text(f"{sql.with_results(sources, cached)} {union}"))
+    rows = _stream(connection, f"{sql.with_results(sources, cached)} {union}")
 
     row_types: dict[str, Any] = {name: namedtuple(name, _RESULTS[name]) for name in names}
     positions = {name: [1 + columns.index(column) for column in _RESULTS[name]] for name in names}
-    results = defaultdict(list)
     for row in map(tuple, rows):
         name = row[0]
-        results[name].append(row_types[name]._make([row[position] for position in positions[name]]))
-    for name in results.keys() - {"by_run"}:  # Runs are many, and are sorted where they are listed.
-        keys = [column for column in _RESULTS[name] if column in _COLUMN_TYPES]
-        results[name].sort(key=lambda row: [getattr(row, column) or "" for column in keys])
-    return results
+        yield name, row_types[name]._make([row[position] for position in positions[name]])
+
+
+def _stream(connection: Connection, query: str) -> Iterator[Row[Any]]:
+    """Fetch the rows in batches. PostgreSQL's driver would otherwise hold all of them."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(
+            "SET LOCAL cursor_tuple_fraction = 1"
+        )  # Or it plans for the first rows only.
+    with connection.execute(text(query).execution_options(yield_per=BATCH_SIZE)) as rows:
+        yield from rows
 
 
 def _select_result(name: str, columns: Sequence[str]) -> str:

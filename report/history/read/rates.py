@@ -1,6 +1,7 @@
 """The rates at which a period's requests were charged, for putting a price on a change to them."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 from report.accounting.statement import NodeGroup, as_exact_money
@@ -19,9 +20,13 @@ class NodeRates:
             pool: _node_rates(map(usage.nodes.__getitem__, groups)) for pool, groups in pools.items()
         }
         self._mean = _node_rates(usage.nodes.values())
-        self._by_workload = {
+        self._accounts = usage.accounts
+
+    @cached_property
+    def _by_workload(self) -> dict[tuple[str, ...], DirectCost]:
+        return {
             (account.namespace, account.workload_kind, account.workload): cost
-            for account, cost in usage.accounts.items()
+            for account, cost in self._accounts.items()
         }
 
     def find(self, workload: WorkloadRole, node_class: Any) -> Rates | None:

@@ -17,6 +17,7 @@ from report.accounting.team_rules import DatedTeamRule
 from report.notices import Finding, Notice
 from report.tables.advice import PoolAdviceRow, RecommendationRow, RequestChangeRow, RequestCosts
 from report.tables.columns import Row
+from report.tables.packed import in_batches
 from report.tables.runs import NO_OUTCOME, Comparison, RunAccount, RunOutcome
 from report.tables.trends import Trend
 
@@ -335,14 +336,14 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     totals: Hours | None
     change: Change
     namespaces: list[NamespaceUsageRow]
-    workloads: list[WorkloadUsageRow]
+    workloads: Sequence[WorkloadUsageRow]  # This and `charges` can be very long, and are then packed.
     runs: list[RunUsageRow]
     nodes: list[NodeUsageRow]
     notices: list[Notice]
     findings: list[Finding] = []
     trends: list[Trend] = []
     teams: list[ChargebackRow] = []
-    charges: list[ChargeRow] = []
+    charges: Sequence[ChargeRow] = []
     cost: Statement | None = None  # None without prices.
     cost_rules: list[str] = []  # Sentences on how cost was split.
     unpriced: list[UnpricedRow] = []
@@ -353,7 +354,7 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     recommendations: list[RecommendationRow] = []  # Ranked by saving.
     pool_advice: list[PoolAdviceRow] = []
     request_changes: list[RequestChangeRow] = []
-    request_costs: list[RequestCosts] = []
+    request_costs: Sequence[RequestCosts] = []
     basis: Basis = Basis()
     revisions: list[Revision] = []  # Oldest first.
 
@@ -365,6 +366,8 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
 
 def total_hours(parts: Iterable[Hours]) -> Hours:
     """Add hours up, figure by figure. A figure that is unknown in any part is unknown in the total."""
-    figures = zip(*map(structs.astuple, parts), strict=True)
-    totals: list[Any] = [None if None in amounts else fsum(amounts) for amounts in figures]
+    totals: list[Any] = []
+    for batch in in_batches(parts):
+        figures = zip(*filter(None, [totals]), *map(structs.astuple, batch), strict=True)
+        totals = [None if None in amounts else fsum(amounts) for amounts in figures]
     return Hours(*totals)

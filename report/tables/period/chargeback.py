@@ -1,12 +1,14 @@
 """Build the statement: each team's line, the items behind it, and the totals."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from report.accounting.statement import FIXED, CostBasis, RoundedCosts, as_money, combine_bases
 from report.accounting.team_rules import IDLE, SHARED
-from report.tables.period import ChargebackRow, ChargeRow, Hours, Statement, total_hours
-from report.tables.period.cost_allocation import ClusterUsage, CostAllocation, efficiency_cells, group_by
+from report.tables.period import ChargebackRow, ChargeRow, Hours, Statement
+from report.tables.period.cost_allocation import ClusterUsage, CostAllocation, efficiency_cells
 
 
 class _Cost(NamedTuple):
@@ -19,7 +21,7 @@ def build_team_rows(allocation: CostAllocation) -> list[ChargebackRow]:
     """Return one cluster's rows of `chargeback.csv`."""
     usage, cents, previous = allocation.usage, allocation.cents, allocation.previous
     previous_cents = _comparable_previous(allocation)
-    items = group_by(allocation.items, lambda item: item.account.team)
+    totals = allocation.totals_by(lambda account: account.team)
     samples = allocation.samples_by(lambda account: account.team)
     rows = []
     for team in _listed_teams(allocation):
@@ -37,19 +39,20 @@ def build_team_rows(allocation: CostAllocation) -> list[ChargebackRow]:
             )
         if previous and previous_cents:
             cells |= _change_cells(total, previous_cents.team_total(team) if team in previous.teams else 0)
-        hours = total_hours(item.hours for item in items.get(team, ()))
+        hours = totals[team].hours if team in totals else Hours()
         rows.append(ChargebackRow(**cells, team=team, hours=hours))
     return rows
 
 
-def build_charge_rows(allocation: CostAllocation) -> list[ChargeRow]:
-    """Return one cluster's rows of `chargeback_detail.csv`. A team's rows add up to its line."""
-    items = group_by(allocation.items, lambda item: item.account.team)
-    rows = []
+def build_charge_rows(allocation: CostAllocation) -> Iterator[ChargeRow]:
+    """Yield one cluster's rows of `chargeback_detail.csv`. A team's rows add up to its line."""
+    counts = Counter(item.account.team for item in allocation.items)
+    starts = dict(zip(counts, accumulate(counts.values(), initial=0), strict=False))
     for team in _listed_teams(allocation):
-        for item in items.get(team, ()):
+        for index in range(counts[team]):
+            item = allocation.items[starts[team] + index]
             run = None if item.run is None else allocation.details.runs[item.run]
-            row = ChargeRow(
+            yield ChargeRow(
                 **allocation.cells(item.cents, item.fully_priced, item.basis),
                 team=team,
                 item="run" if run else "workload",
@@ -60,13 +63,11 @@ def build_charge_rows(allocation: CostAllocation) -> list[ChargeRow]:
                 run_id=run.run_id if run else None,
                 hours=item.hours,
             )
-            rows.append(row)
-        rows += [
+        yield from (
             ChargeRow(**allocation.cells(*cost), team=team, item=kind, name=name, hours=Hours())
             for kind, name, cost in _other_items(allocation, team)
             if cost.cents
-        ]
-    return rows
+        )
 
 
 def build_statement(

@@ -4,7 +4,8 @@
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct, structs
@@ -23,6 +24,7 @@ from report.accounting.statement import (
     combine_bases,
     round_to_cents,
 )
+from report.tables.packed import fold_by, pack
 from report.tables.period import Hours, PeriodRow, UnpricedRow, total_hours
 from report.tables.runs import RunOutcome
 
@@ -113,9 +115,10 @@ class ClusterUsage(Struct, frozen=True, kw_only=True):
     def has_cost(self) -> bool:
         """Whether there is a statement. A fixed cost makes none for a cluster whose nodes all lack a price."""
         costs = [node.cost for node in self.nodes.values()]
-        costs += [direct.cost for direct in self.accounts.values()]
-        has_items = any(item.name or (not costs and cost) for item, (cost, _) in self.items.items())
-        return has_items or any(cost is not None for cost in costs)
+        is_empty = not costs and not self.accounts
+        has_items = any(item.name or (is_empty and cost) for item, (cost, _) in self.items.items())
+        direct_costs = (direct.cost for direct in self.accounts.values())
+        return has_items or any(cost is not None for cost in chain(costs, direct_costs))
 
     @property
     def basis(self) -> CostBasis | None:
@@ -123,13 +126,17 @@ class ClusterUsage(Struct, frozen=True, kw_only=True):
         return combine_bases(shares.basis for shares in self.teams.values())
 
     def in_cents(self) -> RoundedCosts:
-        """Round the costs that are known."""
+        """Round the costs that are known. A team's accounts count as one, which `CostAllocation` splits."""
+        by_team: dict[str, int] = defaultdict(int)
+        for account, direct in self.accounts.items():
+            if direct.cost is not None:
+                by_team[account.team] += direct.cost
         exact = ExactCosts(
             fargate=self.fargate,
             items={item: cost for item, (cost, _) in self.items.items()},
             volumes={key: volume.cost for key, volume in self.volumes.items() if volume.cost is not None},
             nodes={group: node.cost for group, node in self.nodes.items() if node.cost is not None},
-            accounts={key: direct.cost for key, direct in self.accounts.items() if direct.cost is not None},
+            accounts={_all_accounts(team): cost for team, cost in by_team.items()},
             shared={team: shares.shared for team, shares in self.teams.items() if shares.shared is not None},
             idle={team: shares.idle for team, shares in self.teams.items() if shares.idle is not None},
         )
@@ -172,7 +179,7 @@ class UsageDetails(NamedTuple):
     outcomes: Mapping[int, RunOutcome]
 
 
-class LineItem(NamedTuple):
+class LineItem(Struct, frozen=True, gc=False):
     """The part of an account that belongs to one listed run, or to no run."""
 
     account: Account
@@ -192,7 +199,10 @@ class CostAllocation:
         self.head = structs.asdict(head)
         self.usage, self.details, self.previous = usage, details, previous
         self.cents = usage.in_cents()
-        self.items = [item for account in usage.accounts for item in self._split_account(account)]
+        self.items = pack(self._line_items())  # They are sorted by account.
+        self.items_by_run = group_by(
+            (item for item in self.items if item.run is not None), lambda item: item.run
+        )
 
     def cells(self, cents: int | None, fully_priced: bool, basis: CostBasis | None) -> dict[str, Any]:
         """Return a row's first cells and its cost cells. The latter stay empty without price settings."""
@@ -204,32 +214,46 @@ class CostAllocation:
 
     def sum_items(self, items: Sequence[LineItem]) -> dict[str, Any]:
         """Return the first cells, the cost cells and the hours of a row that adds up these items."""
-        if len(items) == 1:  # Nearly every run has one item, and a month can have 100,000 runs.
-            cells = self.cells(items[0].cents, items[0].fully_priced, items[0].basis)
-            cells["hours"] = items[0].hours
-            return cells
-        known = [item.cents for item in items if item.cents is not None]
-        basis = combine_bases(item.basis for item in items if item.cents is not None)
-        cells = self.cells(sum(known) if known else None, all(item.fully_priced for item in items), basis)
-        return cells | {"hours": total_hours(item.hours for item in items)}
+        if not items:
+            return self.cells(None, True, None) | {"hours": Hours()}
+        total = combine_items(items)
+        cells = self.cells(total.cents, total.fully_priced, total.basis)
+        cells["hours"] = total.hours
+        return cells
+
+    def totals_by(self, key: Callable[[Account], K]) -> dict[K, LineItem]:
+        """Add up the items of the accounts that have the same key."""
+        return fold_by(self.items, lambda item: key(item.account), combine_items)
 
     def samples_by(self, key: Callable[[Account], K]) -> dict[K, UsageSamples]:
         """Combine the real usage of the accounts that have the same key."""
-        samples = self.details.samples
-        return {
-            group: combine_samples([samples[account] for account in accounts])
-            for group, accounts in group_by(samples, key).items()
-        }
+        folded = fold_by(
+            self.details.samples.items(),
+            lambda pair: key(pair[0]),
+            lambda pairs: (pairs[0][0], combine_samples([samples for _, samples in pairs])),
+        )
+        return {group: samples for group, (_, samples) in folded.items()}
 
-    def _split_account(self, account: Account) -> list[LineItem]:
+    def _line_items(self) -> Iterator[LineItem]:
+        """Share each team's direct cost out over its accounts, and each account's over its items."""
+        for team, pairs in groupby(self.usage.accounts.items(), key=lambda pair: pair[0].team):
+            accounts = pack(pairs)
+            costs = {
+                index: direct.cost for index, (_, direct) in enumerate(accounts) if direct.cost is not None
+            }
+            cents = apportion(self.cents.accounts.get(_all_accounts(team), 0), costs)
+            for index, (account, direct) in enumerate(accounts):
+                yield from self._split_account(account, direct, cents.get(index, 0))
+
+    def _split_account(self, account: Account, direct: DirectCost, total: int) -> list[LineItem]:
         """Return an item for each of the account's listed runs, and one for the rest if anything is left."""
         runs, listed = self.usage.runs.get(account, {}), self.details.runs
         run_ids = sorted(runs.keys() & listed.keys(), key=lambda run: (listed[run].name, listed[run].run_id))
         parts: dict[int | None, DirectCost] = {run: runs[run] for run in run_ids}
-        if rest := _subtract_runs(self.usage.accounts[account], list(parts.values())):
+        if rest := _subtract_runs(direct, list(parts.values())):
             parts[None] = rest
         costs = {run: part.cost for run, part in parts.items() if part.cost is not None}
-        cents = apportion(self.cents.accounts.get(account, 0), costs)
+        cents = apportion(total, costs) if len(costs) > 1 else dict.fromkeys(costs, total)
         return [
             LineItem(account, run, part.hours, cents.get(run), part.fully_priced, part.basis)
             for run, part in parts.items()
@@ -242,6 +266,21 @@ def group_by(values: Iterable[V], key: Callable[[V], K]) -> dict[K, list[V]]:
     for value in values:
         groups[key(value)].append(value)
     return dict(groups)
+
+
+def combine_items(items: Sequence[LineItem]) -> LineItem:
+    """Add items up, under the account of the first."""
+    if len(items) == 1:  # Nearly every run and workload has one item, and a month can have 100,000 of them.
+        return items[0]
+    known = [item.cents for item in items if item.cents is not None]
+    return LineItem(
+        account=items[0].account,
+        run=None,
+        hours=total_hours(item.hours for item in items),
+        cents=sum(known) if known else None,
+        fully_priced=all(item.fully_priced for item in items),
+        basis=combine_bases(item.basis for item in items if item.cents is not None),
+    )
 
 
 def efficiency_cells(samples: UsageSamples | None) -> dict[str, Any]:
@@ -260,6 +299,10 @@ def main_team(items: Sequence[LineItem]) -> str:
         return items[0].account.team
     teams = group_by(items, lambda item: item.account.team)
     return max(teams, key=lambda team: sum(item.hours.cpu_core_hours for item in teams[team]))
+
+
+def _all_accounts(team: str) -> Account:
+    return Account(team, "", "", "")
 
 
 def _subtract_runs(account: DirectCost, runs: Sequence[DirectCost]) -> DirectCost | None:

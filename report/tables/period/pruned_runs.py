@@ -14,6 +14,7 @@ from report.accounting.periods import as_seconds
 from report.accounting.statement import MICROCENTS_PER_CENT, apportion, as_money
 from report.accounting.team_rules import apply_team_rules, team_rules_in_force
 from report.notices import Notice
+from report.tables.packed import pack
 from report.tables.period import ChargeRow, Hours, PeriodReport, RunUsageRow, total_hours
 from report.tables.period.cost_allocation import group_by
 from report.workloads.spark.states import FAILURES
@@ -42,13 +43,15 @@ def restore_pruned_runs(
     """Add the published runs that the report lacks. `had_all` says that the published report listed every run."""
     listed = set(map(_run_of, report.runs))
     pruned = {_run_of(run): run for run in old_runs if _run_of(run) not in listed}
-    names = {(run.cluster, run.namespace) for run in pruned.values()}
+    if not pruned:
+        return report
+    names = {(run.cluster, run.namespace, run.workload) for run in pruned.values()}
     old_items = group_by(
         (
             item
             for item in old_charges
             if _run_of(item) in pruned
-            or (item.item == "workload" and (item.cluster, item.namespace) in names)
+            or (item.item == "workload" and (item.cluster, item.namespace, item.workload) in names)
         ),
         _workload_of,
     )
@@ -70,7 +73,7 @@ def restore_pruned_runs(
     return replace(
         report,
         runs=sorted(runs, key=attrgetter("cluster", "namespace", "workload", "name", "run_id")),
-        charges=[part for item in report.charges for part in parts.get(item, [item])],
+        charges=pack(part for item in report.charges for part in parts.get(item, [item])),
         notices=[*notices, _KEPT_NOTICE],
     )
 

@@ -1,12 +1,13 @@
 """Build a period's report, and its usage rows by namespace, workload, Spark run and node class."""
 
-from collections.abc import Mapping, Sequence
-from operator import attrgetter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, groupby
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from report.accounting.lifetimes import OPEN
 from report.accounting.periods import Period, as_datetime
-from report.accounting.statement import Account
+from report.tables.packed import fold_by, pack, pack_sorted
 from report.tables.period import (
     Change,
     Coverage,
@@ -27,7 +28,6 @@ from report.tables.period.cost_allocation import (
     CostAllocation,
     UsageSamples,
     efficiency_cells,
-    group_by,
     main_team,
 )
 from report.tables.runs import NO_OUTCOME
@@ -35,6 +35,7 @@ from report.workloads.spark.states import FAILURES, SUCCESSES
 
 _MIB = 2**20
 _NO_HOURS = Hours()
+_WORKLOAD_ORDER = attrgetter("cluster", "namespace", "workload_kind", "workload", "team")
 
 
 def build_period_report(
@@ -68,12 +69,12 @@ def build_period_report(
         totals=totals,
         change=_compare_hours(totals, total_hours(previous_hours)) if totals and previous else Change(),
         namespaces=namespaces,
-        workloads=[row for allocation in allocations for row in _workload_rows(allocation)],
+        workloads=pack_sorted(chain.from_iterable(map(_workload_rows, allocations)), key=_WORKLOAD_ORDER),
         runs=[row for allocation in allocations for row in _run_rows(allocation)],
         nodes=[row for allocation in allocations for row in _node_rows(allocation)],
         volumes=[row for allocation in allocations for row in _volume_rows(allocation)],
         teams=[row for allocation in allocations for row in chargeback.build_team_rows(allocation)],
-        charges=[row for allocation in allocations for row in chargeback.build_charge_rows(allocation)],
+        charges=pack(chain.from_iterable(map(chargeback.build_charge_rows, allocations))),
         cost=chargeback.build_statement(allocations, retired),
         cost_rules=cost_notes.describe_cost_rules(usages),
         unpriced=[row for usage in usages for row in usage.unpriced],
@@ -82,40 +83,39 @@ def build_period_report(
 
 
 def _namespace_rows(allocation: CostAllocation) -> list[NamespaceUsageRow]:
-    previous = allocation.previous.accounts if allocation.previous else {}
-    previous_accounts = group_by(previous, lambda account: account.namespace)
+    previous = _hours_by_namespace(allocation.previous) if allocation.previous else {}
     samples = allocation.samples_by(lambda account: account.namespace)
     rows = []
-    for name, items in sorted(group_by(allocation.items, lambda item: item.account.namespace).items()):
-        cells = allocation.sum_items(items) | efficiency_cells(samples.get(name))
+    for name, total in sorted(allocation.totals_by(lambda account: account.namespace).items()):
+        cells = allocation.sum_items([total]) | efficiency_cells(samples.get(name))
         cells |= _mean_cells(samples.get(name), allocation.details.measured_snapshots)
-        before = total_hours(previous[account].hours for account in previous_accounts.get(name, ()))
-        change = _compare_hours(cells["hours"], before) if allocation.previous else Change()
+        change = (
+            _compare_hours(total.hours, previous.get(name, _NO_HOURS)) if allocation.previous else Change()
+        )
         rows.append(NamespaceUsageRow(**cells, namespace=name, change=change))
     return rows
 
 
-def _workload_rows(allocation: CostAllocation) -> list[WorkloadUsageRow]:
-    def workload_key(account: Account) -> tuple[str, str, str]:
-        return account.namespace, account.workload_kind, account.workload
+def _hours_by_namespace(usage: ClusterUsage) -> dict[str, Hours]:
+    folded = fold_by(
+        ((account.namespace, direct.hours) for account, direct in usage.accounts.items()),
+        itemgetter(0),
+        lambda pairs: (pairs[0][0], total_hours(hours for _, hours in pairs)),
+    )
+    return dict(folded.values())
 
-    samples = allocation.samples_by(workload_key)
-    by_workload = group_by(allocation.items, lambda item: workload_key(item.account))
-    return [
-        WorkloadUsageRow(
-            **allocation.sum_items(items),
-            **_real_usage_cells(samples.get((namespace, kind, workload))),
-            namespace=namespace,
-            workload_kind=kind,
-            workload=workload,
-            team=main_team(items),
+
+def _workload_rows(allocation: CostAllocation) -> Iterator[WorkloadUsageRow]:
+    for account, items in groupby(allocation.items, key=attrgetter("account")):
+        yield WorkloadUsageRow(
+            **allocation.sum_items(list(items)),
+            **_real_usage_cells(allocation.details.samples.get(account)),
+            **account._asdict(),
         )
-        for (namespace, kind, workload), items in sorted(by_workload.items())
-    ]
 
 
 def _run_rows(allocation: CostAllocation) -> list[RunUsageRow]:
-    by_run = group_by(allocation.items, lambda item: item.run)
+    by_run = allocation.items_by_run
     order = attrgetter("namespace", "workload", "name", "run_id")
     return [
         RunUsageRow(

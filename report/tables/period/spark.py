@@ -9,7 +9,6 @@ from report.tables.period.cost_allocation import (
     CostAllocation,
     combine_samples,
     efficiency_cells,
-    group_by,
     main_team,
 )
 from report.tables.runs import NO_OUTCOME, Comparison, RecordedRun, RunOutcome, WorkloadRuns
@@ -64,7 +63,7 @@ def build_application_rows(
     allocation: CostAllocation, reviews: Sequence[ApplicationReview], narrator: Narrator
 ) -> list[SparkApplicationRow]:
     """Build a row for each application. Its hours and cost are the sums of its rows in `spark_runs.csv`."""
-    details, items_by_run = allocation.details, group_by(allocation.items, lambda item: item.run)
+    details, items_by_run = allocation.details, allocation.items_by_run
     rows = []
     for review in reviews:
         runs, failed = review.current, [run for run in review.current if run.failed]

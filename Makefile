@@ -30,8 +30,8 @@ quick: dev ## Run the tests that need no server and are not slow
 test: lint servers deploy-tools ## Lint, then run all tests
 	$(WITH_SERVERS) $(BIN)/pytest $(PYTEST_ARGS)
 
-fuzz: dev ## Run the property tests on many new random examples
-	$(BIN)/pytest -m hypothesis --hypothesis-profile fuzz $(PYTEST_ARGS)
+fuzz: dev servers ## Run the property tests on many new random examples
+	$(WITH_SERVERS) $(BIN)/pytest -m hypothesis --hypothesis-profile fuzz $(PYTEST_ARGS)
 
 lint: dev ## Check style, types and import layers
 	$(BIN)/ruff check .

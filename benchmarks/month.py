@@ -38,7 +38,9 @@ def day_objects(moment: datetime, pod_count: int, dice: random.Random) -> list[d
         place = {"namespace": f"jobs-{number % 21}", "node": f"node-{number % NODE_COUNT}"}
         objects.append(team_pod(name, team, cpu=0.25, gib=1, started=started, finished=finished, **place))
         if not finished:
-            objects.append(pod_metrics(name, (f"{dice.randint(1, 250)}m", "300Mi"), namespace=place["namespace"]))
+            objects.append(
+                pod_metrics(name, (f"{dice.randint(1, 250)}m", "300Mi"), namespace=place["namespace"])
+            )
     return objects
 
 

@@ -19,7 +19,9 @@ def test_sorting_is_stable_and_the_result_can_be_indexed():
 def test_a_mapping_finds_its_keys_and_no_others():
     mapping = pack_mapping((row, row[1]) for row in ROWS)
 
-    assert [mapping[row] for row in sorted(ROWS)] == list(mapping.values()) == [row[1] for row in sorted(ROWS)]
+    assert (
+        [mapping[row] for row in sorted(ROWS)] == list(mapping.values()) == [row[1] for row in sorted(ROWS)]
+    )
     assert [mapping.get(key) for key in ((-1, 0), (50, -1), (100, 0))] == [None] * 3
 
 

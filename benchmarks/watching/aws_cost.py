@@ -2,10 +2,12 @@
 
 import gzip
 import hashlib
+import io
 import os
 import tempfile
 import time
 from collections import Counter
+from contextlib import redirect_stdout
 from datetime import timedelta
 from pathlib import Path
 from statistics import median
@@ -46,7 +48,8 @@ def invoke(event, memory_mb, requests):
     """Measure a call of a warm function. With less than a core's memory, its CPU time stretches."""
     requests.clear()
     began, cpu_began = time.monotonic(), time.process_time()
-    handler.handler(event, None)
+    with redirect_stdout(io.StringIO()):  # A run prints its metrics.
+        handler.handler(event, None)
     cpu = time.process_time() - cpu_began
     waiting = min(
         time.monotonic() - began - cpu, 1
@@ -59,7 +62,7 @@ def measure_calls(node_count, folder, requests):
     """Return the median run and the median watch of a quarter of an hour."""
     runs, watches = [], []
     with replaying_server(node_count, folder) as server:
-        handler.handler({}, None)
+        invoke({}, FULL_CORE_MB, requests)
         for minute in range(1, 16):
             server.churn(node_count * CHANGES_PER_NODE_MINUTE)
             watches.append(invoke({"step": "watch"}, WATCH_MB, requests))

@@ -62,11 +62,11 @@ def test_runs_that_are_cut_short_catch_up_between_them(command, request, in_s3):
     with before_sql("INSERT INTO census_daily_nodes", slow_then_killed):
         if in_s3:
             with pytest.raises(Killed):
-                run(30 * DAY)
+                run(10 * DAY)
         else:
-            run(30 * DAY, deadline=time.monotonic())
+            run(10 * DAY, deadline=time.monotonic())
     assert final_days() == 1
-    assert run(30 * DAY) == 28
+    assert run(10 * DAY) == 8
 
 
 @pytest.mark.parametrize("first_read_day", [0, 1], ids=["after a good day", "from the start"])

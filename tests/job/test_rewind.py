@@ -18,7 +18,7 @@ from tests.support.mail import LEAD, SENDER, configure
 from tests.support.spark import application, driver, executor
 
 MIDNIGHT = 12 * 60
-FUTURE = 80 * DAY
+FUTURE = 63 * DAY
 LABELS = {"node.kubernetes.io/instance-type": "m"}
 SERVICE = pod("api", namespace="shop", requests={"cpu": "2", "memory": "1Gi"})
 FIGURES = [
@@ -51,10 +51,11 @@ def clock(monkeypatch):
 def run(command, clock):
     """Run on a dump of this time, on a machine whose clock says the same."""
 
-    def run_at(minute, *objects, cluster="east", options=()):
+    def run_at(minute, *objects, cluster="east", options=(), step="run"):
         base = [namespace("kube-system", uid=f"uid-of-{cluster}"), node(labels=LABELS), SERVICE]
+        dump = ("--from-file", command.dump([*base, *objects]), "--complete")
         with clock(minute):
-            return command.run_at(minute, [*base, *objects], "--cluster", cluster, *options)
+            return command(step, *dump, "--at", stamp(minutes(minute)), "--cluster", cluster, *options)
 
     return run_at
 
@@ -103,8 +104,8 @@ def test_the_remedy_that_a_run_names_leaves_the_history_as_if_nothing_had_happen
     configure(monkeypatch, database=database_url)
     twin = ("--database", "twin.db", "--output", "twin")
     for minute, objects in steps:
-        run(minute, *objects)
-        run(minute, *objects, options=twin)
+        run(minute, *objects, step="snapshot")
+        run(minute, *objects, options=twin, step="snapshot")
     assert not run(FUTURE, pod("later", requests={"cpu": "1"})).messages("error")
     run(FUTURE + 60)
     assert json_file("reports/month/2026-04-01/report.json")["final"]
@@ -161,7 +162,7 @@ def test_a_spoiled_cluster_stops_no_other_clusters_reports_or_mail(
 
 def test_real_snapshots_are_dropped_only_after_a_yes(command, run, monkeypatch):
     for minute in (0, 60, 120, 180):
-        run(minute)
+        run(minute, step="snapshot")
 
     for answer, options, status, left in [("", (), 2, 4), ("n\n", (), 2, 4), ("y\n", (), 0, 3)]:
         monkeypatch.setattr("sys.stdin", io.StringIO(answer))
@@ -184,6 +185,7 @@ def test_a_cluster_whose_first_snapshot_was_wrong_starts_again(command, run, clo
     assert query(command, "SELECT SUM(cpu_core_hours) FROM daily_usage") == [(2,)]
 
 
+@pytest.mark.slow
 def test_a_history_and_reports_in_s3_are_rewound(command, run, s3, monkeypatch):
     configure(monkeypatch, database=f"s3://{s3.bucket}/census.db", output=f"s3://{s3.bucket}/out")
     for minute in (0, 60, 33 * DAY):

@@ -26,7 +26,7 @@ _MAX_FREE_SHARE = 0.2
 _MIN_PAGES_TO_FREE = 16
 _DEADLOCK = "40P01"
 _LOCK_HINT = "Another run or a long query still holds a lock; retry when that has ended."
-_HINTS = {  # By SQLite's result code or PostgreSQL's SQLSTATE.
+_HINTS: dict[int | str | None, str] = {  # By SQLite's result code or PostgreSQL's SQLSTATE.
     sqlite3.SQLITE_NOTADB: "Point --database at a kube-census history, or at a new path.",
     sqlite3.SQLITE_CORRUPT: "Restore the file from a backup.",
     sqlite3.SQLITE_FULL: "Free some disk space; nothing was stored.",

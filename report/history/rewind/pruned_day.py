@@ -97,7 +97,8 @@ def _subtract(connection: Connection, sealed: Table, day: Row[Any], remaining: s
 
 
 def _restore_nodes(connection: Connection, cluster_id: int, nodes: _Figures, start: int, end: int) -> None:
-    lifetimes, node_rows = {}, {}
+    lifetimes: dict[str, dict[str, Any]] = {}
+    node_rows = {}
     for (class_id,), figures in nodes.items():
         count, rest = divmod(round(figures["seconds"]), end - start)
         for until in [end] * count + ([start + rest] if rest else []):

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from math import inf
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Double, Select, Table, case, cast, func, select
+from sqlalchemy import ColumnElement, Connection, Double, Table, case, cast, func, select
 
 from report.accounting.room import Room, Stretch
 from report.history.schema import node_classes, node_lifetimes, nodes, pod_lifetimes, sizes
@@ -36,13 +35,13 @@ def _held(connection: Connection, cluster_id: int, since: int) -> Iterator[Stret
     # Most pods began before `since` and still run, so they add up to one row.
     start = case((pod_lifetimes.c.started_at < since, since), else_=pod_lifetimes.c.started_at).label("start")
     requests = sizes.c["cpu_request_millis", "memory_request_bytes", "gpu_request"]
-    query: Select[Any] = (
+    query = (
         select(start, pod_lifetimes.c.ended_at, *(func.sum(cast(request, Double)) for request in requests))
         .join(sizes, sizes.c.id == pod_lifetimes.c.size_id)
         .where(_lasts_past(pod_lifetimes, cluster_id, since))
         .group_by("start", pod_lifetimes.c.ended_at)
     )
-    for started_at, ended_at, *amounts in connection.execute(query):
+    for started_at, ended_at, *amounts in map(tuple, connection.execute(query)):
         yield Stretch(started_at, ended_at, tuple(amount or 0 for amount in amounts))
 
 

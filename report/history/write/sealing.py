@@ -74,7 +74,7 @@ def seal_absence(connection: Connection, cluster: Cluster, now: int, zone: ZoneI
     return True
 
 
-def _due_days(connection: Connection, cluster: Cluster, now: int) -> Sequence[Row[Any]]:
+def _due_days(connection: Connection, cluster: Cluster, now: int) -> Sequence[Row[Any, Any]]:
     until = now - SEAL_AFTER
     if _awaits_nodes(connection, cluster, now):
         until = min(until, cluster.nodes_whole_at or 0)
@@ -94,14 +94,14 @@ def _awaits_nodes(connection: Connection, cluster: Cluster, now: int) -> bool:
     )
 
 
-def _unsealed_days(connection: Connection, cluster: Cluster, *, until: int) -> Sequence[Row[Any]]:
+def _unsealed_days(connection: Connection, cluster: Cluster, *, until: int) -> Sequence[Row[Any, Any]]:
     query = select(days.c.id, days.c.ends_at).where(
         days.c.cluster_id == cluster.id, days.c.starts_at >= cluster.sealed_until, days.c.ends_at <= until
     )
     return connection.execute(query.order_by(days.c.starts_at)).all()
 
 
-def _seal(connection: Connection, cluster: Cluster, day: Row[Any]) -> None:
+def _seal(connection: Connection, cluster: Cluster, day: Row[Any, Any]) -> None:
     _store_daily_figures(connection, cluster, f"SELECT * FROM census_days WHERE id = {day.id:d}")
     connection.execute(days.update().where(days.c.id == day.id).values(sealed=True))
     cluster.sealed_until = day.ends_at

@@ -81,7 +81,7 @@ class Months:
 
     def __init__(self, command, relay, dice):
         self.command, self.relay, self.dice = command, relay, dice
-        self.now, self.kills, self.diary = 20 * DAY, 0, []
+        self.kills, self.diary = 0, []
         self.settings = priced(1, interval="24h", periods=["week", "month"], mail_periods=["week", "month"])
         self.settings["mail_to"] = ["first@example.com"]
         self.pods = {name: list(self._draw_pods(name)) for name in ("east", "west")}
@@ -89,7 +89,9 @@ class Months:
         self.finals = {}  # The revision and the files of each final statement, by folder.
         self.mailed = {}  # The newest revision that each recipient was sent of each period.
         self.seen_ending = set()  # The pods whose end an ordinary run has listed.
-        self.ordinary_run()
+        for day in (20, 24, 30):  # After these, there are final statements to spoil.
+            self.now = day * DAY
+            self.ordinary_run()
 
     def draw_events(self, steps):
         """Every event comes once before any comes again."""
@@ -147,7 +149,7 @@ class Months:
         self.settings["mail_to"].append(f"reader-{len(self.diary)}@example.com")
 
     def render(self, *options):
-        at = stamp(minutes(self.now - self.dice.randint(3, 20) * DAY))
+        at = stamp(minutes(self.now - self.dice.randint(3, 9) * DAY))
         kind, only = (
             self.dice.choice(["week", "week", "month"]),
             self.dice.choice([(), ("--cluster", "east")]),

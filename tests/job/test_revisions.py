@@ -277,3 +277,16 @@ def test_a_workload_that_changed_its_team_has_a_row_for_each(command):
 
     by_team = {row["team"]: row["cost"] for row in csv_file(WEEK / "workload_usage.csv")}
     assert by_team == {"data": "6.01", "web": "35.99"} == {team: totals()[team] for team in by_team}
+
+
+def test_a_cluster_that_a_rewind_drops_is_revised_out_of_the_others_statement(command):
+    for minute in (START, SEALED):
+        for name in ("east", "slip"):
+            objects = [namespace("kube-system", uid=name), *CLUSTER[1:]]
+            command.run_at(minute, objects, "--cluster", name, *config(**priced(1)))
+    assert command("rewind", "--cluster", "slip", "--to", minutes(START - 5), "--yes").status == 0
+
+    command.run_at(SEALED + 5, [namespace("kube-system", uid="east"), *CLUSTER[1:]])
+    [revision] = json_file(WEEK / "report.json")["revisions"]
+    assert (revision["changes"][0]["before"], revision["changes"][0]["after"]) == (336, 168)
+    assert "slip was taken out" in revision["reasons"][0]

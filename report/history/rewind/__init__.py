@@ -104,6 +104,10 @@ def rewind_cluster(connection: Connection, name: str, to: int) -> None:
     if (plan := plan_rewind(connection, name, to)) is None:
         return
     if plan.time is None:
+        # The cluster's own record of changes goes with it, so the others ask for their statements to be revised.
+        reason = f"The cluster {name} was taken out of the history by a rewind."
+        for other_id in {other.id for other in clusters.all_clusters(connection)} - {cluster.id}:
+            request_revision(connection, other_id, cluster.first_at, plan.over_until, reason)
         _delete_cluster(connection, cluster)
     else:
         _cut(connection, cluster, plan.time)

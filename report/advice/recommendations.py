@@ -12,7 +12,7 @@ from report.accounting.periods import DAY
 from report.advice.containers import Advice, advise_container
 from report.advice.evidence import Amounts, ContainerHistory, WorkloadRole
 from report.advice.patches import build_patch
-from report.advice.requests import Observations, observe
+from report.advice.requests import WINDOW_DAYS, Observations, observe
 from report.advice.spark import NodeRoom, advise_spark
 from report.tables.advice import Patch, RecommendationRow
 
@@ -89,8 +89,8 @@ def recommend(histories: Iterable[ContainerHistory], facts: ClusterFacts) -> Rec
     for workload, containers in groupby(histories, key=attrgetter("workload")):
         holdings = facts.holdings.get(workload, ())
         measured = (history for history in containers if any(day.sample_count for day in history.days))
-        pod = [_advise(history, holdings, facts) for history in measured]
-        if pod:
+        advised = (_advise(history, holdings, facts) for history in measured)
+        if pod := [item for item in advised if not _is_forgotten(item, facts)]:
             _add_workload(result, pod, holdings, facts)
     return result
 
@@ -105,6 +105,14 @@ def _advise(history: ContainerHistory, holdings: Sequence[Holding], facts: Clust
         rooms[holding.room] += holding.batch_seconds
     room = max(filter(None, rooms), key=rooms.__getitem__, default=None)
     return _Advised(history, observations, advise_spark(history, observations, room))
+
+
+def _is_forgotten(item: _Advised, facts: ClusterFacts) -> bool:
+    """What has stopped stays listed for the length of the window, unless it was a pod or Job that ran only once."""
+    history = item.history
+    ran_once = history.is_batch and not history.workload.role and len(history.days) == 1
+    is_old = history.latest.seen_at < facts.until - WINDOW_DAYS * DAY
+    return item.observations.has_stopped and (is_old or (ran_once and history.workload.kind != "CronJob"))
 
 
 def _add_workload(

@@ -72,6 +72,8 @@ def services(minute):
         yield deployment_pod("resized", status=killed_at(8 * DAY, minute), **halved), {"app": QUIET}
     else:
         yield deployment_pod("resized"), {"app": QUIET}
+    if minute == DAY:
+        yield deployment_pod("once", kind="Job", started=DAY - 5), {"app": QUIET}
     if minute < DAYS * DAY:
         yield deployment_pod("deleted"), {"app": QUIET}
     for number in range(4 if minute < 8 * DAY else 1):
@@ -173,7 +175,7 @@ def test_each_workload_follows_its_rule(advice):
     }
     for name, (_, words) in expected.items():
         assert words in advice[name]["reason"], name
-    assert advice.keys().isdisjoint({"unmeasured", "blind/executor"})
+    assert not [name for name in advice if name.startswith(("unmeasured", "blind/executor", "once"))]
     assert advice["new"]["monthly_saving"] is None
     assert advice["starved"]["monthly_saving"] < 0
     assert "idle in 50% of the samples" in advice["etl/executor"]["reason"]
@@ -317,3 +319,14 @@ def test_a_real_api_server_accepts_the_patches_as_they_are(recommend, apiserver)
         {"cores": 1, "coreRequest": "80m"},
         executor,
     )
+
+
+def test_a_monthly_job_is_advised_from_its_runs(command):
+    def objects(minute):
+        day = minute // DAY
+        job = deployment_pod("close", kind="Job", revision=str(29540000 + day), started=minute - 10)
+        return [machine(), *([job, usage(job, app=QUIET)] if day % 30 == 0 else [])]
+
+    record("census.db", objects, days=70, step=10 * DAY)
+    [row] = command("recommend", "--format", "json").json
+    assert (row["days_observed"], row["recommended_cpu_cores"]) == (3, 0.235)

@@ -7,7 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from msgspec import json
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, and_, func, select
 
 from report.accounting.periods import DAY
 from report.advice.evidence import (
@@ -32,26 +32,29 @@ _FIGURES = DailyEvidence._fields[DailyEvidence._fields.index("seen_at") :]
 def read_container_histories(
     connection: Connection, cluster_id: int, end: int, failures: FailuresByContainer, final_team: FinalTeam
 ) -> Iterator[ContainerHistory]:
-    """Yield the containers one at a time, in the order of their workloads. Only jobs look back beyond the window."""
+    """Yield the containers one at a time, in the order of their workloads.
+
+    Only jobs that have run on several days look back beyond the window.
+    """
+    joined = days.join(daily_evidence, daily_evidence.c.day_id == days.c.id).join(
+        containers, containers.c.id == daily_evidence.c.container_id
+    )
+    has_run = daily_evidence.c.run_count > 0
+    recurring = (
+        select(containers.c.owner_id)
+        .select_from(joined)
+        .where(_in_lookback(cluster_id, end), has_run)
+        .group_by(containers.c.owner_id)
+        .having(func.min(days.c.id) < func.max(days.c.id))
+        .correlate(None)
+    )
     key = (*_WORKLOAD, containers.c.role, containers.c.container)
+    head = (days.c.starts_at, containers.c.spec, owners.c.team, days.c.measured_count)
     query = (
-        select(
-            *key,
-            days.c.starts_at,
-            containers.c.spec,
-            owners.c.team,
-            days.c.measured_count,
-            *daily_evidence.c[_FIGURES],
-        )
-        .join_from(days, daily_evidence, daily_evidence.c.day_id == days.c.id)
-        .join(containers, containers.c.id == daily_evidence.c.container_id)
-        .join(owners, owners.c.id == containers.c.owner_id)
-        .where(
-            days.c.cluster_id == cluster_id,
-            days.c.starts_at < end,
-            days.c.ends_at > end - LOOKBACK_DAYS * DAY,
-        )
-        .where((days.c.ends_at > end - WINDOW_DAYS * DAY) | (daily_evidence.c.run_count > 0))
+        select(*key, *head, *daily_evidence.c[_FIGURES])
+        .select_from(joined.join(owners, owners.c.id == containers.c.owner_id))
+        .where(_in_lookback(cluster_id, end))
+        .where((days.c.ends_at > end - WINDOW_DAYS * DAY) | (has_run & owners.c.id.in_(recurring)))
         .order_by(*key, days.c.starts_at, containers.c.id)
     )
     decode_spec = lru_cache(maxsize=1024)(json.Decoder(ContainerSpec).decode)
@@ -90,11 +93,7 @@ def read_memory_failures(connection: Connection, cluster_id: int, end: int) -> F
         select(*_WORKLOAD, *daily_failures.c["role", "container"], days.c.starts_at, *counts)
         .join_from(days, daily_failures, daily_failures.c.day_id == days.c.id)
         .join(owners, owners.c.id == daily_failures.c.owner_id)
-        .where(
-            days.c.cluster_id == cluster_id,
-            days.c.starts_at < end,
-            days.c.ends_at > end - LOOKBACK_DAYS * DAY,
-        )
+        .where(_in_lookback(cluster_id, end))
         .where(counts.oom_kill_count + counts.heap_exhaustion_count > 0)
     )
     failures: dict[WorkloadRole, dict[str, list[MemoryFailures]]] = defaultdict(lambda: defaultdict(list))
@@ -102,3 +101,9 @@ def read_memory_failures(connection: Connection, cluster_id: int, end: int) -> F
         workload = WorkloadRole(namespace, kind, name, role if role in SPARK_ROLES else "")
         failures[workload][container].append(MemoryFailures(*figures))
     return failures
+
+
+def _in_lookback(cluster_id: int, end: int) -> ColumnElement[bool]:
+    return and_(
+        days.c.cluster_id == cluster_id, days.c.starts_at < end, days.c.ends_at > end - LOOKBACK_DAYS * DAY
+    )

@@ -1,13 +1,13 @@
 """Read from the pods' lifetimes how long each workload ran at each size, and where."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
+from report.accounting.periods import DAY
 from report.advice.changes import SizedLifetime
 from report.advice.evidence import SPARK_ROLES, Amounts, WorkloadRole
 from report.advice.placement import PER_NODE_KINDS
@@ -16,7 +16,7 @@ from report.advice.spark import NodeRoom
 from report.history.read.evidence import FinalTeam
 from report.history.read.rates import NodeRates
 from report.history.schema import node_classes, nodes, owners, pod_lifetimes, sizes
-from report.history.sql import batches
+from report.history.sql import BATCH_SIZE, batches
 
 _pods = pod_lifetimes.c
 _ROLE = case((_pods.role.in_(SPARK_ROLES), _pods.role), else_="").label("spark_role")
@@ -63,7 +63,7 @@ class Lifetimes:
         self._classes = {
             row.id: row for row in connection.execute(select(node_classes).filter_by(cluster_id=cluster_id))
         }
-        self._owner_ids: dict[WorkloadRole, set[int]] = defaultdict(set)
+        self._owner_ids: dict[WorkloadRole, set[int]] = {}
         self.holdings = self._read_holdings()
 
     def of_resized_workloads(
@@ -119,43 +119,45 @@ class Lifetimes:
             self._seconds_in_last(SERVICE_SECONDS).label("service_seconds"),
             self._seconds_in_last(BATCH_SECONDS).label("batch_seconds"),
         )
-        rows = self._connection.execute(self._select(*key, *figures).group_by(*key)).all()
-        rooms = self._rooms(rows)
-        holdings = defaultdict(list)
-        for row in rows:
-            workload, node_class = workload_of(row), self._classes[row.class_id]
-            self._owner_ids[workload].add(row.owner_id)
-            holding = Holding(
-                requests=Amounts(row.cpu_request_millis, row.memory_request_bytes),
-                pool=node_class.pool,
-                rates=self._rates.find(workload, node_class),
-                room=rooms.get(row.class_id),
-                first_at=row.first_at,
-                last_at=min(row.last_at, self._until),
-                service_seconds=int(row.service_seconds),
-                batch_seconds=int(row.batch_seconds),
-            )
-            holdings[workload].append(holding)
+        query = self._select(*key, *figures).group_by(*key)
+        rooms = self._read_rooms(query)
+        rows = self._connection.execute(query.order_by(*key).execution_options(yield_per=BATCH_SIZE))
+        holdings = {}
+        for workload, group in groupby(rows, key=workload_of):
+            parts = list(group)
+            held = [self._holding(workload, row, rooms.get(row.class_id)) for row in parts]
+            lasted = max(part.last_at for part in held) - min(part.first_at for part in held)
+            # A month can have half a million workloads that are one brief pod each, and get no advice.
+            if workload.role or lasted >= DAY or len({part.requests for part in held}) > 1:
+                holdings[workload] = held
+                self._owner_ids[workload] = {row.owner_id for row in parts}
         return holdings
 
-    def _rooms(self, rows: Sequence[Any]) -> dict[int, NodeRoom]:
+    def _holding(self, workload: WorkloadRole, row: Any, room: NodeRoom | None) -> Holding:
+        node_class = self._classes[row.class_id]
+        return Holding(
+            requests=Amounts(row.cpu_request_millis, row.memory_request_bytes),
+            pool=node_class.pool,
+            rates=self._rates.find(workload, node_class),
+            room=room,
+            first_at=row.first_at,
+            last_at=min(row.last_at, self._until),
+            service_seconds=int(row.service_seconds),
+            batch_seconds=int(row.batch_seconds),
+        )
+
+    def _read_rooms(self, holdings: Select[Any]) -> dict[int, NodeRoom]:
         """Return what each class of node has left beside the DaemonSets that ran on it in the last week."""
-        daemons: dict[int, dict[tuple[str, str], Any]] = defaultdict(dict)
-        for row in sorted(
-            (row for row in rows if row.workload_kind in PER_NODE_KINDS), key=attrgetter("first_at")
-        ):
-            if row.service_seconds:  # A DaemonSet's latest size replaces its earlier ones.
-                daemons[row.class_id][row.namespace, row.workload] = row
-        return {
-            key: NodeRoom(
-                node.instance_type,
-                Amounts(
-                    node.cpu_allocatable_millis
-                    - sum(row.cpu_request_millis for row in daemons[key].values()),
-                    node.memory_allocatable_bytes
-                    - sum(row.memory_request_bytes for row in daemons[key].values()),
-                ),
-            )
-            for key, node in self._classes.items()
-            if node.cpu_allocatable_millis and node.memory_allocatable_bytes and not node.is_virtual
-        }
+        recent = _pods.ended_at > self._until - SERVICE_SECONDS
+        query = holdings.where(owners.c.workload_kind.in_(PER_NODE_KINDS), recent).order_by("first_at")
+        daemons: dict[int, dict[WorkloadRole, Any]] = defaultdict(dict)
+        for row in self._connection.execute(query):
+            daemons[row.class_id][workload_of(row)] = row  # Its latest size replaces its earlier ones.
+        rooms = {}
+        for key, node in self._classes.items():
+            if node.cpu_allocatable_millis and node.memory_allocatable_bytes and not node.is_virtual:
+                cpu = sum(row.cpu_request_millis for row in daemons[key].values())
+                memory = sum(row.memory_request_bytes for row in daemons[key].values())
+                free = Amounts(node.cpu_allocatable_millis - cpu, node.memory_allocatable_bytes - memory)
+                rooms[key] = NodeRoom(node.instance_type, free)
+        return rooms

@@ -15,6 +15,7 @@ from report.history.db.database import Database
 from report.history.latest_cache import load_latest
 from report.history.metadata import read_metadata
 from report.history.read import quality
+from report.history.read.cost_rate import read_cost_rates
 from report.history.read.outcomes import read_failures
 from report.history.read.trends import read_recent_runs, read_trend
 from report.logs import log_notices
@@ -24,6 +25,7 @@ from report.pipeline.publish import last_period_totals
 from report.pipeline.store import StoreResult
 from report.render.files import render_latest_files
 from report.render.fleet import FleetFiles, cluster_folder
+from report.tables.cost_rate import CostRateRow
 from report.tables.fleet import (
     ClusterStatus,
     FleetReport,
@@ -88,6 +90,7 @@ def _publish_fleet(
     snapshots: list[SnapshotReport] = []
     notices: list[Notice] = []
     findings: list[Finding] = []
+    cost_rates: list[CostRateRow] = []
 
     def publish_cluster(name: str, cluster: Cluster | None) -> ClusterStatus:
         with history.read_transaction() as connection:
@@ -108,6 +111,7 @@ def _publish_fleet(
                 replace(finding, title=f"{name}: {finding.title}")
                 for finding in snapshot_findings(snapshot, recent.out_of_memory)
             )
+            cost_rates.extend(recent.cost_rates)
             snapshots.append(files.add(snapshot))
         return status
 
@@ -124,6 +128,7 @@ def _publish_fleet(
         snapshots=snapshots,
         totals=sum_totals([snapshot.totals for snapshot in snapshots]),
         findings=rank_findings(findings),
+        cost_rates=cost_rates,
         notices=[*outages, *missing_kinds, *cost_warnings, *notices],
     )
     options.storage.publish("latest", files.finish(report, periods))
@@ -151,8 +156,12 @@ def _read_recent_history(
         trend = read_trend(connection, cluster, Period("range", start, now, read_metadata(connection).zone))
         runs = read_recent_runs(connection, cluster, now - DAY)
         out_of_memory = out_of_memory_workloads(read_failures(connection, cluster, now - DAY, now + 1))
+        cost_rates, price_warnings = read_cost_rates(connection, cluster)
+    warnings += price_warnings
     log_notices(warnings)
-    return warnings, RecentHistory(trend=trend, runs=runs, periods=periods, out_of_memory=out_of_memory)
+    return warnings, RecentHistory(
+        trend=trend, runs=runs, periods=periods, cost_rates=cost_rates, out_of_memory=out_of_memory
+    )
 
 
 def _fleet_time(clusters: Sequence[Cluster], stored: StoreResult, fleet: FleetOptions) -> int:

@@ -19,6 +19,7 @@ from report.render.formats import CsvFile, json_text
 from report.render.html import render_latest_page, render_period_page
 from report.tables.advice import PoolAdviceRow, RecommendationRow, RequestChangeRow
 from report.tables.columns import Row, Table, build_table, row_to_dict
+from report.tables.cost_rate import CostRateRow, total_rate
 from report.tables.period import (
     ChargebackRow,
     ChargeRow,
@@ -90,6 +91,8 @@ SNAPSHOT_TABLES: Sequence[CsvTable[SnapshotReport]] = (
     CsvTable("fits.csv", PoolFitRow, lambda snapshot: snapshot.scheduling.fits),
     CsvTable("container_failures.csv", ListedFailureRow, lambda snapshot: snapshot.failures),
 )
+# These rows come from the history, since the prices are there, and not from a snapshot.
+COST_RATES: CsvTable[Sequence[CostRateRow]] = CsvTable("cost_rates.csv", CostRateRow, lambda rows: rows)
 PERIOD_TABLES: Sequence[CsvTable[PeriodReport]] = (
     CsvTable("usage.csv", NamespaceUsageRow, lambda report: report.namespaces),
     CsvTable("workload_usage.csv", WorkloadUsageRow, lambda report: report.workloads),
@@ -117,14 +120,17 @@ def render_latest_files(
     """Return the files of one cluster's latest snapshot."""
     notices = [*snapshot.notices, *history_notices]
     findings = snapshot_findings(snapshot, recent.out_of_memory if recent else ())
+    cost_rates = recent.cost_rates if recent else []
     files = [
         *(table.render(snapshot) for table in SNAPSHOT_TABLES),
+        COST_RATES.render(cost_rates),
         ("nodes.json", json_text(build_porter_nodes(snapshot)).encode()),
         (PAGE_FILE, render_latest_page(snapshot, notices, findings, recent, in_fleet=in_fleet).encode()),
     ]
     summary = {
         "snapshots": [summarize_snapshot(snapshot)],
         "totals": row_to_dict(snapshot.totals),
+        "cost_rate": total_rate(cost_rates),
         "coverage": {"complete": snapshot.complete, "read": snapshot.read},
     }
     return [*files, render_manifest(file_checksums(files), summary, notices, findings)]

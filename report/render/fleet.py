@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from report.findings import notices_not_in_findings
 from report.render.files import (
+    COST_RATES,
     PAGE_FILE,
     SNAPSHOT_TABLES,
     ReportFile,
@@ -68,12 +69,14 @@ class FleetFiles:
             if table.name not in _LARGE_FILES:
                 self._csv_files[table.name].add_rows(table.build(*fleet.snapshots).rows)
         files = [(name, csv_file.to_bytes()) for name, csv_file in self._csv_files.items()]
+        files.append(COST_RATES.render(fleet.cost_rates))
         files.append(("nodes.json", json_text(self._porter_nodes).encode()))
         files.append((PAGE_FILE, _render_page(fleet, periods, [name for name, _ in files]).encode()))
         kinds_read = [set(snapshot.read) for snapshot in fleet.snapshots]
         summary = {
             "snapshots": [summarize_snapshot(snapshot) for snapshot in fleet.snapshots],
             "totals": row_to_dict(fleet.totals),
+            "cost_rate": fleet.cost_rate,
             "coverage": {
                 "complete": fleet.complete,
                 "read": sorted(set.intersection(*kinds_read)) if kinds_read else [],
@@ -94,5 +97,6 @@ def _render_page(fleet: FleetReport, periods: Sequence[PeriodTotal], file_names:
         teams=[row for snapshot in fleet.snapshots for row in snapshot.teams],
         namespaces=[row for snapshot in fleet.snapshots for row in snapshot.namespaces],
         periods=periods,
+        cost_rates=fleet.cost_rates,
         file_names=file_names,
     )

@@ -28,6 +28,7 @@ from report import formatting
 from report.findings import notices_not_in_findings
 from report.notices import Finding, Notice
 from report.render import cells, charts, heat_map, overview
+from report.tables.cost_rate import total_rate
 from report.tables.packed import pack_sorted
 from report.tables.period import PeriodReport
 from report.tables.resources import period_resources, snapshot_resources, sum_of_known
@@ -89,6 +90,8 @@ def render_latest_page(
         runs=recent.runs if recent else (),
         max_runs=MAX_RECENT_RUNS,
         periods=recent.periods if recent else (),
+        cost_rates=recent.cost_rates if recent else (),
+        cost_rate=total_rate(recent.cost_rates) if recent else None,
         last_day=trend and charts.Axis(max(trend.start, trend.end - _DAY), trend.end, trend.time_zone),
     )
 

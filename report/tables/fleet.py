@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from report.formatting import duration_text, join_names, time_text
 from report.notices import Finding, Notice
 from report.tables.columns import Row, SizeColumns
+from report.tables.cost_rate import CostRate, CostRateRow, total_rate
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.admiralty import CandidatePod, OffloadedRun, RequestedAmounts
 from report.tables.snapshot.totals import SnapshotTotals
@@ -69,6 +70,11 @@ class FleetReport(Struct, frozen=True, kw_only=True):
     totals: SnapshotTotals
     findings: list[Finding]
     notices: list[Notice]
+    cost_rates: list[CostRateRow] = []
+
+    @property
+    def cost_rate(self) -> CostRate | None:
+        return total_rate(self.cost_rates, len(self.snapshots))
 
     @property
     def complete(self) -> bool:

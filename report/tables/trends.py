@@ -5,6 +5,7 @@ from datetime import date, datetime
 from msgspec import Struct
 
 from report.tables.columns import Row
+from report.tables.cost_rate import CostRateRow
 
 MAX_RECENT_RUNS = 20_000
 
@@ -74,6 +75,7 @@ class RecentHistory(Struct, frozen=True, kw_only=True):
     trend: Trend
     runs: list[RunSpan] = []
     periods: list[PeriodTotal] = []
+    cost_rates: list[CostRateRow] = []
     out_of_memory: set[tuple[str, str]] = (
         set()
     )  # The namespaces and names of workloads that lately ran out of it.

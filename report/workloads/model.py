@@ -88,6 +88,7 @@ class SparkRun:
     # The declared size of one pod. It is None if it is unknown, or if no such pod runs in this cluster.
     driver_size: Size | None = None
     executor_size: Size | None = None
+    node_selectors: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # As declared, by role.
     initial_executors: int | None = None
     max_executors: int | None = None
     dynamic: bool = False

@@ -3,10 +3,9 @@
 from tests.support.builders import node, pod, stamp
 
 
-def machine(name="node-a", kind="m5.xlarge", *, cpu=4, gib=16, gpus=0, capacity=None, **fields):
-    labels = {"node.kubernetes.io/instance-type": kind} | (
-        {"karpenter.sh/capacity-type": capacity} if capacity else {}
-    )
+def machine(name="node-a", kind="m5.xlarge", *, cpu=4, gib=16, gpus=0, capacity=None, labels=(), **fields):
+    labels = {"node.kubernetes.io/instance-type": kind, **dict(labels)}
+    labels |= {"karpenter.sh/capacity-type": capacity} if capacity else {}
     offered = {"cpu": str(cpu), "memory": f"{gib}Gi"} | ({"nvidia.com/gpu": str(gpus)} if gpus else {})
     return node(name, allocatable=offered, labels=labels, **fields)
 

@@ -17,6 +17,9 @@ from report.workloads.model import Workload
 
 K = TypeVar("K")
 
+_UNKNOWN_CLASS: dict[str, Any] = dict.fromkeys(schema.node_classes.c.keys()) | {"is_virtual": False}
+_UNKNOWN_NODE: dict[str, Any] = dict.fromkeys(schema.nodes.c.keys())
+
 
 class Owner(NamedTuple):
     """Whom usage belongs to. The team is the one in the labels, before any team rule."""
@@ -24,6 +27,13 @@ class Owner(NamedTuple):
     namespace: str
     workload: Workload
     team: str
+
+
+class Pool(NamedTuple):
+    """The nodes whose mean rate an estimated pod pays. A pool can have both spot and on-demand nodes."""
+
+    pool: str | None
+    capacity_type: str | None
 
 
 class DimensionTables:
@@ -57,13 +67,25 @@ class DimensionTables:
         """Return the last known id of each node, or add it with an unknown class. "" stands for no node."""
         stored_names = {name: shorten_key(name) for name in names}
         wanted = set(stored_names.values())
-        ids = {name: row_id for (name, *_), row_id in self._find(schema.nodes, wanted).items()}
+        # The nodes that stand for pools have no name either.
+        ids = {name: row_id for (name, *_), row_id in self._find(schema.nodes, wanted - {""}).items()}
         if missing := wanted - ids.keys():
-            unknown_class = dict.fromkeys(schema.node_classes.c.keys()) | {"is_virtual": False}
-            [class_id] = self.ids(schema.node_classes, {None: unknown_class}).values()
-            unknown_node = dict.fromkeys(schema.nodes.c.keys()) | {"class_id": class_id}
+            [class_id] = self.ids(schema.node_classes, {None: _UNKNOWN_CLASS}).values()
+            unknown_node = _UNKNOWN_NODE | {"class_id": class_id}
             ids |= self.ids(schema.nodes, {name: unknown_node | {"node": name} for name in missing})
         return {name: ids[stored_name] for name, stored_name in stored_names.items()}
+
+    def pool_node_ids(self, pools: Iterable[Pool | None]) -> dict[Pool | None, int]:
+        """Return the id of a node without a name that stands for each pool. That of None is in no pool."""
+        classes = {
+            pool: _UNKNOWN_CLASS | (pool._asdict() | {"stands_for_pool": True} if pool else {})
+            for pool in pools
+        }
+        class_ids = self.ids(schema.node_classes, classes)
+        rows = {
+            pool: _UNKNOWN_NODE | {"node": "", "class_id": class_id} for pool, class_id in class_ids.items()
+        }
+        return self.ids(schema.nodes, rows)
 
     def ids(self, table: Table, rows: Mapping[K, Mapping[str, Any]]) -> dict[K, int]:
         """Return the id of each row under the same key. A row needs every column but `id` and `cluster_id`."""

@@ -12,13 +12,14 @@ from report.accounting.executor_estimates import EndedRun, PodEstimate, estimate
 from report.accounting.lifetimes import OPEN, SnapshotContext
 from report.accounting.periods import as_seconds
 from report.accounting.size import Size
+from report.census import Census
 from report.history.schema import owners, pod_lifetimes, runs, snapshots
 from report.history.sql import batches, insert_all, update_all
 from report.history.watched import read_watched
-from report.history.write.dimensions import DimensionTables, Owner
+from report.history.write.dimensions import DimensionTables, Owner, Pool
+from report.history.write.likely_pools import LikelyPools
 from report.history.write.room import listed_node_ids, read_room
 from report.workloads.model import SparkRun
-from report.workloads.teams import Teams
 
 _MIN_DELAY_SAMPLES = 5
 _MAX_DELAY_SAMPLES = 200
@@ -36,6 +37,7 @@ class _EstimatedLifetime(NamedTuple):
     pod: RunPod
     size: Size
     owner: int | Owner  # The owner id of the run's observed pods in this role, or else what the CR declares.
+    pool: Pool | None
     started_at: int
     ended_at: int
 
@@ -44,7 +46,7 @@ def store_estimates(
     connection: Connection,
     cluster_id: int,
     ended_runs: Mapping[int, SparkRun],
-    teams: Teams,
+    census: Census,
     snapshot: SnapshotContext,
 ) -> None:
     """Estimate the missing pods of these runs, by row id. The snapshot's own pods must be stored already."""
@@ -59,6 +61,7 @@ def store_estimates(
     room = read_room(connection, cluster_id, since=since)
     listed_nodes = listed_node_ids(connection, cluster_id, since=since)
     watched = read_watched(connection, cluster_id, since, OPEN)
+    pools = LikelyPools(connection, cluster_id, ended_runs.values(), census.nodes, now=snapshot.now)
 
     lifetimes, updates = [], []
     for run_id, run in ended_runs.items():
@@ -80,11 +83,10 @@ def store_estimates(
                 estimates = room.admit(size, estimates)
             elif role == "driver" and estimates:
                 room.hold(size, estimates[0].started_at, estimates[0].ended_at)
-            declared = Owner(run.key.namespace, run.workload, teams.labelled_role(run.key, role))
+            declared = Owner(run.key.namespace, run.workload, census.teams.labelled_role(run.key, role))
+            owner, pool = owner_ids.get(role, declared), pools.find(run_id, run, role)
             lifetimes += [
-                _EstimatedLifetime(
-                    RunPod(run_id, role, name), size, owner_ids.get(role, declared), start, end
-                )
+                _EstimatedLifetime(RunPod(run_id, role, name), size, owner, pool, start, end)
                 for name, start, end in estimates
             ]
     update_all(connection, runs, updates)
@@ -115,7 +117,7 @@ def _insert_lifetimes(connection: Connection, cluster_id: int, lifetimes: list[_
     dimensions = DimensionTables(connection, cluster_id)
     size_ids = dimensions.size_ids(lifetime.size for lifetime in lifetimes)
     owner_ids = dimensions.owner_ids(row.owner for row in lifetimes if isinstance(row.owner, Owner))
-    no_node_id = dimensions.unlisted_node_ids([""])[""]
+    node_ids = dimensions.pool_node_ids(lifetime.pool for lifetime in lifetimes)
     rows = (
         {
             "cluster_id": cluster_id,
@@ -124,7 +126,7 @@ def _insert_lifetimes(connection: Connection, cluster_id: int, lifetimes: list[_
             "pod": pod.name,
             "size_id": size_ids[size],
             "owner_id": owner_ids[owner] if isinstance(owner, Owner) else owner,
-            "node_id": no_node_id,
+            "node_id": node_ids[pool],
             "started_at": start,
             "ended_at": end,
             "end_estimated": True,
@@ -132,7 +134,7 @@ def _insert_lifetimes(connection: Connection, cluster_id: int, lifetimes: list[_
             "sure_from": end,
             "seen_at": start,
         }
-        for pod, size, owner, start, end in lifetimes
+        for pod, size, owner, pool, start, end in lifetimes
     )
     insert_all(connection, pod_lifetimes, rows)
 

@@ -122,7 +122,7 @@ def store_pod_lifetimes(
     ]
     drop_replaced_estimates(connection, new_run_pods, snapshot.mutable_from)
     if snapshot.whole:
-        store_estimates(connection, cluster_id, runs.awaiting_estimates(), census.teams, snapshot)
+        store_estimates(connection, cluster_id, runs.awaiting_estimates(), census, snapshot)
         runs.close_inactive(crs_were_read=census.attribution.spark_crs_read)
     return runs
 

@@ -194,6 +194,9 @@ def build_run(group: RunGroup, workload: Workload, declaration: SparkDeclaration
         application_id=group.application_id,
         driver_size=driver_size,
         executor_size=_local_size(executor, group.executors),
+        node_selectors={
+            role: pod.spec.node_selector for role, pod in (("driver", driver), ("executor", executor)) if pod
+        },
         initial_executors=counts.initial if counts else None,
         max_executors=counts.maximum if counts else None,
         dynamic=counts.dynamic if counts else False,

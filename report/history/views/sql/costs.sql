@@ -45,47 +45,52 @@ class_rates AS (
     FROM pods_and_nodes LEFT JOIN census_node_classes AS class ON class.id = class_id
     WINDOW same_class AS (PARTITION BY day_id, class_id)
 ),
--- Estimated pods whose workload's pool is known pay that pool's mean rate.
-pool_rates AS ({{ mean_rates("class_rates", kept, payers="stands_for_pool", within="day_id, pool, capacity_type") }}),
--- Other pods with no known node pay the cluster's, and so do those whose pool had no priced node that day.
-cluster_rates AS ({{ mean_rates("pool_rates", kept, payers="(stands_for_pool OR class_id = %d)" % NO_NODE, within="day_id") }})
+-- An estimated pod is asked the mean rate of its workload's pool, if that is known and had priced nodes that day.
+pool_means AS (
+    SELECT *, (stands_for_pool IS NOT NULL OR class_id = {{ NO_NODE }}) AS has_no_node,
+        {% for resource in RESOURCES %}
+        CASE WHEN stands_for_pool THEN {{ mean_rate(resource, "same_pool") }} END AS {{ resource }}_pool_mean,
+        {% endfor %}
+        CASE WHEN stands_for_pool THEN {{ basis_of(window="same_pool") }} END AS pool_basis
+    FROM class_rates
+    WINDOW same_pool AS (PARTITION BY day_id, pool, capacity_type)
+),
+-- Other pods with no known node are asked the cluster's mean. This adds up what all are asked, and what was idle.
+cluster_means AS (
+    SELECT *,
+        {% for resource in RESOURCES %}
+        COALESCE({{ resource }}_pool_mean, {{ mean_rate(resource, "same_day") }}) AS {{ resource }}_mean,
+        COALESCE(SUM({{ resource }}_billed * {{ resource }}_pool_mean) OVER same_day, 0) + ({{ mean_rate(resource, "same_day") }})
+            * SUM(CASE WHEN has_no_node AND {{ resource }}_pool_mean IS NULL THEN {{ resource }}_billed ELSE 0 END) OVER same_day
+            AS {{ resource }}_asked,
+        SUM({{ resource }}_rate * (COALESCE({{ resource }}_offered, 0) - {{ resource }}_billed)) OVER same_day AS {{ resource }}_idle,
+        {% endfor %}
+        COALESCE(pool_basis, {{ basis_of(window="same_day") }}) AS mean_basis
+    FROM pool_means
+    WINDOW same_day AS (PARTITION BY day_id)
+)
+-- Pods with no known node pay out of idle cost, so their rates are lowered if there was too little of it.
 -- Fargate and Autopilot have rates of their own, and pods on a stopped machine pay nothing.
 SELECT {{ kept }}, day.cluster_id, day.starts_at,
     CASE WHEN idle_by_pool THEN COALESCE(rated.pool, '') ELSE '' END AS idle_pool,
     {% for resource, rate, per_hour in RATES %}
     CASE WHEN class_id = {{ STOPPED }} AND currency IS NOT NULL THEN 0
+        WHEN has_no_node AND {{ resource }}_asked > GREATEST({{ resource }}_idle, 0)
+        THEN {{ resource }}_mean * GREATEST({{ resource }}_idle, 0) / {{ resource }}_asked
+        WHEN has_no_node THEN {{ resource }}_mean
         ELSE COALESCE({{ resource }}_rate, flat.{{ rate }} / {{ per_hour }}) END AS {{ resource }}_rate,
     {% endfor %}
-    CASE WHEN flat.kind IS NULL THEN cost_basis ELSE 'prices' END AS cost_basis, COALESCE(priced, 1) AS priced
-FROM cluster_rates AS rated
+    CASE WHEN has_no_node THEN mean_basis WHEN flat.kind IS NULL THEN cost_basis ELSE 'prices' END AS cost_basis,
+    COALESCE(priced, 1) AS priced
+FROM cluster_means AS rated
 JOIN census_days AS day ON day.id = day_id
 LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
 LEFT JOIN {{ join_price("flat", "CASE class_id WHEN %d THEN 'fargate' WHEN %d THEN 'rates' END" % (FARGATE, AUTOPILOT)) }}
 WHERE NOT is_node
 {%- endmacro %}
 
-{# Give the `payers` that have no rate yet the mean rate of the nodes `within` their group. They pay out of what was
-   idle there, so the rate is lowered if that was too little. #}
-{% macro mean_rates(rows, kept, payers, within) %}
-SELECT {{ kept }}, is_node, pool, capacity_type, stands_for_pool, cpu_offered, memory_offered, gpu_offered, priced,
-    {% for resource in RESOURCES %}
-    CASE WHEN {{ payers }} AND {{ resource }}_rate IS NULL THEN
-        CASE WHEN {{ resource }}_mean * {{ resource }}_wanted > GREATEST({{ resource }}_idle, 0)
-        THEN GREATEST({{ resource }}_idle, 0) / {{ resource }}_wanted ELSE {{ resource }}_mean END
-    ELSE {{ resource }}_rate END AS {{ resource }}_rate,
-    {% endfor %}
-    CASE WHEN {{ payers }} AND cpu_rate IS NULL THEN mean_basis ELSE cost_basis END AS cost_basis
-FROM (
-    SELECT *,
-        {% for resource in RESOURCES %}
-        SUM({{ resource }}_rate * {{ resource }}_offered) OVER nodes / NULLIF(SUM({{ resource }}_offered) OVER nodes, 0) AS {{ resource }}_mean,
-        SUM({{ resource }}_rate * (COALESCE({{ resource }}_offered, 0) - {{ resource }}_billed)) OVER nodes AS {{ resource }}_idle,
-        SUM(CASE WHEN {{ payers }} AND {{ resource }}_rate IS NULL THEN {{ resource }}_billed END) OVER nodes AS {{ resource }}_wanted,
-        {% endfor %}
-        {{ basis_of(window="nodes") }} AS mean_basis
-    FROM {{ rows }}
-    WINDOW nodes AS (PARTITION BY {{ within }})
-) AS totals
+{% macro mean_rate(resource, window) %}
+SUM({{ resource }}_rate * {{ resource }}_offered) OVER {{ window }} / NULLIF(SUM({{ resource }}_offered) OVER {{ window }}, 0)
 {%- endmacro %}
 
 {# The rows of `usage`, a table or CTE like census_daily_usage, with their rates. `rates` is a query or CTE like
@@ -135,7 +140,7 @@ FROM (
 {# `volumes` is a query for day_id, owner_id, storage_class, gib_seconds and day_gib_seconds, which is to the former as
    day_seconds is to a node's seconds. The bill's cost is pooled by storage class. A cluster that has no storage price
    and no billed volume has not asked to be charged for volumes, so its volumes are not `charged`. #}
-{% macro volume_costs(volumes) %}
+{% macro volume_costs(volumes, on_prices=false) %}
 WITH quotes AS (
     SELECT volume.*, day.starts_at, COALESCE(exact.gib_hour, general.gib_hour) / 3600 AS quoted_rate,
         billed.cost AS billed_cost, billed.unbilled_gib_seconds,
@@ -149,7 +154,7 @@ WITH quotes AS (
     LEFT JOIN {{ join_price("exact", "'storage'", "volume.storage_class") }}
     LEFT JOIN {{ join_price("general", "'storage'") }}
     LEFT JOIN census_billed_volumes AS billed ON billed.day_id = day.id AND billed.storage_class = volume.storage_class
-        AND {{ in_currency("billed") }}
+        AND {{ "FALSE" if on_prices else in_currency("billed") }}
 )
 SELECT day_id, owner_id, owner.namespace, {{ TEAM }} AS team, owner.workload_kind, owner.workload,
     storage_class, gib_seconds, charged,

@@ -4,7 +4,7 @@
 
 {# `nodes` is a query for day_id, class_id, seconds, seconds_estimated and day_seconds. The last is the class's time in
    the entire day, of which `seconds` is less if a period cuts the day. A cost is NULL where it is unknown. #}
-{% macro node_prices(nodes) %}
+{% macro node_prices(nodes, on_prices=false) %}
 WITH offers AS (
     SELECT node.*, day.cluster_id, day.starts_at, class.pool, class.instance_type, class.capacity_type, class.os,
         unsized_devices, cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight,
@@ -35,7 +35,7 @@ WITH offers AS (
     LEFT JOIN census_list_prices AS list ON list.day_id = node.day_id AND list.class_id = node.class_id
         AND {{ in_currency("list") }}
     LEFT JOIN census_billed_nodes AS billed ON billed.day_id = node.day_id AND billed.class_id = node.class_id
-        AND {{ in_currency("billed") }}
+        AND {{ "FALSE" if on_prices else in_currency("billed") }}
         AND (billed.cost <> 0 OR billed.unbilled_seconds < day_seconds)
     WHERE NOT is_virtual AND is_stopped IS NULL
 ),

@@ -1,9 +1,8 @@
 {# The queries behind one cluster's period report. `sources` is a PeriodSources from history/read/costs.py. #}
 {% from "cost_parts.sql" import basis_of, covered_seconds %}
-{% from "costs.sql" import billed_by_class, join_rates, pod_charges, run_charges, volume_charges, volume_costs, with_rates %}
-{% from "node_costs.sql" import invoice_scales, node_costs, node_prices %}
+{% from "costs.sql" import run_charges %}
 {% from "seconds.sql" import daily_rows, node_seconds, pod_seconds, sum_pod_seconds %}
-{% from "statement.sql" import other_costs, statement_lines %}
+{% from "statement.sql" import cost_ctes %}
 {% from "volumes.sql" import volume_seconds %}
 {% from "teams.sql" import TEAM, join_team_rules %}
 
@@ -50,33 +49,6 @@ LEFT JOIN ({{ stored_and_computed("census_daily_" ~ subject, sources, computed) 
 SELECT day.id, cluster_id, starts_at, {{ covered_seconds("day") }} AS covered_seconds
 FROM ({{ days(sources) }}) AS day
 JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-{%- endmacro %}
-
-{# The costs of the days that the arguments have, which are queries as `node_prices`, `volume_costs` and `other_costs`
-   take them, and one like census_daily_usage. `invoices` is a condition on the invoices that count.
-   Each CTE is evaluated once, however many others read it. #}
-{% macro cost_ctes(usage, nodes, volumes, days, invoices, with_items=true) %}
-invoice_scales AS MATERIALIZED ({{ invoice_scales(invoices) }}),
-owner_seconds AS MATERIALIZED ({{ usage }}),
-node_costs AS MATERIALIZED (
-    SELECT * FROM ({{ node_costs(node_prices(nodes)) }}) AS node WHERE seconds > 0
-),
-volume_costs AS MATERIALIZED ({{ volume_costs(volumes) }}),
-other_costs AS MATERIALIZED ({{ other_costs(days, with_items) }}),
-rates AS MATERIALIZED ({{ with_rates(billed_by_class("owner_seconds"), "node_costs") }}),
-charges AS MATERIALIZED (
-    {{ pod_charges(join_rates("owner_seconds", "rates")) }}
-    UNION ALL
-    {{ volume_charges("volume_costs") }}
-),
-statement_lines AS ({{ statement_lines("charges", "node_costs", "other_costs") }}),
--- Nodes of one type that differ in their system or their GPUs hardly cost the same.
-doubtful_prices AS (
-    SELECT DISTINCT instance_type FROM node_costs JOIN census_class_sizes AS class ON class.id = class_id
-    WHERE own_hourly IS NOT NULL AND instance_type IS NOT NULL AND cost_basis <> 'bill'
-    GROUP BY day_id, instance_type, own_hourly
-    HAVING COUNT(DISTINCT COALESCE(os, '')) > 1 OR COUNT(DISTINCT gpu_size) > 1
-)
 {%- endmacro %}
 
 {# A WITH clause that ends in the period's results. `cached` has the queries of SQLite's daily cache, or is none. #}

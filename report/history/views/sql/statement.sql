@@ -1,15 +1,17 @@
 {# Each day's statement: a line for each team, and for the shared and the idle cost. See costs.sql for the style. #}
 {% from "cost_parts.sql" import SUM_FIGURES, basis_of, in_currency, join_price %}
+{% from "costs.sql" import billed_by_class, join_rates, pod_charges, volume_charges, volume_costs, with_rates %}
+{% from "node_costs.sql" import invoice_scales, node_costs, node_prices %}
 
 {# The costs that belong to no node, pod or volume. `days` is a query for id, cluster_id, starts_at and covered_seconds,
    which is the covered time in the part of the day that is asked for. Only the fixed cost has no name. #}
-{% macro other_costs(days, with_items=true) %}
+{% macro other_costs(days, on_prices=false) %}
 SELECT day.id AS day_id, '{{ SHARED }}' AS team, CAST(NULL AS TEXT) AS name, fixed.hourly * covered_seconds / 3600 AS cost,
     'prices' AS cost_basis
 FROM ({{ days }}) AS day
 JOIN {{ join_price("fixed", "'fixed'") }}
 WHERE covered_seconds > 0
-{% if with_items %}
+{% if not on_prices %}
 UNION ALL
 SELECT day.id, '{{ SHARED }}', item.name,
     item.cost * day.covered_seconds / whole_day.covered_seconds, 'bill'
@@ -120,4 +122,31 @@ SELECT day_id, team,
     {{ SUM_FIGURES }}
 FROM graded_shares
 GROUP BY day_id, team
+{%- endmacro %}
+
+{# The costs of the days that the arguments have, which are queries as `node_prices`, `volume_costs` and `other_costs`
+   take them, and one like census_daily_usage. `invoices` is a condition on the invoices that count.
+   With `on_prices`, no bill and no item counts. Each CTE is evaluated once, however many others read it. #}
+{% macro cost_ctes(usage, nodes, volumes, days, invoices, on_prices=false) %}
+invoice_scales AS MATERIALIZED ({{ invoice_scales(invoices) }}),
+owner_seconds AS MATERIALIZED ({{ usage }}),
+node_costs AS MATERIALIZED (
+    SELECT * FROM ({{ node_costs(node_prices(nodes, on_prices)) }}) AS node WHERE seconds > 0
+),
+volume_costs AS MATERIALIZED ({{ volume_costs(volumes, on_prices) }}),
+other_costs AS MATERIALIZED ({{ other_costs(days, on_prices) }}),
+rates AS MATERIALIZED ({{ with_rates(billed_by_class("owner_seconds"), "node_costs") }}),
+charges AS MATERIALIZED (
+    {{ pod_charges(join_rates("owner_seconds", "rates")) }}
+    UNION ALL
+    {{ volume_charges("volume_costs") }}
+),
+statement_lines AS ({{ statement_lines("charges", "node_costs", "other_costs") }}),
+-- Nodes of one type that differ in their system or their GPUs hardly cost the same.
+doubtful_prices AS (
+    SELECT DISTINCT instance_type FROM node_costs JOIN census_class_sizes AS class ON class.id = class_id
+    WHERE own_hourly IS NOT NULL AND instance_type IS NOT NULL AND cost_basis <> 'bill'
+    GROUP BY day_id, instance_type, own_hourly
+    HAVING COUNT(DISTINCT COALESCE(os, '')) > 1 OR COUNT(DISTINCT gpu_size) > 1
+)
 {%- endmacro %}

@@ -36,6 +36,10 @@ JOIN census_clusters AS cluster ON cluster.id = span.cluster_id
 JOIN census_nodes AS node ON node.id = span.node_id
 JOIN census_node_classes AS class ON class.id = node.class_id;
 
+-- A public view has no UNION of its own, since DuckDB's SQLite reader fails on one.
+CREATE OR REPLACE VIEW census_run_outcomes AS
+{{ run_outcomes("IS NOT NULL") }};
+
 {% set RUN_HOURS = "(run.{seconds} + COALESCE(SUM(span.{amount} * {duration}), 0)) / {per_hour}" %}
 -- A run's own row holds the seconds of its pods that were pruned. Their outcomes are not kept, so those are unknown.
 CREATE OR REPLACE VIEW spark_runs AS
@@ -56,8 +60,7 @@ FROM census_runs AS run
 JOIN census_clusters AS cluster ON cluster.id = run.cluster_id
 JOIN census_owners AS owner ON owner.id = run.owner_id
 LEFT JOIN ({{ uncut_pod_spans() }}) AS span ON span.run_id = run.id
-LEFT JOIN ({{ run_outcomes("IS NOT NULL") }}) AS outcome
-    ON outcome.run_id = run.id AND run.started_at >= cluster.lifetimes_kept_from
+LEFT JOIN census_run_outcomes AS outcome ON outcome.run_id = run.id AND run.started_at >= cluster.lifetimes_kept_from
 {{ join_team_rules(at="LEAST(run.ended_at - 1, cluster.last_at)") }}
 GROUP BY run.id, cluster.id, owner.namespace, {{ TEAM }}, owner.workload_kind, owner.workload;
 

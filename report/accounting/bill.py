@@ -5,11 +5,11 @@ day's `BilledDay`.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from report.accounting.periods import DAY
+from report.accounting.periods import DAY, HOUR
 
 LineKind = Literal["compute", "other", "volume"]
 
@@ -49,14 +49,14 @@ class Day(NamedTuple):
 
 
 class Stay(NamedTuple):
-    """The part of a day in which an instance was a node of one class, or a volume had one owner."""
+    """The part of a day in which an instance was a node of one class, or a volume was claimed."""
 
     resource: str
     day: Day
-    group: Hashable  # The node class, or the volume's owner and storage class.
+    group: int | str  # The id of the node class, or the name of the storage class.
     start: int
     end: int
-    seconds: float
+    seconds: float  # For a volume, these are GiB-seconds.
     observed_seconds: float
 
 
@@ -86,6 +86,7 @@ def match_bill(
             _add_to_stays(line, weights, billed)
         else:
             _add_outside_stays(line, max(own, key=lambda stay: _overlap(line, stay.start, stay.end)), billed)
+    _cover_last_minutes(lines, by_resource, billed)
     ranges = [(start, _settled_until(reach, lines), reach) for start, reach in _join(months)]
     return {
         day: cost for day, cost in billed.items() if any(_is_reached(day, cost, *bounds) for bounds in ranges)
@@ -139,6 +140,20 @@ def _add_outside_stays(line: BillLine, nearest: Stay, billed: dict[Day, BilledDa
             total.unallocated += line.cost - shared
             if shared:
                 total.items[name] += shared
+
+
+def _cover_last_minutes(
+    lines: Sequence[BillLine], stays: Mapping[str, Sequence[Stay]], billed: dict[Day, BilledDay]
+) -> None:
+    """A node outlives its instance, or its end is estimated too late. Past midnight, that time is billed at nothing."""
+    last_lines = {
+        line.resource: line for line in sorted(lines, key=lambda line: line.end) if line.kind != "other"
+    }
+    for resource, line in last_lines.items():
+        for stay in stays[resource]:
+            if line.end <= stay.start < line.end + DAY and stay.observed_seconds < HOUR:
+                day = billed[stay.day]
+                (day.instances if line.kind == "compute" else day.volumes).setdefault(stay, 0.0)
 
 
 def _counted_share(line: BillLine, day: Day) -> float:

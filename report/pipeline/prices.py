@@ -60,9 +60,8 @@ def update_prices(history: Database, only: Collection[str] | None = None) -> lis
         history.write_transaction(write)
     quotes |= answers
     recent = {each.subject for each in classes if each.last > now - DAY} | answers.keys()
-    problems = {need.problem for need in needs} | {
-        quotes[subject].error for subject in recent & quotes.keys()
-    }
+    problems = {quotes[subject].error for subject in recent & quotes.keys()}
+    problems |= {need.problem for need in needs}
     notices = [Notice("warning", "prices_unavailable", problem) for problem in sorted(filter(None, problems))]
     log_notices(notices)
     return notices
@@ -74,7 +73,10 @@ def probe_prices(*, spot: bool, region: str | None, currency: str | None) -> str
     subject, now = Subject(spot, region, region, "m5.large", "linux"), int(time.time())
     if currency not in (None, subject.currency):
         raise PriceError(_other_currency(subject, str(currency)))
-    dict(_ask_one(PriceClient(), [subject], {}, now - HOUR, now))
+    if spot:
+        PriceClient().spot([subject], now - HOUR, now)
+    else:
+        PriceClient().on_demand(subject)
     return f"AWS answers for the {'spot' if spot else 'list'} prices of {region}."
 
 

@@ -134,17 +134,14 @@ def test_a_month_gives_one_statement_from_every_format_which_is_the_bills_total_
     assert len(statements) == 1
 
 
-def test_like_nodes_share_a_savings_plan_and_later_days_stay_on_prices(command, job, database_url):
+def test_like_nodes_share_a_savings_plan_and_later_days_stay_on_prices(
+    command, job, postgres_url, monkeypatch
+):
     save_bill([*FIRST_DAY, *hourly("i-a", MARCH + DAY, 5, 0.1), *hourly("i-b", MARCH + DAY, 5, 0.3)])
-    settings = priced(1, bill="bill.csv", database=database_url)
-    assert [codes(job("run", day, PAIR, **settings)) for day in (0, 1, 2)] == [
-        ["bill_read"],
-        ["bill_read"],
-        [],
-    ]
-    for team in ("shop", "data"):
-        query = lambda *arguments: command(*arguments, "--config=census.yaml")  # noqa: E731
-        assert daily_costs(query, team) == [(4.8, "bill"), (24, "prices")]
+    monkeypatch.setenv("CENSUS_DATABASE", postgres_url)
+    said = [codes(job("run", day, PAIR, **priced(1, bill="bill.csv"))) for day in (0, 1, 2)]
+    assert said == [["bill_read"], ["bill_read"], []]  # At first, no node had any time in the history.
+    assert daily_costs(command, "shop") == daily_costs(command, "data") == [(4.8, "bill"), (24, "prices")]
 
 
 def test_the_reconciliation_names_what_stays_on_prices(job):
@@ -153,7 +150,11 @@ def test_the_reconciliation_names_what_stays_on_prices(job):
         job("snapshot", day, [*PAIR, *others])
     save_bill([*FIRST_DAY, Charge("i-a", MARCH + 20 * HOUR, 2, "traffic")])
     settings = priced(1, bill="bill.csv", rates={"core_hour": 0.25, "gib_hour": 0})
-    assert job("render", 31, None, "--period=month", **settings).status == 0
+    assert job("render", 31, None, "--period=month", "--dry-run", **settings).status == 0
+    assert codes(job("render", 31, None, "--period=month", **settings))[0] == "bill_read"
+    assert csv_file("reports/dry-run/month/2026-03-01/reconciliation.csv") == csv_file(
+        MONTH / "reconciliation.csv"
+    )
     columns = ("item", "name", "instance_id", "node_hours", "billed_cost", "allocated_cost", "gap")
     assert [tuple(row[name] for name in columns) for row in csv_file(MONTH / "reconciliation.csv")] == [
         ("nodes", "", "", "", "4.8", "124.8", "-120"),

@@ -57,6 +57,13 @@ def test_time_just_outside_a_nodes_days_is_shared_and_later_time_is_left_out():
     }
 
 
+@pytest.mark.parametrize(("node_until", "covered_days"), [(24.1, [0, 1]), (30, [0])])
+def test_a_node_that_outlives_its_instance_by_minutes_is_not_missing_from_the_bill(node_until, covered_days):
+    days = calendar()
+    billed = match_bill([BilledMonth(0, 240 * HOUR, [line(0, 24, 24)])], days, stays(days, 0, node_until))
+    assert [day.id for day, cost in billed.items() if cost.instances] == covered_days
+
+
 def test_nobody_pays_for_the_hours_before_the_history_began():
     assert match(calendar(counted=(18, 240)), (18, 24), line(0, 24, 24)) == {0: (6, {}, 18)}
 

@@ -63,9 +63,9 @@ def costs(command):
 
 
 def test_nodes_pay_the_list_price_or_their_zones_spot_price_at_each_time(
-    command, snapshot, aws_prices, database_url, monkeypatch
+    command, snapshot, aws_prices, postgres_url, monkeypatch
 ):
-    monkeypatch.setenv("CENSUS_DATABASE", database_url)
+    monkeypatch.setenv("CENSUS_DATABASE", postgres_url)
     assert snapshot(0) == snapshot(120) == []
     assert command("copy", "--to=copy.db").status == 0
     monkeypatch.setenv("CENSUS_DATABASE", "copy.db")
@@ -80,6 +80,7 @@ def test_nodes_pay_the_list_price_or_their_zones_spot_price_at_each_time(
     )
 
 
+@pytest.mark.slow
 def test_a_failure_leaves_the_last_prices_and_a_warning_and_the_users_own_prices_win(
     command, snapshot, aws_prices
 ):

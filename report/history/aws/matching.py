@@ -46,9 +46,8 @@ def needs_matching(connection: Connection) -> bool:
 def match_stored_bill(connection: Connection) -> None:
     """Match the days of newly stored months, and those that were not sealed when they were last matched."""
     lock(connection, "bill")
-    if due := _find_due(
-        connection, [lock_cluster(connection, cluster) for cluster in all_clusters(connection)]
-    ):
+    clusters = [lock_cluster(connection, cluster) for cluster in all_clusters(connection)]
+    if due := _find_due(connection, clusters):
         _match(connection, due).store(reason=_REASON)
         connection.execute(schema.bill_months.update().values(matched_until=due.sealed_until))
 
@@ -67,9 +66,9 @@ def _find_due(connection: Connection, clusters: Sequence[Cluster]) -> _Due | Non
 
 def _match(connection: Connection, due: _Due) -> DailyUpdate:
     clusters, currency, since, _ = due
-    months = read_months(connection, since=since)
-    # A line is weighed by all the days that it covers, and by the day before, even if only later days are stored.
-    earliest = min((line.start for month in months for line in month.lines), default=since)
+    # A day must come out the same whether it is matched alone or with its month, so earlier days are read too.
+    months = read_months(connection, since=since - DAY)
+    earliest = min((min(month.start, line.start) for month in months for line in month.lines), default=since)
     rows = _read_days(connection, clusters, since=min(earliest, since) - DAY)
     days = _counted_days(rows, clusters)
     names = dict(read_stays(connection, days))
@@ -133,11 +132,12 @@ def _read_totals(connection: Connection, first_day_id: int) -> _Totals:
 
 
 def _pool_like_nodes(costs: Mapping[Stay, float], classes: Mapping[Any, Row[Any]]) -> dict[Stay, float]:
-    """Pool the classes that differ only in zone or in allocatable size, as nodes of one type do by a few KiB."""
+    """Pool the classes that differ only in zone or in allocatable memory, as nodes of one type do by a few KiB."""
     pools = defaultdict(list)
     for stay, cost in costs.items():
         row = classes[stay.group]
-        pools[row.pool, row.instance_type, row.capacity_type, row.os].append((stay, cost))
+        key = row.pool, row.instance_type, row.capacity_type, row.os, row.cpu_allocatable_millis
+        pools[key].append((stay, cost))
     return {stay: cost for pool in pools.values() for stay, cost in pool_costs(pool).items()}
 
 

@@ -18,7 +18,8 @@ FROM (
     UNION ALL
     SELECT day.id, LOWER(handle), 0, storage_class, '',
         GREATEST(started_at, day.starts_at, COALESCE(first_whole_at, 0)),
-        LEAST(ended_at, day.ends_at, COALESCE(last_whole_at, 0)), 0, 0, CAST(size_bytes AS FLOAT8) / 1073741824
+        LEAST(ended_at, day.ends_at, COALESCE(last_whole_at, 0)),
+        sure_from, CASE ended_at WHEN {{ OPEN }} THEN ended_at ELSE seen_at END, CAST(size_bytes AS FLOAT8) / 1073741824
     FROM ({{ days }}) AS day
     JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
     JOIN census_volume_lifetimes AS lifetime ON lifetime.cluster_id = day.cluster_id AND ended_at > day.starts_at

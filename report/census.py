@@ -140,18 +140,26 @@ class Census:
     def pod_team(self, pod: SizedPod) -> str:
         """Return the pod's team after the team rules."""
         team = self.teams.labelled_pod(pod)
-        if not self.teams.rules_in_force:
+        if not self.teams.rules_in_force.rules:
             return team
-        return self.teams.apply_rules(team, pod.namespace, self.attribution.by_pod[pod].workload.name)
+        workload = self.attribution.by_pod[pod].workload
+        return self.teams.apply_rules(team, pod.namespace, workload.name, self.former_name(pod))
+
+    def former_name(self, pod: SizedPod) -> str:
+        """Return the other name by which an override can refer to the pod's workload, or an empty string."""
+        return self.teams.former_name(self.attribution.by_pod[pod].former)
 
     def volume_owners(
         self, volume: ClaimedVolume, workload: Callable[[PodAttribution], Workload] = attrgetter("workload")
-    ) -> set[tuple[Workload, str]]:
-        """Return each workload that shares the volume, with its team before the team rules."""
+    ) -> set[tuple[Workload, str, str]]:
+        """Return each workload that shares the volume, with its team before the team rules and its former name."""
         owners = {
-            (workload(self.attribution.by_pod[pod]), self.teams.labelled_pod(pod)) for pod in volume.pods
+            (workload(self.attribution.by_pod[pod]), self.teams.labelled_pod(pod), self.former_name(pod))
+            for pod in volume.pods
         }
-        return owners or {(volume.own_workload, self.teams.labelled_object(volume.namespace, volume.labels))}
+        return owners or {
+            (volume.own_workload, self.teams.labelled_object(volume.namespace, volume.labels), "")
+        }
 
 
 def kinds_to_read(options: CensusOptions) -> tuple[Kind[Any], ...]:

@@ -28,7 +28,7 @@ _POD_OWNERS = {
     "DaemonSet": ("apps/v1", "DaemonSet"),
     "CronJob": ("batch/v1", "Job"),
 }
-_BATCH_KINDS = ("Job", "Run", "Workflow")
+_BATCH_KINDS = ("Job", "Run", "Workflow", "Pipeline", "Task", "RunnerSet", "RunnerDeployment")
 _ResourceItems = tuple[tuple[str, Quantity], ...]
 
 
@@ -38,6 +38,7 @@ class ContainerSamples:
 
     workload: WorkloadRole
     team: str
+    former_name: str = ""
     container: str
     spec: ContainerSpec
     autoscaling: Autoscaling
@@ -52,6 +53,7 @@ class _Replicas(NamedTuple):
 
     workload: WorkloadRole
     team: str
+    former_name: str
     containers: tuple[tuple[str, ContainerSpec], ...]
 
 
@@ -80,6 +82,7 @@ def sample_containers(census: Census) -> Iterator[ContainerSamples]:
             yield ContainerSamples(
                 workload=replicas.workload,
                 team=replicas.team,
+                former_name=replicas.former_name,
                 container=name,
                 spec=spec,
                 autoscaling=autoscalers.acting_on(replicas.workload, name, newest.pod),
@@ -104,7 +107,7 @@ def _group_replicas(census: Census, entries: Mapping[RunKey, SparkEntry]) -> dic
             workload = workload_role(census, pod)
             entry = entries.get(attribution.run) if attribution.run else None
             containers = tuple(_container_specs(pod, workload, entry))
-            previous, group = likeness, groups[_Replicas(workload, team, containers)]
+            previous, group = likeness, groups[_Replicas(workload, team, census.former_name(pod), containers)]
         group.append(pod)
     return groups
 

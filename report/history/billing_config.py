@@ -11,6 +11,7 @@ from report.accounting.prices import PriceList, PricingConfig, price_validity_ra
 from report.accounting.team_rules import DatedTeamRule, RuleSubject
 from report.errors import ConfigError
 from report.history.clusters import Cluster
+from report.history.overrides import match_all_names
 from report.history.schema import namespace_teams, prices, pricing_configs, retention, team_rules
 from report.history.sql import batches, insert_all, upsert
 
@@ -129,6 +130,7 @@ def store_team_rules(connection: Connection, cluster_id: int, rules: Sequence[Da
             for subject, team, start, end in rules
         )
         insert_all(connection, team_rules, rows)
+        match_all_names(connection, cluster_id, rules)
 
 
 def read_retention(connection: Connection, cluster_id: int) -> dict[str, int | None]:

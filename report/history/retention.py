@@ -7,11 +7,12 @@ from sqlalchemy import Connection, exists, func, select, text
 from report.accounting.periods import DAY, HOUR, PeriodKind
 from report.history import schema
 from report.history.aws.identities import prune_identities
-from report.history.billing_config import read_retention
+from report.history.billing_config import read_retention, read_team_rules
 from report.history.changes import prune_revision_requests
 from report.history.clusters import Cluster, all_clusters, get_cluster, save
 from report.history.dimension_retention import prune_dimensions
 from report.history.outbox import needed_from
+from report.history.overrides import match_all_names
 from report.history.sql import batches, update_all
 from report.history.views import load_macros
 from report.settings.retention import RetentionSettings
@@ -52,6 +53,7 @@ def prune(connection: Connection, cluster: Cluster, periods: Sequence[PeriodKind
         if now // DAY != locked.pruned_at // DAY or is_shortened:
             prune_identities(connection, locked, now)
             prune_dimensions(connection, locked.id)
+            match_all_names(connection, locked.id, read_team_rules(connection, locked.id))
         locked.pruned_at = now
         save(connection, locked)
 

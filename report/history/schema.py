@@ -201,6 +201,10 @@ emails = Table(
 
 # Team rules, prices, and the currency and weights come from the settings, and are applied on reading.
 team_rules = _rule_table("census_corrections", ("alias", "namespace", "workload"), *_required(Text, "team"))
+# The overrides that apply to a stored name through a pattern or a former name. They follow from `team_rules`.
+override_matches = _rule_table(
+    "census_override_matches", ("namespace", "workload", "former_name"), *_required(Text, "team")
+)
 prices = _rule_table(
     "census_prices",
     ("kind", "instance_type", "capacity_type", "pool", "zone", "os"),
@@ -258,6 +262,7 @@ namespaces = _cluster_table(
 owners = _cluster_table(
     "census_owners",
     *_required(Text, "workload", "workload_kind", "namespace", "team"),
+    *_optional(Text, "former_name"),  # Another name by which an override can refer to the workload.
     Index("census_owners_name", "cluster_id", "workload"),
 )
 sizes = _cluster_table(
@@ -499,6 +504,21 @@ bill_months = Table(
     *_required(LargeBinary, "lines"),
 )
 # Each quota's last limit and highest use on each day.
+# How many workloads first appeared in a namespace on a day, and in how many of its snapshots.
+daily_new_workloads = _keyed_table(
+    "census_daily_new_workloads",
+    ("day_id",),
+    Column("namespace", Text, primary_key=True),
+    *_required(BigInteger, "workload_count", "snapshot_count"),
+)
+# Each NodePool's last limit and highest provisioned capacity of the day, in the scheduler's units.
+daily_node_pools = _keyed_table(
+    "census_daily_node_pools",
+    ("day_id",),
+    *(Column(key, Text, primary_key=True) for key in ("node_pool", "resource")),
+    *_optional(BigInteger, "hard"),
+    *_required(BigInteger, "peak"),
+)
 daily_quotas = _keyed_table(
     "census_daily_quotas",
     ("day_id", "quota_id"),

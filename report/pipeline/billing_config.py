@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from report.accounting.periods import as_seconds
 from report.accounting.prices import Invoice, PricingConfig
-from report.accounting.team_rules import resolve_team_rules, team_rules_in_force
+from report.accounting.team_rules import RulesInForce, resolve_team_rules
 from report.census import Census
 from report.errors import ConfigError
 from report.formatting import join_names
@@ -69,8 +69,8 @@ def apply_stored_teams(
     else:
         rules = resolve_team_rules(billing.team_rules or (), zone)
     teams = census.teams.fill_unread_namespaces(read_namespace_teams(connection, known.id) if known else {})
-    in_force = team_rules_in_force(rules, as_seconds(census.taken_at))
-    return replace(census, teams=replace(teams, rules_in_force=in_force))
+    in_force = RulesInForce(rules, as_seconds(census.taken_at))
+    return replace(census, teams=replace(teams.knowing_overrides(rules), rules_in_force=in_force))
 
 
 def sync_billing_config(

@@ -2,11 +2,13 @@
 
 import shlex
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
 
+from msgspec import structs
 from sqlalchemy import Connection
 
 from report.accounting.periods import PeriodKind, as_datetime, as_seconds
@@ -25,6 +27,8 @@ from report.history.clusters import (
 )
 from report.history.db.database import Database
 from report.history.latest_cache import load_latest, store_latest
+from report.history.new_workloads import new_workload_notices
+from report.history.node_pools import with_recent_peaks
 from report.history.outbox import OutboxEntry, ReportVersion, mark_published
 from report.history.retention import prune
 from report.history.write import cluster_identity, record_snapshot
@@ -150,17 +154,28 @@ def store_census(
         if not snapshot.is_new:
             return StoreResult(snapshots={cluster.name: snapshot}, report=load_latest(connection, cluster.id))
         changed_settings = store_billing_config(connection, cluster, billing)
-        store_latest(connection, cluster.id, report)
+        latest = _add_recent_history(connection, cluster, report)
+        store_latest(connection, cluster.id, latest)
         claimed = _cluster_upkeep(connection, cluster, upkeep) if upkeep else ()
         return StoreResult(
-            snapshots={cluster.name: snapshot}, report=report, claimed=claimed, notices=changed_settings
+            snapshots={cluster.name: snapshot}, report=latest, claimed=claimed, notices=changed_settings
         )
 
     result = history.write_transaction(write)
     [snapshot] = result.snapshots.values()
     log_notices(result.notices)
-    _log_outcome(snapshot, known, report)
+    _log_outcome(snapshot, known, result.report or report)
     return result
+
+
+def _add_recent_history(connection: Connection, cluster: Cluster, report: SnapshotReport) -> SnapshotReport:
+    """Add what only the history knows: the peaks of NodePools, and which namespaces keep making new workloads."""
+    present = Counter(row.namespace for row in report.workloads)
+    return structs.replace(
+        report,
+        notices=[*report.notices, *new_workload_notices(connection, cluster, present)],
+        node_pools=with_recent_peaks(connection, cluster, report.node_pools),
+    )
 
 
 def _cluster_upkeep(connection: Connection, cluster: Cluster, upkeep: Upkeep) -> set[OutboxEntry]:

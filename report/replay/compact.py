@@ -11,11 +11,15 @@ from report.cluster.inventory import NODES, PODS, Kind
 from report.cluster.objects import ApiObject
 from report.workloads.spark import states
 from report.workloads.spark.objects import APPLICATIONS, CONNECTS, SparkApplication
+from report.workloads.tools import JENKINS_RUN_ANNOTATION
+from report.workloads.vcluster import VCLUSTER_ANNOTATIONS
 
 _WATCHED_KINDS = (NODES, PODS, APPLICATIONS, CONNECTS)
 # These decide a pod's workload, team or billed size. Any other annotation may hold a secret, and is dropped.
 KEPT_ANNOTATIONS = frozenset(
     {
+        *VCLUSTER_ANNOTATIONS,
+        JENKINS_RUN_ANNOTATION,
         "CapacityProvisioned",
         "kubernetes.io/config.mirror",
         "multicluster.admiralty.io/parent-name",

@@ -12,6 +12,7 @@ from report.replay.compact import kinds_to_watch
 from report.replay.departures import Departed, find_departed
 from report.workloads.model import SparkRun
 from report.workloads.spark import states
+from report.workloads.spark.emr import UNNAMED_EMR_JOB
 
 # The operator never gets to write the final state of an attempt that it retries, or of a CR that is deleted.
 _FINAL_STATES = {"SUCCEEDING": "COMPLETED", "FAILING": "FAILED"}
@@ -108,8 +109,9 @@ def _affected_runs(
     runs = []
     for run in affected.attribution.runs:
         as_listed = listed_runs.get(run.key)
-        if as_listed and (as_listed.has_cr or not run.has_cr):
-            run = replace(run, workload=as_listed.workload)  # Its name must not depend on what has left.
+        # Its name must not depend on what has left, unless only its departed executors can tell it.
+        if as_listed and (as_listed.has_cr or not run.has_cr) and as_listed.workload != UNNAMED_EMR_JOB:
+            run = replace(run, workload=as_listed.workload, former=as_listed.former)
         if not (as_listed and as_listed.has_cr):
             run = _settle(run, drivers.get(run.key), departures)
         runs.append(run)

@@ -24,6 +24,7 @@ from report.workloads.model import WorkloadOptions
 from report.workloads.teams import TeamOptions
 
 OutputFormat = Literal["table", "csv", "json"]
+LabelGroup = Annotated[str, matching(r"[\w./-]+(\+[\w./-]+)*", example="example.com/pipeline, or app+stage")]
 LabelMatch = Annotated[str, matching(r"[\w./-]+(=[\w.-]*)?", example="example.com/spot, or pool=cheap")]
 
 
@@ -34,6 +35,7 @@ class Settings(ClusterSettings, BillingSettings, MailSettings, RetentionSettings
     pool_labels: Annotated[tuple[str, ...], CommaSeparated] = POOL_LABELS
     spot_labels: Annotated[tuple[LabelMatch, ...], CommaSeparated] = ()
     managers: Annotated[tuple[str, ...], CommaSeparated] = MANAGER_NAMES
+    workload_labels: Annotated[tuple[LabelGroup, ...], CommaSeparated] = ()
     spark_workload_labels: Annotated[tuple[str, ...], CommaSeparated] = tuple(
         "+".join(group) for group in WorkloadOptions.spark_workload_labels
     )
@@ -97,6 +99,7 @@ class Settings(ClusterSettings, BillingSettings, MailSettings, RetentionSettings
         """The settings that turn an inventory into a census."""
         workloads = WorkloadOptions(
             managers=self.managers,
+            workload_labels=tuple(tuple(group.split("+")) for group in self.workload_labels),
             spark_workload_labels=tuple(tuple(group.split("+")) for group in self.spark_workload_labels),
             spark_run_suffix=self.spark_run_suffix.pattern if self.spark_run_suffix else None,
         )

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from datetime import date
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -69,9 +68,17 @@ def _validate_team(name: str) -> str:
     return name
 
 
-def _validate_exact_name(name: str, *, kind: str) -> str:
+def _validate_name_or_pattern(name: str) -> str:
+    if not name or not name.isprintable():
+        raise ValueError(f"{name!r} is not a name, or a pattern such as ml-*")
+    return name
+
+
+def _validate_namespace(name: str) -> str:
     if not name or not name.isprintable() or set(name) & set("*?"):
-        raise ValueError(f"{name!r} is not the name of one {kind}; only namespace_teams takes patterns")
+        raise ValueError(
+            f"{name!r} is not the name of one namespace; only namespace_teams and team_overrides take patterns"
+        )
     return name
 
 
@@ -92,7 +99,8 @@ def _validate_bill(location: str) -> str:
 PlainNumber = Annotated[float, BeforeValidator(_parse_plain_number)]
 WrittenDay = Annotated[date, BeforeValidator(lambda value: parse_day(str(value)))]
 TeamName = Annotated[str, AfterValidator(_validate_team)]
-NamespaceName = Annotated[str, AfterValidator(partial(_validate_exact_name, kind="namespace"))]
+NamespaceName = Annotated[str, AfterValidator(_validate_namespace)]
+NameOrPattern = Annotated[str, AfterValidator(_validate_name_or_pattern)]
 
 
 class _BillingEntry(SettingsModel):
@@ -125,10 +133,10 @@ class TeamAlias(_TeamRuleEntry):
 
 
 class TeamOverride(_TeamRuleEntry):
-    """The team of a namespace or of one of its workloads, whatever the labels say."""
+    """The team of namespaces or of workloads in them, whatever the labels say."""
 
-    namespace: NamespaceName
-    workload: Annotated[str, AfterValidator(partial(_validate_exact_name, kind="workload"))] = ""
+    namespace: NameOrPattern
+    workload: NameOrPattern = ""
 
     @property
     def subject(self) -> RuleSubject:

@@ -74,9 +74,14 @@ def _attribute_delegates(inputs: ManagerInput) -> Iterator[tuple[SizedPod, PodAt
         proxy = proxies.get(key)  # The proxy is listed only if the cluster targets itself.
         counted = _counted_candidate(delegates, proxy)
         for pod in delegates:
-            workload = inputs.by_pod[proxy or pod].workload
+            named = inputs.by_pod[proxy or pod]
             is_demand = pod.state != "pending" or pod is counted
-            yield pod, replace_cached(inputs.by_pod[pod], workload=workload, is_demand=is_demand)
+            yield (
+                pod,
+                replace_cached(
+                    inputs.by_pod[pod], workload=named.workload, former=named.former, is_demand=is_demand
+                ),
+            )
 
 
 def _counted_candidate(delegates: Sequence[SizedPod], proxy: SizedPod | None) -> SizedPod | None:

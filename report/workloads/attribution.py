@@ -19,11 +19,12 @@ from report.workloads.model import (
     Workload,
     WorkloadOptions,
 )
+from report.workloads.queues import KUEUE, VOLCANO
 from report.workloads.spark.manager import SPARK
 from report.workloads.yunikorn import YUNIKORN
 
 # Each manager refines the result of those before it. docs/managers/general.md explains how to add one.
-MANAGERS = (GENERAL, ADMIRALTY, SPARK, YUNIKORN)
+MANAGERS = (GENERAL, ADMIRALTY, SPARK, YUNIKORN, VOLCANO, KUEUE)
 MANAGER_NAMES = tuple(manager.name for manager in MANAGERS)
 
 

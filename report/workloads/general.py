@@ -18,16 +18,20 @@ from report.notices import Notice
 from report.workloads.delegates import LabelLookup, is_delegate, label_lookup, origin_name
 from report.workloads.model import (
     Attribution,
+    FormerName,
     Manager,
     ManagerInput,
     PodAttribution,
     Workload,
     replace_cached,
 )
-from report.workloads.names import find_random_stems, strip_run_suffix
+from report.workloads.names import find_random_stems, name_from_labels, strip_run_suffix
+from report.workloads.tools import TOOL_LABELS, TOOL_RULES, PodClues
+from report.workloads.vcluster import VCLUSTER_LABEL, find_virtual_pod
 
 StripSuffix = Callable[[str], str]  # `strip_run_suffix`, set up for one namespace.
 
+LABELLED = "Labelled"  # The kind of a workload that `workload_labels` names, whatever owns its pods.
 MAX_OWNER_DEPTH = 4
 _HASH_LABELS = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
 # A CronJob appends its scheduled time in minutes since the epoch. A date such as 20260301 is too small.
@@ -57,13 +61,12 @@ def attribute(inputs: ManagerInput) -> Attribution:
     groups = list(_sibling_groups(inputs.pods))
     stems = find_random_stems((group[0].namespace, _run_name(group[0].pod)) for group in groups)
     strip = {namespace: partial(strip_run_suffix, random_stems=stems[namespace]) for namespace in stems}
-    by_workload: dict[Workload, PodAttribution] = {}
+    shared: dict[PodAttribution, PodAttribution] = {}
     by_pod: dict[SizedPod, PodAttribution] = {}
     for group in groups:
-        workload = _find_workload(group[0].pod, by_uid, strip[group[0].namespace])
-        if workload not in by_workload:
-            by_workload[workload] = PodAttribution(workload=workload)
-        by_pod |= dict.fromkeys(group, by_workload[workload])
+        chain = _owner_chain(group[0].pod, by_uid)
+        attribution = _name_workload(chain, strip[group[0].namespace], inputs.options.workload_labels)
+        by_pod |= dict.fromkeys(group, shared.setdefault(attribution, attribution))
 
     unsized = []
     for pod in _fargate_pods(inputs):
@@ -92,7 +95,8 @@ def _sibling_groups(pods: Iterable[SizedPod]) -> Iterator[Sequence[SizedPod]]:
 
 def _is_named_by_owner(pod: Pod) -> bool:
     owner = _controller_ref(pod)
-    return owner is not None and not is_delegate(pod) and not _is_static(pod, owner)
+    is_copy = is_delegate(pod) or VCLUSTER_LABEL in pod.metadata.labels
+    return owner is not None and not is_copy and not _is_static(pod, owner)
 
 
 def _is_static(pod: Pod, owner: OwnerReference | None) -> bool:
@@ -117,8 +121,43 @@ def _run_name(pod: Pod) -> str:
     return owner.name if owner else origin_name(pod)
 
 
-def _find_workload(pod: Pod, by_uid: Mapping[str, Pod], strip: StripSuffix, depth: int = 0) -> Workload:
-    """Choose the rule that names this pod's workload. The first rule that applies wins."""
+def _owner_chain(pod: Pod, by_uid: Mapping[str, Pod]) -> list[Pod]:
+    """Return the pod, followed by the listed pod that owns it, and so on."""
+    chain = [pod]
+    while len(chain) <= MAX_OWNER_DEPTH:
+        owner = _controller_ref(pod)
+        if owner is None or owner.kind != "Pod" or owner.uid not in by_uid:
+            break
+        if is_delegate(pod) or _is_static(pod, owner):
+            break
+        chain.append(pod := by_uid[owner.uid])
+    return chain
+
+
+def _name_workload(
+    chain: Sequence[Pod], strip: StripSuffix, label_groups: Sequence[Sequence[str]]
+) -> PodAttribution:
+    """Name a pod's workload by `workload_labels`, else by a tool's rule, else by its top owner."""
+    top = chain[-1]
+    by_owner = _owner_workload(top, strip)
+    if virtual := find_virtual_pod(top):
+        inner = _name_workload([virtual.pod], strip, label_groups).workload
+        workload = Workload(inner.kind, f"{virtual.cluster}/{virtual.pod.metadata.namespace}/{inner.name}")
+        return PodAttribution(workload=workload, former=FormerName(by_owner.name, lasts=True))
+    if label_groups and (name := name_from_labels(label_groups, [label_lookup(pod) for pod in chain])):
+        return PodAttribution(workload=Workload(LABELLED, name), former=FormerName(by_owner.name))
+    if not TOOL_LABELS.isdisjoint(labels := top.metadata.labels):
+        clues = PodClues(
+            origin_name(top), _controller_ref(top), labels.get, top.metadata.annotations.get, strip
+        )
+        for rule in TOOL_RULES:
+            if by_tool := rule.apply(clues):
+                return PodAttribution(workload=by_tool, former=FormerName(by_owner.name, rule.by_revision))
+    return PodAttribution(workload=by_owner)
+
+
+def _owner_workload(pod: Pod, strip: StripSuffix) -> Workload:
+    """Name a workload after the pod's controller, or after the pod if it has none."""
     name, label = pod.metadata.name, pod.metadata.labels.get
     if is_delegate(pod):
         return _delegate_workload(origin_name(pod), label_lookup(pod), strip)
@@ -127,8 +166,6 @@ def _find_workload(pod: Pod, by_uid: Mapping[str, Pod], strip: StripSuffix, dept
         return Workload("StaticPod", name.removesuffix(f"-{pod.spec.node_name}"))
     if owner is None:
         return _bare_pod_workload(pod.metadata.generate_name.rstrip("-.") or name, label, strip)
-    if owner.kind == "Pod" and owner.uid in by_uid and depth < MAX_OWNER_DEPTH:
-        return _find_workload(by_uid[owner.uid], by_uid, strip, depth + 1)
     return _controller_workload(owner, label, strip)
 
 

@@ -22,7 +22,8 @@ class WorkloadOptions:
     """The settings that choose the managers and tell them how to name workloads."""
 
     managers: tuple[str, ...] | None = None  # The names of the enabled managers. None enables all.
-    # The first group whose labels are all present names the workload.
+    # In each of these two, the first group whose labels are all present names the workload.
+    workload_labels: tuple[tuple[str, ...], ...] = ()
     spark_workload_labels: tuple[tuple[str, ...], ...] = (("dag_id", "task_id"),)
     spark_run_suffix: str | None = None  # A regular expression. None selects the built-in rule.
 
@@ -36,6 +37,13 @@ class Workload(Struct, frozen=True, order=True, gc=False):
     def __post_init__(self) -> None:
         if len(self.name) > MAX_KEY_LENGTH:
             structs.force_setattr(self, "name", shorten_key(self.name))
+
+
+class FormerName(Struct, frozen=True, gc=False):
+    """The name that a workload has without the tools' rules and `workload_labels`. Overrides for it still apply."""
+
+    name: str
+    lasts: bool = False  # It is the same in many runs, so storing it does not swell the history.
 
 
 class RunKey(Struct, frozen=True, order=True, gc=False):
@@ -60,6 +68,7 @@ class PodAttribution(Struct, frozen=True, kw_only=True, gc=False):
     """What the managers have found out about one pod."""
 
     workload: Workload
+    former: FormerName | None = None
     run: RunKey | None = None
     role: str | None = None  # Its Spark role: `driver`, `executor`, `placeholder`, `proxy` and so on.
     is_demand: bool = True  # False for a pending pod that only duplicates another pod.
@@ -69,6 +78,7 @@ class PodAttribution(Struct, frozen=True, kw_only=True, gc=False):
     queue: str | None = None
     queue_application: str | None = None
     queue_user: str | None = None
+    queue_scheduler: str | None = None  # The name of the manager that set them.
     placeholder: bool = False
 
 
@@ -85,6 +95,7 @@ class SparkRun:
     started_at: datetime | None
     ended_at: datetime | None  # Only a recorded end: the CR's, or that of the driver's Spark container.
     application_id: str | None = None
+    former: FormerName | None = None
     # The declared size of one pod. It is None if it is unknown, or if no such pod runs in this cluster.
     driver_size: Size | None = None
     executor_size: Size | None = None
@@ -131,6 +142,7 @@ class SparkEntry:
     created_at: datetime | None
     declaration: SparkDeclaration | None
     executors_declared: int | None
+    former: FormerName | None = None
     run: SparkRun | None = None
     application_id: str | None = None
     pods: SparkPodTally | None = None

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 _TIME_SUFFIX = re.compile(
@@ -13,9 +13,9 @@ _TIME_SUFFIX = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _HEX_SUFFIX = re.compile(r"-([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[0-9]*[a-f])[0-9a-f]{10,64})$")
-_GENERATE_NAME_SUFFIX = re.compile(
-    r"-(?!https|mssql|pgsql|html5|rdbms|tpcds)[bcdfghjklmnpqrstvwxz2456789]{5}$"
-)
+# The five characters that `generateName` adds.
+GENERATED = "(?!https|mssql|pgsql|html5|rdbms|tpcds)[bcdfghjklmnpqrstvwxz2456789]{5}"
+_GENERATE_NAME_SUFFIX = re.compile(f"-{GENERATED}$")
 _AIRFLOW_SUFFIX = re.compile(r"-([a-z0-9]{8})$")
 
 # Airflow's eight random characters contain no digit in one run out of 13, and `pipeline` has eight letters too.
@@ -57,6 +57,18 @@ def strip_run_suffix(
     random_part = _HEX_SUFFIX.search(name) or _GENERATE_NAME_SUFFIX.search(name)
     stem = name[: random_part.start()] if random_part and not _TIME_SUFFIX.search(name) else name
     return _TIME_SUFFIX.sub("", stem) or name
+
+
+def name_from_labels(
+    groups: Iterable[Sequence[str]], lookups: Sequence[Callable[[str], str | None]]
+) -> str | None:
+    """Return the values of the first group of labels that one of the lookups has in full, joined by slashes."""
+    for keys in groups:
+        for label in lookups:
+            values = [value for key in keys if (value := label(key))]
+            if values and len(values) == len(keys):
+                return "/".join(values)
+    return None
 
 
 def find_random_stems(namespaced_names: Iterable[tuple[str, str]]) -> dict[str, frozenset[str]]:

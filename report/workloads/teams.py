@@ -1,7 +1,7 @@
 """Assign each pod a team: from its labels, else its namespace's labels or annotations, else the settings."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -11,13 +11,11 @@ from report.accounting.pods import SizedPod
 from report.accounting.team_rules import (
     UNOWNED,
     DatedTeamRule,
-    RuleSubject,
-    apply_team_rules,
-    team_rules_in_force,
+    RulesInForce,
 )
 from report.cluster.inventory import NAMESPACES, Inventory
 from report.workloads.delegates import LabelLookup, label_lookup
-from report.workloads.model import Attribution, PodAttribution, RunKey, SparkEntry
+from report.workloads.model import Attribution, FormerName, PodAttribution, RunKey, SparkEntry
 from report.workloads.yunikorn import is_shared_id, task_group
 
 TEAM_LABELS = ("team",)
@@ -44,7 +42,8 @@ class Teams:
     namespaces: Mapping[str, str | None]  # From each listed namespace's own labels or annotations.
     roles: RoleTeams  # From the labels of a run's pods, or else from its CR.
     pods: Mapping[SizedPod, str]  # From each pod's own labels, or from a placeholder's gang.
-    rules_in_force: Mapping[RuleSubject, str]  # The team rules at the time of the snapshot.
+    rules_in_force: RulesInForce  # The team rules at the time of the snapshot.
+    overridden_names: frozenset[str] = frozenset()  # The workloads that an override names, at any time.
     _cache: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def labelled_namespace(self, namespace: str) -> str:
@@ -72,9 +71,18 @@ class Teams:
         """Return the team label of a run's driver, or else of its executors."""
         return self.roles.get((run, "driver")) or self.roles.get((run, "executor"))
 
-    def apply_rules(self, team: str, namespace: str, workload: str = "") -> str:
+    def former_name(self, former: FormerName | None) -> str:
+        """Return a former name if it is worth storing. One that is new in each run is, only if an override has it."""
+        return former.name if former and (former.lasts or former.name in self.overridden_names) else ""
+
+    def knowing_overrides(self, rules: Iterable[DatedTeamRule]) -> "Teams":
+        """Return a copy that also keeps the former names in these rules."""
+        names = {rule.subject.workload for rule in rules}
+        return replace(self, overridden_names=self.overridden_names | names)
+
+    def apply_rules(self, team: str, namespace: str, workload: str = "", former_name: str = "") -> str:
         """Apply the team rules to a labelled team."""
-        return apply_team_rules(self.rules_in_force, team, namespace, workload)
+        return self.rules_in_force.apply(team, namespace, workload, former_name)
 
     def spark_entry_team(self, entry: SparkEntry) -> str:
         """Return the team of a Spark run, CR or schedule after the team rules."""
@@ -84,7 +92,7 @@ class Teams:
             declared = _declared_teams(entry, self.options.labels)
             team = declared.get("driver") or declared.get("executor")
         team = team or self.labelled_namespace(entry.namespace)
-        return self.apply_rules(team, entry.namespace, entry.workload.name)
+        return self.apply_rules(team, entry.namespace, entry.workload.name, self.former_name(entry.former))
 
     def fill_unread_namespaces(self, namespaces: Mapping[str, str]) -> "Teams":
         """Return a copy in which namespaces that could not be read keep the given, stored teams."""
@@ -113,8 +121,8 @@ def assign_teams(inventory: Inventory, attribution: Attribution, options: TeamOp
         namespaces=namespaces,
         roles=roles,
         pods=_placeholder_teams(attribution.by_pod, roles, pods) | pods,
-        rules_in_force=team_rules_in_force(options.rules, as_seconds(inventory.taken_at)),
-    )
+        rules_in_force=RulesInForce(options.rules, as_seconds(inventory.taken_at)),
+    ).knowing_overrides(options.rules)
 
 
 def _read_team(label: LabelLookup, keys: Sequence[str]) -> str | None:

@@ -13,7 +13,14 @@ from report.accounting.pods import SizedPod
 from report.accounting.size import Size
 from report.cluster.objects import Pod
 from report.workloads.delegates import label_lookup
-from report.workloads.model import Attribution, Manager, ManagerInput, Workload, replace_cached
+from report.workloads.model import (
+    Attribution,
+    Manager,
+    ManagerInput,
+    PodAttribution,
+    Workload,
+    replace_cached,
+)
 from report.workloads.names import strip_run_suffix
 
 _PREFIX = "yunikorn.apache.org/"
@@ -30,32 +37,36 @@ def attribute(inputs: ManagerInput) -> Attribution:
     """Add the application, queue and user to YuniKorn's pods, and give placeholders their gang's workload."""
     app_ids = {pod: app_id for pod in inputs.pods if (app_id := application_id(pod.pod))}
     app_queues: dict[tuple[str, str], str] = {}
-    app_workloads: dict[tuple[str, str], Workload] = {}
+    app_members: dict[tuple[str, str], PodAttribution] = {}
     for pod, app_id in app_ids.items():
         if is_shared_id(app_id):
             continue
         if queue := _queue(pod.pod):
             app_queues.setdefault((pod.namespace, app_id), queue)
         if not is_placeholder(pod.pod):
-            app_workloads.setdefault((pod.namespace, app_id), inputs.by_pod[pod].workload)
+            app_members.setdefault((pod.namespace, app_id), inputs.by_pod[pod])
 
-    by_uid = {pod.pod.metadata.uid: inputs.by_pod[pod].workload for pod in app_ids if pod.pod.metadata.uid}
+    by_uid = {pod.pod.metadata.uid: inputs.by_pod[pod] for pod in app_ids if pod.pod.metadata.uid}
     duplicates = duplicate_demand(app_ids)
     by_pod = {}
     for pod, app_id in app_ids.items():
         earlier, placeholder = inputs.by_pod[pod], is_placeholder(pod.pod)
-        workload = earlier.workload
+        workload, former = earlier.workload, earlier.former
         if placeholder and earlier.role is None:  # Spark has already attributed those that have a role.
             owners = [by_uid[owner.uid] for owner in pod.pod.metadata.owner_references if owner.uid in by_uid]
-            gang_workload = owners[0] if owners else app_workloads.get((pod.namespace, app_id))
-            workload = gang_workload or _lone_placeholder_workload(workload, app_id)
+            if member := owners[0] if owners else app_members.get((pod.namespace, app_id)):
+                workload, former = member.workload, member.former
+            else:
+                workload = _lone_placeholder_workload(workload, app_id)
         by_pod[pod] = replace_cached(
             earlier,
             workload=workload,
+            former=former,
             # A queue belongs to the application, so a pod that names none is in the same queue as the others.
             queue=_queue(pod.pod) or app_queues.get((pod.namespace, app_id)),
             queue_application=app_id,
             queue_user=_user(pod.pod),
+            queue_scheduler="yunikorn",
             placeholder=placeholder,
             is_demand=earlier.is_demand and pod not in duplicates,
         )

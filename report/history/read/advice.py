@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from report.accounting.periods import Period
 from report.accounting.statement import as_exact_money
-from report.accounting.team_rules import apply_team_rules, team_rules_in_force
+from report.accounting.team_rules import RulesInForce
 from report.advice.changes import find_changes
 from report.advice.pools import advise_pool
 from report.advice.recommendations import ClusterFacts, recommend
@@ -38,10 +38,7 @@ def read_advice(
         return ClusterAdvice([], [], [], [], [])
     since = max(cluster.first_whole_at, cluster.lifetimes_kept_from)
     until = min(period.end, cluster.last_whole_at)
-    rules = team_rules_in_force(read_team_rules(connection, cluster.id), until - 1)
-
-    def final_team(team: str, namespace: str, workload: str) -> str:
-        return apply_team_rules(rules, team, namespace, workload)
+    final_team = RulesInForce(read_team_rules(connection, cluster.id), until - 1).apply
 
     rates = NodeRates(usage)
     lifetimes = Lifetimes(connection, cluster.id, rates, since=since, until=until, period_start=period.start)

@@ -22,7 +22,7 @@ from report.advice.requests import LOOKBACK_DAYS, WINDOW_DAYS
 from report.history.schema import containers, daily_evidence, daily_failures, days, owners
 from report.history.sql import BATCH_SIZE
 
-FinalTeam = Callable[[str, str, str], str]  # From the labelled team, the namespace and the workload's name.
+FinalTeam = Callable[[str, str, str, str], str]  # It has the arguments of `RulesInForce.apply`.
 FailuresByContainer = Mapping[WorkloadRole, Mapping[str, list[MemoryFailures]]]
 
 _WORKLOAD = owners.c["namespace", "workload_kind", "workload"]
@@ -49,7 +49,7 @@ def read_container_histories(
         .correlate(None)
     )
     key = (*_WORKLOAD, containers.c.role, containers.c.container)
-    head = (days.c.starts_at, containers.c.spec, owners.c.team, days.c.measured_count)
+    head = (days.c.starts_at, containers.c.spec, owners.c.team, owners.c.former_name, days.c.measured_count)
     query = (
         select(*key, *head, *daily_evidence.c[_FIGURES])
         .select_from(joined.join(owners, owners.c.id == containers.c.owner_id))
@@ -65,8 +65,10 @@ def read_container_histories(
             workload=workload,
             container=container,
             days=[
-                DailyEvidence(day, decode_spec(spec), final_team(team, namespace, name), *figures)
-                for day, spec, team, *figures in (row[len(key) :] for row in group)
+                DailyEvidence(
+                    day, decode_spec(spec), final_team(team, namespace, name, former or ""), *figures
+                )
+                for day, spec, team, former, *figures in (row[len(key) :] for row in group)
             ],
             failures=failures.get(workload, {}).get(container, ()),
         )

@@ -75,6 +75,7 @@ class Lifetimes:
             _pods.started_at,
             _pods.ended_at,
             owners.c.team,
+            owners.c.former_name,
             *_REQUESTS,
             sizes.c.memory_limit_bytes,
             nodes.c.class_id,
@@ -91,7 +92,7 @@ class Lifetimes:
         return SizedLifetime(
             started_at=row.started_at,
             ended_at=row.ended_at,
-            team=final_team(row.team, workload.namespace, workload.name),
+            team=final_team(row.team, workload.namespace, workload.name, row.former_name or ""),
             requests=Amounts(row.cpu_request_millis, row.memory_request_bytes),
             memory_limit_bytes=row.memory_limit_bytes or 0,
             rates=self._rates.find(workload, self._classes[row.class_id]),

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from sqlalchemy import ColumnElement, Connection, Table, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Table, exists, func, literal, select, union_all
 
 from report.accounting.lifetimes import GAP_INTERVALS
 from report.accounting.periods import HOUR, Period, as_datetime
+from report.accounting.team_rules import RuleSubject
 from report.formatting import count_text, duration_text, hours_observed_text, join_names, time_text
 from report.history.billing_config import read_team_rules
 from report.history.clusters import Cluster, all_clusters, is_final_for_cluster
@@ -182,15 +183,23 @@ def unmatched_override_notices(
         query = select(table.c.id).filter_by(**names).where(table.c.cluster_id.in_(ids))
         return connection.scalar(query.limit(1)) is not None
 
-    unmatched = [
-        f"{namespace}/{workload}" if workload else namespace
-        for _, namespace, workload in subjects
-        if not (
-            is_known(owners, namespace=namespace, workload=workload)
-            if workload
-            else is_known(namespaces, namespace=namespace) or is_known(owners, namespace=namespace)
+    def has_match(subject: RuleSubject) -> bool:
+        if not subject.is_pattern:
+            _, namespace, workload = subject
+            if workload:
+                names = ({"workload": workload}, {"former_name": workload})
+                return any(is_known(owners, namespace=namespace, **name) for name in names)
+            return is_known(namespaces, namespace=namespace) or is_known(owners, namespace=namespace)
+        stored = union_all(
+            select(namespaces.c.namespace, literal(""), literal("")).where(namespaces.c.cluster_id.in_(ids)),
+            select(owners.c.namespace, owners.c.workload, func.coalesce(owners.c.former_name, "")).where(
+                owners.c.cluster_id.in_(ids)
+            ),
         )
-    ]
+        with connection.execute(stored) as rows:
+            return any(subject.matches(*row) for row in rows)
+
+    unmatched = ["/".join(filter(None, subject)) for subject in subjects if not has_match(subject)]
     if unmatched:
         yield Notice(
             "warning",

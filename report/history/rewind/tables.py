@@ -148,6 +148,8 @@ RULES: dict[Table, Rule] = {
     schema.billed_items: _sealed_figures,
     schema.daily_measurements: _running_figures,
     schema.daily_quotas: _running_figures,
+    schema.daily_node_pools: _running_figures,
+    schema.daily_new_workloads: _running_figures,
     schema.daily_failures: _running_figures,
     schema.daily_evidence: _running_figures,
     schema.cpu_histograms: _running_figures,
@@ -164,6 +166,7 @@ UNCHANGED = {
     # Settings, and the record of their changes, do not come from snapshots.
     schema.database_metadata,
     schema.team_rules,
+    schema.override_matches,
     schema.prices,
     schema.pricing_configs,
     schema.invoices,

@@ -11,9 +11,12 @@ from report.census import Census
 from report.cluster.inventory import NAMESPACES, NODES, PODS
 from report.history import clusters, schema
 from report.history.aws.identities import store_instance_ids
-from report.history.billing_config import store_namespace_teams
+from report.history.billing_config import read_team_rules, store_namespace_teams
 from report.history.clusters import Cluster, ClusterIdentity
 from report.history.metadata import init_metadata
+from report.history.new_workloads import store_new_workloads
+from report.history.node_pools import store_node_pools
+from report.history.overrides import match_new_names, read_last_ids
 from report.history.watched import store_watched
 from report.history.write.days import extend_calendar, extend_coverage
 from report.history.write.dimensions import DimensionTables
@@ -65,7 +68,10 @@ def record_snapshot(
     context = partial(SnapshotContext, now=now, mutable_from=cluster.mutable_from, interval=interval)
     node_list = context(whole=census.inventory.is_whole(NODES), previous_whole=cluster.nodes_whole_at)
     pod_list = context(whole=census.inventory.is_whole(PODS), previous_whole=cluster.last_whole_at)
-    census = _sync_namespace_teams(connection, cluster, census)
+    rules, last_ids = read_team_rules(connection, cluster.id), read_last_ids(connection)
+    census = _sync_namespace_teams(
+        connection, cluster, replace(census, teams=census.teams.knowing_overrides(rules))
+    )
     counted = _with_replay(connection, cluster, census)
     node_ids = DimensionTables(connection, cluster.id).node_ids(counted.nodes)
     store_samples(connection, cluster.id, census, node_ids)
@@ -85,10 +91,14 @@ def record_snapshot(
     day_id = extend_calendar(connection, cluster, zone)
     store_outcomes(connection, cluster, counted, pod_list, runs)
     store_quotas(connection, cluster.id, census, day_id)
+    store_node_pools(connection, census.node_pools, day_id)
     if pod_list.whole:  # A filtered snapshot would pull the means down.
         store_measurements(connection, cluster.id, census, day_id, runs.row_id)
         store_evidence(connection, cluster.id, census, day_id)
         store_placement_rules(connection, cluster.id, census)
+    match_new_names(connection, cluster.id, rules, last_ids)
+    if pod_list.previous_whole:  # Every workload of a cluster's first snapshot is new.
+        store_new_workloads(connection, cluster.id, day_id, after_id=last_ids.owner)
     roll_up(connection, cluster)
     clusters.save(connection, cluster)
 
@@ -125,7 +135,7 @@ def _with_replay(connection: Connection, cluster: Cluster, census: Census) -> Ce
     store_watched(connection, cluster.id, census.replay.watched, as_seconds(census.taken_at))
     if (counted := census.replay.census) is None:
         return census
-    return replace(counted, teams=replace(counted.teams, namespaces=census.teams.namespaces))
+    return replace(counted, teams=replace(census.teams, roles=counted.teams.roles, pods=counted.teams.pods))
 
 
 def _is_slot_done(slot: int | None, last_slot: int | None, now: int) -> bool:

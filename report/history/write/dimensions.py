@@ -27,6 +27,7 @@ class Owner(NamedTuple):
     namespace: str
     workload: Workload
     team: str
+    former_name: str = ""
 
 
 class Pool(NamedTuple):
@@ -116,8 +117,14 @@ def size_values(size: Size | None) -> dict[str, Any]:
 
 
 def _owner_values(owner: Owner) -> dict[str, Any]:
-    namespace, workload, team = owner
-    return {"workload": workload.name, "workload_kind": workload.kind, "namespace": namespace, "team": team}
+    namespace, workload, team, former_name = owner
+    return {
+        "workload": workload.name,
+        "workload_kind": workload.kind,
+        "namespace": namespace,
+        "team": team,
+        "former_name": former_name or None,
+    }
 
 
 def _node_values(node: NodeAllocation) -> dict[str, Any]:

@@ -83,7 +83,12 @@ def store_estimates(
                 estimates = room.admit(size, estimates)
             elif role == "driver" and estimates:
                 room.hold(size, estimates[0].started_at, estimates[0].ended_at)
-            declared = Owner(run.key.namespace, run.workload, census.teams.labelled_role(run.key, role))
+            declared = Owner(
+                run.key.namespace,
+                run.workload,
+                census.teams.labelled_role(run.key, role),
+                census.teams.former_name(run.former),
+            )
             owner, pool = owner_ids.get(role, declared), pools.find(run_id, run, role)
             lifetimes += [
                 _EstimatedLifetime(RunPod(run_id, role, name), size, owner, pool, start, end)

@@ -119,7 +119,9 @@ def _add_samples(
 
 def _owner(samples: ContainerSamples) -> Owner:
     workload = samples.workload
-    return Owner(workload.namespace, Workload(workload.kind, workload.name), samples.team)
+    return Owner(
+        workload.namespace, Workload(workload.kind, workload.name), samples.team, samples.former_name
+    )
 
 
 def _container_values(samples: ContainerSamples, owner_ids: Mapping[Owner, int]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from report.cluster.objects import Metadata
 from report.history import schema
 from report.history.clusters import Cluster
 from report.history.sql import batches, insert_tuples, update_all, update_tuples
-from report.history.write.dimensions import DimensionTables, Owner
+from report.history.write.dimensions import DimensionTables
 from report.history.write.estimates import RunPod, drop_replaced_estimates, store_estimates
 from report.history.write.spark_runs import RunTable
 
@@ -92,8 +92,8 @@ def store_pod_lifetimes(
 
     attributions = census.attribution.by_pod
     dimensions = DimensionTables(connection, cluster_id)
-    runs = RunTable(connection, cluster_id, snapshot)
-    runs.store(census.attribution, census.teams, with_pods={attributions[pod].run for pod in pods.values()})
+    runs = RunTable(connection, cluster_id, snapshot, census.teams)
+    runs.store(census.attribution, with_pods={attributions[pod].run for pod in pods.values()})
     shapes = _pod_shapes(dimensions, runs, census, pods.values())
     observations = {
         uid: _observe_pod(
@@ -312,7 +312,7 @@ def _pod_shapes(
     attributions, labelled_team = census.attribution.by_pod, census.teams.labelled_pod
     keys = ((pod.size, attributions[pod], pod.namespace, labelled_team(pod)) for pod in pods)
     groups = [
-        (size, attribution, Owner(namespace, runs.workload(attribution), team), len(list(replicas)))
+        (size, attribution, runs.owner(namespace, attribution, team), len(list(replicas)))
         for (size, attribution, namespace, team), replicas in groupby(keys)
     ]
     sizes = chain.from_iterable((size, attribution.provisioned) for size, attribution, _, _ in groups)

@@ -18,7 +18,7 @@ from report.cluster.inventory import PODS
 from report.history.clusters import Cluster
 from report.history.schema import container_marks, daily_failures, days, pod_lifetimes, runs
 from report.history.sql import batches, update_tuples, upsert
-from report.history.write.dimensions import DimensionTables, Owner
+from report.history.write.dimensions import DimensionTables
 from report.history.write.spark_runs import RunTable
 from report.workloads.spark.attempts import StoredAttempt, attempt_count, awaits_retry, find_retried
 from report.workloads.spark.objects import APPLICATIONS
@@ -190,7 +190,7 @@ def _add_failures(
     """Add each container's counts to those of its day and workload."""
     attributions = census.attribution.by_pod
     owners = {
-        pod: Owner(pod.namespace, run_table.workload(attributions[pod]), census.teams.labelled_pod(pod))
+        pod: run_table.owner(pod.namespace, attributions[pod], census.teams.labelled_pod(pod))
         for pod in (container.pod for _, container, _ in failures)
     }
     owner_ids = DimensionTables(connection, cluster_id).owner_ids(owners.values())

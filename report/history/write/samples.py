@@ -111,7 +111,12 @@ def store_measurements(
                 executors[key] += attribution.role == "executor"
 
     groups = usage.measure_by(
-        lambda pod: (pod.namespace, attributions[pod].workload, census.teams.labelled_pod(pod))
+        lambda pod: (
+            pod.namespace,
+            attributions[pod].workload,
+            census.teams.labelled_pod(pod),
+            census.former_name(pod),
+        )
     )
     by_owner = {Owner(*key): measured for key, measured in groups.items()}
     owner_ids = DimensionTables(connection, cluster_id).owner_ids(by_owner)

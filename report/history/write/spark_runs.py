@@ -12,11 +12,12 @@ from report.history.schema import SECONDS, VANISHED, owners, pod_lifetimes, runs
 from report.history.sql import batches, insert_all, update_all
 from report.history.write.dimensions import DimensionTables, Owner
 from report.workloads.model import Attribution, PodAttribution, RunKey, SparkRun, Workload
+from report.workloads.spark.emr import UNNAMED_EMR_JOB
 from report.workloads.teams import Teams
 
 _MAX_PENDING_NAMES = 1000  # The operator records no more executors than this either.
 _StoredRun = dict[str, Any]  # A row of `_SELECT_RUNS`.
-_SELECT_RUNS = select(runs, *owners.c["team", "workload_kind", "workload"]).join(
+_SELECT_RUNS = select(runs, *owners.c["team", "workload_kind", "workload", "former_name"]).join(
     owners, owners.c.id == runs.c.owner_id
 )
 
@@ -24,7 +25,9 @@ _SELECT_RUNS = select(runs, *owners.c["team", "workload_kind", "workload"]).join
 class RunTable:
     """The stored rows of the Spark runs that one snapshot lists. Call `store` before any other method."""
 
-    def __init__(self, connection: Connection, cluster_id: int, snapshot: SnapshotContext) -> None:
+    def __init__(
+        self, connection: Connection, cluster_id: int, snapshot: SnapshotContext, teams: Teams
+    ) -> None:
         self._connection = connection
         self._cluster_id = cluster_id
         self._snapshot = snapshot
@@ -32,8 +35,9 @@ class RunTable:
         self._rows: dict[RunKey, _StoredRun] = {}
         self._recorded_ends: dict[int, int] = {}
         self._owners: dict[RunKey, Owner] = {}
+        self._teams = teams
 
-    def store(self, attribution: Attribution, teams: Teams, *, with_pods: Collection[RunKey | None]) -> None:
+    def store(self, attribution: Attribution, *, with_pods: Collection[RunKey | None]) -> None:
         """Store the listed runs that are known, active, ended in unsealed time, or among `with_pods`."""
         self._listed = {run.key: run for run in attribution.runs}
         self._load(self._listed)
@@ -47,7 +51,7 @@ class RunTable:
             or _end(run, default=0) > mutable_from
         ]
         self._load_under_other_ids([run for run in current if run.key not in self._rows])
-        self._owners = {run.key: self._owner(run, teams) for run in current}
+        self._owners = {run.key: self._run_owner(run) for run in current}
         owner_ids = DimensionTables(self._connection, self._cluster_id).owner_ids(self._owners.values())
         inserts, updates = {}, []
         for run in current:
@@ -57,6 +61,8 @@ class RunTable:
                 identity = {"cluster_id": self._cluster_id, "namespace": run.key.namespace, "name": run.name}
                 inserts[run.key] = identity | dict.fromkeys(SECONDS, 0) | values
             elif any(row[column] != value for column, value in values.items()):
+                if _stored_workload(row) == UNNAMED_EMR_JOB and values["owner_id"] != row["owner_id"]:
+                    self._rename_pods(row["id"], self._owners[run.key])
                 row |= values
                 updates.append((row["id"], values))
         update_all(self._connection, runs, updates)
@@ -73,6 +79,12 @@ class RunTable:
         """Return the workload that a pod is stored under, which is that of its run if it has one."""
         owner = self._owners.get(attribution.run) if attribution.run else None
         return owner.workload if owner else attribution.workload
+
+    def owner(self, namespace: str, attribution: PodAttribution, team: str) -> Owner:
+        """Return the owner that a pod of this labelled team is stored under."""
+        if attribution.run and attribution.run in self._owners:
+            return self._owners[attribution.run]._replace(team=team)
+        return Owner(namespace, attribution.workload, team, self._teams.former_name(attribution.former))
 
     def recorded_end(self, pod_lifetime: Lifetime) -> int | None:
         """Return when the pod's run ended according to its CR or driver, if either says."""
@@ -143,14 +155,27 @@ class RunTable:
             return bool(start < row["ended_at"])
         return bool(row["ended_at"] == OPEN and start < (self._snapshot.previous_whole or 0))
 
-    def _owner(self, run: SparkRun, teams: Teams) -> Owner:
-        row = self._rows.get(run.key)
-        workload, team = run.workload, teams.run_label(run.key)
+    def _run_owner(self, run: SparkRun) -> Owner:
+        row, teams, namespace = self._rows.get(run.key), self._teams, run.key.namespace
+        workload, team, former_name = run.workload, teams.run_label(run.key), teams.former_name(run.former)
         if row and not run.has_cr:  # Leftover pods may lack the labels that named its workload and team.
-            workload, team = Workload(row["workload_kind"], row["workload"]), team or row["team"]
+            team = team or row["team"]
+            if (stored := _stored_workload(row)) != UNNAMED_EMR_JOB:
+                workload, former_name = stored, row["former_name"] or ""
         if row and run.finished and row["ended_at"] != OPEN:  # A run that has ended keeps its team.
-            return Owner(run.key.namespace, workload, row["team"])
-        return Owner(run.key.namespace, workload, team or teams.labelled_namespace(run.key.namespace))
+            team = row["team"]
+        return Owner(namespace, workload, team or teams.labelled_namespace(namespace), former_name)
+
+    def _rename_pods(self, row_id: int, named: Owner) -> None:
+        """Move a run's stored pods to the workload that it has turned out to have. They keep their teams."""
+        query = select(pod_lifetimes.c.id, owners.c.team).join(
+            owners, owners.c.id == pod_lifetimes.c.owner_id
+        )
+        rows = self._connection.execute(query.where(pod_lifetimes.c.run_id == row_id))
+        renamed = {lifetime_id: named._replace(team=team) for lifetime_id, team in rows}
+        ids = DimensionTables(self._connection, self._cluster_id).owner_ids(renamed.values())
+        updates = ((lifetime_id, {"owner_id": ids[owner]}) for lifetime_id, owner in renamed.items())
+        update_all(self._connection, pod_lifetimes, updates)
 
     def _values(self, run: SparkRun, row: _StoredRun | None, owner_id: int, degraded: bool) -> dict[str, Any]:
         """Return the columns that can change from one snapshot to the next."""
@@ -198,6 +223,10 @@ def close_runs(
             ended_at = max(pod_end or last_seen, started_at)
             updates.append((row_id, {"ended_at": ended_at, "state": state if row_id in listed else VANISHED}))
     update_all(connection, runs, updates)
+
+
+def _stored_workload(row: _StoredRun) -> Workload:
+    return Workload(row["workload_kind"], row["workload"])
 
 
 def _pending_executors(run: SparkRun, row: _StoredRun | None) -> str | None:

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 
 from report.accounting.periods import as_seconds
 from report.accounting.statement import MICROCENTS_PER_CENT, apportion, as_money
-from report.accounting.team_rules import apply_team_rules, team_rules_in_force
+from report.accounting.team_rules import RulesInForce
 from report.notices import Notice
 from report.tables.packed import pack
 from report.tables.period import ChargeRow, Hours, PeriodReport, RunUsageRow, total_hours
@@ -90,8 +90,8 @@ def _assign(
     assigned = defaultdict(list)
     for item in sorted(old_items, key=lambda item: item.run_id is None):
         start = max(runs[_run_of(item)].started_at, report.start) if item.run_id else report.start
-        in_force = team_rules_in_force(rules, as_seconds(start))
-        team = apply_team_rules(in_force, item.team, item.namespace or "", item.workload or "")
+        in_force = RulesInForce(rules, as_seconds(start))
+        team = in_force.apply(item.team, item.namespace or "", item.workload or "")
         needed = item.hours.cpu_core_hours - _NOISE_HOURS
         rest = max(rests, key=lambda rest: (room[rest] >= needed, rest.team == team, room[rest]))
         room[rest] -= item.hours.cpu_core_hours

@@ -22,6 +22,7 @@ from report.tables.snapshot.admiralty import (
 from report.tables.snapshot.failures import ListedFailureRow, failure_rows
 from report.tables.snapshot.headroom import SchedulingTables, build_scheduling_tables
 from report.tables.snapshot.namespaces import NamespaceRow, QuotaRow, namespace_rows, quota_rows
+from report.tables.snapshot.node_pools import NodePoolRow, node_pool_rows
 from report.tables.snapshot.nodes import NodeResourceRow, NodeRow, node_resource_rows, node_rows
 from report.tables.snapshot.pods import (
     PodRow,
@@ -71,6 +72,7 @@ class SnapshotReport(Struct, frozen=True, kw_only=True):
     volumes: list[VolumeRow] = []
     accelerators: list[NodeAccelerators] = []
     failures: list[ListedFailureRow] = []
+    node_pools: list[NodePoolRow] = []
 
 
 def build_snapshot_report(census: Census, *, shapes: Mapping[str, NamedShape]) -> SnapshotReport:
@@ -105,4 +107,5 @@ def build_snapshot_report(census: Census, *, shapes: Mapping[str, NamedShape]) -
         ],
         admiralty_transfers=build_admiralty_transfers(census),
         failures=failure_rows(census),
+        node_pools=node_pool_rows(census),
     )

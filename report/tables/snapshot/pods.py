@@ -8,6 +8,7 @@ from report.census import Census
 from report.cluster.inventory import NODES
 from report.tables.columns import Row, SizeColumns, cores, size_columns, unused_cells, usage_cells
 from report.workloads.model import Workload
+from report.workloads.queues import KUEUE
 
 
 class PodRow(Row, frozen=True, kw_only=True):
@@ -71,7 +72,7 @@ class TeamRow(Row, frozen=True, kw_only=True):
 
 class QueueRow(Row, frozen=True, kw_only=True):
     cluster: str
-    queue: str | None  # This is None for pods that name no queue, which YuniKorn's own rules place.
+    queue: str | None  # This is None for pods that name no queue, which their scheduler's own rules place.
     application_count: int
     users: str  # The names are separated by spaces.
     pod_count: int
@@ -85,6 +86,8 @@ class QueueRow(Row, frozen=True, kw_only=True):
     pending_cpu_cores: float | None
     pending_memory_bytes: int
     pending_gpu: int
+    scheduler: str = "yunikorn"  # It can also be `kueue` or `volcano`.
+    namespace: str | None = None  # Only Kueue's queues belong to one.
 
 
 def pod_rows(census: Census) -> list[PodRow]:
@@ -118,8 +121,11 @@ def queue_rows(census: Census) -> list[QueueRow]:
     for pod in census.pods:
         attribution = census.attribution.by_pod[pod]
         if attribution.queue_application and pod.state != "finished":
-            members[attribution.queue or ""].append(pod)
-    return [_queue_row(census, queue, members[queue]) for queue in sorted(members)]
+            scheduler = attribution.queue_scheduler or ""
+            members[
+                attribution.queue or "", scheduler, pod.namespace if scheduler == KUEUE.name else ""
+            ].append(pod)
+    return [_queue_row(census, *key, members[key]) for key in sorted(members)]
 
 
 def _pod_row(census: Census, pod: SizedPod, listed_nodes: set[str] | None) -> PodRow:
@@ -193,7 +199,7 @@ def _team_row(census: Census, team: str, pods: list[SizedPod]) -> TeamRow:
     )
 
 
-def _queue_row(census: Census, queue: str, pods: list[SizedPod]) -> QueueRow:
+def _queue_row(census: Census, queue: str, scheduler: str, namespace: str, pods: list[SizedPod]) -> QueueRow:
     attributions = census.attribution.by_pod
     held = [pod.size for pod in pods if pod.state == "held"]
     placeholders = [pod.size for pod in pods if pod.state == "held" and attributions[pod].placeholder]
@@ -216,4 +222,6 @@ def _queue_row(census: Census, queue: str, pods: list[SizedPod]) -> QueueRow:
         pending_cpu_cores=cores(demand.cpu_request_millis),
         pending_memory_bytes=demand.memory_request_bytes,
         pending_gpu=demand.gpu_request,
+        scheduler=scheduler,
+        namespace=namespace or None,
     )

@@ -31,7 +31,7 @@ def volume_rows(census: Census) -> list[VolumeRow]:
 
 def _volume_row(census: Census, volume: ClaimedVolume) -> VolumeRow:
     owners = census.volume_owners(volume)
-    workload, team = min(owners)
+    workload, team, former_name = min(owners)
     is_known = volume.state != "unused" or census.inventory.is_whole(PODS)
     return VolumeRow(
         cluster=census.cluster,
@@ -41,10 +41,10 @@ def _volume_row(census: Census, volume: ClaimedVolume) -> VolumeRow:
         storage_class=volume.storage_class or None,
         size_bytes=volume.size_bytes,
         state=volume.state if is_known else None,
-        team=census.teams.apply_rules(team, volume.namespace, workload.name),
+        team=census.teams.apply_rules(team, volume.namespace, workload.name, former_name),
         workload_kind=workload.kind,
         workload=workload.name,
-        workload_count=len({workload for workload, _ in owners}),
+        workload_count=len({workload for workload, *_ in owners}),
         age_seconds=census.age_seconds(volume.created_at),
         handle=volume.handle,
     )

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from msgspec import Struct
 
 from report.accounting.pods import SizedPod
 from report.workloads.delegates import LabelLookup, is_delegate, label_lookup, origin_name, origin_uid
-from report.workloads.model import Workload, WorkloadOptions
-from report.workloads.names import strip_run_suffix
+from report.workloads.model import FormerName, PodAttribution, Workload, WorkloadOptions
+from report.workloads.names import name_from_labels, strip_run_suffix
 from report.workloads.spark.objects import (
     APP_NAME_LABEL,
     CONNECT_NAME_LABEL,
@@ -68,7 +69,7 @@ def read_spark_labels(pod: SizedPod) -> SparkLabels | None:
     if cr:
         kind, name = cr
     else:
-        kind, name = KUBEFLOW if by_kubeflow else SPARK_SUBMIT, app_name or _POD_NAME_SUFFIX.sub("", pod_name)
+        kind, name = KUBEFLOW if by_kubeflow else SPARK_SUBMIT, application_name(pod)
     if role == "driver":
         driver_name, driver_uid = pod_name, origin_uid(pod.pod)
     else:
@@ -101,16 +102,22 @@ def is_plain_replica(pod: SizedPod, other: SizedPod) -> bool:
     )
 
 
-def identify_support_pod(pod: SizedPod, options: WorkloadOptions) -> tuple[Workload, str] | None:
+def identify_support_pod(pod: SizedPod, options: WorkloadOptions) -> PodAttribution | None:
     """Return the workload and role of a submitter, master or worker. These serve Spark but are in no run."""
     label = label_lookup(pod.pod)
     role = label(ROLE_LABEL)
     if role in ("master", "worker") and (cluster := label("spark.operator/spark-cluster-name")):
-        return Workload("SparkCluster", cluster), role
+        return PodAttribution(workload=Workload("SparkCluster", cluster), role=role)
     name = label(_RADANALYTICS_NAME_LABEL)
     if not name and (stackable := _stackable_name(label)):
         name = stackable if any(owner.kind == "Job" for owner in pod.pod.metadata.owner_references) else None
-    return (name_workload(KUBEFLOW, name, [label], options), "submitter") if name else None
+    if not name:
+        return None
+    workload, former = (
+        name_workload(KUBEFLOW, name, [label], options),
+        former_name(KUBEFLOW, name, [label], options),
+    )
+    return PodAttribution(workload=workload, former=former, role="submitter")
 
 
 def name_workload(
@@ -123,15 +130,32 @@ def name_workload(
     """Name a workload by the configured labels, else by its schedule, else by its name without a run suffix."""
     if kind == CONNECT:
         return Workload(CONNECT, name)
-    for keys in options.spark_workload_labels:
-        for label in lookups:
-            values = [value for key in keys if (value := label(key))]
-            if values and len(values) == len(keys):
-                return Workload(KUBEFLOW, "/".join(values))
+    if labelled := name_from_labels((*options.workload_labels, *options.spark_workload_labels), lookups):
+        return Workload(KUBEFLOW, labelled)
     for label in lookups:
         if schedule := label(SCHEDULE_NAME_LABEL):
             return Workload(SCHEDULE, schedule)
     return Workload(KUBEFLOW, strip_run_suffix(name, options.spark_run_suffix, random_stems))
+
+
+def former_name(
+    kind: str,
+    name: str,
+    lookups: Sequence[LabelLookup],
+    options: WorkloadOptions,
+    random_stems: frozenset[str] = frozenset(),
+) -> FormerName | None:
+    """Return the name that `name_workload` would give without `workload_labels`, if that setting applies."""
+    if not name_from_labels(options.workload_labels, lookups):
+        return None
+    return FormerName(
+        name_workload(kind, name, lookups, replace(options, workload_labels=()), random_stems).name
+    )
+
+
+def application_name(pod: SizedPod) -> str:
+    """Return the `spark.app.name` of a driver or executor, in the form that Spark gives it in labels and names."""
+    return label_lookup(pod.pod)("spark-app-name") or _POD_NAME_SUFFIX.sub("", origin_name(pod.pod))
 
 
 def _role_from_name(pod_name: str) -> str | None:

@@ -24,7 +24,7 @@ from report.workloads.model import (
     replace_cached,
 )
 from report.workloads.names import find_random_stems
-from report.workloads.spark import identity, problems, states
+from report.workloads.spark import emr, identity, problems, states
 from report.workloads.spark.cron import next_firing
 from report.workloads.spark.declared import SparkDeclaration, SparkObject, declared_labels, read_declaration
 from report.workloads.spark.objects import (
@@ -87,7 +87,7 @@ SPARK = Manager(
 
 def _classify_pods(inputs: ManagerInput) -> tuple[list[RunGroup], dict[SizedPod, PodAttribution]]:
     """Return the groups of runs and CRs, and the attributions of pods that serve Spark outside any run."""
-    pods_by_labels, placeholders, support_pods = defaultdict(list), [], {}
+    pods_by_labels, placeholders, submitters, support_pods = defaultdict(list), [], [], {}
     last_unrelated = None  # Replicas are adjacent, so most pods can be skipped by comparing them with this.
     for pod in inputs.pods:
         if last_unrelated and identity.is_plain_replica(pod, last_unrelated):
@@ -96,13 +96,17 @@ def _classify_pods(inputs: ManagerInput) -> tuple[list[RunGroup], dict[SizedPod,
             placeholders.append(pod)
         elif labels := identity.read_spark_labels(pod):
             pods_by_labels[labels].append(pod)
+        elif emr.is_submitter(pod):
+            submitters.append(pod)
         elif support := identity.identify_support_pod(pod, inputs.options):
-            workload, role = support
-            support_pods[pod] = replace_cached(inputs.by_pod[pod], workload=workload, role=role)
+            support_pods[pod] = replace_cached(
+                inputs.by_pod[pod], workload=support.workload, former=support.former, role=support.role
+            )
         else:
             last_unrelated = pod
     crs = (cr for kind in _CR_KINDS.values() for cr in inputs.inventory.items(kind))
     groups = attach_crs(group_pods(pods_by_labels), crs)
+    groups += emr.attach_submitters(groups, submitters)
     attach_placeholders(groups, placeholders)
     return groups, support_pods
 
@@ -111,12 +115,15 @@ def _build_entry(
     group: RunGroup, inputs: ManagerInput, random_stems: frozenset[str], *, cr_is_gone: bool
 ) -> SparkEntry:
     cr, state = group.cr, run_state(group)
-    lookups = [label_lookup(pod.pod) for pod in (*group.drivers[:1], *group.executors[:1])]
+    lookups = [
+        label_lookup(pod.pod) for pod in (*group.drivers[:1], *group.executors[:1], *group.submitters[:1])
+    ]
     version = next(filter(None, (label("spark-version") for label in lookups)), "")
     declaration = read_declaration(cr, spark_version=version) if cr else None
     lookups += _cr_label_lookups(cr) if cr else []
-    workload = identity.name_workload(group.kind, group.name, lookups, inputs.options, random_stems)
-    run = build_run(group, workload, declaration)
+    naming = (group.kind, emr.lasting_name(group), lookups, inputs.options, random_stems)
+    workload, former = identity.name_workload(*naming), identity.former_name(*naming)
+    run = build_run(group, workload, former, declaration)
     declared = _executors_declared(declaration, state)
     pods = _tally_pods(group) if inputs.inventory.was_read(PODS) else None
 
@@ -136,6 +143,7 @@ def _build_entry(
         kind=group.kind,
         name=group.name,
         workload=workload,
+        former=former,
         state=state,
         has_cr=cr is not None,
         created_at=cr.metadata.creation_timestamp if cr else None,
@@ -166,6 +174,7 @@ def _build_schedule_entry(schedule: ScheduledSparkApplication, inputs: ManagerIn
         kind=identity.SCHEDULE,
         name=metadata.name,
         workload=identity.name_workload(identity.SCHEDULE, metadata.name, lookups, inputs.options),
+        former=identity.former_name(identity.SCHEDULE, metadata.name, lookups, inputs.options),
         state="Suspended" if spec.suspend else status.schedule_state or states.NEW,
         has_cr=True,
         created_at=metadata.creation_timestamp,
@@ -187,8 +196,13 @@ def _cr_label_lookups(cr: SparkObject) -> list[LabelLookup]:
 def _attribute_run_pods(
     group: RunGroup, entry: SparkEntry, inputs: ManagerInput
 ) -> Iterator[tuple[SizedPod, PodAttribution]]:
-    workload, run = entry.workload, entry.run.key if entry.run else None
-    by_role = {"driver": group.drivers, "executor": group.executors, "placeholder": group.placeholders}
+    named = {"workload": entry.workload, "former": entry.former, "run": entry.run.key if entry.run else None}
+    by_role = {
+        "driver": group.drivers,
+        "executor": group.executors,
+        "submitter": group.submitters,
+        "placeholder": group.placeholders,
+    }
     # The YuniKorn manager does this too, but the committed figures must add up even when it is disabled.
     duplicates = yunikorn.duplicate_demand(group.pods + group.placeholders) if group.placeholders else ()
     for group_role, pods in by_role.items():
@@ -196,7 +210,7 @@ def _attribute_run_pods(
             earlier = inputs.by_pod[pod]
             role = "proxy" if is_proxy(pod.pod) else group_role
             is_demand = earlier.is_demand and pod not in duplicates
-            yield pod, replace_cached(earlier, workload=workload, run=run, role=role, is_demand=is_demand)
+            yield pod, replace_cached(earlier, **named, role=role, is_demand=is_demand)
 
 
 def _tally_pods(group: RunGroup) -> SparkPodTally:

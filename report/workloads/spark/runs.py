@@ -13,7 +13,7 @@ from report.accounting.size import Size
 from report.formatting import shorten_key
 from report.workloads import yunikorn
 from report.workloads.delegates import is_delegate
-from report.workloads.model import RunKey, SparkRun, Workload
+from report.workloads.model import FormerName, RunKey, SparkRun, Workload
 from report.workloads.spark import states
 from report.workloads.spark.attempts import attempt_count
 from report.workloads.spark.declared import DeclaredPod, SparkDeclaration
@@ -42,13 +42,14 @@ class RunGroup:
     driver_uid: str | None = None
     drivers: list[SizedPod] = field(default_factory=list)  # Several if both proxy and delegate are listed.
     executors: list[SizedPod] = field(default_factory=list)
+    submitters: list[SizedPod] = field(default_factory=list)  # Only EMR's belong to a run.
     placeholders: list[SizedPod] = field(default_factory=list)
     cr: SparkApplication | SparkConnect | None = None
     superseded: bool = False  # Its CR is listed, but no longer describes this run.
 
     @property
     def pods(self) -> list[SizedPod]:
-        return [*self.drivers, *self.executors]
+        return [*self.drivers, *self.executors, *self.submitters]
 
     @property
     def is_local(self) -> bool:
@@ -167,7 +168,9 @@ def attach_placeholders(groups: Sequence[RunGroup], placeholders: Sequence[Sized
             match.placeholders.append(pod)
 
 
-def build_run(group: RunGroup, workload: Workload, declaration: SparkDeclaration | None) -> SparkRun | None:
+def build_run(
+    group: RunGroup, workload: Workload, former: FormerName | None, declaration: SparkDeclaration | None
+) -> SparkRun | None:
     """Describe the group's run, or return None for a CR without one."""
     if group.run_id is None:
         return None
@@ -186,6 +189,7 @@ def build_run(group: RunGroup, workload: Workload, declaration: SparkDeclaration
         key=RunKey(group.namespace, group.run_id),
         name=group.name,
         workload=workload,
+        former=former,
         state=state,
         has_cr=group.cr is not None,
         finished=state in states.OVER or _state_from_pods(group) in states.OVER,
@@ -365,6 +369,9 @@ def _state_from_pods(group: RunGroup) -> str:
         return states.ENDED if state not in states.OVER and _driver_end_time(driver) else state
     if group.superseded:
         return states.ENDED
+    if group.submitters and not group.executors:  # The submitter waits for the driver, and ends as it did.
+        state = _STATE_BY_PHASE.get(group.submitters[-1].pod.status.phase)
+        return state if state in states.OVER else "SUBMITTED"
     # In client mode the run has no driver pod, so live executors are the only evidence.
     return "RUNNING" if any(pod.state != "finished" for pod in group.executors) else "UNKNOWN"
 

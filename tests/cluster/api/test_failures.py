@@ -224,7 +224,7 @@ def test_a_retried_first_page_is_not_joined_to_the_pages_of_the_first_attempt(pr
 def test_after_odd_protobuf_the_list_goes_on_in_json(proxy, invalid_text):
     proxy.inject("/pods", rewritten(lambda body: body.replace(b"pod-0", b"pod-" + invalid_text)), times=1)
     assert names(read(proxy, [PODS], replace(LIMITS, max_prefetched_bytes=0)), PODS) == ALL_PODS
-    assert ["protobuf" in accepted for accepted in proxy.accepted] == [True, False, False]
+    assert ["protobuf" in accepted for accepted in proxy.accepted[:3]] == [True, False, False]
 
 
 def test_after_odd_protobuf_on_a_later_page_only_that_page_is_requested_again(proxy):

@@ -20,6 +20,8 @@ def upgrade() -> None:
     _add_evidence()
     _add_devices_and_volumes()
     _add_aws_billing()
+    _add_workload_rules()
+    _add_node_pools()
     _add_team_statements()
 
 
@@ -329,4 +331,38 @@ def _add_team_statements() -> None:
         sa.Column("revision", sa.Integer, nullable=False),
         sa.Column("checksum", sa.Text, nullable=False),
         sa.Column("teams", sa.JSON, nullable=False),
+    )
+
+
+def _add_workload_rules() -> None:
+    op.add_column("census_owners", sa.Column("former_name", sa.Text))
+    op.create_table(
+        "census_override_matches",
+        sa.Column("cluster_id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("namespace", sa.Text, primary_key=True),
+        sa.Column("workload", sa.Text, primary_key=True),
+        sa.Column("former_name", sa.Text, primary_key=True),
+        sa.Column("starts_at", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("ends_at", sa.BigInteger, nullable=False),
+        sa.Column("team", sa.Text, nullable=False),
+    )
+    op.create_table(
+        "census_daily_new_workloads",
+        sa.Column("day_id", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("namespace", sa.Text, primary_key=True),
+        sa.Column("workload_count", sa.BigInteger, nullable=False),
+        sa.Column("snapshot_count", sa.BigInteger, nullable=False),
+        sqlite_with_rowid=False,
+    )
+
+
+def _add_node_pools() -> None:
+    op.create_table(
+        "census_daily_node_pools",
+        sa.Column("day_id", sa.BigInteger, primary_key=True, autoincrement=False),
+        sa.Column("node_pool", sa.Text, primary_key=True),
+        sa.Column("resource", sa.Text, primary_key=True),
+        sa.Column("hard", sa.BigInteger),
+        sa.Column("peak", sa.BigInteger, nullable=False),
+        sqlite_with_rowid=False,
     )

@@ -77,7 +77,7 @@ SELECT cluster.name AS cluster, to_timestamp(snapshot.taken_at) AS taken_at, nam
     (CAST(cpu_request_millis AS FLOAT8) + pending_cpu_millis + unlaunched_cpu_millis) / 1000 AS committed_cpu_cores,
     {{ sum_or_null("memory_request_bytes", "pending_memory_bytes", "unlaunched_memory_bytes") }} AS committed_memory_bytes,
     {{ sum_or_null("gpu_request", "pending_gpu", "unlaunched_gpu") }} AS committed_gpu,
-    COALESCE(by_alias.team, by_namespace.team, sample.team) AS team,
+    COALESCE(by_alias.team, by_match.team, by_namespace.team, sample.team) AS team,
     {{ USED }}, measured_pod_count,
     CAST(CASE WHEN cpu_requested_millis > 0 THEN GREATEST(cpu_requested_millis - cpu_compared_millis, 0) END
         AS FLOAT8) / 1000 AS cpu_unused_cores,
@@ -87,11 +87,15 @@ FROM census_namespace_samples AS sample
 JOIN census_snapshots AS snapshot ON snapshot.id = sample.snapshot_id
 JOIN census_clusters AS cluster ON cluster.id = snapshot.cluster_id
 JOIN census_namespaces AS namespace ON namespace.id = sample.namespace_id
+LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = namespace.cluster_id
+    AND by_match.namespace = namespace.namespace AND by_match.workload = '' AND by_match.former_name = ''
+    AND by_match.starts_at <= snapshot.taken_at AND snapshot.taken_at < by_match.ends_at
 LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = namespace.cluster_id
     AND by_namespace.alias = '' AND by_namespace.namespace = namespace.namespace AND by_namespace.workload = ''
     AND by_namespace.starts_at <= snapshot.taken_at AND snapshot.taken_at < by_namespace.ends_at
 LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = namespace.cluster_id
-    AND by_alias.alias = COALESCE(by_namespace.team, sample.team) AND by_alias.namespace = '' AND by_alias.workload = ''
+    AND by_alias.alias = COALESCE(by_match.team, by_namespace.team, sample.team)
+    AND by_alias.namespace = '' AND by_alias.workload = ''
     AND by_alias.starts_at <= snapshot.taken_at AND snapshot.taken_at < by_alias.ends_at;
 
 CREATE OR REPLACE VIEW hourly_nodes AS
@@ -117,6 +121,14 @@ SELECT cluster.name AS cluster, day.day, quota.namespace, quota.quota, quota.sco
     CAST(daily.peak_used AS FLOAT8) / CASE quota.unit WHEN 'cores' THEN 1000 ELSE 1 END AS peak_used
 FROM census_daily_quotas AS daily
 JOIN census_quotas AS quota ON quota.id = daily.quota_id
+JOIN census_days AS day ON day.id = daily.day_id
+JOIN census_clusters AS cluster ON cluster.id = day.cluster_id;
+
+CREATE OR REPLACE VIEW daily_node_pools AS
+SELECT cluster.name AS cluster, day.day, daily.node_pool, daily.resource,
+    CAST(daily.hard AS FLOAT8) / CASE daily.resource WHEN 'cpu' THEN 1000 ELSE 1 END AS hard,
+    CAST(daily.peak AS FLOAT8) / CASE daily.resource WHEN 'cpu' THEN 1000 ELSE 1 END AS peak
+FROM census_daily_node_pools AS daily
 JOIN census_days AS day ON day.id = daily.day_id
 JOIN census_clusters AS cluster ON cluster.id = day.cluster_id;
 

@@ -85,6 +85,17 @@ def _file(folder, path, page):
     return folder / f"{path.replace('/', '_')}.{page}.gz"
 
 
+def write_kubeconfig(path, port):
+    """Name a server on loopback that needs no credentials."""
+    kubeconfig = {
+        "current-context": "large",
+        "clusters": [{"name": "large", "cluster": {"server": f"http://127.0.0.1:{port}"}}],
+        "users": [{"name": "large", "user": {}}],
+        "contexts": [{"name": "large", "context": {"cluster": "large", "user": "large"}}],
+    }
+    path.write_text(json.dumps(kubeconfig))
+
+
 @contextmanager
 def replaying(folder):
     """Yield a kubeconfig for a server whose clock stands at the recording's time."""
@@ -106,13 +117,7 @@ def replaying(folder):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        kubeconfig = {
-            "current-context": "large",
-            "clusters": [{"name": "large", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}],
-            "users": [{"name": "large", "user": {}}],
-            "contexts": [{"name": "large", "context": {"cluster": "large", "user": "large"}}],
-        }
-        (folder / "kubeconfig").write_text(json.dumps(kubeconfig))
+        write_kubeconfig(folder / "kubeconfig", server.server_port)
         try:
             yield folder / "kubeconfig"
         finally:

@@ -12,6 +12,7 @@ import msgspec
 
 from benchmarks.speed.cluster import Cluster
 from benchmarks.speed.manifests import time_text, uid_of
+from benchmarks.speed.recorded import write_kubeconfig
 
 EVENTS_PER_POD = 5  # It is added, bound, started, told to stop and deleted.
 
@@ -87,13 +88,7 @@ def replaying_server(node_count, folder):
     """Yield the server, and write `folder/kubeconfig` for it."""
     with ReplayingServer(node_count) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        kubeconfig = {
-            "current-context": "busy",
-            "clusters": [{"name": "busy", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}],
-            "users": [{"name": "busy", "user": {}}],
-            "contexts": [{"name": "busy", "context": {"cluster": "busy", "user": "busy"}}],
-        }
-        (folder / "kubeconfig").write_text(json.dumps(kubeconfig))
+        write_kubeconfig(folder / "kubeconfig", server.server_port)
         try:
             yield server
         finally:

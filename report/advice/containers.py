@@ -94,11 +94,13 @@ def _must_raise_memory(history: ContainerHistory, observations: Observations) ->
     return not observations.has_stopped and bool(failures_at_present_size(history))
 
 
-def advise_cpu(history: ContainerHistory, observations: Observations, advice: Advice) -> None:
+def advise_cpu(
+    history: ContainerHistory, observations: Observations, advice: Advice, *, floor: int = 0
+) -> None:
     """Set the CPU request. It stays within the limit, because use above a limit cannot be observed."""
     spec, busy = history.latest.spec, observations.busy_cpu_millis()
     present, limit = spec.requests.cpu_millis, spec.limits.cpu_millis
-    wanted = cpu_request_millis(observations)
+    wanted = max(cpu_request_millis(observations), floor)
     advice.cpu_millis = min(wanted, limit or wanted)
     if limit and busy >= limit * _NEAR:
         advice.sentences.append(

@@ -34,7 +34,7 @@ def build_patch(cluster: str, changes: Sequence[tuple[ContainerHistory, Advice, 
     notes, savings = [], []
     for history, advice, saving in changes:
         spec = history.latest.spec
-        note = f"{history.container}: {' '.join(advice.sentences)}"
+        note = f"{workload.role if spec.is_spark else history.container}: {' '.join(advice.sentences)}"
         # A merge patch replaces a CR's list of sidecars, so it would have to repeat fields that we never read.
         if workload.kind in _TARGETS and spec.is_patchable and (spec.is_spark or not workload.role):
             _add_container(template, history, advice)

@@ -26,6 +26,7 @@ from report.workloads.spark.conf import SparkConf, SparkMemory, container_memory
 _FAR_BELOW = 0.6  # The heap goes down only if the pod's whole peak is below this share of it.
 _HEAP_STEP = 0.75  # It then keeps this share, and so stays a quarter above that peak.
 _MIN_HEAP_MIB = 512
+_MIN_CPU_MILLIS = 250  # Samples miss a JVM's start, and a starved driver misses its heartbeats.
 _ROUND_MIB = 128
 _IDLE_SHARE = 0.3
 _MIN_STRANDED = 0.1
@@ -49,7 +50,7 @@ def advise_spark(history: ContainerHistory, observations: Observations, room: No
     spec, advice = history.latest.spec, begin_advice(history, observations)
     present = memory = spec.spark_memory or _assume_memory(spec)
     if may_advise(history, observations, advice, "CPU"):
-        advise_cpu(history, observations, advice)
+        advise_cpu(history, observations, advice, floor=min(_MIN_CPU_MILLIS, spec.requests.cpu_millis))
     if may_advise(history, observations, advice, "memory"):
         memory = _advise_memory(history, observations, present, advice)
         advice.memory_bytes = spec.requests.memory_bytes + (memory.total_mib - present.total_mib) * MIB

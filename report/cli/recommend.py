@@ -16,6 +16,7 @@ from report.tables.columns import build_table
 _HEADINGS = {
     "namespace": "NAMESPACE",
     "workload": "WORKLOAD",
+    "role": "ROLE",
     "container": "CONTAINER",
     "cpu_request_cores": "CORES",
     "recommended_cpu_cores": "ADVISED",

@@ -12,6 +12,7 @@ from report.formatting import escape_unprintable, fixed_text
 from report.tables.advice import Patch, rank_by_saving
 from report.tables.period.cost_allocation import group_by
 from report.tables.resources import sum_of_known
+from report.workloads.spark.objects import SPARK_OPERATOR_GROUP
 
 _COMMENT_WIDTH = 110
 
@@ -39,7 +40,11 @@ def _describe(parts: Sequence[Patch]) -> Iterator[str]:
     title = f"{first.workload_kind} {first.namespace}/{first.workload} in {first.cluster}"
     if saving is not None:
         title += f" {'saves' if saving >= 0 else 'costs another'} {fixed_text(abs(saving))} a month"
-    for text in (f"{title}.", *(note for part in parts for note in part.notes)):
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    if manifest := next(filter(None, (part.manifest for part in parts)), None):
+        option = " --type merge" if manifest["apiVersion"].startswith(SPARK_OPERATOR_GROUP) else ""
+        notes.append(f"Save this document as FILE, and run: kubectl patch -f FILE --patch-file FILE{option}")
+    for text in (f"{title}.", *notes):
         yield from textwrap.wrap(
             escape_unprintable(text), _COMMENT_WIDTH, break_long_words=False, break_on_hyphens=False
         )

@@ -167,7 +167,7 @@ def test_each_workload_follows_its_rule(advice):
         "shrunk": ((None, None, False), "it now has only 1 pod"),
         "deleted": ((None, None, False), "has not been running"),
         "report": ((0.235, 2048, True), "Over 9 runs on 9 days"),
-        "etl/driver": ((0.08, 1408, True), "Set driver.coreRequest: 80m."),
+        "etl/driver": ((0.25, 1408, True), "Set driver.coreRequest: 250m."),
         "etl/executor": ((0.55, 6963, True), "executor.memory: 6g, executor.memoryOverhead: 819m"),
     }
     assert {name: advised(advice[name]) for name in expected} == {
@@ -200,7 +200,7 @@ def test_rows_are_ranked_by_saving_and_can_be_filtered(recommend):
     assert unknown.json == []
     assert "search" in unknown.messages("warning")[0]
     table = recommend().out
-    assert table.splitlines()[1].split()[:5] == ["default", "web", "app", "2", "0.235"]
+    assert table.splitlines()[1].split()[:6] == ["default", "web", "-", "app", "2", "0.235"]
     assert "At its peak it had 1 node" in table
 
 
@@ -282,19 +282,20 @@ def owner_of(name, kind):
     }
 
 
-def test_a_real_api_server_accepts_the_patches_as_they_are(recommend, apiserver):
+def test_a_real_api_server_accepts_the_patches_as_they_are(recommend, apiserver, tmp_path):
     apiserver.install_crd("sparkoperator.k8s.io", "SparkApplication", "sparkapplications", ["v1beta2"])
     apiserver.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "spark"}})
-    text = recommend("--format", "yaml").out
     owners = {}
-    for patch in yaml.safe_load_all(text):
+    for document in recommend("--format", "yaml").out.split("---\n")[1:]:
+        patch = yaml.safe_load(document)
         name, kind = patch["metadata"]["name"], patch["kind"]
         owners[name] = (
             spark.application(name, submitted=0) if kind == "SparkApplication" else owner_of(name, kind)
         )
         apiserver.create(owners[name])
+        (tmp_path / "FILE").write_text(document)
+        apiserver.kubectl(*document.partition("run: kubectl ")[2].splitlines()[0].split())
     assert {"right", "managed", "new"}.isdisjoint(owners)
-    apiserver.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=text)
 
     def spec_of(name):
         return apiserver.get(owners[name])["spec"]
@@ -316,7 +317,7 @@ def test_a_real_api_server_accepts_the_patches_as_they_are(recommend, apiserver)
     assert job["resources"]["requests"] == {"cpu": "235m", "memory": "2Gi"}
     executor = {"cores": 2, "instances": 2, "coreRequest": "550m", "memory": "6g", "memoryOverhead": "819m"}
     assert (spec_of("etl")["driver"], spec_of("etl")["executor"]) == (
-        {"cores": 1, "coreRequest": "80m"},
+        {"cores": 1, "coreRequest": "250m"},
         executor,
     )
 

@@ -60,6 +60,7 @@ def run_job(
         stored = replace(stored, report=None)  # Free its pods' memory for the period reports.
         storage, outages = plan.reports.storage, latest_report.outages
         reviewer = review.Reviewer(history, storage, plan.mail)
+        refused: list[str] = []
         with Failures() as failures:  # A stage that fails holds up none of the later ones.
             with failures.deferred():
                 if plan.bill:
@@ -75,7 +76,13 @@ def run_job(
             claimed = {*stored.claimed, *reviewer.claimed}
             with failures.deferred():
                 mailed = mail.send_due(history, storage, plan.mail, claimed, outages, deadline=deadline)
+            if plan.teams:
+                from report.pipeline.teams.stage import serve_teams  # Many jobs list no team.
 
+                with failures.deferred():
+                    refused = serve_teams(history, plan.reports, plan.teams, deadline=deadline)
+
+    mailed.rejected += refused
     return _run_summary(stored, latest_report, pages + reviewer.pages, mailed)
 
 

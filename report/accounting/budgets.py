@@ -99,7 +99,7 @@ def assess_budget(
     known = [cost.total for cost in in_month if cost.total is not None]
     if in_month and not known:
         return None
-    spent = round(fsum(known), 2) if spent is None else spent
+    spent = round(fsum(known) if spent is None else spent, 2)
     projected, assumption = _project(spent, currency, month, days._replace(until=until))
     if days.since > month.start:
         first_day = period_containing("day", days.since, month.zone).first_day

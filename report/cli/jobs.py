@@ -67,11 +67,12 @@ def render(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Store no settings and replace no report: write into dry-run/.")
     ] = False,
+    team: Annotated[str | None, Option(metavar="NAME", help="Write only this team's statement.")] = None,
 ) -> int:
     """Write a period's report from stored history alone."""
     from report.pipeline.on_demand import render_report  # SQLAlchemy loads only for a command that needs it.
 
-    print(render_report(settings, period, since, until, dry_run=dry_run))
+    print(render_report(settings, period, since, until, dry_run=dry_run, team=team))
     return 0
 
 

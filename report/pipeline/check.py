@@ -9,6 +9,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,6 +27,7 @@ from report.cluster.inventory import Kind
 from report.delivery.link_function import VERDICT_HEADER
 from report.delivery.links import LinkOptions, build_links
 from report.delivery.storage import Folder, Storage, open_storage
+from report.delivery.webhooks import Webhook
 from report.errors import CensusError, ClusterError, DeliveryError, HistoryError, PriceError
 from report.formatting import count_text
 from report.history.admin import probe_history, probe_s3_writes
@@ -69,6 +72,7 @@ def run_checks(settings: Settings) -> Iterator[Check]:
         "prices": _check_prices,
         "bill": _check_bill,
         "mail": _check_mail,
+        "webhooks": _check_webhooks,
         "links": _check_links,
     }
     for part, check_part in parts.items():
@@ -204,19 +208,33 @@ def _check_bill(settings: Settings) -> Iterator[Check]:
 
 def _check_mail(settings: Settings) -> Iterator[Check]:
     options = plan.scheduled_mail_options(settings)
-    if options is None:
+    teams = plan.team_options(settings)
+    options = options or (teams.mail if teams else None)
+    lists = (*settings.mailing_lists.values(), *settings.teams.values())
+    recipients = list(dict.fromkeys(chain.from_iterable(map(attrgetter("to"), lists))))
+    if options is None or not recipients:
         yield Check("mail", "note", "No email is sent. Set mail_to and mail_from to get a weekly one.")
         return
-    addresses = (address for mailing_list in options.lists.values() for address in mailing_list.to)
-    recipients = list(dict.fromkeys(addresses))
     warnings = options.mailer.probe(recipients)
     accepted = f"Mail from {options.sender} is accepted by {options.mailer.label}"
     yield Check("mail", "ok", f"{accepted}. The lists have {count_text(len(recipients), 'recipient')}.")
     yield from (Check("mail", "warning", warning) for warning in warnings)
 
 
+def _check_webhooks(settings: Settings) -> Iterator[Check]:
+    """Neither service has a way to try a webhook without posting, so this only reads each secret."""
+    for secret in dict.fromkeys(filter(None, (entry.webhook_secret for entry in settings.teams.values()))):
+        try:
+            service = Webhook(secret, timeout=settings.timeout.total_seconds()).service
+            yield Check(
+                "webhooks", "ok", f"{secret} holds a URL, which gets messages for {service}. None was posted."
+            )
+        except CensusError as error:
+            yield Check("webhooks", "failed", str(error))
+
+
 def _check_links(settings: Settings) -> Iterator[Check]:
-    if not (settings.mailing_lists or settings.links or settings.link_url):
+    if not (settings.mailing_lists or settings.teams or settings.links or settings.link_url):
         return
     options = plan.link_options(settings)
     if options.mode == "function":

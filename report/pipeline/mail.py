@@ -5,7 +5,7 @@ Each is sent at least once. It is sent twice only if a run dies between sending 
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -13,7 +13,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from report.accounting.periods import Period
-from report.delivery.links import build_links
+from report.delivery.links import LinkOptions, build_links
 from report.delivery.message import Email, Rejection, select_attachments, send_batched
 from report.delivery.storage import Storage
 from report.errors import DeliveryError
@@ -110,35 +110,50 @@ def build_email(
     identity: str,
 ) -> Email:
     """Put a period's email together from its figures, its files and the links to them."""
-    now = datetime.now(UTC)
     published = dict(files)
-    tables = {
-        name: content for name, content in published.items() if name.endswith(".csv") and "/" not in name
-    }
-    page = {name: content for name, content in published.items() if name == PAGE_FILE}
-    links = build_links(period.folder, [PAGE_FILE, *tables], storage, options.links, now=now)
-    wanted = page | tables if options.links.mode == "attachments" else tables if attach else {}
-    # The page and the small tables go first, so that a long list of runs never crowds out the statement.
-    by_priority = sorted(wanted.items(), key=lambda file: (file[0] != PAGE_FILE, len(file[1])))
-    attached = dict(select_attachments(by_priority))
-    report_links = ReportLinks(
-        urls=links.urls,
-        expires_at=links.expires_at,
-        short_lived=options.links.mode == "presigned",
-        attached=list(attached),
-        too_large=[name for name in wanted if name not in attached],
-        stored_at=storage.address(f"{period.folder}/{PAGE_FILE}"),
+    links, attached = link_or_attach(
+        period.folder, list(published), published.__getitem__, storage, options.links, attach=attach
     )
-    body = render_email(report, report_links)
+    body = render_email(report, links)
     return Email(
         sender=options.sender or _PREVIEW_SENDER,
         subject=body.subject,
         text=body.text,
         html=body.html,
-        attachments=list(attached.items()),
+        attachments=attached,
         identity=f"{report.history_id} {period.folder} {identity}",
-        date=now,
+        date=datetime.now(UTC),
     )
+
+
+def link_or_attach(
+    folder: str,
+    names: Sequence[str],
+    read: Callable[[str], bytes],
+    storage: Storage,
+    options: LinkOptions,
+    *,
+    attach: bool,
+) -> tuple[ReportLinks, list[ReportFile]]:
+    """Return how an email leads to the files of a folder, and those of them that it has attached."""
+    tables = [name for name in names if name.endswith(".csv") and "/" not in name]
+    page = [name for name in names if name == PAGE_FILE]
+    links = build_links(folder, [PAGE_FILE, *tables], storage, options, now=datetime.now(UTC))
+    wanted = page + tables if options.mode == "attachments" else tables if attach else []
+    # The page and the small tables go first, so that a long list of runs never crowds out the statement.
+    files = sorted(
+        ((name, read(name)) for name in wanted), key=lambda file: (file[0] != PAGE_FILE, len(file[1]))
+    )
+    attached = dict(select_attachments(files))
+    report_links = ReportLinks(
+        urls=links.urls,
+        expires_at=links.expires_at,
+        short_lived=options.mode == "presigned",
+        attached=list(attached),
+        too_large=[name for name in wanted if name not in attached],
+        stored_at=storage.address(f"{folder}/{PAGE_FILE}"),
+    )
+    return report_links, list(attached.items())
 
 
 def log_rejections(rejections: Mapping[str, Rejection]) -> None:

@@ -28,10 +28,15 @@ from report.pipeline.prices import update_prices
 from report.pipeline.publish import load_period_report, read_full_report
 from report.pipeline.published import read_binding, read_published
 from report.pipeline.revisions import find_differences, keep_detail, publish_period
+from report.pipeline.teams.on_demand import publish_listed, require_statement, split_unpublished
+from report.pipeline.teams.publish import publish_statement
+from report.pipeline.teams.split import split_report
 from report.render.files import PAGE_FILE, ReportFile, render_period_files
+from report.render.team_files import render_team_files
 from report.settings import Settings
 from report.settings.mail import validate_address
 from report.settings.types import parse_time
+from report.tables.teams import team_folder
 
 _DRY_RUN_FOLDER = "dry-run"
 _DRY_RUN_NOTICE = Notice(
@@ -47,8 +52,12 @@ def render_report(
     until: str | None,
     *,
     dry_run: bool = False,
+    team: str | None = None,
 ) -> str:
-    """Publish the last finished period of a kind, or a range, and return the address of its page."""
+    """Publish the last finished period of a kind, or a range, and return the address of its page.
+
+    The listed teams get their statements with it. With `team`, nothing but that team's statement is published.
+    """
     if bool(kind) == bool(since or until) or bool(since) != bool(until):
         raise ConfigError("Give either --period day|week|month, or both --since and --until.")
     storage = open_storage(settings.output)
@@ -61,12 +70,14 @@ def render_report(
         else:
             period = _parse_range(since or "", until or "", zone)
         if dry_run:
-            return _render_dry_run(history, storage, period, settings)
+            return _render_dry_run(history, storage, period, settings, team)
         sync_billing_config(history, store_options(settings), only=settings.cluster)
         if settings.price_source:
             update_prices(history)
         if settings.bill:
             update_bill(history, settings.bill)
+        if team is not None:
+            return _render_team(history, storage, period, settings, team)
         report = load_period_report(
             history, period, cluster=_cluster_to_render(history, storage, period, settings.cluster)
         )
@@ -77,7 +88,31 @@ def render_report(
         if publication.revision and recorded not in (None, publication.revision):
             # The job has the mailing lists, so it is the one that tells those who were mailed.
             history.write_transaction(partial(forget_revision, period=period))
+        if settings.teams and kind and (published := read_published(storage, period)):
+            with history.read_transaction() as connection:
+                publish_listed(connection, published, _budgets(settings))
     return publication.page
+
+
+def _render_team(history: Database, storage: Storage, period: Period, settings: Settings, team: str) -> str:
+    """A final report is not revised for one team, so that team's statement shows it as it was published."""
+    published = read_binding(history, storage, period)
+    with history.read_transaction() as connection:
+        if published:
+            log.info(
+                "%s is final, so the team's statement is made from it as it was published.", period.folder
+            )
+            report = split_report(connection, published, storage)
+        else:
+            whole = read_full_report(connection, period, cluster=settings.cluster)
+            report = split_unpublished(connection, storage, period, whole)
+    statement = require_statement(report, team, _budgets(settings))
+    log_notices(statement.summary.notices)
+    return publish_statement(storage, period, statement)
+
+
+def _budgets(settings: Settings) -> dict[str, float | None]:
+    return {name: entry.budget for name, entry in settings.teams.items()}
 
 
 def _cluster_to_render(
@@ -95,7 +130,9 @@ def _cluster_to_render(
     return None
 
 
-def _render_dry_run(history: Database, storage: Storage, period: Period, settings: Settings) -> str:
+def _render_dry_run(
+    history: Database, storage: Storage, period: Period, settings: Settings, team: str | None
+) -> str:
     """Write the report beside the real ones, from settings that are stored only in a transaction that is undone."""
     with history.read_transaction() as connection:
         updates = find_updates(connection, store_options(settings), "render", only=settings.cluster)
@@ -106,6 +143,8 @@ def _render_dry_run(history: Database, storage: Storage, period: Period, setting
         if bill:
             bill.store(connection)
         report = read_full_report(connection, period, cluster=settings.cluster)
+        report = replace(report, notices=[_DRY_RUN_NOTICE, *report.notices])
+        by_team = None if team is None else split_unpublished(connection, storage, period, report)
     for change in changes:
         log.info("Without --dry-run, the log would say: %s", change.message)
     if published := read_published(storage, period):
@@ -116,10 +155,13 @@ def _render_dry_run(history: Database, storage: Storage, period: Period, setting
             differences = [difference.message for difference in find_differences(published, report)]
             summary = " ".join(differences[:_MAX_DIFFERENCES]) or "Nothing differs."
             log.info("Compared with the published %s: %s", period.folder, summary)
-    report = replace(report, notices=[_DRY_RUN_NOTICE, *report.notices])
     log_notices(report.notices)
-    folder = f"{_DRY_RUN_FOLDER}/{period.folder}"
-    storage.publish(folder, render_period_files(report, by_schedule=False))
+    if team is not None and by_team:
+        folder = f"{_DRY_RUN_FOLDER}/{team_folder(team, period)}"
+        storage.publish(folder, render_team_files(require_statement(by_team, team, _budgets(settings))))
+    else:
+        folder = f"{_DRY_RUN_FOLDER}/{period.folder}"
+        storage.publish(folder, render_period_files(report, by_schedule=False))
     return storage.address(f"{folder}/{PAGE_FILE}")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from report.accounting.periods import PeriodKind
 from report.accounting.prices import Invoice, PriceList
@@ -27,6 +27,7 @@ from report.settings import Settings
 from report.settings.mail import MailingList
 
 Step = Literal["run", "snapshot", "report"]
+WEBHOOK_PREFIX = "webhook:"  # A recipient that starts with this names the secret of a webhook.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +104,28 @@ class MailOptions:
     grace_seconds: int  # As in `ReportOptions`.
 
 
+class Team(NamedTuple):
+    """A listed team. Its recipients are email addresses, and perhaps a webhook."""
+
+    to: Sequence[str]
+    periods: Sequence[PeriodKind]  # Those whose statements it is sent.
+    budget: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeamOptions:
+    """The teams that get statements of their own, and how they are reached."""
+
+    teams: Mapping[str, Team]
+    mail: MailOptions
+    attach: bool
+    timeout: float
+
+    @property
+    def budgets(self) -> dict[str, float | None]:
+        return {name: team.budget for name, team in self.teams.items()}
+
+
 @dataclass(frozen=True, kw_only=True)
 class BillOptions:
     """Where the bill is, and for how long one run reads it."""
@@ -124,6 +147,7 @@ class Plan:
     bill: BillOptions | None
     reports: ReportOptions | None  # None for the step `snapshot`.
     mail: MailOptions | None  # None without a mailing list.
+    teams: TeamOptions | None  # None without `teams`.
 
 
 def build_plan(settings: Settings, step: Step) -> Plan:
@@ -131,11 +155,12 @@ def build_plan(settings: Settings, step: Step) -> Plan:
     require_durable_database(settings.database)
     is_fleet = settings.clusters is not None or step == "report"
     grace_seconds = settings.stale_after_seconds if is_fleet else 0
-    reports = mail = None
+    reports = mail = teams = None
     if step != "snapshot":
         require_durable_output(settings.output)
         mail = scheduled_mail_options(settings, grace_seconds=grace_seconds)
         reports = report_options(settings, grace_seconds=grace_seconds)
+        teams = team_options(settings)
     # An empty list of clusters is a fleet whose snapshots are all taken elsewhere.
     collects = step == "snapshot" or (step == "run" and settings.clusters != ())
     return Plan(
@@ -151,6 +176,7 @@ def build_plan(settings: Settings, step: Step) -> Plan:
         else None,
         reports=reports,
         mail=mail,
+        teams=teams,
     )
 
 
@@ -235,6 +261,28 @@ def scheduled_mail_options(settings: Settings, *, grace_seconds: int = 0) -> Mai
                 f"The list {name} is mailed each {missing[0]}, which the setting periods leaves out. Add it there."
             )
     return options
+
+
+def team_options(settings: Settings) -> TeamOptions | None:
+    """Return the listed teams, and reject a period that they are to be sent but that is not published."""
+    teams = {
+        name: Team(
+            to=[*entry.to, *([WEBHOOK_PREFIX + entry.webhook_secret] if entry.webhook_secret else [])],
+            periods=settings.mail_periods,
+            budget=entry.budget,
+        )
+        for name, entry in settings.teams.items()
+    }
+    missing = [kind for kind in settings.mail_periods if kind not in settings.periods]
+    if missing and any(team.to for team in teams.values()):
+        raise ConfigError(
+            f"The teams get their statements each {missing[0]}, which the setting periods leaves out. "
+            "Add it there, or change mail_periods."
+        )
+    if not teams:
+        return None
+    timeout = settings.timeout.total_seconds()
+    return TeamOptions(teams=teams, mail=mail_options(settings), attach=settings.mail_attach, timeout=timeout)
 
 
 def mail_options(settings: Settings, *, grace_seconds: int = 0) -> MailOptions:

@@ -180,7 +180,7 @@ def _reasons(published: PublishedReport, report: PeriodReport) -> list[str]:
 
 def _keep_revision(published: PublishedReport) -> str:
     """Copy all of a final report that is about to be revised, and return where it is, relative to its folder."""
-    kept_in = _archive_name(published.read(CHARGEBACK_CSV) or published.manifest_json)
+    kept_in = archive_name(published.read(CHARGEBACK_CSV) or published.manifest_json)
     files = chain(published.files(), [(MANIFEST_FILE, published.manifest_json)])
     published.storage.publish(f"{published.period.folder}/{kept_in}", files)
     published.update_manifest(kept_in=kept_in)
@@ -192,13 +192,14 @@ def _keep_provisional_statement(storage: Storage, folder: str, report: PeriodRep
     old = storage.read(f"{folder}/{CHARGEBACK_CSV}")
     if old is None or _charges_match(old, _render_statement(report)):
         return
-    archive = f"{folder}/{_archive_name(old)}"
+    archive = f"{folder}/{archive_name(old)}"
     detail = storage.read(f"{folder}/{CHARGEBACK_DETAIL_CSV}")
     storage.publish(archive, [*([(CHARGEBACK_DETAIL_CSV, detail)] if detail else []), (CHARGEBACK_CSV, old)])
     log.info("The statement of %s has changed. The one that it replaces is kept in %s.", folder, archive)
 
 
-def _archive_name(statement: bytes) -> str:
+def archive_name(statement: bytes) -> str:
+    """Return the folder for a copy of a statement that is replaced now, relative to its own."""
     return f"replaced/{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{hashlib.sha256(statement).hexdigest()[:8]}"
 
 

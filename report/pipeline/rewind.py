@@ -14,7 +14,9 @@ from report.history.clusters import MAX_AHEAD, get_cluster
 from report.history.db.database import Database
 from report.history.metadata import read_metadata
 from report.history.rewind import Rewind, last_snapshot_time, plan_rewind, rewind_cluster
+from report.history.team_outbox import read_team_publication
 from report.logs import log
+from report.tables.teams import team_folder
 
 # It is given the lines that say what will be dropped, and whether all of that is dated in the future.
 Confirm = Callable[[Sequence[str], bool], None]
@@ -36,6 +38,10 @@ def rewind(history: Database, storage: Storage, name: str, to: datetime, confirm
         plan = plan_rewind(connection, name, as_seconds(to))
         last_real_time = last_snapshot_time(connection, get_cluster(connection, name), future)
         history_id = read_metadata(connection).history_id
+        records = {
+            period: read_team_publication(connection, period.folder)
+            for period in (plan.periods if plan else ())
+        }
     if plan is None:
         log.info("%s has no snapshot after %s, so there is nothing to drop.", name, time_text(to))
         return
@@ -47,6 +53,10 @@ def rewind(history: Database, storage: Storage, name: str, to: datetime, confirm
 
     # The reports go first. If this is interrupted, the history still shows that the rewind must be repeated.
     for period in published:
+        record = records[period]
+        for folder in (team_folder(team, period) for team in (record.teams if record else ())):
+            if storage.read(f"{folder}/report.json"):
+                storage.move(folder, f"{archive}/{folder}")
         storage.move(period.folder, f"{archive}/{period.folder}")
     history.write_transaction(lambda connection: rewind_cluster(connection, name, as_seconds(to)))
     log.info("Rewound %s. The next run carries on from there, and publishes what is due.", name)

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar, get_args
 
@@ -16,10 +16,36 @@ R = TypeVar("R", bound=Row)
 
 def parse_rows(row_type: type[R], content: bytes) -> Iterator[R]:
     """Yield the rows. A column that an earlier release did not write takes its field's default."""
-    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
     nest = _nesting(row_type)
-    for cells in csv.DictReader(text):
+    for cells in csv.DictReader(_lines(content)):
         yield msgspec.convert(nest(cells), row_type, strict=False)
+
+
+def read_columns(content: bytes, names: Sequence[str]) -> Iterator[list[str]]:
+    """Yield the text that each row has in these columns."""
+    rows = csv.reader(_lines(content))
+    positions = list(map(next(rows).index, names))
+    return ([_unescape(row[position]) for position in positions] for row in rows)
+
+
+def split_rows(
+    content: bytes, names: Sequence[str], groups_of: Callable[[Sequence[str]], Iterable[str]]
+) -> dict[str, bytes]:
+    """Split a file into one for each group. `groups_of` gets the text that a row has in the columns `names`."""
+    rows = csv.reader(_lines(content))
+    heading = next(rows)
+    positions = list(map(heading.index, names))
+    files: dict[str, io.StringIO] = {}
+    for row in rows:
+        for group in groups_of([_unescape(row[position]) for position in positions]):
+            if group not in files:
+                csv.writer(files.setdefault(group, io.StringIO())).writerow(heading)
+            csv.writer(files[group]).writerow(row)
+    return {group: text.getvalue().encode() for group, text in files.items()}
+
+
+def _lines(content: bytes) -> Iterable[str]:
+    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
 
 
 @cache

@@ -1,0 +1,164 @@
+"""Word what a team is sent: the email with its statement, and the short messages for alerts and for chat."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo
+
+from report.accounting.budgets import Budget, Cause, Jump
+from report.formatting import change_text, count_text, escape_unprintable, fixed_text, number_text
+from report.render.files import PAGE_FILE
+from report.render.html import render_template
+from report.render.mail import EmailBody, ReportLinks
+from report.render.team_files import build_month_chart
+from report.tables.teams import TeamSummary
+
+_MAX_ITEMS = 5
+_PERIOD_NAMES = {"day": "{:%Y-%m-%d}", "week": "the week of {:%Y-%m-%d}", "month": "{:%B %Y}"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """A few lines of plain text."""
+
+    title: str
+    lead: str
+    figures: Sequence[tuple[str, str]]  # Each is a label and its value.
+    notes: Sequence[str]
+
+
+def budget_alert(team: str, budget: Budget) -> Message:
+    """Say that a team has passed its budget, or is on course to."""
+    month, amount = f"{budget.month:%B %Y}", _money(budget.amount, budget.currency)
+    if budget.is_passed:
+        title = f"{team} has passed its budget for {month}"
+        lead = f"It has spent {_money(-budget.remaining, budget.currency)} more than its {amount}."
+    else:
+        title = f"{team} is on course to pass its budget for {month}"
+        excess = _money((budget.projected or 0) - budget.amount, budget.currency)
+        lead = f"At its recent rate, it ends the month {excess} above its {amount}."
+    return Message(title=title, lead=lead, figures=_budget_figures(budget), notes=[budget.assumption])
+
+
+def jump_alert(team: str, jump: Jump, causes: Sequence[Cause], currency: str) -> Message:
+    """Say that a day cost far more than usual, and which workloads caused that."""
+    day, rest = jump.day.first_day, len(causes) - _MAX_ITEMS
+    notes = [f"{count_text(rest, 'more workload')} also cost more than usual."] if rest > 0 else []
+    return Message(
+        title=f"{team}: cost jumped to {_money(jump.cost, currency)} on {day}",
+        lead=f"On {day:%A}, its workloads cost {_money(jump.cost, currency)}, against a usual "
+        f"{_money(jump.usual, currency)} a day. These rose the most:",
+        figures=[
+            (cause.workload, f"{_money(cause.cost, currency)}, usually {fixed_text(cause.usual)}")
+            for cause in causes[:_MAX_ITEMS]
+        ],
+        notes=[
+            *notes,
+            f"The usual is the median of the {len(jump.usual_days)} days before. Shared and idle cost are left out.",
+        ],
+    )
+
+
+def statement_message(summary: TeamSummary) -> Message:
+    """Sum up a statement for a chat channel."""
+    cost, budget = summary.cost, summary.budget
+    figures = [
+        (row.workload, _money(row.cost, cost.currency) if cost else _hours(row.cpu_core_hours))
+        for row in summary.largest[:3]
+    ]
+    notes = [f"Warning: {notice.message}" for notice in summary.warnings[:2]]
+    if budget:
+        standing = ", ".join(f"{label.lower()} {value}" for label, value in _budget_figures(budget)[1:])
+        notes.insert(
+            0, f"Budget of {fixed_text(budget.amount)} for {budget.month:%B}: {standing}. {budget.assumption}"
+        )
+    for revision in summary.revisions[-1:]:
+        notes.insert(
+            0, f"Revision {revision.number}: {revision.changes[0].message} {' '.join(revision.reasons)}"
+        )
+    notes += [f"Finding: {finding.title}. {finding.evidence}" for finding in summary.findings[:3]]
+    lead = f"{_total_sentence(summary)} The figures are {'final' if summary.final else 'provisional'}."
+    lead += " The largest workloads were:" if figures else ""
+    return Message(title=_title(summary), lead=lead, figures=figures, notes=notes)
+
+
+def render_team_email(summary: TeamSummary, links: ReportLinks) -> EmailBody:
+    """Render the email with a team's statement."""
+    title = escape_unprintable(_title(summary))
+    context = {
+        "title": title,
+        "summary": summary,
+        "total": _total_sentence(summary),
+        "budget_figures": _budget_figures(summary.budget) if summary.budget else [],
+        "chart": build_month_chart(summary),
+        "links": links,
+        "page_url": links.urls.get(PAGE_FILE),
+        "file_urls": {name: url for name, url in links.urls.items() if name != PAGE_FILE},
+        "max_items": _MAX_ITEMS,
+    }
+    return EmailBody(
+        subject=title + _subject_suffix(summary),
+        text=render_template("team/mail.txt", **context),
+        html=render_template("team/mail.html", **context),
+    )
+
+
+def render_alert_email(message: Message, url: str | None) -> EmailBody:
+    """Render an alert. `url` leads to the team's last statement."""
+    context = {"title": escape_unprintable(message.title), "message": message, "page_url": url}
+    return EmailBody(
+        subject=message.title,
+        text=render_template("team/alert.txt", **context),
+        html=render_template("team/alert.html", **context),
+    )
+
+
+def _title(summary: TeamSummary) -> str:
+    start = summary.period.start.astimezone(ZoneInfo(summary.period.time_zone))
+    revision = f", revision {summary.revision}" if summary.revisions else ""
+    return f"{summary.team}: statement for {_PERIOD_NAMES[summary.period.kind].format(start)}{revision}"
+
+
+def _subject_suffix(summary: TeamSummary) -> str:
+    """A subject has no room for caveats, so it has the change only if there is no warning."""
+    cost = summary.cost
+    if summary.totals is None:
+        return " (not observed)"
+    if cost is None:
+        amount = _hours(summary.totals.cpu_core_hours)
+    else:
+        amount = ("" if cost.fully_priced else "at least ") + _money(cost.total_cost, cost.currency)
+    if summary.coverage.fraction < 1:
+        return f", {amount} (partly observed)"
+    change = cost.daily_cost_change_fraction if cost and not summary.warnings else None
+    return f", {amount}" if change is None else f", {amount} ({change_text(change)})"
+
+
+def _total_sentence(summary: TeamSummary) -> str:
+    cost, kind = summary.cost, summary.period.kind
+    if summary.totals is None:
+        return "No figures are known for this period."
+    if cost is None:
+        return f"The team requested {_hours(summary.totals.cpu_core_hours)}, which have no price."
+    total = f"The total is {'' if cost.fully_priced else 'at least '}{_money(cost.total_cost, cost.currency)}"
+    if cost.daily_cost_change_fraction is None:
+        return f"{total}."
+    per_day = " a day" if kind == "month" else ""
+    return f"{total}, {change_text(cost.daily_cost_change_fraction)}{per_day} against the {kind} before."
+
+
+def _budget_figures(budget: Budget) -> list[tuple[str, str]]:
+    projected = "not yet" if budget.projected is None else _money(budget.projected, budget.currency)
+    return [
+        ("Budget", _money(budget.amount, budget.currency)),
+        ("Spent", _money(budget.spent, budget.currency)),
+        *([] if budget.month_is_over else [("Projected", projected)]),
+        ("Remaining", _money(budget.remaining, budget.currency)),
+    ]
+
+
+def _money(amount: float | None, currency: str) -> str:
+    return "unpriced" if amount is None else f"{fixed_text(amount)} {currency}"
+
+
+def _hours(core_hours: float) -> str:
+    return f"{number_text(core_hours, 0 if core_hours >= 1000 else 2)} core-hours"

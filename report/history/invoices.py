@@ -1,17 +1,19 @@
-"""Store each cluster's invoices, to which the cost SQL scales a month."""
+"""Store each cluster's invoices, to which the cost SQL scales a month, and warn of those that do not fit."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, Table, select
 
-from report.accounting.periods import day_start_seconds, period_containing
+from report.accounting.periods import HOUR, Period, day_start_seconds, period_containing
 from report.accounting.prices import Invoice
+from report.formatting import number_text
 from report.history import schema
 from report.history.clusters import Cluster
 from report.history.sql import insert_all
+from report.notices import Notice
 
 _Rows = dict[Table, set[tuple[Any, ...]]]
 
@@ -34,6 +36,35 @@ def store_invoices(
         for table, rows in _as_rows(cluster, invoices, zone).items():
             connection.execute(table.delete().filter_by(cluster_id=cluster.id))
             insert_all(connection, table, (dict(zip(table.c.keys(), row, strict=True)) for row in rows))
+
+
+def invoice_notices(
+    connection: Connection, cluster: Cluster, period: Period, *, has_nodes: bool
+) -> Iterator[Notice]:
+    """Warn about the period's invoices that its statement does not share out as one would expect."""
+    invoices = schema.invoices
+    overlapping = select(invoices).where(invoices.c.starts_at < period.end, invoices.c.ends_at > period.start)
+    for _, start, end, nodes in connection.execute(
+        overlapping.filter_by(cluster_id=cluster.id).order_by("starts_at")
+    ):
+        invoice = (
+            f"{cluster.name}: the invoice of {period_containing('month', start, period.zone).first_day:%Y-%m}"
+        )
+        covered = min(end, cluster.last_whole_at or 0) - max(start, cluster.first_whole_at or end)
+        if start < cluster.daily_kept_from:
+            message = f"{invoice} is left out, because some of its days are pruned. Raise keep_daily_days."
+        elif covered <= 0:
+            message = f"{invoice} is left out, because the history covers none of that month."
+        elif nodes and not has_nodes and period.start <= start and end <= period.end:
+            message = (
+                f"{invoice} has a total for nodes, which is left out, because the history has no node then."
+            )
+        elif covered < end - start:
+            hours = f"{number_text(covered / HOUR, 1)} of its {number_text((end - start) / HOUR, 1)} hours"
+            message = f"{invoice} is charged in full to the {hours} that the history covers."
+        else:
+            continue
+        yield Notice("warning", "invoice_mismatch", message)
 
 
 def _as_rows(cluster: Cluster, invoices: Iterable[Invoice], zone: ZoneInfo) -> _Rows:

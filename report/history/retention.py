@@ -100,7 +100,10 @@ def _move_usage_into_runs(connection: Connection, cluster: Cluster, until: int) 
 
 
 def _prune_days(connection: Connection, cluster: Cluster, until: int) -> None:
-    days = schema.days
+    days, invoices = schema.days, schema.invoices
+    # An invoice is shared out over its entire month, so the month's days are kept or pruned together.
+    cut_month = select(invoices.c.starts_at).where(invoices.c.starts_at < until, invoices.c.ends_at > until)
+    until = connection.scalar(cut_month.filter_by(cluster_id=cluster.id)) or until
     expired = (days.c.cluster_id == cluster.id) & (days.c.ends_at <= until)
     for table in schema.metadata.sorted_tables:
         if "day_id" in table.c:

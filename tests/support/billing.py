@@ -1,5 +1,11 @@
 """Build priced nodes, pods that belong to teams, and their metrics."""
 
+from itertools import product
+
+from sqlalchemy import select
+
+from report.history import schema
+from report.history.sql import insert_all
 from tests.support.builders import node, pod, stamp
 
 
@@ -49,3 +55,29 @@ def pod_metrics(name, *containers, namespace="default", at=None):
 def node_metrics(name, cpu, memory):
     head = {"apiVersion": "metrics.k8s.io/v1beta1", "kind": "NodeMetrics", "metadata": {"name": name}}
     return head | {"usage": {"cpu": cpu, "memory": memory}}
+
+
+def store_cloud_costs(
+    history, *, list_price, billed, billed_volume=lambda _day: None, item=lambda _day: None
+):
+    """Replace what the history has from the cloud. Each function returns None where there is nothing.
+
+    `list_price` and `billed` take a date and a node class. `billed` returns the cost and the unbilled seconds,
+    `billed_volume` the same for the storage class gp3, and `item` the cost of a shared item.
+    """
+
+    def store(connection):
+        days = connection.execute(select(schema.days)).all()
+        pairs = list(product(days, connection.execute(select(schema.node_classes))))
+        amounts = {
+            schema.list_prices: {(day.id, kind.id): [list_price(day.day, kind)] for day, kind in pairs},
+            schema.billed_nodes: {(day.id, kind.id): billed(day.day, kind) for day, kind in pairs},
+            schema.billed_volumes: {(day.id, "gp3"): billed_volume(day.day) for day in days},
+            schema.billed_items: {(day.id, "Data transfer"): [item(day.day)] for day in days},
+        }
+        for table, by_key in amounts.items():
+            connection.execute(table.delete())
+            rows = [(*key, *values, "USD") for key, values in by_key.items() if values and None not in values]
+            insert_all(connection, table, (dict(zip(table.c.keys(), row, strict=True)) for row in rows))
+
+    history.database.write_transaction(store)

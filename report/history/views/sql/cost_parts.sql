@@ -18,6 +18,11 @@ census_prices AS {{ name }} ON {{ name }}.cluster_id = day.cluster_id AND {{ nam
 COALESCE({{ name }}.currency, pricing.currency) = pricing.currency
 {%- endmacro %}
 
+{# An invoice does not count if some of its month is pruned, since the other days would bear all of it. #}
+{% macro is_kept(invoice) %}
+{{ invoice }}.starts_at >= (SELECT daily_kept_from FROM census_clusters WHERE id = {{ invoice }}.cluster_id)
+{%- endmacro %}
+
 {# The time in `day` for which hours count: from the cluster's first whole snapshot to its last. #}
 {% macro covered_seconds(day) %}
 GREATEST(LEAST({{ day }}.ends_at, COALESCE(last_whole_at, 0)) - GREATEST({{ day }}.starts_at, COALESCE(first_whole_at, 0)), 0)

@@ -1,5 +1,5 @@
 {# What the nodes of each class cost on each day, and the rates that follow for a core, a GiB and a GPU. #}
-{% from "cost_parts.sql" import in_currency, join_price %}
+{% from "cost_parts.sql" import in_currency, is_kept, join_price %}
 {% from "seconds.sql" import whole_days %}
 
 {# `nodes` is a query for day_id, class_id, seconds, seconds_estimated and day_seconds. The last is the class's time in
@@ -70,7 +70,7 @@ WINDOW equal_nodes AS (
 {% set days %}
 SELECT day.* FROM census_invoices AS invoice JOIN census_kept_days AS day ON day.cluster_id = invoice.cluster_id
     AND invoice.starts_at <= day.starts_at AND day.starts_at < invoice.ends_at
-WHERE {{ condition }}
+WHERE {{ condition }} AND {{ is_kept("invoice") }}
 {%- endset %}
 SELECT invoice.cluster_id, invoice.starts_at, invoice.ends_at,
     invoice.nodes * 3600 / NULLIF(SUM(weight * seconds), 0) AS weight_hourly,

@@ -1,5 +1,5 @@
 {# Each day's statement: a line for each team, and for the shared and the idle cost. See costs.sql for the style. #}
-{% from "cost_parts.sql" import SUM_FIGURES, basis_of, in_currency, join_price %}
+{% from "cost_parts.sql" import SUM_FIGURES, basis_of, in_currency, is_kept, join_price %}
 {% from "costs.sql" import billed_by_class, join_rates, pod_charges, volume_charges, volume_costs, with_rates %}
 {% from "node_costs.sql" import invoice_scales, node_costs, node_prices %}
 
@@ -31,7 +31,7 @@ JOIN census_invoice_items AS item ON item.cluster_id = day.cluster_id
     AND item.starts_at <= day.starts_at AND day.starts_at < item.ends_at
 LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = day.cluster_id AND by_alias.alias = item.team
     AND by_alias.starts_at <= day.starts_at AND day.starts_at < by_alias.ends_at
-WHERE covered_seconds > 0
+WHERE covered_seconds > 0 AND {{ is_kept("item") }}
 {%- endif %}
 {%- endmacro %}
 

@@ -79,9 +79,16 @@ def _format_details(row: FitRow) -> list[str]:
         "Pods by node": _shorten_placements(row.nodes),
         "Next stopped by": row.stopped_by,
         "Nodes rejected": row.reasons,
+        "Scaling adds": _format_scaling(row),
         "Mind": row.caveats,
     }
     return [f"  {label:<17}{text}" for label, text in details.items() if text]
+
+
+def _format_scaling(row: FitRow) -> str | None:
+    if row.scaling is None or row.scaling_adds is None:
+        return row.scaling
+    return f"{f'at most {row.scaling_adds:,}' if row.scaling_adds else 'none'}: {row.scaling}"
 
 
 def _shorten_placements(cell: str | None) -> str:

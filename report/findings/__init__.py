@@ -11,7 +11,7 @@ from typing import TypeVar, get_args
 
 from msgspec.structs import replace
 
-from report.findings import efficiency, failures, nodes, volumes, workloads
+from report.findings import efficiency, failures, node_pools, nodes, volumes, workloads
 from report.formatting import local_time_text
 from report.notices import Finding, Notice, Severity
 from report.tables.packed import pack
@@ -48,6 +48,7 @@ RULES = (
     FindingRule("oom_kills", failures.oom_kills, failures.oom_kills_in_period, falls_back=True),
     FindingRule("failing_runs", failures.failing_runs, failures.failing_runs_in_period),
     FindingRule("quota_nearly_full", workloads.quota_nearly_full),
+    FindingRule("pool_near_limit", node_pools.pool_near_limit, node_pools.pool_near_limit_in_period),
     FindingRule("memory_overcommit", nodes.memory_overcommit),
     FindingRule("unusual_runs", check_period=failures.unusual_runs),
     FindingRule("cpu_requests_above_usage", efficiency.unused_cpu, efficiency.unused_cpu_hours),

@@ -26,6 +26,8 @@ LEFTOVER_NOTICES = [f"spark_{problem}" for problem in _LEFTOVER_PROBLEMS]
 SPEC_NOTICES = [f"spark_{problem}" for problem in _SPEC_PROBLEMS]
 _HINTS_BY_PENDING_CAUSE = {
     "no_room": "Add nodes, or check the autoscaler and its limits.",
+    "awaiting_node": "Read Karpenter's events and NodeClaims. The cloud may have no machine that suits the pod.",
+    "pool_limit": "Raise the NodePool's limits, or let the pod use another pool.",
     "never_fits": "Lower the request, correct the selector or tolerations, or add a pool that the pod fits.",
     "placement_rules": "Loosen the affinity, spread or host port rule, or add nodes that satisfy it.",
     "gated": "Check why the controller that owns the scheduling gate has not removed it.",

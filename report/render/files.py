@@ -26,6 +26,7 @@ from report.tables.period import (
     ContainerFailureRow,
     Hours,
     NamespaceUsageRow,
+    NodePoolPeakRow,
     NodeUsageRow,
     PeriodReport,
     ReconciliationRow,
@@ -40,6 +41,7 @@ from report.tables.snapshot.admiralty import OffloadedRow
 from report.tables.snapshot.failures import ListedFailureRow
 from report.tables.snapshot.headroom import PoolFitRow, PoolHeadroomRow
 from report.tables.snapshot.namespaces import NamespaceRow, QuotaRow
+from report.tables.snapshot.node_pools import NodePoolRow
 from report.tables.snapshot.nodes import NodeResourceRow, NodeRow
 from report.tables.snapshot.pending import PendingRow
 from report.tables.snapshot.pods import PodRow, QueueRow, TeamRow, WorkloadRow
@@ -88,6 +90,7 @@ SNAPSHOT_TABLES: Sequence[CsvTable[SnapshotReport]] = (
     CsvTable("offloaded.csv", OffloadedRow, lambda snapshot: snapshot.offloaded),
     CsvTable("pending.csv", PendingRow, lambda snapshot: snapshot.scheduling.pending),
     CsvTable("headroom.csv", PoolHeadroomRow, lambda snapshot: snapshot.scheduling.pools),
+    CsvTable("node_pools.csv", NodePoolRow, lambda snapshot: snapshot.node_pools),
     CsvTable("fits.csv", PoolFitRow, lambda snapshot: snapshot.scheduling.fits),
     CsvTable("container_failures.csv", ListedFailureRow, lambda snapshot: snapshot.failures),
 )
@@ -99,6 +102,7 @@ PERIOD_TABLES: Sequence[CsvTable[PeriodReport]] = (
     CsvTable("spark_runs.csv", RunUsageRow, lambda report: report.runs),
     CsvTable("container_failures.csv", ContainerFailureRow, lambda report: report.failures),
     CsvTable("node_usage.csv", NodeUsageRow, lambda report: report.nodes),
+    CsvTable("node_pools.csv", NodePoolPeakRow, lambda report: report.node_pools),
     CsvTable("recommendations.csv", RecommendationRow, lambda report: report.recommendations),
     CsvTable("pool_advice.csv", PoolAdviceRow, lambda report: report.pool_advice),
     CsvTable("request_changes.csv", RequestChangeRow, lambda report: report.request_changes),

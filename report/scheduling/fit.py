@@ -91,6 +91,7 @@ def fit_on_nodes(state: SchedulerState, shape: PodShape, *, subject: str = "each
     """Count the copies that the nodes can take. `subject` is what the explanation calls the pod."""
     if state.unusable_reason:
         return NodeFit(copies=None, stopped_by=state.unusable_reason)
+    shape = state.mark_uncounted(shape)
     try:
         placement = place_copies(NodeFilters(state, shape))
         next_copy = NodeFilters(state.assume(shape, placement.per_node), shape)

@@ -10,6 +10,7 @@ from report.accounting.pods import SizedPod
 from report.formatting import count_text, join_names
 from report.scheduling import reasons
 from report.scheduling.filters import CORDON_TAINT, FilterResult, NodeFilters, pinned_nodes
+from report.scheduling.node_pools import HOSTNAME, explain_refusal, find_offers, total_copies
 from report.scheduling.placement import place_copies
 from report.scheduling.pod_shape import PodShape
 from report.scheduling.reasons import format_amount, format_bare_amount
@@ -24,6 +25,7 @@ from report.scheduling.selectors import (
 from report.scheduling.state import NamespaceLabelsUnreadError, NodeNames, SchedulerState
 
 MAX_PENDING_SHAPES = 500
+_KUEUE_GATE = "kueue.x-k8s.io/admission"
 _SUBJECT_BY_ROLE: Mapping[str | None, str] = {"driver": "the driver", "executor": "each executor"}
 
 # A new cause also needs a heading in templates/sections/pending.html, a hint in the `long_pending` finding
@@ -39,6 +41,8 @@ PendingCause = Literal[
     "being_deleted",
     "unknown",
     "left_out",
+    "awaiting_node",
+    "pool_limit",
 ]
 _FreeLookup = Callable[[str], Mapping[str, int]]  # It maps a resource to the amount free on each node.
 
@@ -63,15 +67,16 @@ def diagnose_pending_pods(
     for pod in state.census.pods:
         if pod.state != "pending":
             continue
-        if diagnosis := _diagnose_unattempted(pod):
+        if diagnosis := _diagnose_unattempted(pod, queue=attributions[pod].queue):
             diagnoses[pod] = diagnosis
         else:
-            replicas[state.equivalence_key(PodShape.from_pod(pod)), attributions[pod].role].append(pod)
+            shape = state.mark_uncounted(PodShape.from_pod(pod))
+            replicas[state.equivalence_key(shape), attributions[pod].role].append(pod)
 
     left_out = Diagnosis("left_out", f"only the {max_shapes:,} commonest shapes of pending pod are analysed")
     budget = max_shapes
     for pods in sorted(replicas.values(), key=len, reverse=True):
-        shape = PodShape.from_pod(pods[0])
+        shape = state.mark_uncounted(PodShape.from_pod(pods[0]))
         # Each pod of a DaemonSet has a shape of its own, but only one node to test, so it costs nothing.
         looks_at_other_pods = shape.spreads or shape.affinity or shape.anti_affinity
         cost = 1 if looks_at_other_pods or pinned_nodes(shape) is None else 0
@@ -130,12 +135,16 @@ def nodes_with_room(shape: PodShape, nodes: NodeNames, free: _FreeLookup) -> Nod
     return nodes
 
 
-def _diagnose_unattempted(pod: SizedPod) -> Diagnosis | None:
+def _diagnose_unattempted(pod: SizedPod, *, queue: str | None) -> Diagnosis | None:
     if pod.pod.metadata.deletion_timestamp:
         return Diagnosis("being_deleted", "it is being deleted, so no scheduler will place it")
     if gates := pod.pod.spec.scheduling_gates:
         names = join_names(gate.name for gate in gates)
-        return Diagnosis("gated", f"it is not tried until its scheduling gates are removed: {names}")
+        text = f"it is not tried until its scheduling gates are removed: {names}"
+        is_queued = queue and any(gate.name == _KUEUE_GATE for gate in gates)
+        return Diagnosis(
+            "gated", f"its Kueue queue {queue} has not admitted it, so {text}" if is_queued else text
+        )
     return None
 
 
@@ -149,7 +158,7 @@ def _diagnose_shape(state: SchedulerState, shape: PodShape, *, subject: str, pod
         return Diagnosis("unknown", str(error))
     if result.feasible:
         return _diagnose_feasible(filters, result.feasible, pod_count)
-    return _diagnose_infeasible(filters, result, subject)
+    return _diagnose_infeasible(filters, result, subject, pod_count)
 
 
 def _diagnose_feasible(filters: NodeFilters, feasible: NodeNames, pod_count: int) -> Diagnosis:
@@ -173,13 +182,40 @@ def _diagnose_feasible(filters: NodeFilters, feasible: NodeNames, pod_count: int
     return Diagnosis("fits_now", text)
 
 
-def _diagnose_infeasible(filters: NodeFilters, result: FilterResult, subject: str) -> Diagnosis:
+def _diagnose_infeasible(
+    filters: NodeFilters, result: FilterResult, subject: str, pod_count: int
+) -> Diagnosis:
     state = filters.state
     cause, text = explain_nearest_miss(filters, result, subject=subject, among=state.nodes.names)
     if state.unreadable_nodes:
         cause = "unknown"
         text = f"{count_text(len(state.unreadable_nodes), 'node')} could not be read; of the rest, {text}"
-    return Diagnosis(cause, text, result.counts, filters.shape.unevaluated)
+    diagnosis = Diagnosis(cause, text, result.counts, filters.shape.unevaluated)
+    return (
+        _consider_node_pools(diagnosis, filters, subject, pod_count) if state.census.node_pools else diagnosis
+    )
+
+
+def _consider_node_pools(found: Diagnosis, filters: NodeFilters, subject: str, pod_count: int) -> Diagnosis:
+    """Replace the cause of a pod that no node takes, if Karpenter would make one for it."""
+    pools, shape = filters.state.census.node_pools, filters.shape
+    # A new node does not help a pod that other pods keep out of whole zones.
+    is_bound_by_zone = any(term.topology_key != HOSTNAME for term in (*shape.affinity, *shape.anti_affinity))
+    if found.cause == "unknown" or (found.cause == "placement_rules" and is_bound_by_zone):
+        return found
+    if not (offers := find_offers(pools, shape)):
+        refusal = explain_refusal(pools, shape)
+        return replace(found, explanation=f"{found.explanation}; {refusal}") if refusal else found
+    if not (growing := [offer.pool.name for offer in offers if offer.copies != 0]):
+        limit, needed = offers[0].limit, shape.needs.get(offers[0].limit)
+        text = offers[0].describe_limit() + (
+            f"; {subject} needs {format_bare_amount(limit, needed)}" if needed else ""
+        )
+        return replace(found, cause="pool_limit", explanation=text)
+    text = f"no node takes it now, but NodePool {' or '.join(growing)} can make one"
+    if (copies := total_copies(offers)) is not None and copies < pod_count:
+        text += f"; the limits allow at most {copies:,} of the {pod_count:,} pods like it"
+    return replace(found, cause="awaiting_node", explanation=text)
 
 
 def _add_pod_status(shared: Diagnosis, pod: SizedPod, *, queue: str | None) -> Diagnosis:

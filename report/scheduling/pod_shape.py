@@ -57,6 +57,9 @@ class PodShape:
     size: Size
     pod: SizedPod | None = None  # This is set for a listed pod, so that its own nomination is ignored.
     unread_settings: tuple[str, ...] = ()  # These may add rules, overhead or tolerations to `spec`.
+    uncounted: tuple[
+        str, ...
+    ] = ()  # These are the resources that it requests and only its own scheduler counts.
 
     @classmethod
     def from_pod(cls, pod: SizedPod) -> Self:
@@ -65,7 +68,9 @@ class PodShape:
 
     @cached_property
     def needs(self) -> dict[str, int]:
-        return resource_needs(self.size)
+        return {
+            name: amount for name, amount in resource_needs(self.size).items() if name not in self.uncounted
+        }
 
     @cached_property
     def ports(self) -> tuple[HostPort, ...]:
@@ -107,7 +112,7 @@ class PodShape:
         features = ["volumes"] if any(isinstance(source, Marker) for source in sources) else []
         if self.spec.resource_claims:
             features.append("device claims")
-        return (*features, *self.unread_settings)
+        return (*features, *(f"{name} requests" for name in self.uncounted), *self.unread_settings)
 
     def equivalence_key(self, existing_terms: frozenset[AffinityTerm]) -> Hashable:
         """Return a key that is equal for pods that every filter treats alike.

@@ -36,7 +36,7 @@ class PoolHeadroom:
 
 
 def measure_pools(state: SchedulerState) -> list[PoolHeadroom]:
-    """Return each pool's headroom, sorted by name. Virtual nodes are in no pool."""
+    """Return each pool's headroom, sorted by name. A NodePool needs no nodes, and virtual nodes are in no pool."""
     # Room that is reserved for a nominated pod is not free for an ordinary one.
     nominated = state.nominated_pods(min_priority=0)
     resources = sorted(set(_MIN_USABLE).union(*(node.allocatable for node in state.census.nodes)))
@@ -44,14 +44,15 @@ def measure_pools(state: SchedulerState) -> list[PoolHeadroom]:
     free_by_node = {
         node: {resource: max(free[resource][node], 0) for resource in resources} for node in state.nodes.names
     }
-    pools = sorted(state.nodes.pools, key=lambda pool: pool or "")
+    scaled_to_zero = (node_pool.pool for node_pool in state.census.node_pools)
+    pools = sorted({*state.nodes.pools, *scaled_to_zero}, key=lambda pool: pool or "")
     return [_measure_pool(state, pool, resources, free_by_node) for pool in pools]
 
 
 def _measure_pool(
     state: SchedulerState, pool: str | None, resources: list[str], by_node: Mapping[str, AmountByResource]
 ) -> PoolHeadroom:
-    nodes = [state.nodes.by_name[name] for name in sorted(state.nodes.pools[pool])]
+    nodes = [state.nodes.by_name[name] for name in sorted(state.nodes.pools.get(pool, ()))]
     in_service = [node for node in nodes if is_in_service(node)]
     unknown = state.nodes_with_unreadable_pods
     open_nodes = [node for node in in_service if node.allocatable and node.name not in unknown]

@@ -57,9 +57,10 @@ class SparkFit:
 def build_declared_shape(state: SchedulerState, pod: DeclaredPod, namespace: str) -> PodShape:
     """Build the shape of a driver or executor as its CR declares it."""
     unread = ("podTemplateFile settings",) if pod.has_template_file else ()
-    return admit_pod(
+    shape = admit_pod(
         pod.spec, namespace, labels=pod.labels, priorities=state.priorities, unread_settings=unread
     )
+    return state.mark_uncounted(shape)
 
 
 def find_executor_targets(state: SchedulerState) -> Iterator[FitTarget]:

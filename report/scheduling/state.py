@@ -1,12 +1,15 @@
 """The scheduler's view of a census: nodes, the pods that are bound or nominated to them, and what is free."""
 
 import copy
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import msgspec
 
+from report.accounting.accelerators import is_accelerator
 from report.accounting.nodes import NodeAllocation
 from report.accounting.pods import SizedPod
 from report.census import Census
@@ -25,6 +28,10 @@ from report.scheduling.selectors import (
 )
 
 _NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
+_DEFAULT_SCHEDULERS = ("", "default-scheduler")
+_BATCH_SCHEDULERS = ("yunikorn", "volcano")  # Like the default one, these count only what the nodes list.
+# These name an amount within a device, such as HAMi's `nvidia.com/gpumem`, and not a device that a node would list.
+_WITHIN_DEVICE = re.compile(r"(cores|ucore|mem|memory|percentage)$")
 
 NodeNames = frozenset[str]
 _PodsByLabelValues = dict[tuple[str | None, ...], list[SizedPod]]
@@ -279,6 +286,45 @@ class SchedulerState:
         """Map priority classes to their values. We do not list the classes, so these come from the pods."""
         specs = (pod.pod.spec for pod in self.census.pods)
         return {spec.priority_class_name: spec.priority for spec in specs if spec.priority_class_name}
+
+    def mark_uncounted(self, shape: PodShape) -> PodShape:
+        """Return the shape with the resources that no node lists, and that another scheduler seems to count itself.
+
+        HAMi's scheduler does so with `nvidia.com/gpucores`. A manifest may get its scheduler only from a webhook.
+        """
+        scheduler = shape.spec.scheduler_name
+
+        def is_counted_elsewhere(resource: str) -> bool:
+            placed_by = self._schedulers_by_unlisted_resource.get(resource, set())
+            if scheduler in _DEFAULT_SCHEDULERS:
+                return bool(placed_by) and shape.pod is None
+            is_device = is_accelerator(resource) and not _WITHIN_DEVICE.search(resource)
+            return scheduler in placed_by or not (is_device or scheduler in _BATCH_SCHEDULERS)
+
+        unlisted = (
+            name
+            for name, _ in shape.size.extended_requests
+            if "/" in name and name not in self._listed_resources
+        )
+        uncounted = tuple(filter(is_counted_elsewhere, unlisted))
+        return replace(shape, uncounted=uncounted) if uncounted else shape
+
+    @cached_property
+    def _listed_resources(self) -> set[str]:
+        return {resource for node in self.census.nodes for resource in node.allocatable}
+
+    @cached_property
+    def _schedulers_by_unlisted_resource(self) -> Mapping[str, set[str]]:
+        """Map each resource that no node lists to the other schedulers that have placed a pod which requests it."""
+        schedulers = defaultdict(set)
+        for pod in self.bound_pods:
+            for resource, _ in pod.size.extended_requests:
+                if (
+                    resource not in self._listed_resources
+                    and pod.pod.spec.scheduler_name not in _DEFAULT_SCHEDULERS
+                ):
+                    schedulers[resource].add(pod.pod.spec.scheduler_name)
+        return schedulers
 
     def equivalence_key(self, shape: PodShape) -> Hashable:
         """Return a key that is equal for pods that get the same result from the filters."""

@@ -11,6 +11,7 @@ from report.scheduling.manifests import SparkManifest, WorkloadManifest
 from report.scheduling.pod_shape import PodShape
 from report.scheduling.quota import PodGroup
 from report.scheduling.reasons import format_requests
+from report.scheduling.scaling import fit_with_scaling
 from report.scheduling.spark_fit import SparkShapes, build_declared_shape, fit_application
 from report.scheduling.state import SchedulerState
 from report.tables.columns import Row, SizeColumns, size_columns
@@ -36,6 +37,10 @@ class FitRow(Row, frozen=True, kw_only=True):
     caveats: str | None
     requests: str
     size: SizeColumns
+    scaling_adds: int | None = (
+        None  # The most that NodePools could add. It is None without any, or without a limit.
+    )
+    scaling: str | None = None  # This says which NodePools could add how many.
 
 
 def fit_rows(
@@ -52,6 +57,7 @@ def fit_rows(
         for node, count in fit.nodes.per_node.items():
             per_pool[state.nodes.by_name[node].pool or "(none)"] += count
         reasons = sorted(f"{len(nodes)} {reason}" for reason, nodes in fit.nodes.next_rejected.items())
+        scaling = fit_with_scaling(state, fit, pods)
         return FitRow(
             cluster=state.census.cluster,
             kind=kind,
@@ -71,6 +77,8 @@ def fit_rows(
             caveats="; ".join(caveats) or None,
             requests=format_requests(size),
             size=size_columns(size),
+            scaling_adds=scaling.copies,
+            scaling=scaling.explanation,
         )
 
     if isinstance(manifest, WorkloadManifest):

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from report.findings import RULES, notices_not_in_findings, snapshot_findings
 from report.notices import Notice
 from tests.support import spark
-from tests.support.builders import T0, minutes, node, pod, quota, stamp
+from tests.support.builders import T0, minutes, node, node_pool, pod, quota, stamp
 from tests.support.outcomes import crashing
 from tests.support.pages import busy_objects, snapshot_report
 from tests.support.volumes import claim, disk, mounting
@@ -58,6 +58,12 @@ CASES = {
     "memory limits at 150%": ([node(), limited_pod("24Gi")], None, None),
     "memory limits above 150%": ([node(), limited_pod("25Gi")], "memory_overcommit", "medium"),
     "a quota at 89%": ([used_quota("cpu", "89", "100")], None, None),
+    "a NodePool at 89%": ([node_pool(limits={"cpu": "100"}, used={"cpu": "89"})], None, None),
+    "a NodePool at 90%": (
+        [node_pool(limits={"cpu": "100"}, used={"cpu": "90"})],
+        "pool_near_limit",
+        "medium",
+    ),
     "a quota at 90%": ([used_quota("cpu", "90", "100")], "quota_nearly_full", "medium"),
     "a full quota stops pods": ([used_quota("pods", "5", "5")], "quota_nearly_full", "high"),
     "a full count of secrets stops no pods": (

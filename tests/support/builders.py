@@ -91,5 +91,16 @@ def quota(name, *, hard, namespace="default", used=None, spec=None):
     }
 
 
+def node_pool(name="spark", *, limits=None, used=None, labels=None, status=None, **node_spec):
+    """A Karpenter NodePool. `node_spec` has the requirements and taints of its nodes."""
+    return {
+        "apiVersion": "karpenter.sh/v1",
+        "kind": "NodePool",
+        "metadata": {"name": name},
+        "spec": {"template": {"metadata": {"labels": labels}, "spec": node_spec}, "limits": limits},
+        "status": {"resources": used, **(status or {})},
+    }
+
+
 def listing(objects):
     return {"apiVersion": "v1", "kind": "List", "items": list(objects)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from sqlalchemy import Connection
 
 from report.accounting.periods import Period, as_datetime
@@ -10,6 +10,7 @@ from report.history.billing_config import read_team_rules
 from report.history.changes import changes_after, last_change_id
 from report.history.clusters import Cluster, clusters_in_period, describe_future_snapshot, is_period_final
 from report.history.metadata import SIMULATED_NOTICE, read_metadata
+from report.history.node_pools import read_pool_peaks
 from report.history.read import quality
 from report.history.read.advice import ClusterAdvice, read_advice
 from report.history.read.bill import read_billed_period
@@ -19,7 +20,7 @@ from report.history.read.runs import read_applications
 from report.notices import Notice
 from report.tables.advice import rank_by_saving
 from report.tables.packed import pack
-from report.tables.period import Basis, PeriodReport, PeriodRow
+from report.tables.period import Basis, NodePoolPeakRow, PeriodReport, PeriodRow
 from report.tables.period.cost_allocation import ClusterUsage, CostAllocation
 from report.tables.period.reconciliation import bill_notices, build_reconciliation_rows
 from report.tables.period.rows import build_period_report
@@ -33,6 +34,7 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
     start, end = as_datetime(period.start), as_datetime(period.end)
     allocations, applications, failures = [], [], []
     reconciliation = []
+    node_pools: list[NodePoolPeakRow] = []
     advice: list[ClusterAdvice] = []
     cluster_notices: list[Notice] = []
     for cluster in members:
@@ -46,6 +48,8 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
         if billed := read_billed_period(connection, cluster, period):
             reconciliation += build_reconciliation_rows(allocations[-1], billed)
             cluster_notices += bill_notices(cluster.name, billed)
+        peaks = read_pool_peaks(connection, cluster.id, period.start, period.end)
+        node_pools += (NodePoolPeakRow(**asdict(head), peak=peak) for peak in peaks)
         advice.append(read_advice(connection, cluster, period, usage))
         cluster_notices += quality.cluster_notices(connection, cluster, period, runs_from=sources.runs_from)
 
@@ -79,6 +83,7 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
         request_changes=[row for part in advice for row in part.changes],
         request_costs=pack(row for part in advice for row in part.request_costs),
         reconciliation=reconciliation,
+        node_pools=node_pools,
         basis=_read_basis(connection, members, period),
     )
 

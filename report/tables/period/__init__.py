@@ -19,6 +19,7 @@ from report.tables.advice import PoolAdviceRow, RecommendationRow, RequestChange
 from report.tables.columns import Row
 from report.tables.packed import in_batches
 from report.tables.runs import NO_OUTCOME, Comparison, RunAccount, RunOutcome
+from report.tables.snapshot.node_pools import PoolPeak
 from report.tables.trends import Trend
 
 
@@ -189,6 +190,12 @@ class VolumeUsageRow(PeriodRow, frozen=True, kw_only=True):
     cost_basis: CostBasis | None = None
 
 
+class NodePoolPeakRow(PeriodRow, frozen=True, kw_only=True):
+    """A NodePool's peak on the days that the period touches."""
+
+    peak: PoolPeak
+
+
 class ChargebackRow(PeriodRow, frozen=True, kw_only=True):
     """A team's line of the statement. Cost that is not spread has its own line, as `(shared)` or `(idle)`."""
 
@@ -355,6 +362,7 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     pool_advice: list[PoolAdviceRow] = []
     request_changes: list[RequestChangeRow] = []
     request_costs: Sequence[RequestCosts] = []
+    node_pools: list[NodePoolPeakRow] = []
     basis: Basis = Basis()
     revisions: list[Revision] = []  # Oldest first.
 

@@ -13,8 +13,9 @@ from report.formatting import count_text, join_names
 from report.notices import Notice
 from report.scheduling.fit import Fit, NodeFit, fit_in_namespace, fit_on_nodes, inventory_caveats
 from report.scheduling.manifests import admit_pod
+from report.scheduling.node_pools import PoolOffer, find_offers, offer_for, total_copies
 from report.scheduling.pending import MAX_PENDING_SHAPES, diagnose_pending_pods
-from report.scheduling.pod_shape import NamedShape
+from report.scheduling.pod_shape import NamedShape, PodShape
 from report.scheduling.pools import PoolHeadroom, measure_pools
 from report.scheduling.quota import QuotaFit
 from report.scheduling.reasons import format_requests
@@ -53,6 +54,11 @@ class PoolHeadroomRow(Row, frozen=True, kw_only=True):
     cpu_stranded_cores: float | None = None
     memory_stranded_bytes: int | None = None
     gpu_stranded: int | None = None
+    node_pools: str | None = None  # These are the NodePools that make its nodes.
+    # This is what their limits let them add. Each is None if there is no such limit.
+    cpu_scalable_cores: float | None = None
+    memory_scalable_bytes: int | None = None
+    gpu_scalable: int | None = None
 
 
 class PoolFitRow(Row, frozen=True, kw_only=True):
@@ -71,6 +77,12 @@ class PoolFitRow(Row, frozen=True, kw_only=True):
     exact: bool
     requests: str | None
     caveats: str | None
+    can_scale: bool | None = (
+        None  # A NodePool admits the shape and is under its limits. It is None without NodePools.
+    )
+    scaling_adds: int | None = (
+        None  # This is the most copies that it could add, or None if no limit bounds them.
+    )
 
 
 class SchedulingTables(Struct, frozen=True, kw_only=True):
@@ -88,6 +100,7 @@ class _PoolFit(NamedTuple):
     pool: str | None
     copies: int | None
     limited_by: str
+    offers: Sequence[PoolOffer] | None = None
 
 
 def build_scheduling_tables(
@@ -106,7 +119,7 @@ def build_scheduling_tables(
     return SchedulingTables(
         pending=pending_rows(census, diagnoses),
         pending_groups=groups,
-        pools=[_pool_row(census, headroom) for headroom in measure_pools(state)],
+        pools=[_add_scaling(census, _pool_row(census, headroom)) for headroom in measure_pools(state)],
         fits=fits,
         notices=[
             *pending_notices(groups, max_shapes=max_pending_shapes),
@@ -147,6 +160,27 @@ def _pool_row(census: Census, headroom: PoolHeadroom) -> PoolHeadroomRow:
     )
 
 
+def _add_scaling(census: Census, row: PoolHeadroomRow) -> PoolHeadroomRow:
+    if not (node_pools := [pool for pool in census.node_pools if pool.pool == row.pool]):
+        return row
+    # A pool that has reached one of its limits can add nothing, whatever is left under the others.
+    growing = [
+        pool.remaining for pool in node_pools if not pool.inactive_reason and offer_for(pool, {}).copies != 0
+    ]
+
+    def scalable(resource: str) -> int | None:
+        is_limited = all(resource in remaining for remaining in growing)
+        return sum(remaining[resource] for remaining in growing) if is_limited else None
+
+    return replace(
+        row,
+        node_pools=" ".join(pool.name for pool in node_pools),
+        cpu_scalable_cores=cores(scalable("cpu")),
+        memory_scalable_bytes=scalable("memory"),
+        gpu_scalable=scalable("nvidia.com/gpu"),
+    )
+
+
 def _named_targets(shapes: Mapping[str, NamedShape]) -> Iterator[FitTarget]:
     for name, named in sorted(shapes.items()):
         shape = admit_pod(named.spec, named.namespace or "default", labels={}, priorities={})
@@ -170,7 +204,7 @@ def _fit_rows(
     for group in groups[:max_shapes]:
         shapes = [target.shape for target in group if target.shape]
         node_fit = fit_on_nodes(state, shapes[0])
-        pools = _split_by_pool(state, node_fit)
+        pools = _add_offers(state, shapes[0], _split_by_pool(state, node_fit))
         for target, shape in zip(group, shapes, strict=True):
             quota_fit = fit_in_namespace(state, [(shape, 1)]) if target.namespace else QuotaFit()
             rows += _target_rows(state, target, Fit(node_fit, quota_fit), pools)
@@ -193,6 +227,19 @@ def _split_by_pool(state: SchedulerState, fit: NodeFit) -> list[_PoolFit]:
     return pools or [_PoolFit(None, None if fit.undercount_caveat else fit.copies, fit.stopped_by)]
 
 
+def _add_offers(state: SchedulerState, shape: PodShape, pools: list[_PoolFit]) -> list[_PoolFit]:
+    """Add what NodePools offer to their pools, and add those pools that have no node for the shape yet."""
+    if not state.census.node_pools or state.unusable_reason:
+        return pools
+    offers: dict[str | None, list[PoolOffer]] = defaultdict(list)
+    for offer in find_offers(state.census.node_pools, state.mark_uncounted(shape)):
+        offers[offer.pool.pool].append(offer)
+    fits = {fit.pool: fit for fit in pools if fit.pool or fit.copies != 0 or not offers}
+    for pool in offers.keys() - fits.keys():
+        fits[pool] = _PoolFit(pool, 0, "the pool has no node for it yet")
+    return [fit._replace(offers=offers[pool]) for pool, fit in fits.items()]
+
+
 def _target_rows(
     state: SchedulerState, target: FitTarget, fit: Fit, pools: list[_PoolFit]
 ) -> list[PoolFitRow]:
@@ -213,8 +260,10 @@ def _target_rows(
             exact=fit.exact,
             requests=requests,
             caveats=caveats,
+            can_scale=None if offers is None else total_copies(offers) != 0,
+            scaling_adds=None if offers is None else total_copies(offers),
         )
-        for pool, copies, limited_by in pools
+        for pool, copies, limited_by, offers in pools
     ]
 
 

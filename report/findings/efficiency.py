@@ -138,7 +138,7 @@ def _unused_in_snapshot(
     if share < _MIN_REPORTED_SHARE:
         return None
     extent = f"In this one sample, that leaves {percent_text(share)} of all requests unused."
-    action = "Do not size from one sample. `kube-census recommend` gives new requests from the history."
+    action = "Do not size from one sample. Run kube-census recommend for new requests from the history."
     return _build_finding(resource, oversized, extent, action, "low")
 
 
@@ -167,7 +167,9 @@ def _unused_in_period(
     )
     if report.cost and (cost := _wasted_cost(resource, oversized, report)):
         extent += f" The unused part cost {_money_text(cost, report.cost)}."
-    action = "Apply the requests in recommendations.csv. `kube-census recommend --format yaml` prints them as patches."
+    action = (
+        "Apply the requests in recommendations.csv. For patches, run kube-census recommend --format yaml."
+    )
     is_large = unused >= requested * _HIGH_SEVERITY_SHARE
     return _build_finding(resource, oversized, extent, action, "high" if is_large else "medium")
 

@@ -146,6 +146,7 @@ def _out_of_memory(candidates: Sequence[FailureRow], *, is_looping: bool = False
         actions.append("Where Spark is OOM-killed, raise memoryOverhead rather than the heap.")
     if any(row.heap_exhaustion_count for row in rows):
         actions.append("Where Spark runs out of heap, raise memory or give each executor fewer cores.")
+    actions.append("kube-census recommend gives the amounts.")
     return Finding(
         "oom_kills",
         f"{count_text(_count_workloads(rows), 'workload')} ran out of memory",

@@ -9,6 +9,7 @@ from report.accounting.periods import Period, as_datetime
 from report.history.billing_config import read_team_rules
 from report.history.changes import changes_after, last_change_id
 from report.history.clusters import Cluster, clusters_in_period, describe_future_snapshot, is_period_final
+from report.history.invoices import invoice_notices
 from report.history.metadata import SIMULATED_NOTICE, read_metadata
 from report.history.node_pools import read_pool_peaks
 from report.history.read import quality
@@ -50,6 +51,7 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
             cluster_notices += bill_notices(cluster.name, billed)
         peaks = read_pool_peaks(connection, cluster.id, period.start, period.end)
         node_pools += (NodePoolPeakRow(**asdict(head), peak=peak) for peak in peaks)
+        cluster_notices += invoice_notices(connection, cluster, period, has_nodes=bool(usage.nodes))
         advice.append(read_advice(connection, cluster, period, usage))
         cluster_notices += quality.cluster_notices(connection, cluster, period, runs_from=sources.runs_from)
 

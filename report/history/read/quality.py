@@ -147,8 +147,8 @@ def vanished_run_notices(
             "vanishing_runs",
             f"{cluster.name}: {count_text(sum(counts.values()), 'Spark run')} vanished without a recorded end "
             f"(in {join_names(counts)}). Their ends are estimated, and such runs are missed when they fall between "
-            "two snapshots. Run `kube-census watch` every minute, or keep finished CRs for a while (Airflow: "
-            "delete_on_termination=False; timeToLiveSeconds of an hour or more).",
+            "two snapshots. Keep finished CRs for a while (Airflow: delete_on_termination=False; "
+            "timeToLiveSeconds of an hour or more), or run `kube-census watch` every minute.",
         )
 
 

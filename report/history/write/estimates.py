@@ -52,24 +52,34 @@ def store_estimates(
     """Estimate the missing pods of these runs, by row id. The snapshot's own pods must be stored already."""
     if not ended_runs:
         return
-    usual_delay = _usual_executor_delay(connection, cluster_id)
     ends = {run_id: as_seconds(run.ended_at) if run.ended_at else 0 for run_id, run in ended_runs.items()}
-    snapshot_times = _whole_snapshot_times(connection, cluster_id, since=min(ends.values()))
     since = max(min(_submitted_at(run) for run in ended_runs.values()), snapshot.mutable_from)
     observed_by_run = _observed_pods(connection, cluster_id, ended_runs, since)
     pending = _pending_executors(connection, ended_runs)
+    done = {"estimated": True, "pending_executors": None}
+    delays = {
+        run_id: _executor_delay(run, observed_by_run[run_id], snapshot) for run_id, run in ended_runs.items()
+    }
+    usual_delay = _usual_executor_delay(connection, cluster_id)
+    update_all(connection, runs, ((run_id, done | {"executor_delay": delays[run_id]}) for run_id in delays))
+
+    # Every pod of a watched run was seen, whatever its CR says of others.
+    watched = read_watched(connection, cluster_id, since, OPEN)
+    unwatched = {
+        run_id: run
+        for run_id, run in ended_runs.items()
+        if not any(start <= max(_submitted_at(run), since) and ends[run_id] <= end for start, end in watched)
+    }
+    if not unwatched:
+        return
+    snapshot_times = _whole_snapshot_times(connection, cluster_id, since=min(ends.values()))
     room = read_room(connection, cluster_id, since=since)
     listed_nodes = listed_node_ids(connection, cluster_id, since=since)
-    watched = read_watched(connection, cluster_id, since, OPEN)
-    pools = LikelyPools(connection, cluster_id, ended_runs.values(), census.nodes, now=snapshot.now)
+    pools = LikelyPools(connection, cluster_id, unwatched.values(), census.nodes, now=snapshot.now)
 
-    lifetimes, updates = [], []
-    for run_id, run in ended_runs.items():
+    lifetimes = []
+    for run_id, run in unwatched.items():
         observed = observed_by_run[run_id]
-        delay = _executor_delay(run, observed, snapshot)
-        updates.append((run_id, {"estimated": True, "executor_delay": delay, "pending_executors": None}))
-        if any(start <= max(_submitted_at(run), since) and ends[run_id] <= end for start, end in watched):
-            continue  # Every pod that ran was seen, whatever the CR says of others.
         owner_ids = {row.role: row.owner_id for row in observed if row.run_id}
         earlier_count = bisect_left(snapshot_times, ends[run_id])
         last_snapshot = snapshot_times[earlier_count - 1] if earlier_count else None
@@ -94,7 +104,6 @@ def store_estimates(
                 _EstimatedLifetime(RunPod(run_id, role, name), size, owner, pool, start, end)
                 for name, start, end in estimates
             ]
-    update_all(connection, runs, updates)
     if lifetimes:
         _insert_lifetimes(connection, cluster_id, lifetimes)
 

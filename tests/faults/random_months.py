@@ -81,7 +81,7 @@ class Months:
 
     def __init__(self, command, relay, dice):
         self.command, self.relay, self.dice = command, relay, dice
-        self.kills, self.diary = 0, []
+        self.kills, self.emails_read, self.diary = 0, 0, []
         self.settings = priced(1, interval="24h", periods=["week", "month"], mail_periods=["week", "month"])
         self.settings["mail_to"] = ["first@example.com"]
         self.pods = {name: list(self._draw_pods(name)) for name in ("east", "west")}
@@ -137,7 +137,8 @@ class Months:
         self.check_final_statements()
         assert self.call("rewind", "--cluster", name, "--to", stamp(minutes(self.now)), "--yes").status == 0
         self.finals = {folder: final for folder, final in self.finals.items() if folder.exists()}
-        self.mailed, self.relay.messages[:], self.relay.recipients[:] = {}, [], []
+        self.read_emails()
+        self.mailed = {key: revision for key, revision in self.mailed.items() if key[0].exists()}
 
     def change_settings(self):
         self.settings |= self.other_settings()
@@ -251,15 +252,21 @@ class Months:
 
     def check_emails(self):
         """Whoever was mailed a statement has been told of its newest revision."""
-        for message, recipients in zip(self.relay.messages, self.relay.recipients, strict=True):
+        self.read_emails()
+        for (folder, recipient), revision in self.mailed.items():
+            assert revision == json_file(folder / "report.json")["revision"], (folder, recipient)
+
+    def read_emails(self):
+        for message, recipients in list(zip(self.relay.messages, self.relay.recipients, strict=True))[
+            self.emails_read :
+        ]:
+            self.emails_read += 1
             kind, day, revision = re.search(
                 r"the (\w+) \w+ ([\d-]+)(?:, revision (\d+))?", message["Subject"]
             ).groups()
             self.mailed |= {
                 (Path("reports", kind, day), recipient): int(revision or 0) for recipient in recipients
             }
-        for (folder, recipient), revision in self.mailed.items():
-            assert revision == json_file(folder / "report.json")["revision"], (folder, recipient)
 
     # How the jobs are run.
 

@@ -21,6 +21,7 @@ from report.formatting import count_text
 from report.history import outbox
 from report.history.db.database import Database
 from report.history.outbox import EmailState, OutboxEntry
+from report.history.read.costs import PrunedError
 from report.logs import log
 from report.notices import Notice
 from report.pipeline.failures import Failures
@@ -78,6 +79,9 @@ def send_due(
                 with failures.deferred():
                     published = report_to_mail(history, storage, period, outages)
                     for (list_name, topic), addresses in by_list.items():
+                        if published is None:
+                            sender.give_up(OutboxEntry(period, list_name, to, topic) for to in addresses)
+                            continue
                         with failures.deferred():
                             sender.send(published, list_name, topic, addresses)
         finally:
@@ -87,11 +91,22 @@ def send_due(
 
 def report_to_mail(
     history: Database, storage: Storage, period: Period, outages: Sequence[Notice] = ()
-) -> PublishedReport:
-    """Return a final statement as it was published. Any other is published again, so that a late email is current."""
+) -> PublishedReport | None:
+    """Return a final statement as it was published. Any other is published again, so that a late email is current.
+
+    If the period's days are pruned, return what is left in the output, or None if nothing is.
+    """
     if published := read_binding(history, storage, period):
         return published
-    publish_current(history, storage, period, outages)
+    try:
+        publish_current(history, storage, period, outages)
+    except PrunedError:
+        if not (published := read_published(storage, period)):
+            log.warning(
+                "%s is not mailed, since it is not in the output and `keep_daily_days` has pruned its days.",
+                period.folder,
+            )
+        return published
     if published := read_published(storage, period):
         return published
     raise DeliveryError(
@@ -256,6 +271,10 @@ class _Sender:
         for recipient, rejection in rejections.items():
             if rejection.permanent:
                 self._states[OutboxEntry(period, list_name, recipient, topic)] = "refused"
+
+    def give_up(self, entries: Iterable[OutboxEntry]) -> None:
+        """Keep later runs from trying emails that can never be made."""
+        self._states |= dict.fromkeys(entries, "refused")
 
     def record(self, claimed: Collection[OutboxEntry]) -> None:
         """Record what was sent, and release the other claims."""

@@ -3,10 +3,10 @@
 import csv
 import hashlib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,8 +24,10 @@ from report.render.files import (
     PERIOD_TABLES,
     render_period_files,
 )
+from report.tables.columns import Row
 from report.tables.period import (
     ChargeRow,
+    Coverage,
     Difference,
     NodeUsageRow,
     PeriodReport,
@@ -87,7 +89,7 @@ def keep_detail(report: PeriodReport, published: PublishedReport) -> PeriodRepor
     if manifest.history_id != report.history_id:
         return report
     if any(notice.code == "runs_pruned" for notice in report.notices):
-        runs, charges = published.rows(RunUsageRow) or (), published.rows(ChargeRow) or ()
+        runs, charges = (_under_current_name(published, report, row) for row in (RunUsageRow, ChargeRow))
         had_all = all(note.code != "runs_pruned" for note in manifest.notes)
         report = restore_pruned_runs(report, runs, charges, had_all=had_all)
     if not published.is_binding:
@@ -103,6 +105,22 @@ def keep_detail(report: PeriodReport, published: PublishedReport) -> PeriodRepor
         notices=[*report.notices, *expired],
         findings=rank_findings([*report.findings, *of_snapshot]),
     )
+
+
+def _under_current_name(
+    published: PublishedReport, report: PeriodReport, row_type: type[Row]
+) -> Iterable[Any]:
+    """Return published rows. If one cluster's name has gone and another has come, that cluster was renamed."""
+    rows: Iterable[Any] = published.rows(row_type) or ()
+    was, now = _cluster_names(published.manifest.coverage), _cluster_names(report.coverage)
+    if len(was - now) != 1 or len(now - was) != 1:
+        return rows
+    [name] = now - was
+    return (row if row.cluster in now else replace(row, cluster=name) for row in rows)
+
+
+def _cluster_names(coverage: Coverage) -> set[str]:
+    return {row.cluster for row in coverage.clusters}
 
 
 def _republish(published: PublishedReport, report: PeriodReport, *, by_schedule: bool) -> int:
@@ -166,9 +184,7 @@ def _reasons(published: PublishedReport, report: PeriodReport) -> list[str]:
     if manifest.history_id != report.history_id:
         return ["The statement now comes from another database."]
     reasons = [reason for key, reason in report.basis.reasons.items() if key > manifest.change_id]
-    was, now = (
-        {row.cluster for row in coverage.clusters} for coverage in (manifest.coverage, report.coverage)
-    )
+    was, now = _cluster_names(manifest.coverage), _cluster_names(report.coverage)
     if was != now:
         reasons.append(f"It now covers {join_names(now, 10) or 'no cluster'}, and not {join_names(was, 10)}.")
     newest = list(dict.fromkeys(reversed(reasons)))[:_MAX_REASONS]

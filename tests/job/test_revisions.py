@@ -180,9 +180,9 @@ def test_pruned_runs_stay_listed_with_their_new_cost_and_team(command):
         (START + DAY, run("monday", START + 60, 2)),
         (START + 5 * DAY, run("thursday", START + 3 * DAY, 3)),
         (SEALED, CLUSTER),
-        (SEALED + 20 * DAY, CLUSTER),
     ):
         assert command.run_at(minute, objects, *config(**rates)).status == 0
+    command.run_at(SEALED + 11 * DAY, CLUSTER, "--cluster", "renamed")
     assert query(command, "SELECT * FROM spark_runs") == []
 
     override = {"namespace": "spark", "team": "ml", "valid_until": "2026-03-04"}
@@ -290,3 +290,16 @@ def test_a_cluster_that_a_rewind_drops_is_revised_out_of_the_others_statement(co
     [revision] = json_file(WEEK / "report.json")["revisions"]
     assert (revision["changes"][0]["before"], revision["changes"][0]["after"]) == (336, 168)
     assert "slip was taken out" in revision["reasons"][0]
+
+
+def test_an_email_whose_days_are_pruned_fails_no_run(command, relay, monkeypatch):
+    configure(monkeypatch, periods="none", keep_daily_days=1, keep_lifetimes_days=1)
+    for minute, objects in ((START, CLUSTER), (START + 5, CLUSTER[:2]), (SEALED + DAY, CLUSTER[:2])):
+        command.run_at(minute, objects)
+    configure(monkeypatch, periods="week", mail_from=SENDER, mail_to=LEAD, **relay.settings)
+
+    results = [command.run_at(SEALED + DAY + later, CLUSTER) for later in (5, 10)]
+    assert [(result.status, "is not mailed" in str(result.logs)) for result in results] == [
+        (0, True),
+        (0, False),
+    ]

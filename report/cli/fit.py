@@ -63,6 +63,8 @@ def _format_headline(row: FitRow) -> str:
         "driver": "Its driver, alone",
         "executor": "Its executors, once it has started",
     }
+    if row.kind == "SparkCluster":
+        spark_titles |= {"driver": "Its master, alone", "executor": "Its workers, beside the master"}
     verb = "fits" if row.fits == 1 else "fit"
     count = "unknown how many fit" if row.fits is None else f"{row.fits:,} more {verb}"
     headline = f"{spark_titles.get(row.part, workload)}: {count}"

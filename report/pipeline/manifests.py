@@ -11,8 +11,13 @@ from report.cluster.dumps.documents import DumpObject, read_objects
 from report.cluster.dumps.files import find_files, open_dump
 from report.errors import ConfigError, DumpError, first_line
 from report.formatting import join_names
-from report.scheduling.manifests import MANIFEST_TYPES, SparkManifest, WorkloadManifest, validate_pod_spec
-from report.workloads.spark.declared import read_declaration
+from report.scheduling.manifests import (
+    MANIFEST_TYPES,
+    SparkManifest,
+    WorkloadManifest,
+    read_spark_manifest,
+    validate_pod_spec,
+)
 
 MAX_MANIFESTS = 100
 _HINT = "Give a whole manifest, with its kind, and with any template already rendered"
@@ -30,8 +35,9 @@ def load_manifests(path: str) -> list[LoadedManifest]:
     """Return the workloads in a file, a folder or `-`, and skip other kinds such as a Deployment's Service."""
     manifests, other_kinds = [], set()
     for entry in _read_objects(path):
-        group, manifest_type = MANIFEST_TYPES.get(entry.kind, ("", None))
-        if manifest_type is None or (entry.api_version and entry.api_version.rpartition("/")[0] != group):
+        types = MANIFEST_TYPES.get(entry.kind, {})
+        group = entry.api_version.rpartition("/")[0] if entry.api_version else next(iter(types), "")
+        if (manifest_type := types.get(group)) is None:
             full_kind = f"{entry.api_version} {entry.kind}".strip()
             other_kinds.add(full_kind if entry.kind else "an object without a kind")
             continue
@@ -49,7 +55,10 @@ def load_manifests(path: str) -> list[LoadedManifest]:
             hint = "Give a dump to --from-file."
             raise ConfigError(f"{path}: it has more than {MAX_MANIFESTS} workloads. {hint}")
     if not manifests:
-        kinds = [f"{kind} ({group})" if group else kind for kind, (group, _) in MANIFEST_TYPES.items()]
+        kinds = [
+            f"{kind} ({' or '.join(groups)})" if any(groups) else kind
+            for kind, groups in MANIFEST_TYPES.items()
+        ]
         cause = f"it has nothing that makes pods, only {join_names(other_kinds)}"
         raise ConfigError(f"{path}: {cause}. Give one of: {', '.join(kinds)}.")
     return manifests
@@ -78,7 +87,7 @@ def _find_problem(manifest: WorkloadManifest | SparkManifest) -> str | None:
         if manifest.wanted < 0:
             return "it wants a negative number of pods"
         return next(validate_pod_spec(manifest.template.spec), None)
-    declared = read_declaration(manifest)
+    declared = read_spark_manifest(manifest)
     pods = [pod for pod in (declared.driver, declared.executor) if pod]
     pod_problems = (problem for pod in pods for problem in validate_pod_spec(pod.spec))
     return declared.spec_error or declared.fatal_setting or next(pod_problems, None)

@@ -22,6 +22,8 @@ from report.cluster.objects import (
 )
 from report.scheduling.pod_shape import PodShape, TopologySpread, is_resource_name
 from report.scheduling.selectors import AffinityTerm
+from report.workloads.spark.apache import APACHE_GROUP, ApacheApplication, ApacheCluster
+from report.workloads.spark.declared import SparkDeclaration, read_cluster_declaration, read_declaration
 from report.workloads.spark.objects import SPARK_OPERATOR_GROUP, ScheduledSparkApplication, SparkApplication
 
 _DEFAULT_TOLERATED_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
@@ -137,19 +139,27 @@ class CronJobManifest(WorkloadManifest):
         return self.spec.job_template.wanted
 
 
-SparkManifest = SparkApplication | ScheduledSparkApplication
+SparkManifest = SparkApplication | ScheduledSparkApplication | ApacheApplication | ApacheCluster
 
-# Each kind maps to its API group and the type to decode it into.
-MANIFEST_TYPES: Mapping[str, tuple[str, type[Any]]] = {
-    "Pod": ("", PodManifest),
-    "Deployment": ("apps", ReplicasManifest),
-    "ReplicaSet": ("apps", ReplicasManifest),
-    "StatefulSet": ("apps", ReplicasManifest),
-    "Job": ("batch", JobManifest),
-    "CronJob": ("batch", CronJobManifest),
-    "SparkApplication": (SPARK_OPERATOR_GROUP, SparkApplication),
-    "ScheduledSparkApplication": (SPARK_OPERATOR_GROUP, ScheduledSparkApplication),
+# The type to decode each kind into, by API group. A manifest without an apiVersion is of the first group.
+MANIFEST_TYPES: Mapping[str, Mapping[str, type[Any]]] = {
+    "Pod": {"": PodManifest},
+    "Deployment": {"apps": ReplicasManifest},
+    "ReplicaSet": {"apps": ReplicasManifest},
+    "StatefulSet": {"apps": ReplicasManifest},
+    "Job": {"batch": JobManifest},
+    "CronJob": {"batch": CronJobManifest},
+    "SparkApplication": {SPARK_OPERATOR_GROUP: SparkApplication, APACHE_GROUP: ApacheApplication},
+    "ScheduledSparkApplication": {SPARK_OPERATOR_GROUP: ScheduledSparkApplication},
+    "SparkCluster": {APACHE_GROUP: ApacheCluster},
 }
+
+
+def read_spark_manifest(manifest: SparkManifest) -> SparkDeclaration:
+    """Return what a manifest of either Spark operator declares."""
+    if isinstance(manifest, ApacheCluster):
+        return read_cluster_declaration(manifest)
+    return read_declaration(manifest.translate() if isinstance(manifest, ApacheApplication) else manifest)
 
 
 def admit_pod(

@@ -17,6 +17,7 @@ from report.scheduling.placement import Placement, place_copies
 from report.scheduling.pod_shape import PodShape
 from report.scheduling.state import NamespaceLabelsUnreadError, SchedulerState
 from report.workloads.model import RunKey
+from report.workloads.spark.apache import APACHE_APPLICATIONS
 from report.workloads.spark.declared import DeclaredPod, SparkObject, read_declaration
 from report.workloads.spark.objects import APPLICATIONS, CONNECTS, SCHEDULES
 from report.workloads.spark.states import wants_pods
@@ -86,7 +87,8 @@ def find_executor_targets(state: SchedulerState) -> Iterator[FitTarget]:
         if kind == "spark_schedule" or (namespace, name) not in with_executors:
             declared = read_declaration(cr)
             shape = build_declared_shape(state, declared.executor, namespace) if declared.executor else None
-            yield FitTarget(kind, namespace, name, shape, error=declared.spec_error or "")
+            if shape or declared.spec_error:  # An application with a local master has no executors.
+                yield FitTarget(kind, namespace, name, shape, error=declared.spec_error or "")
 
 
 def fit_application(state: SchedulerState, shapes: SparkShapes) -> SparkFit:
@@ -218,7 +220,8 @@ def _typical_executor(executors: list[SizedPod]) -> PodShape:
 
 def _active_crs(state: SchedulerState) -> Iterator[tuple[str, SparkObject]]:
     inventory = state.census.inventory
-    for application in inventory.items(APPLICATIONS):
+    translated = (application.translate() for application in inventory.items(APACHE_APPLICATIONS))
+    for application in (*inventory.items(APPLICATIONS), *translated):
         if wants_pods(application) is not False:
             yield "spark", application
     for connect in inventory.items(CONNECTS):

@@ -7,7 +7,7 @@ from report.accounting.size import sum_counted_sizes
 from report.cluster.objects import Toleration
 from report.formatting import join_names
 from report.scheduling.fit import Fit, fit_pod, inventory_caveats
-from report.scheduling.manifests import SparkManifest, WorkloadManifest
+from report.scheduling.manifests import SparkManifest, WorkloadManifest, read_spark_manifest
 from report.scheduling.pod_shape import PodShape
 from report.scheduling.quota import PodGroup
 from report.scheduling.reasons import format_requests
@@ -15,7 +15,7 @@ from report.scheduling.scaling import fit_with_scaling
 from report.scheduling.spark_fit import SparkShapes, build_declared_shape, fit_application
 from report.scheduling.state import SchedulerState
 from report.tables.columns import Row, SizeColumns, size_columns
-from report.workloads.spark.declared import read_declaration
+from report.workloads.spark.declared import SparkDeclaration
 
 
 class FitRow(Row, frozen=True, kw_only=True):
@@ -85,7 +85,12 @@ def fit_rows(
         shape = manifest.shape(namespace=namespace, priorities=state.priorities)
         return [build_row("pod", fit_pod(state, shape), [(shape, 1)], wanted=manifest.wanted)]
 
-    shapes = _build_spark_shapes(state, manifest)
+    declared = read_spark_manifest(manifest)
+    if declared.driver and not declared.executor and not declared.spec_error:  # Its driver does all the work.
+        shape = build_declared_shape(state, declared.driver, namespace)
+        return [build_row("application", fit_pod(state, shape), [(shape, 1)], wanted=1)]
+
+    shapes = _build_spark_shapes(state, declared, namespace)
     fits, executors = fit_application(state, shapes), shapes.initial_executors
     if not executors and fits.executor.copies == 0:
         notes.append("it starts without executors, and would find no room for one")
@@ -96,8 +101,7 @@ def fit_rows(
     return [*rows, build_row("executor", fits.executor, [(shapes.executor, 1)], wanted=executors)]
 
 
-def _build_spark_shapes(state: SchedulerState, manifest: SparkManifest) -> SparkShapes:
-    declared, namespace = read_declaration(manifest), manifest.metadata.namespace
+def _build_spark_shapes(state: SchedulerState, declared: SparkDeclaration, namespace: str) -> SparkShapes:
     if declared.executor is None or declared.counts is None:
         raise ValueError(declared.spec_error)
     driver = build_declared_shape(state, declared.driver, namespace) if declared.driver else None

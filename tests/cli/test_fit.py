@@ -171,7 +171,10 @@ MISTAKES = {
     "replicas": (manifest("Deployment", TEMPLATE | {"replicas": -1}, "apps/v1"), "negative"),
     "keyless toleration": (manifest("Pod", SPEC | {"tolerations": [{}]}), "without a key"),
     "effect": (manifest("Pod", SPEC | {"tolerations": [{"key": "a", "effect": "No"}]}), "effect is 'No'"),
-    "another operator": (manifest("SparkApplication", {}, "spark.apache.org/v1"), "sparkoperator.k8s.io"),
+    "another operator": (
+        manifest("SparkApplication", {}, "spark.stackable.tech/v1alpha1"),
+        "sparkoperator.k8s.io",
+    ),
     "no containers": (
         manifest("Deployment", SPEC, "apps/v1"),
         "Deployment web cannot run: it has no containers",

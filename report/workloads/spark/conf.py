@@ -20,7 +20,7 @@ MIB = 2**20
 INT_MAX = 2**31 - 1
 DEFAULT_HEAP_MIB = 1024
 MIN_OVERHEAD_MIB = 384
-MIN_EXECUTOR_HEAP_MIB = 450
+RESERVED_HEAP_BYTES = 300 * MIB
 DEFAULT_EXECUTORS = 2
 
 _UNIT_SHIFTS = {"b": 0, "k": 10, "m": 20, "g": 30, "t": 40, "p": 50}
@@ -210,8 +210,13 @@ def find_fatal_setting(
         return "spark.driver.memory must end in k, m, g or t, or the driver's JVM cannot start"
     if (conf.text("spark.executor.memory") or "").isdigit():
         return "spark.executor.memory must have a unit, such as m or g"
-    if executor and executor.heap_mib < MIN_EXECUTOR_HEAP_MIB:
-        return f"spark.executor.memory must be {MIN_EXECUTOR_HEAP_MIB}m or more"
+    # UnifiedMemoryManager wants a heap of one and a half times what it reserves.
+    default_reserved = 0 if "spark.testing" in conf.values else RESERVED_HEAP_BYTES
+    reserved = conf.text("spark.testing.reservedMemory") or str(default_reserved)
+    if not re.fullmatch(r"[+-]?[0-9]{1,18}", reserved):
+        return "spark.testing.reservedMemory must be a whole number of bytes, without a unit"
+    if executor and executor.heap_mib < (minimum := math.ceil(int(reserved) * 1.5 / MIB)):
+        return f"spark.executor.memory must be {minimum}m or more"
     if counts and counts.maximum is not None and counts.initial > counts.maximum:
         return f"maxExecutors ({counts.maximum}) must be at least the {counts.initial} that it starts with"
     return None

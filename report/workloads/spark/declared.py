@@ -24,6 +24,7 @@ from report.cluster.objects import (
     Resources,
     Volume,
 )
+from report.workloads.spark.apache import CLUSTER_NAME_LABEL, ApacheCluster, ApacheSpec, ClusterRole
 from report.workloads.spark.conf import (
     ExecutorCounts,
     InvalidSpecError,
@@ -74,14 +75,16 @@ class DeclaredPod:
     spec: PodSpec
     labels: Mapping[str, str]  # Without those that differ from run to run.
     size: Size
-    memory: SparkMemory | None  # None for a SparkConnect server, which Spark does not size.
+    memory: (
+        SparkMemory | None
+    )  # None for a SparkConnect server, a master or a worker, which Spark does not size.
     has_template_file: bool = False  # `sparkConf` names a template file that we cannot read.
     offloaded: bool = False  # Admiralty will place it, possibly in another cluster.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, slots=True)
 class SparkDeclaration:
-    """What a CR declares. A part is None if it is invalid, and the driver is also None in client mode."""
+    """What a CR declares. A part is None if it is invalid, or if the application has no such pod."""
 
     driver: DeclaredPod | None
     executor: DeclaredPod | None
@@ -107,6 +110,38 @@ def read_declaration(cr: SparkObject, *, spark_version: str = "") -> SparkDeclar
     driver = driver and dataclasses.replace(driver, labels=declared_labels(cr, "driver"))
     executor = executor and dataclasses.replace(executor, labels=declared_labels(cr, "executor"))
     return dataclasses.replace(cached, driver=driver, executor=executor)
+
+
+def read_cluster_declaration(cluster: ApacheCluster) -> SparkDeclaration:
+    """Return what a standalone cluster declares, with its master as the driver and its workers as the executors."""
+
+    def build_pod(role: str, fields: ClusterRole) -> DeclaredPod:
+        template = fields.stateful_set_spec.template
+        spec = template.spec or PodSpec()
+        spec = replace(spec, containers=_add_containers(spec.containers, (Container(name=role),)))
+        labels = format_scalars(template.metadata.labels if template.metadata else None)
+        labels |= {ROLE_LABEL: role, CLUSTER_NAME_LABEL: cluster.metadata.name}
+        return DeclaredPod(spec=spec, labels=labels, size=pod_size(spec), memory=None)
+
+    workers = cluster.spec.cluster_tolerations.instance_config
+    initial, scales = max(workers.init_workers, 0), workers.min_workers < workers.max_workers
+    minimum, maximum = (workers.min_workers, workers.max_workers) if scales else (initial, initial)
+    master = worker = spec_error = None
+    try:
+        master, worker = (
+            build_pod("master", cluster.spec.master_spec),
+            build_pod("worker", cluster.spec.worker_spec),
+        )
+    except QuantityError as error:
+        spec_error = str(error)
+    return SparkDeclaration(
+        driver=master,
+        executor=worker,
+        counts=ExecutorCounts(initial=initial, minimum=minimum, maximum=maximum, dynamic=scales),
+        has_driver_pod=True,
+        spec_error=spec_error,
+        fatal_setting=None,
+    )
 
 
 def declared_labels(cr: SparkObject, role: SparkRole) -> dict[str, str]:
@@ -143,8 +178,11 @@ def _build_declaration(cr: SparkObject, spark_version: str) -> SparkDeclaration:
         driver = unless_invalid(lambda: _build_connect_server(cr))
     elif submits_driver:
         driver = unless_invalid(lambda: _build_pod("driver", cr, spec, conf))
-    executor = unless_invalid(lambda: _build_pod("executor", cr, spec, conf))
-    counts = unless_invalid(lambda: executor_counts(conf))
+    executor: DeclaredPod | None = None
+    counts: ExecutorCounts | None = ExecutorCounts(initial=0, minimum=0, maximum=0, dynamic=False)
+    if not isinstance(spec, ApacheSpec) or spec.has_executor_pods:
+        executor = unless_invalid(lambda: _build_pod("executor", cr, spec, conf))
+        counts = unless_invalid(lambda: executor_counts(conf))
     memory = executor.memory if executor else None
     fatal = None if errors else find_fatal_setting(conf, memory, counts, has_driver_pod=submits_driver)
     return SparkDeclaration(
@@ -213,7 +251,7 @@ def _build_pod_spec(role: SparkRole, spec: ApplicationSpec, conf: SparkConf, mem
     """Spark takes over the template's container that has its name, or else the first, and moves it last."""
     fields = _role_spec(spec, role)
     template = _template_spec(fields)
-    name = f"spark-kubernetes-{role}"
+    name = conf.text(f"spark.kubernetes.{role}.podTemplateContainerName") or f"spark-kubernetes-{role}"
     others = list(template.containers)
     position = next((index for index, container in enumerate(others) if container.name == name), 0)
     base = others.pop(position) if others else Container()

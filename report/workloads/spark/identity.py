@@ -10,6 +10,7 @@ from report.accounting.pods import SizedPod
 from report.workloads.delegates import LabelLookup, is_delegate, label_lookup, origin_name, origin_uid
 from report.workloads.model import FormerName, PodAttribution, Workload, WorkloadOptions
 from report.workloads.names import name_from_labels, strip_run_suffix
+from report.workloads.spark.apache import APACHE_GROUP, CLUSTER_NAME_LABEL
 from report.workloads.spark.objects import (
     APP_NAME_LABEL,
     CONNECT_NAME_LABEL,
@@ -25,6 +26,7 @@ KUBEFLOW = "SparkApplication"
 CONNECT = "SparkConnect"
 SCHEDULE = "ScheduledSparkApplication"
 APACHE = "SparkApplication.spark.apache.org"
+APACHE_CLUSTER = "SparkCluster.spark.apache.org"
 STACKABLE = "SparkApplication.spark.stackable.tech"
 RADANALYTICS = "SparkApplication.radanalytics.io"
 SPARK_SUBMIT = "spark-submit"
@@ -34,7 +36,7 @@ _ROLES = {"driver": "driver", "executor": "executor", CONNECT_SERVER_ROLE: "driv
 _KIND_BY_GROUP = {
     "": KUBEFLOW,
     SPARK_OPERATOR_GROUP: KUBEFLOW,
-    "spark.apache.org": APACHE,
+    APACHE_GROUP: APACHE,
     "spark.stackable.tech": STACKABLE,
 }
 _POD_NAME_SUFFIX = re.compile(r"(-[0-9a-f]{16}|-[0-9]{13})?-(driver|exec-[0-9]+)$")
@@ -106,7 +108,7 @@ def identify_support_pod(pod: SizedPod, options: WorkloadOptions) -> PodAttribut
     """Return the workload and role of a submitter, master or worker. These serve Spark but are in no run."""
     label = label_lookup(pod.pod)
     role = label(ROLE_LABEL)
-    if role in ("master", "worker") and (cluster := label("spark.operator/spark-cluster-name")):
+    if role in ("master", "worker") and (cluster := label(CLUSTER_NAME_LABEL)):
         return PodAttribution(workload=Workload("SparkCluster", cluster), role=role)
     name = label(_RADANALYTICS_NAME_LABEL)
     if not name and (stackable := _stackable_name(label)):

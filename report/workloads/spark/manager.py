@@ -4,7 +4,7 @@ Every pod counts once, as a pod. A CR adds only intent: what it declares but has
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC
 from typing import Any
 
@@ -21,12 +21,20 @@ from report.workloads.model import (
     SparkEntry,
     SparkPodTally,
     SparkProblem,
+    Workload,
     replace_cached,
 )
 from report.workloads.names import find_random_stems
 from report.workloads.spark import emr, identity, problems, states
+from report.workloads.spark.apache import APACHE_APPLICATIONS, APACHE_CLUSTERS
 from report.workloads.spark.cron import next_firing
-from report.workloads.spark.declared import SparkDeclaration, SparkObject, declared_labels, read_declaration
+from report.workloads.spark.declared import (
+    SparkDeclaration,
+    SparkObject,
+    declared_labels,
+    read_cluster_declaration,
+    read_declaration,
+)
 from report.workloads.spark.objects import (
     APPLICATIONS,
     CONNECTS,
@@ -45,7 +53,7 @@ from report.workloads.spark.runs import (
     run_state,
 )
 
-# The launchers whose CRs are read, and the kind of those CRs. The others are known only by their pods.
+# The launchers whose CRs must be read for a snapshot to be complete, and the kind of those CRs.
 _CR_KINDS: dict[str, Kind[Any]] = {identity.KUBEFLOW: APPLICATIONS, identity.CONNECT: CONNECTS}
 
 
@@ -63,6 +71,7 @@ def attribute(inputs: ManagerInput) -> Attribution:
         entry = _build_entry(group, inputs, random_stems[group.namespace], cr_is_gone=cr_is_gone)
         entries.append(entry)
         by_pod.update(_attribute_run_pods(group, entry, inputs))
+    entries += _build_cluster_entries(by_pod, inventory)
     unlaunched = _unlaunched_by_namespace(entries, inventory)
     entries += [_build_schedule_entry(schedule, inputs) for schedule in inventory.items(SCHEDULES)]
     crs_listed = inventory.was_read(APPLICATIONS)
@@ -81,7 +90,10 @@ def attribute(inputs: ManagerInput) -> Attribution:
 
 
 SPARK = Manager(
-    name="spark", attribute=attribute, kinds=(APPLICATIONS, SCHEDULES, CONNECTS), declares_intent=True
+    name="spark",
+    attribute=attribute,
+    kinds=(APPLICATIONS, SCHEDULES, CONNECTS, APACHE_APPLICATIONS, APACHE_CLUSTERS),
+    declares_intent=True,
 )
 
 
@@ -104,7 +116,8 @@ def _classify_pods(inputs: ManagerInput) -> tuple[list[RunGroup], dict[SizedPod,
             )
         else:
             last_unrelated = pod
-    crs = (cr for kind in _CR_KINDS.values() for cr in inputs.inventory.items(kind))
+    crs = [cr for kind in _CR_KINDS.values() for cr in inputs.inventory.items(kind)]
+    crs += [cr.translate() for cr in inputs.inventory.items(APACHE_APPLICATIONS)]
     groups = attach_crs(group_pods(pods_by_labels), crs)
     groups += emr.attach_submitters(groups, submitters)
     attach_placeholders(groups, placeholders)
@@ -123,7 +136,8 @@ def _build_entry(
     lookups += _cr_label_lookups(cr) if cr else []
     naming = (group.kind, emr.lasting_name(group), lookups, inputs.options, random_stems)
     workload, former = identity.name_workload(*naming), identity.former_name(*naming)
-    run = build_run(group, workload, former, declaration)
+    # Apache's CRs do not record their executors, so the history estimates no unseen pods from them.
+    run = build_run(group, workload, former, None if group.kind == identity.APACHE else declaration)
     declared = _executors_declared(declaration, state)
     pods = _tally_pods(group) if inputs.inventory.was_read(PODS) else None
 
@@ -184,6 +198,41 @@ def _build_schedule_entry(schedule: ScheduledSparkApplication, inputs: ManagerIn
         next_run=next_run.astimezone(UTC) if next_run else None,
         problems=detected,
     )
+
+
+def _build_cluster_entries(
+    by_pod: Mapping[SizedPod, PodAttribution], inventory: Inventory
+) -> Iterator[SparkEntry]:
+    """Describe each standalone cluster. Its master and workers serve many applications, so they are in no run."""
+    members = defaultdict(list)
+    for pod, attributed in by_pod.items() if inventory.items(APACHE_CLUSTERS) else ():
+        members[pod.namespace, attributed.workload, attributed.role].append(pod)
+    for cluster in inventory.items(APACHE_CLUSTERS):
+        metadata, declaration = cluster.metadata, read_cluster_declaration(cluster)
+        namespace, workload = metadata.namespace, Workload("SparkCluster", metadata.name)
+        group = RunGroup(namespace=namespace, kind=identity.APACHE_CLUSTER, name=metadata.name)
+        group.drivers, group.executors = (members[namespace, workload, role] for role in ("master", "worker"))
+        declared = _executors_declared(declaration, cluster.state)
+        pods = _tally_pods(group) if inventory.was_read(PODS) else None
+        unlaunched = None
+        if cluster.state in states.OVER or metadata.deletion_timestamp:
+            unlaunched = Size()
+        elif pods and declared is not None:
+            unlaunched = _unlaunched_size(group, declaration, pods, declared)
+        yield SparkEntry(
+            namespace=namespace,
+            kind=group.kind,
+            name=group.name,
+            workload=workload,
+            state=cluster.state,
+            has_cr=True,
+            created_at=metadata.creation_timestamp,
+            declaration=declaration,
+            executors_declared=declared,
+            pods=pods,
+            unlaunched=unlaunched,
+            problems=list(problems.find_spec_problems(declaration)),
+        )
 
 
 def _cr_label_lookups(cr: SparkObject) -> list[LabelLookup]:

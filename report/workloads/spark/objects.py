@@ -41,18 +41,19 @@ _POD_CONF_KEY = re.compile(
         (driver|executor)\.(cores|memory|memoryOverhead|memoryOverheadFactor|minMemoryOverhead)
       | (driver|executor)\.resource\.[^.]+\.(amount|vendor)
       | executor\.(instances|pyspark\.memory)
+      | testing\.reservedMemory
       | memory\.offHeap\.(enabled|size)
       | dynamicAllocation\.(enabled|(min|initial|max)Executors)
       | (driver|ui|blockManager|driver\.blockManager)\.port
       | kubernetes\.memoryOverheadFactor
-      | kubernetes\.(driver|executor)\.((request|limit)\.cores|label\..+)
+      | kubernetes\.(driver|executor)\.((request|limit)\.cores|label\..+|podTemplateContainerName)
       | kubernetes\.((driver|executor)\.)?(node\.selector\..+|scheduler\.name)
     )""",
     re.VERBOSE,
 )
 # Only the presence of these keys matters, so their values are dropped.
 _PRESENCE_CONF_KEY = re.compile(
-    r"spark\.kubernetes\.(driver|executor)\."
+    r"spark\.testing|spark\.kubernetes\.(driver|executor)\."
     r"(podTemplateFile|volumes\.persistentVolumeClaim\..+|annotation\.multicluster\.admiralty\.io/elect)"
 )
 

@@ -15,9 +15,10 @@ from report.workloads import yunikorn
 from report.workloads.delegates import is_delegate
 from report.workloads.model import FormerName, RunKey, SparkRun, Workload
 from report.workloads.spark import states
+from report.workloads.spark.apache import ApacheSpec
 from report.workloads.spark.attempts import attempt_count
 from report.workloads.spark.declared import DeclaredPod, SparkDeclaration
-from report.workloads.spark.identity import CONNECT, KUBEFLOW, SPARK_SUBMIT, SparkLabels
+from report.workloads.spark.identity import APACHE, CONNECT, KUBEFLOW, SPARK_SUBMIT, SparkLabels
 from report.workloads.spark.objects import (
     SPARK_OPERATOR_GROUP,
     ApplicationStatus,
@@ -268,7 +269,10 @@ def _add_pods(group: RunGroup, labels: SparkLabels, pods: Sequence[SizedPod]) ->
 
 
 def _cr_key(cr: SparkApplication | SparkConnect) -> tuple[str, str, str]:
-    return cr.metadata.namespace, CONNECT if isinstance(cr, SparkConnect) else KUBEFLOW, cr.metadata.name
+    kind = (
+        CONNECT if isinstance(cr, SparkConnect) else APACHE if isinstance(cr.spec, ApacheSpec) else KUBEFLOW
+    )
+    return cr.metadata.namespace, kind, cr.metadata.name
 
 
 def _current_run_groups(application: SparkApplication, candidates: Sequence[RunGroup]) -> list[RunGroup]:

@@ -260,9 +260,10 @@ def _revision_emails(connection: Connection, lists: Mapping[str, MailingList]) -
     query = select(*emails.c["folder", "list_name", "recipient"], publications.c.revision).where(
         emails.c.folder == publications.c.folder, emails.c.state == "sent", publications.c.revision > 0
     )
-    for folder, list_name, key, revision in connection.execute(query.order_by(*emails.primary_key)).all():
-        if recipient := recipients.get(list_name, {}).get(key):
-            yield OutboxEntry(period_of_folder(folder, zone), list_name, recipient, revision_topic(revision))
+    for row in connection.execute(query.order_by(*emails.primary_key)).all():
+        if recipient := recipients.get(row.list_name, {}).get(row.recipient):
+            period = period_of_folder(row.folder, zone)
+            yield OutboxEntry(period, row.list_name, recipient, revision_topic(row.revision))
 
 
 def _recipients(mailing_list: MailingList) -> dict[str, str]:

@@ -147,7 +147,7 @@ def render_period_files(report: PeriodReport, *, by_schedule: bool) -> Iterator[
     a single cluster.
     """
     page = PAGE_FILE, render_period_page(report).encode()
-    checksums = {}
+    checksums: dict[str, object] = {}
     for file in chain((table.render(report) for table in PERIOD_TABLES), [page]):
         checksums |= file_checksums([file])
         yield file

@@ -79,11 +79,10 @@ def _line_differences(
     """Yield the first cost and the first kind of hours that differ. The rest follows from those."""
     subject = f"{team} in {cluster}" if name_cluster else team
 
-    def difference(
-        column: str, label: str, before: float | None, after: float | None, *texts: str
-    ) -> Difference:
+    def difference(column: str, label: str, figures: Sequence[Any], texts: Iterable[str]) -> Difference:
         was, now = (text if row else "nothing" for text, row in zip(texts, (old, new), strict=True))
         message = f"For {subject}, {label} changed from {was} to {now}."
+        before, after = figures
         return Difference(
             message=message, cluster=cluster, team=team, column=column, before=before, after=after
         )
@@ -92,12 +91,12 @@ def _line_differences(
     for column, label in _COSTS.items():
         costs = [getattr(row, column, None) for row in (old, new)]
         if costs[0] != costs[1] or (costs[0] is not None and currencies[0] != currencies[1]):
-            yield difference(column, label, *costs, *map(_money_text, costs, currencies))
+            yield difference(column, label, costs, map(_money_text, costs, currencies))
             break
     for column, label in _HOURS.items():
         hours = [getattr(row.hours, column) if row else 0 for row in (old, new)]
         if not _is_same(*hours):
-            yield difference(column, label, *hours, *map(number_text, hours))
+            yield difference(column, label, hours, map(number_text, hours))
             break
 
 

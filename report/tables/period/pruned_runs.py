@@ -5,7 +5,7 @@ workload's item of the statement, with a share of that item's cost.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 
 from msgspec.structs import asdict, replace
@@ -82,7 +82,7 @@ def _assign(
     report: PeriodReport,
     old_items: Sequence[ChargeRow],
     rests: Sequence[ChargeRow],
-    runs: dict[tuple[str, ...], RunUsageRow],
+    runs: Mapping[tuple[str, str, str], RunUsageRow],
 ) -> dict[ChargeRow, list[ChargeRow]]:
     """Give each of a workload's published items to the team that now has its hours."""
     rules = report.basis.team_rules.get(rests[0].cluster, ())

@@ -16,9 +16,11 @@ _RECENT_DAYS = 7
 _MIN_SHORT_LIVED = 20
 _MIN_SNAPSHOTS = 2  # A rollout or a change of settings can rename many workloads at once.
 _EXAMPLE_COUNT = 2
+# These are never named after a run, although they may be absent most of the time.
+_LASTING_KINDS = ("CronJob", "CronWorkflow", "ScheduledSparkApplication", "PersistentVolumeClaim")
 
 
-def store_new_workloads(connection: Connection, cluster_id: int, day_id: int, *, after_id: int) -> None:
+def store_new_workloads(connection: Connection, cluster: Cluster, day_id: int, *, after_id: int) -> None:
     """Count the workloads that have an owner with an id above `after_id`, and none before it."""
     older = owners.alias()
     is_known = exists().where(
@@ -26,10 +28,15 @@ def store_new_workloads(connection: Connection, cluster_id: int, day_id: int, *,
         older.c.id + 0 <= after_id,
     )
     # Each `+ 0` keeps SQLite on the index that finds the fewest rows.
-    query = select(owners.c.namespace, owners.c.workload).where(
-        owners.c.cluster_id + 0 == cluster_id, owners.c.id > after_id, ~is_known
+    query = select(*owners.c["namespace", "workload_kind", "workload"]).where(
+        owners.c.cluster_id + 0 == cluster.id, owners.c.id > after_id, ~is_known
     )
-    counts = Counter(namespace for namespace, _ in set(connection.execute(query)))
+    is_first_week = cluster.last_at - cluster.first_at < _RECENT_DAYS * DAY
+    counts = Counter(
+        namespace
+        for namespace, kind, name in set(connection.execute(query))
+        if _may_be_one_run(kind, name, is_first_week=is_first_week)
+    )
     rows = [
         {"day_id": day_id, "namespace": namespace, "workload_count": count, "snapshot_count": 1}
         for namespace, count in counts.items()
@@ -66,3 +73,10 @@ def new_workload_notices(
         f"{_RECENT_DAYS} days, such as {join_names(examples)}.{others} If they are runs of the same job, name a "
         "pod label that stays the same from run to run in the setting `workload_labels`.",
     )
+
+
+def _may_be_one_run(kind: str, name: str, *, is_first_week: bool) -> bool:
+    """In a history's first week, each of Spark's and Airflow's many jobs is new once. Only numbered ones count."""
+    if is_first_week and (kind == "SparkApplication" or "/" in name):
+        return any(map(str.isdigit, name))
+    return kind not in _LASTING_KINDS

@@ -135,11 +135,14 @@ def test_a_namespace_that_keeps_making_workloads_gets_a_warning_but_one_that_gro
     def warnings(step):
         runs = [pod(f"build{step}x{number}", namespace="ci") for number in range(12)]
         services = [pod(f"service{number}", namespace="shop") for number in range(20 * step)]
-        notices = history.snapshot(5 * step, *runs, *services).report.notices
+        tasks = [
+            labelled(f"{dag}{step}", {"dag_id": dag, "task_id": "x" * (step + 1)}) for dag in "abcdefghijkl"
+        ]
+        notices = history.snapshot(5 * step, *runs, *services, *tasks).report.notices
         return [notice.message for notice in notices if notice.code == "workload_per_run"]
 
     assert [warnings(step) for step in range(3)] == [[], [], []]
     [message] = warnings(3)
     assert message.startswith("The namespace ci keeps making new workloads: 36 names")
     assert "`workload_labels`" in message
-    assert "shop" not in message
+    assert "The same goes for" not in message

@@ -98,7 +98,7 @@ def record_snapshot(
         store_placement_rules(connection, cluster.id, census)
     match_new_names(connection, cluster.id, rules, last_ids)
     if pod_list.previous_whole:  # Every workload of a cluster's first snapshot is new.
-        store_new_workloads(connection, cluster.id, day_id, after_id=last_ids.owner)
+        store_new_workloads(connection, cluster, day_id, after_id=last_ids.owner)
     roll_up(connection, cluster)
     clusters.save(connection, cluster)
 

@@ -54,18 +54,21 @@ class TemplateHolder(ApiStruct):
 class ApacheSpec(ApplicationSpec):
     """Decoding fills in the inherited fields, and drops the files' URLs, which can hold a token."""
 
+    main_class: str | None = None
     jars: str | None = None
     py_files: str | None = None
     r_files: str | None = field(default=None, name="sparkRFiles")
     runtime_versions: RuntimeVersions | None = None
     driver_spec: TemplateHolder | None = None
     executor_spec: TemplateHolder | None = None
-    has_executor_pods: bool = True  # It is False if the master is local, or is a standalone cluster.
+    has_executor_pods: bool = True  # It is False for a history server, and with a local or standalone master.
 
     def __post_init__(self) -> None:
         conf = self.spark_conf or {}
         if master := conf.get("spark.kubernetes.driver.master") or conf.get("spark.master"):
             self.has_executor_pods = not str(master).startswith(("local", "spark://"))
+        if self.main_class == "org.apache.spark.deploy.history.HistoryServer":
+            self.has_executor_pods = False
         if not self.jars and (self.py_files or self.r_files):
             self.main_application_file = ".py" if self.py_files else ".R"
         self.jars = self.py_files = self.r_files = None

@@ -374,7 +374,7 @@ def _state_from_pods(group: RunGroup) -> str:
     if group.superseded:
         return states.ENDED
     if group.submitters and not group.executors:  # The submitter waits for the driver, and ends as it did.
-        state = _STATE_BY_PHASE.get(group.submitters[-1].pod.status.phase)
+        state = _STATE_BY_PHASE.get(group.submitters[-1].pod.status.phase, "")
         return state if state in states.OVER else "SUBMITTED"
     # In client mode the run has no driver pod, so live executors are the only evidence.
     return "RUNNING" if any(pod.state != "finished" for pod in group.executors) else "UNKNOWN"

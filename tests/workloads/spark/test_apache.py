@@ -110,6 +110,7 @@ def test_a_standalone_cluster_declares_its_master_and_workers():
     [
         (apache(sparkConf=CONF), [2, 16, 7]),
         (apache(sparkConf={"spark.kubernetes.driver.master": "local[4]", "spark.driver.cores": "5"}), [3]),
+        (apache(mainClass="org.apache.spark.deploy.history.HistoryServer"), [16]),
         (standalone(), [2, 110, 8]),
     ],
 )

@@ -173,6 +173,7 @@ resources:
         Policies:
           - ${file(deploy/fleet.js):policy}
           - ${file(deploy/bill.js):policy}
+          - ${file(deploy/teams.js):policy}
           - PolicyName: run
             PolicyDocument:
               Version: '2012-10-17'
@@ -273,6 +274,7 @@ resources:
                     - !Sub ${Bucket.Arn}/reports/day/*
                     - !Sub ${Bucket.Arn}/reports/week/*
                     - !Sub ${Bucket.Arn}/reports/month/*
+                    - !Sub ${Bucket.Arn}/reports/teams/*
                 - {Effect: Allow, Action: 'secretsmanager:GetSecretValue', Resource: !Ref LinkSecret}
                 - !If
                   - HasKey

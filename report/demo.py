@@ -17,6 +17,7 @@ from report.census import Census, kinds_to_read, take_census
 from report.cluster.changes import Batch, Change, Cursor
 from report.cluster.inventory import Inventory, Kind, Listing
 from report.cluster.objects import ApiObject
+from report.delivery.storage import Storage
 from report.errors import ConfigError
 from report.history.clusters import all_clusters
 from report.history.db import open_database
@@ -28,7 +29,9 @@ from report.pipeline.collect import Progress
 from report.pipeline.latest import publish_latest
 from report.pipeline.plan import StoreOptions, report_options, store_options
 from report.pipeline.publish import publish_due
+from report.pipeline.published import read_published
 from report.pipeline.store import store_census
+from report.pipeline.teams.on_demand import publish_listed
 from report.replay.compact import compact_changes, kinds_to_watch
 from report.replay.fold import fold_changes
 from report.settings import Settings
@@ -66,6 +69,13 @@ _SETTINGS = Settings.model_validate(
         "spread": ["shared"],
     }
 )
+_TEAM_BUDGETS = {
+    "analytics": 900,
+    "data-engineering": 2000,
+    "data-science": 1500,
+    "storefront": 1200,
+    "risk": None,
+}
 
 
 def run_demo(
@@ -100,7 +110,17 @@ def run_demo(
         replay(history, islice(censuses, len(recent) - 1), options)
         stored = store_census(history, next(censuses), options)
         publish_due(history, reports)
+        _publish_team_statements(history, reports.storage, end)
         return publish_latest(history, stored, reports).page
+
+
+def _publish_team_statements(history: Database, storage: Storage, now: datetime) -> None:
+    """Publish only those of the last week and month, since each day's would add seconds."""
+    with history.read_transaction() as connection:
+        for kind in ("week", "month"):
+            period = period_containing(kind, as_seconds(now), ZoneInfo("UTC")).previous
+            if published := read_published(storage, period):
+                publish_listed(connection, published, _TEAM_BUDGETS)
 
 
 def replay(history: Database, censuses: Iterable[Census], options: StoreOptions) -> None:

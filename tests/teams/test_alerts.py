@@ -1,0 +1,74 @@
+"""Alerts, through the job, a real SMTP server and the chat receivers."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.servers.chat import TOKEN, texts_of
+from tests.support.mail import text_of
+from tests.support.teams import ML, WEB, cluster, held, march, subjects_to, write_settings
+
+pytestmark = pytest.mark.slow
+
+PODS = (held("train", "ml"), held("shop", "web"))  # Each costs 24.00 a day.
+ON_COURSE, PASSED = (
+    "ml is on course to pass its budget for March 2026",
+    "ml has passed its budget for March 2026",
+)
+
+
+def test_a_team_is_told_once_that_it_will_pass_its_budget_and_once_that_it_has(
+    command, relay, chat, monkeypatch, database_url
+):
+    teams = {
+        "ml": {"to": ML, "budget": 130, "webhook_secret": "env:SLACK_URL"},
+        "web": {"to": WEB, "budget": 745},
+    }
+    write_settings(monkeypatch, relay, teams=teams, mail_periods=[], periods=["month"], database=database_url)
+    for minute in (march(1), march(3)):
+        assert command.run_at(minute, cluster(*PODS)).status == 0
+    assert relay.messages == []
+
+    for minute in (march(4), march(5)):
+        command.run_at(minute, cluster(*PODS))
+    [message] = relay.messages
+    assert "- Spent: 72.00 USD\n- Projected: 744.00 USD\n- Remaining: 58.00 USD" in text_of(message)
+    assert "assumes that the rest of the month costs 24.00 USD a day" in text_of(message)
+
+    for minute in (march(6, 12), march(7)):
+        command.run_at(minute, cluster(*PODS))
+    assert subjects_to(relay, ML) == chat.titles == [ON_COURSE, PASSED]
+    assert subjects_to(relay, WEB) == []
+
+
+def test_a_failed_post_is_retried_without_repeating_the_email(command, relay, chat, monkeypatch):
+    teams = {
+        "ml": {"to": ML, "budget": 1, "webhook_secret": "env:TEAMS_URL"},
+        "web": {"budget": 1, "webhook_secret": "env:SLACK_URL"},
+    }
+    write_settings(monkeypatch, relay, teams=teams)
+    command.run_at(march(2), cluster(*PODS))
+    chat.replies = [(503, {}, b"")]
+    failed = command.run_at(march(3), cluster(*PODS))
+    assert (failed.status, chat.titles) == (1, [PASSED.replace("ml", "web")])
+    assert "the webhook in env:TEAMS_URL: HTTP 503" in failed.error
+
+    retried = command.run_at(march(3) + 5, cluster(*PODS))
+    assert (retried.status, chat.titles[1:], subjects_to(relay, ML)) == (0, [PASSED], [PASSED])
+    assert TOKEN not in str(failed.logs + retried.logs)
+    assert TOKEN.lower().encode() not in Path("census.db").read_bytes().lower()
+
+
+def test_a_jump_names_its_workloads_and_the_weekly_summary_is_posted(command, chat, monkeypatch):
+    write_settings(
+        monkeypatch, teams={"ml": {"webhook_secret": "env:SLACK_URL"}}, link_url="https://reports.example"
+    )
+    command.run_at(march(2), cluster(*PODS))
+    backfill = held("backfill", "ml", 3, since=march(8))
+    for minute in (march(9), march(10)):
+        assert command.run_at(minute, cluster(*PODS, backfill)).status == 0
+    jump, summary = map(texts_of, chat.posts)
+    assert jump[0] == "ml: cost jumped to 96.00 USD on 2026-03-08"
+    assert [line for line in jump if "default/" in line] == ["default/backfill: 72.00 USD, usually 0.00"]
+    assert summary[1].startswith("The total is 240.00 USD.")
+    assert summary[-1] == "<https://reports.example/teams/ml/week/2026-03-02/index.html|Open the statement>"

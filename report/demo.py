@@ -70,10 +70,10 @@ _SETTINGS = Settings.model_validate(
     }
 )
 _TEAM_BUDGETS = {
-    "analytics": 900,
-    "data-engineering": 2000,
-    "data-science": 1500,
-    "storefront": 1200,
+    "analytics": 400,
+    "data-engineering": 1200,
+    "data-science": 1200,
+    "storefront": 1500,
     "risk": None,
 }
 

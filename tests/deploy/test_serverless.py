@@ -140,6 +140,7 @@ def test_the_public_function_can_read_period_reports_and_nothing_else(usual):
         return usual.allows("Link", "s3:GetObject", f"<Bucket.Arn>/{key}")
 
     assert may_read("reports/month/2026-03-01/index.html")
+    assert may_read("reports/teams/ml/month/2026-03-01/index.html")
     assert not may_read(usual.environment("Run")["CENSUS_DATABASE"].removeprefix("s3://<Bucket>/"))
     assert not may_read("reports/latest/pods.csv")
     own = {action for action in usual.actions("Link") if not action.startswith("logs:")}
@@ -192,8 +193,13 @@ def test_a_fleet_gets_an_event_for_each_cluster_one_reporter_and_leave_to_reach_
         {"name": "abroad", "eks_cluster": "prod", "eks_region": "eu-west-1", "eks_role": role},
         {"name": "the lab", "kubeconfig_secret": secret},
     ]
+    teams = {
+        "ml": {"webhook_secret": "ml-slack"},
+        "web": {"webhook_secret": f"{SECRET}:web-AbCdEf"},
+        "qa": None,
+    }
     options = {"perCluster": "true", "databaseSecret": OPTIONS["databaseSecret"]}
-    stack = Stack(package(tmp_path, settings={"clusters": clusters}, **options))
+    stack = Stack(package(tmp_path, settings={"clusters": clusters, "teams": teams}, **options))
 
     targets = [target["InputTransformer"] for rule in rules_of(stack, "Run") for target in rule["Targets"]]
     assert all(target["InputPathsMap"] == {"time": "$.time"} for target in targets)
@@ -206,4 +212,5 @@ def test_a_fleet_gets_an_event_for_each_cluster_one_reporter_and_leave_to_reach_
     assert stack.allows("Run", "eks:DescribeCluster", f"arn:aws:eks:us-east-1:{ACCOUNT}:cluster/prod")
     assert not stack.allows("Run", "eks:DescribeCluster", f"arn:aws:eks:eu-west-1:{ACCOUNT}:cluster/prod")
     assert stack.allows("Run", "sts:AssumeRole", role)
-    assert stack.allows("Run", "secretsmanager:GetSecretValue", secret)
+    for name, is_allowed in {"lab": True, "ml-slack": True, "web": True, "ml-slack-other": False}.items():
+        assert stack.allows("Run", "secretsmanager:GetSecretValue", f"{SECRET}:{name}-AbCdEf") == is_allowed

@@ -15,7 +15,10 @@ def march(day, hour=0):
     return (day - 2) * DAY_MINUTES + (hour - 12) * 60
 
 
-def held(name, team, cores=1, *, since=march(1), **fields):
+FIRST_OF_MARCH = march(1)
+
+
+def held(name, team, cores=1, *, since=FIRST_OF_MARCH, **fields):
     return team_pod(name, team, cpu=cores, gib=4 * cores, started=minutes(since), **fields)
 
 

@@ -133,7 +133,7 @@ def test_a_run_that_is_short_of_time_leaves_the_teams_to_the_next(command, relay
     write_settings(monkeypatch, relay)
     run(command, 2, 9)
     write_settings(monkeypatch, relay, teams={"ml": {"to": ML}})
-    run_job(load_settings({}), "report", deadline=time.monotonic())
+    run_job(load_settings({"from_file": "dump.json", "at": minutes(march(9))}), deadline=time.monotonic())
     assert not Path("reports/teams").exists()
     run(command, 17)
     assert summary("ml")["final"]

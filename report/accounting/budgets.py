@@ -51,6 +51,7 @@ class Budget(Struct, frozen=True, kw_only=True):
     """How a calendar month's cost stands against its budget. `remaining` is negative once that is passed."""
 
     month: date
+    last_day: date  # The last one that `spent` includes, perhaps only in part.
     currency: str
     amount: float
     spent: float
@@ -108,6 +109,7 @@ def assess_budget(
         assumption += " Some of the team's usage has no price, so the true cost is higher."
     return Budget(
         month=month.first_day,
+        last_day=last_day,
         currency=currency,
         amount=amount,
         spent=spent,

@@ -13,6 +13,7 @@ from report.history.clusters import all_clusters
 from report.history.metadata import read_metadata
 from report.history.outbox import BUDGET_TOPIC, watermark
 from report.history.read.team_costs import read_daily_costs, read_workload_costs
+from report.logs import log
 from report.pipeline.plan import TeamOptions
 from report.render.team_messages import Message, budget_alert, jump_alert
 
@@ -54,6 +55,8 @@ def find_alerts(connection: Connection, options: TeamOptions, grace_seconds: int
         connection, min(days[0].first_day, months[0].first_day), days[-1].first_day
     )
     if currency is None:
+        if costs and any(options.budgets.values()):
+            log.warning("No budget can be checked. That takes prices, in one currency for all clusters.")
         return []
     alerts: list[Alert] = []
     jumps: list[tuple[str, Jump]] = []

@@ -35,4 +35,4 @@ def write_settings(monkeypatch, relay=None, **settings):
 
 def subjects_to(relay, address):
     pairs = zip(relay.recipients, relay.messages, strict=True)
-    return [message["Subject"] for recipients, message in pairs if address in recipients]
+    return [message["Subject"].strip() for recipients, message in pairs if address in recipients]

@@ -75,6 +75,16 @@ def test_each_team_gets_its_own_statement_once(command, relay, monkeypatch):
     assert subjects_to(relay, WEB) == ["web: statement for the week of 2026-03-02, 448.00 USD"]
 
 
+def test_without_prices_a_statement_is_in_hours_and_has_no_budget(command, relay, monkeypatch):
+    write_settings(monkeypatch, relay, teams=TEAMS | {"idle": {"to": "idle@example.com"}}, prices=None)
+    result = run(command, 8, 9)
+    assert (result.status, summary("ml")["cost"], summary("ml")["budget"]) == (0, None, None)
+    assert subjects_to(relay, ML) == [
+        "ml: statement for the week of 2026-03-02, 48 core-hours (partly observed)"
+    ]
+    assert any("No budget can be checked" in message for message in result.messages("warning"))
+
+
 def test_a_month_is_compared_by_the_day_and_charted_from_the_earlier_statements(command, monkeypatch):
     write_settings(monkeypatch, teams=["ml"], periods=["month"], interval="999h")
     run(command, 1, 32, 62)

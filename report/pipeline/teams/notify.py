@@ -102,8 +102,10 @@ class TeamNotifier:
             return composer.statement(team, entry)
         with self._history.read_transaction() as connection:
             last = team_outbox.read_last_publication(connection, self._reports.periods)
-        period = period_of_folder(last.folder, entry.period.zone) if last and team in last.teams else None
-        return composer.alert(self._alerts[entry].message, entry, period and team_folder(team, period))
+        folder = None
+        if last and team in last.teams:
+            folder = team_folder(team, period_of_folder(last.folder, entry.period.zone))
+        return composer.alert(self._alerts[entry].message, entry, folder)
 
     def _send(self, message: Outgoing, entries: Sequence[OutboxEntry], failures: Failures) -> None:
         """Send one message to those of a team's recipients to whom it is due."""

@@ -109,13 +109,15 @@ def _add_node_class_keys() -> None:
     zones = sa.text("SELECT DISTINCT class_id, zone FROM census_nodes WHERE zone IS NOT NULL ORDER BY 1, 2")
     connection = op.get_bind()
     for row in connection.execute(zones).mappings().all():
-        connection.execute(move_nodes, {**row, "id": connection.scalar(copy_class, row)})
+        connection.execute(move_nodes, {**row, "id": connection.scalar(copy_class, dict(row))})
     op.create_index("census_daily_usage_class", "census_daily_usage", ["day_id", "class_id"])
 
 
 def _add_cost_sources() -> None:
     def create(name: str, keys: dict[str, type], *columns: sa.Column[Any], with_rowid: bool = False) -> None:
-        key_columns = (sa.Column(key, keys[key], primary_key=True, autoincrement=False) for key in keys)
+        key_columns: list[sa.Column[Any]] = [
+            sa.Column(key, keys[key], primary_key=True, autoincrement=False) for key in keys
+        ]
         op.create_table(name, *key_columns, *columns, sqlite_with_rowid=with_rowid)
 
     def amounts(*names: str) -> list[sa.Column[Any]]:

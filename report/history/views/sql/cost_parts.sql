@@ -25,7 +25,8 @@ COALESCE({{ name }}.currency, pricing.currency) = pricing.currency
 
 {# The time in `day` for which hours count: from the cluster's first whole snapshot to its last. #}
 {% macro covered_seconds(day) %}
-GREATEST(LEAST({{ day }}.ends_at, COALESCE(last_whole_at, 0)) - GREATEST({{ day }}.starts_at, COALESCE(first_whole_at, 0)), 0)
+GREATEST(LEAST({{ day }}.ends_at, COALESCE(last_whole_at, 0))
+    - GREATEST({{ day }}.starts_at, COALESCE(first_whole_at, 0)), 0)
 {%- endmacro %}
 
 {# A sum that includes a row from before a figure was added is unknown. #}

@@ -9,11 +9,12 @@
 {% macro hourly_costs(cluster_id, day_id) %}
 {% set is_open = "cluster_id = %d AND ended_at = %d" % (cluster_id, OPEN) %}
 {% set hour %}
-SELECT id, cluster_id, starts_at, starts_at + 3600 AS ends_at, 3600 AS covered_seconds FROM census_days WHERE id = {{ day_id }}
+SELECT id, cluster_id, starts_at, starts_at + 3600 AS ends_at, 3600 AS covered_seconds
+FROM census_days WHERE id = {{ day_id }}
 {%- endset %}
 {% set volumes %}
-SELECT {{ day_id }} AS day_id, owner_id, storage_class, SUM(CAST(size_bytes AS FLOAT8)) / 1073741824 * 3600 AS gib_seconds,
-    0 AS day_gib_seconds
+SELECT {{ day_id }} AS day_id, owner_id, storage_class,
+    SUM(CAST(size_bytes AS FLOAT8)) / 1073741824 * 3600 AS gib_seconds, 0 AS day_gib_seconds
 FROM census_volume_lifetimes WHERE {{ is_open }} GROUP BY owner_id, storage_class
 {%- endset %}
 WITH open_nodes AS (SELECT cluster_id, node_id, ended_at, {{ FOREVER }} FROM census_node_spans WHERE {{ is_open }}),

@@ -1,5 +1,6 @@
 {% from "cost_parts.sql" import basis_of %}
-{% from "costs.sql" import BILLED, billed_by_class, join_rates, pod_charges, run_charges, volume_charges, volume_costs, with_rates %}
+{% from "costs.sql" import BILLED, billed_by_class, join_rates, pod_charges, run_charges, with_rates %}
+{% from "costs.sql" import volume_charges, volume_costs %}
 {% from "node_costs.sql" import invoice_scales, node_costs, node_prices %}
 {% from "outcomes.sql" import wasted %}
 {% from "per_day.sql" import THIS_DAY, per_day %}
@@ -79,7 +80,8 @@ result AS (
     SELECT pool, instance_type, capacity_type, SUM(seconds) AS seconds, SUM(cost) AS cost,
         {% for resource, rate, per_hour in RATES %}
         SUM({{ resource }}_rate * seconds) * {{ per_hour }}
-            / SUM(CASE WHEN cost IS NOT NULL{{ " AND gpu_offered > 0" if resource == "gpu" }} THEN CAST(seconds AS FLOAT8) END) AS {{ rate }},
+            / SUM(CASE WHEN cost IS NOT NULL{{ " AND gpu_offered > 0" if resource == "gpu" }}
+                THEN CAST(seconds AS FLOAT8) END) AS {{ rate }},
         {% endfor %}
         {{ basis_of() }} AS cost_basis
     FROM node_costs

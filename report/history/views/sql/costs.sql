@@ -45,7 +45,7 @@ class_rates AS (
     FROM pods_and_nodes LEFT JOIN census_node_classes AS class ON class.id = class_id
     WINDOW same_class AS (PARTITION BY day_id, class_id)
 ),
--- An estimated pod is asked the mean rate of its workload's pool, if that is known and had priced nodes that day.
+-- An estimated pod gets the mean rate of its workload's pool, if that is known and had priced nodes that day.
 pool_means AS (
     SELECT *, (stands_for_pool IS NOT NULL OR class_id = {{ NO_NODE }}) AS has_no_node,
         {% for resource in RESOURCES %}
@@ -55,15 +55,17 @@ pool_means AS (
     FROM class_rates
     WINDOW same_pool AS (PARTITION BY day_id, pool, capacity_type)
 ),
--- Other pods with no known node are asked the cluster's mean. This adds up what all are asked, and what was idle.
+-- Other pods with no known node get the cluster's mean. `asked` is what all of them would pay at those rates.
 cluster_means AS (
     SELECT *,
         {% for resource in RESOURCES %}
         COALESCE({{ resource }}_pool_mean, {{ mean_rate(resource, "same_day") }}) AS {{ resource }}_mean,
-        COALESCE(SUM({{ resource }}_billed * {{ resource }}_pool_mean) OVER same_day, 0) + ({{ mean_rate(resource, "same_day") }})
-            * SUM(CASE WHEN has_no_node AND {{ resource }}_pool_mean IS NULL THEN {{ resource }}_billed ELSE 0 END) OVER same_day
+        COALESCE(SUM({{ resource }}_billed * {{ resource }}_pool_mean) OVER same_day, 0)
+            + SUM(CASE WHEN has_no_node AND {{ resource }}_pool_mean IS NULL THEN {{ resource }}_billed ELSE 0 END)
+                OVER same_day * {{ mean_rate(resource, "same_day") }}
             AS {{ resource }}_asked,
-        SUM({{ resource }}_rate * (COALESCE({{ resource }}_offered, 0) - {{ resource }}_billed)) OVER same_day AS {{ resource }}_idle,
+        SUM({{ resource }}_rate * (COALESCE({{ resource }}_offered, 0) - {{ resource }}_billed)) OVER same_day
+            AS {{ resource }}_idle,
         {% endfor %}
         COALESCE(pool_basis, {{ basis_of(window="same_day") }}) AS mean_basis
     FROM pool_means
@@ -89,8 +91,10 @@ LEFT JOIN {{ join_price("flat", "CASE class_id WHEN %d THEN 'fargate' WHEN %d TH
 WHERE NOT is_node
 {%- endmacro %}
 
+{# The mean rate of a window's priced nodes, weighted by what each offered. #}
 {% macro mean_rate(resource, window) %}
-SUM({{ resource }}_rate * {{ resource }}_offered) OVER {{ window }} / NULLIF(SUM({{ resource }}_offered) OVER {{ window }}, 0)
+SUM({{ resource }}_rate * {{ resource }}_offered) OVER {{ window }}
+                / NULLIF(SUM({{ resource }}_offered) OVER {{ window }}, 0)
 {%- endmacro %}
 
 {# The rows of `usage`, a table or CTE like census_daily_usage, with their rates. `rates` is a query or CTE like
@@ -113,7 +117,8 @@ JOIN {{ usage }} AS usage{{ " INDEXED BY census_daily_usage_class" if sqlite and
 SELECT day_id, class_id, {{ keys }}, idle_pool, namespace, team, workload_kind, workload,
     {{ each_figure("{seconds}") }},
     {% for resource in RESOURCES %}
-    CASE WHEN has_rates AND class_id >= 0 THEN {{ resource }}_billed * COALESCE({{ resource }}_rate, 0) END AS {{ resource }}_cost,
+    CASE WHEN has_rates AND class_id >= 0 THEN {{ resource }}_billed * COALESCE({{ resource }}_rate, 0) END
+        AS {{ resource }}_cost,
     {% endfor %}
     CASE WHEN has_rates THEN cpu_billed * cpu_rate + memory_billed * COALESCE(memory_rate, 0)
         + gpu_billed * COALESCE(gpu_rate, 0) END AS cost,
@@ -144,8 +149,7 @@ FROM (
 WITH quotes AS (
     SELECT volume.*, day.starts_at, COALESCE(exact.gib_hour, general.gib_hour) / 3600 AS quoted_rate,
         billed.cost AS billed_cost, billed.unbilled_gib_seconds,
-        SUM(day_gib_seconds) OVER (PARTITION BY volume.day_id, volume.storage_class)
-            AS class_gib_seconds,
+        SUM(day_gib_seconds) OVER (PARTITION BY volume.day_id, volume.storage_class) AS class_gib_seconds,
         billed.cost IS NOT NULL
             OR day.cluster_id IN (SELECT cluster_id FROM census_prices WHERE kind = 'storage') AS charged
     FROM ({{ volumes }}) AS volume

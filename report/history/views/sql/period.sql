@@ -7,7 +7,8 @@
 {% from "teams.sql" import TEAM, join_team_rules %}
 
 {% macro touches_period(sources, table="census_days") %}
-{{ table }}.cluster_id = {{ sources.cluster.id }} AND {{ table }}.starts_at < {{ sources.end }} AND {{ table }}.ends_at > {{ sources.start }}
+{{ table }}.cluster_id = {{ sources.cluster.id }}
+    AND {{ table }}.starts_at < {{ sources.end }} AND {{ table }}.ends_at > {{ sources.start }}
 {%- endmacro %}
 
 {# The days that the period touches, cut at its bounds. #}

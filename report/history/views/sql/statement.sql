@@ -1,4 +1,4 @@
-{# Each day's statement: a line for each team, and for the shared and the idle cost. See costs.sql for the style. #}
+{# Each day's statement: a line for each team, and for the shared and the idle cost. #}
 {% from "cost_parts.sql" import SUM_FIGURES, basis_of, in_currency, is_kept, join_price %}
 {% from "costs.sql" import billed_by_class, join_rates, pod_charges, volume_charges, volume_costs, with_rates %}
 {% from "node_costs.sql" import invoice_scales, node_costs, node_prices %}
@@ -6,15 +6,14 @@
 {# The costs that belong to no node, pod or volume. `days` is a query for id, cluster_id, starts_at and covered_seconds,
    which is the covered time in the part of the day that is asked for. Only the fixed cost has no name. #}
 {% macro other_costs(days, on_prices=false) %}
-SELECT day.id AS day_id, '{{ SHARED }}' AS team, CAST(NULL AS TEXT) AS name, fixed.hourly * covered_seconds / 3600 AS cost,
-    'prices' AS cost_basis
+SELECT day.id AS day_id, '{{ SHARED }}' AS team, CAST(NULL AS TEXT) AS name,
+    fixed.hourly * covered_seconds / 3600 AS cost, 'prices' AS cost_basis
 FROM ({{ days }}) AS day
 JOIN {{ join_price("fixed", "'fixed'") }}
 WHERE covered_seconds > 0
 {% if not on_prices %}
 UNION ALL
-SELECT day.id, '{{ SHARED }}', item.name,
-    item.cost * day.covered_seconds / whole_day.covered_seconds, 'bill'
+SELECT day.id, '{{ SHARED }}', item.name, item.cost * day.covered_seconds / whole_day.covered_seconds, 'bill'
 FROM ({{ days }}) AS day
 JOIN census_billed_items AS item ON item.day_id = day.id
 JOIN census_kept_days AS whole_day ON whole_day.id = day.id
@@ -39,6 +38,7 @@ WHERE covered_seconds > 0 AND {{ is_kept("item") }}
    `idle_pool`, which is the same for the entire cluster unless it is spread by pool. #}
 {% macro statement_lines(charges, nodes, others) %}
 WITH parts AS (
+    -- `paid` is what pods paid for a resource of the nodes, and `bought` is what that resource cost in all.
     SELECT day_id, idle_pool, team, SUM(cost) AS cost, SUM(cost) AS usage_cost,
         {% for resource in RESOURCES %}
         COALESCE(SUM({{ resource }}_cost), 0) AS {{ resource }}_paid, 0 AS {{ resource }}_bought,
@@ -92,7 +92,8 @@ shares AS (
             WHEN spread_shared AND paid_by_teams > 0 THEN shared * usage_cost / paid_by_teams END AS shared_cost,
         CASE WHEN team = '{{ IDLE }}' THEN cost
             {% for resource in RESOURCES %}
-            - {{ resource }}_bought + CASE WHEN spread_idle AND {{ resource }}_paid_by_teams > 0 THEN 0 ELSE {{ resource }}_idle END
+            - {{ resource }}_bought
+            + CASE WHEN spread_idle AND {{ resource }}_paid_by_teams > 0 THEN 0 ELSE {{ resource }}_idle END
             {% endfor %}
         WHEN spread_idle AND team <> '{{ SHARED }}' THEN 0
             {% for resource in RESOURCES %}
@@ -103,6 +104,7 @@ shares AS (
     JOIN census_days AS day ON day.id = day_id
     LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
 ),
+-- A team's line also rests on the costs that it gets a share of, and is incomplete if those are.
 graded_shares AS (
     SELECT *,
         CASE WHEN team IN ('{{ SHARED }}', '{{ IDLE }}') THEN cost_basis

@@ -78,7 +78,7 @@ INVALID = {
     "Cannot read the price file": {"currency": "USD", "price_file": "absent.csv"},
     "circle (a > b > a)": {"team_aliases": [{"alias": "a", "team": "b"}, {"alias": "b", "team": "a"}]},
     "x has two aliases or overrides": {"team_overrides": [{"namespace": "x", "team": team} for team in "ab"]},
-    "only namespace_teams takes patterns": {"shared_namespaces": "kube-*"},
+    "only namespace_teams and team_overrides take patterns": {"shared_namespaces": "kube-*"},
     "cannot be a team": {"namespace_teams": {"x": "(idle)"}},
     "valid_until must be after": {
         "team_aliases": [{"alias": "a", "team": "b", "valid_from": "2026-03-02", "valid_until": "2026-03-02"}]

@@ -1,4 +1,4 @@
-"""Read the Spark CRs from a real API server."""
+"""Read the Spark CRs and NodePools from a real API server."""
 
 import pytest
 
@@ -9,6 +9,7 @@ from report.tables.snapshot.namespaces import namespace_rows
 from report.tables.snapshot.spark import spark_rows
 from report.workloads.model import WorkloadOptions
 from report.workloads.spark.objects import APPLICATIONS, CONNECTS, SCHEDULES, SPARK_OPERATOR_GROUP
+from tests.support.builders import node_pool
 from tests.support.inventories import case
 from tests.workloads.objects import application, connect, driver, executor, schedule
 
@@ -78,8 +79,21 @@ def test_an_absent_crd_is_a_note_even_beside_apaches_of_the_same_name(apiserver)
     apiserver.install_crd("spark.apache.org", "SparkApplication", "sparkapplications")
     apiserver.create(application() | {"apiVersion": "spark.apache.org/v1"})
     census = read(apiserver.kubeconfig)
-    assert (census.complete, levels_about_spark(census), unlaunched_cores(census)) == (True, {"note"}, 0)
-    assert spark_rows(census) == []
+    assert (census.complete, levels_about_spark(census), unlaunched_cores(census)) == (True, {"note"}, 3)
+    assert [row.kind for row in spark_rows(census)] == ["SparkApplication.spark.apache.org"]
+
+
+def test_node_pools_and_apaches_crs_are_read_if_allowed_and_otherwise_only_noted(apiserver):
+    apiserver.install_crd("spark.apache.org", "SparkCluster", "sparkclusters")
+    apiserver.install_crd("karpenter.sh", "NodePool", "nodepools", scope="Cluster")
+    apiserver.create(node_pool(limits={"cpu": 100}, used={"cpu": "96"}))
+    assert [pool.remaining for pool in read(apiserver.kubeconfig).node_pools] == [{"cpu": 4000}]
+
+    census = read(apiserver.service_account_kubeconfig(CORE_ONLY))
+    refused = " ".join(notice.message for notice in census.notices if notice.code == "forbidden")
+    assert census.complete
+    assert "nodepools.karpenter.sh" in refused
+    assert "sparkclusters.spark.apache.org" in refused
 
 
 def test_a_server_with_only_v1beta1_is_read_at_that_version(apiserver):

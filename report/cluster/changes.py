@@ -45,3 +45,4 @@ class Departure(Struct, frozen=True, gc=False):
     seen_at: int
     ended_at: int
     is_exact: bool
+    was_watched: bool  # It is False if only its absence from a list shows that it has left.

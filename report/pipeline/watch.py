@@ -30,6 +30,12 @@ _ROUND_SECONDS = 30
 _PAUSE_SECONDS = 5
 _MAX_LOST_RACES = 3
 _CONSEQUENCE = "what comes and goes between two snapshots is estimated or missed"
+_BACKLOG_NOTICE = Notice(
+    "note",
+    "watch_backlog",
+    "More changes are stored than one snapshot counts, so recent hours are too low until the next ones have "
+    "counted the rest. If this lasts, take snapshots more often.",
+)
 
 
 class WatchSummary(TypedDict):
@@ -120,6 +126,8 @@ class SnapshotReplay:
                     replay = fold(ChangeLog(store, log_name).read_unfolded(kinds_to_watch(options)))
         except HistoryError as error:
             notices = [*notices, _log_failure_notice(error)]
+        if replay.has_backlog:
+            notices = [*notices, _BACKLOG_NOTICE]
         discard = partial(_discard, self._database, log_name, replay.done_through)
         return replace(census, notices=[*census.notices, *notices], replay=replace(replay, discard=discard))
 

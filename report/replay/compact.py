@@ -1,10 +1,9 @@
 """Reduce the events of one call to what the next snapshot needs: each object's last state, with nothing secret."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from report.accounting.periods import as_seconds
-from report.accounting.pods import deletion_requested_at
+from report.accounting.pods import deletion_requested_at, known_seconds
 from report.census import CensusOptions, kinds_to_read
 from report.cluster.changes import Change
 from report.cluster.inventory import NODES, PODS, Kind
@@ -69,17 +68,24 @@ def compact_changes(changes: Iterable[Change[Any]]) -> list[Change[Any]]:
 
 def _narrow_times(changes: Sequence[Change[Any]]) -> None:
     """Date each change by its neighbours. All kinds share one etcd, whose versions give the order of events."""
+    times = list(_event_times(changes))
     earliest = 0
-    for change in changes:
-        earliest = max(earliest, _created_at(change) or 0, deletion_requested_at(change.item) or 0)
+    for change, time in zip(changes, times, strict=True):
+        earliest = max(earliest, time or 0, deletion_requested_at(change.item) or 0)
         change.earliest = min(max(change.earliest, earliest), change.latest)
     latest = max((change.latest for change in changes), default=0)
-    for change in reversed(changes):
-        latest = min(latest, _created_at(change) or latest)
+    for change, time in zip(reversed(changes), reversed(times), strict=True):
+        latest = min(latest, time or latest)
         change.latest = max(min(change.latest, latest), change.earliest)
 
 
-def _created_at(change: Change[Any]) -> int | None:
-    """Return the time of an ADDED event, which is the only kind that has one."""
-    created = change.item.metadata.creation_timestamp
-    return as_seconds(created) if created and change.type == "ADDED" else None
+def _event_times(changes: Iterable[Change[Any]]) -> Iterator[int | None]:
+    """Yield each event's time if the API server stamped it. It does for a creation and a request to delete."""
+    is_being_deleted: dict[str, bool] = {}
+    for change in changes:
+        metadata = change.item.metadata
+        if change.type == "ADDED":
+            yield known_seconds(metadata.creation_timestamp)
+        else:  # Later events repeat the stamp, so it dates only the one in which it is seen to appear.
+            yield None if is_being_deleted.get(metadata.uid, True) else deletion_requested_at(change.item)
+        is_being_deleted[metadata.uid] = metadata.deletion_timestamp is not None

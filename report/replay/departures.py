@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -12,22 +13,25 @@ from report.accounting.periods import HOUR, as_seconds
 from report.accounting.pods import deletion_requested_at, finish_time
 from report.cluster.changes import Batch, Change, Cursor, Departure
 from report.cluster.interning import Interner
-from report.cluster.inventory import Inventory, Kind
+from report.cluster.inventory import NODES, PODS, Inventory, Kind
 from report.cluster.objects import ApiObject, Pod
 from report.replay.compact import Identity, identity_of
 
 # A longer backlog, as after days without a snapshot, is shared out over the next snapshots.
 MAX_BATCHES = 1000
-MAX_OBJECTS = 150_000
+_MAX_OBJECTS = 50_000  # They take 150 MB.
+_MAX_OBJECTS_AT_LONG_INTERVALS = 150_000  # With the lower limit, rare snapshots might never catch up.
+_LONG_INTERVAL = 15 * 60
+_LIST_SECONDS = (
+    60  # The other kinds' lists can be this much older than a snapshot's time, which is the pods'.
+)
 
 
 class _Tracked(Struct, gc=False):
     """An object's last known state. Unless it is `present`, it ended between `earliest` and `latest`."""
 
     item: ApiObject
-    fate: Literal[
-        "present", "gone", "lost"
-    ]  # It is lost if a gap followed, in which it may have been deleted.
+    fate: Literal["present", "gone", "lost"]  # A lost one may have been deleted in unwatched time.
     earliest: int
     latest: int
     batch_number: int
@@ -51,8 +55,9 @@ def find_departed(
     now, result = as_seconds(inventory.taken_at), Departed()
     trackers = {kind: _Tracker(inventory, kind) for kind in kinds}
     by_resource = {kind.resource: tracker for kind, tracker in trackers.items()}
+    max_objects = _MAX_OBJECTS if interval < _LONG_INTERVAL else _MAX_OBJECTS_AT_LONG_INTERVALS
     for count, batch in enumerate(batches):
-        if count >= MAX_BATCHES or sum(len(tracker.objects) for tracker in trackers.values()) >= MAX_OBJECTS:
+        if count >= MAX_BATCHES or sum(len(tracker.objects) for tracker in trackers.values()) > max_objects:
             result.has_backlog = True
             break
         result.done_through = batch.number
@@ -62,15 +67,18 @@ def find_departed(
             by_resource[resource].advance(batch.cursors[resource])
         for change in batch.changes:
             by_resource[change.resource].apply(change, batch.number)
+    # A node's pods take their price from it, so it cannot wait for the batch that has its deletion.
+    trackers[NODES].lose_track(until=now)
 
     for kind, tracker in trackers.items():
         result.watched += [(kind.resource, start, end) for start, end in tracker.ranges]
+        listed_from = now if kind is PODS else now - _LIST_SECONDS
         for tracked, is_listed in tracker.ended():
             departure = _date_departure(tracked, now, interval)
             if not is_listed and departure.seen_at <= now:
                 result.items[kind].append(tracked.item)
                 result.departures[tracked.item.metadata.uid] = departure
-            elif tracked.fate == "gone" and tracked.latest >= now:
+            elif tracked.fate == "gone" and tracked.latest >= listed_from:
                 # It left after it was listed, so the next snapshot needs its batch again.
                 result.done_through = min(result.done_through, tracked.batch_number - 1)
     return result
@@ -108,11 +116,15 @@ class _Tracker:
         if self.ranges and cursor.since <= self.ranges[-1][1]:
             self.ranges[-1] = self.ranges[-1][0], max(cursor.until, self.ranges[-1][1])
             return
+        self.lose_track(until=cursor.since)
+        self.ranges.append((cursor.since, cursor.until))
+
+    def lose_track(self, *, until: int) -> None:
+        """Note that any present object may have left between the end of the watched time and `until`."""
         for tracked in self._current.values():
-            tracked.fate, tracked.latest = "lost", cursor.since
+            tracked.fate, tracked.latest = "lost", until
             tracked.earliest = max(tracked.earliest, self.ranges[-1][1] if self.ranges else 0)
         self._current.clear()
-        self.ranges.append((cursor.since, cursor.until))
 
     def ended(self) -> Iterator[tuple[_Tracked, bool]]:
         """Yield each object that may have ended, and whether the snapshot lists it all the same."""
@@ -124,16 +136,18 @@ class _Tracker:
 def _date_departure(tracked: _Tracked, now: int, interval: int) -> Departure:
     """Take the object's own timestamps where they tell, and otherwise the middle of the time that is left."""
     item, earliest, latest = tracked.item, tracked.earliest, tracked.latest
+    was_watched = tracked.fate == "gone"
+    departure = partial(Departure, was_watched=was_watched)
     if isinstance(item, Pod):
         if _has_stopped(item) and (end := finish_time(item)):
-            return Departure(min(end, latest), min(end, latest), is_exact=True)
+            return departure(min(end, latest), min(end, latest), is_exact=True)
         # A node's deletion only starts its drain, but a pod is killed by the end of its grace period.
         if (deadline := item.metadata.deletion_timestamp) and (requested := deletion_requested_at(item)):
             earliest, latest = min(requested, latest), min(as_seconds(deadline), latest)
     latest = max(min(latest, now), earliest)
     if latest - earliest > GAP_INTERVALS * interval:
-        return Departure(earliest, earliest, is_exact=False)  # Nobody is charged for a guess about an outage.
-    return Departure(earliest, (earliest + latest) // 2, is_exact=earliest == latest)
+        return departure(earliest, earliest, is_exact=False)  # Nobody is charged for a guess about an outage.
+    return departure(earliest, (earliest + latest) // 2, is_exact=was_watched and earliest == latest)
 
 
 def _has_stopped(pod: Pod) -> bool:

@@ -130,6 +130,7 @@ def test_a_pod_that_ends_in_a_gap_is_estimated_and_the_report_gives_the_watched_
     history.snapshot(10, batches=[batch(0, 2, ("ADDED", task(started=1))), batch(6, 10, number=2)])
 
     assert history.core_minutes() == (3, 2)
+    assert history.rows("SELECT end_reason FROM pod_lifetimes") == [(None,)]
     assert history.usage(0, 10).coverage.clusters[0].watched_hours == pytest.approx(0.1)
     assert "60% of the period was watched" in notices(history, 0, 10)["unwatched_time"]
     assert "unwatched_time" not in notices(history, 6, 10)
@@ -154,6 +155,48 @@ def test_a_nodes_end_lies_between_the_events_around_its_deletion(history):
 
     ends = history.rows("SELECT ended_at, end_estimated FROM node_lifetimes WHERE node = 'spot'")
     assert ends == [(stamp(minutes(2.5)), True)]
+
+
+def test_a_request_to_delete_dates_the_events_before_it(history):
+    events = [("MODIFIED", task(started=1)), *gone(created(node("spot"), 1), task(started=1, deadline=3))]
+    history.snapshot(0)
+    history.snapshot(5, batches=[batch(0, 1), batch(1, 5, *events)])
+
+    assert history.rows("SELECT ended_at FROM node_lifetimes WHERE node = 'spot'") == [(stamp(minutes(2)),)]
+
+
+def test_a_node_that_leaves_between_the_replay_and_the_list_still_carries_its_pods(history):
+    spot = created(node("spot"), 1)
+    history.snapshot(0)
+    history.snapshot(
+        5, batches=[batch(0, 4, ("ADDED", spot), *gone(task(started=1, finished=2, node="spot")))]
+    )
+    history.snapshot(10, batches=[batch(4, 4.5, *gone(spot), number=2)])
+
+    assert history.rows("SELECT ended_at FROM node_lifetimes WHERE node = 'spot'") == [
+        (stamp(minutes(4.25)),)
+    ]
+    assert "unseen_nodes" not in notices(history, 0, 10)
+    assert history.rows("SELECT COUNT(*) FROM census_nodes WHERE node = 'spot'") == [(1,)]
+
+
+def test_a_node_that_joins_just_after_the_list_is_counted_once_it_is_listed(history):
+    new = created(node("new"), 5)
+    history.snapshot(0)
+    history.snapshot(5, batches=[batch(0, 5, ("ADDED", new))])
+    history.snapshot(10, nodes=[node(), new])
+
+    assert history.rows("SELECT started_at, ended_at FROM node_lifetimes WHERE node = 'new'") == [
+        (stamp(minutes(5)), None)
+    ]
+
+
+def test_a_pod_that_its_kubelet_rejected_is_not_billed_until_it_is_cleaned_up(history):
+    rejected = created(task(started=1, deadline=9), 1) | {"status": {"phase": "Failed", "reason": "OutOfcpu"}}
+    history.snapshot(0)
+    history.snapshot(10, batches=[batch(0, 10, *gone(rejected))])
+
+    assert history.core_minutes() == (0, 0)
 
 
 def test_pods_on_a_node_that_was_never_seen_bring_a_warning(history):

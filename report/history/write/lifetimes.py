@@ -295,6 +295,8 @@ def _observe_pod(
             size_id=known.shape.size_id if has_devices else shape.size_id,
             provisioned_size_id=shape.provisioned_size_id or known.shape.provisioned_size_id,
         )
+    if pod.pod.status.phase in ("Succeeded", "Failed") and finish_time(pod.pod) is None:
+        departure = None  # A pod that its kubelet rejected can stay for days, so its deletion is not its end.
     finished = pod.state == "finished"
     return Observation(
         shape=shape,

@@ -14,7 +14,9 @@ from report.accounting.lifetimes import SnapshotContext
 from report.accounting.outcomes import FailedContainer, end_reason, failed_containers, unbound_seconds
 from report.accounting.pods import binding_time
 from report.census import Census
+from report.cluster.changes import Departure
 from report.cluster.inventory import PODS
+from report.cluster.objects import Pod
 from report.history.clusters import Cluster
 from report.history.schema import container_marks, daily_failures, days, pod_lifetimes, runs
 from report.history.sql import batches, update_tuples, upsert
@@ -51,12 +53,14 @@ def store_outcomes(
 
 def _store_end_reasons(connection: Connection, cluster_id: int, census: Census) -> None:
     """Give each pod's last lifetime its reason. The first reason stays, since cleaning up comes after the cause."""
-    departures = {node.name: census.inventory.departures.get(node.node.metadata.uid) for node in census.nodes}
-    last_seen = {name: departure.seen_at for name, departure in departures.items() if departure}
+    departures = census.inventory.departures
+    by_node = {node.name: departures.get(node.node.metadata.uid) for node in census.nodes}
+    last_seen = {name: left.seen_at for name, left in by_node.items() if left and left.was_watched}
     reasons = {
         pod.pod.metadata.uid: reason
         for pod in census.pods
         if (reason := end_reason(pod, node_last_seen=last_seen.get(pod.node)))
+        and not _ended_unseen(pod.pod, departures.get(pod.pod.metadata.uid))
     }
     columns = pod_lifetimes.c
     # The `+ 0` keeps SQLite on the UID index.
@@ -65,6 +69,13 @@ def _store_end_reasons(connection: Connection, cluster_id: int, census: Census) 
         latest = {row.uid: row for row in sorted(connection.execute(query.where(columns.uid.in_(batch))))}
         updates = ((reasons[uid], row.id) for uid, row in latest.items() if row.end_reason is None)
         update_tuples(connection, pod_lifetimes, ["end_reason"], updates)
+
+
+def _ended_unseen(pod: Pod, departure: Departure | None) -> bool:
+    """Return whether the pod was still running when the watch lost track of it, so that anything may have ended it."""
+    if departure is None or departure.was_watched:
+        return False
+    return pod.status.phase not in ("Succeeded", "Failed") and not pod.metadata.deletion_timestamp
 
 
 def _store_unbound_waits(connection: Connection, census: Census, now: int, run_table: RunTable) -> None:

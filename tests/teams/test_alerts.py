@@ -18,13 +18,13 @@ ON_COURSE, PASSED = (
 
 
 def test_a_team_is_told_once_that_it_will_pass_its_budget_and_once_that_it_has(
-    command, relay, chat, monkeypatch, database_url
+    command, relay, chat, monkeypatch, postgres_url
 ):
     teams = {
         "ml": {"to": ML, "budget": 130, "webhook_secret": "env:SLACK_URL"},
         "web": {"to": WEB, "budget": 745},
     }
-    write_settings(monkeypatch, relay, teams=teams, mail_periods=[], periods=["month"], database=database_url)
+    write_settings(monkeypatch, relay, teams=teams, mail_periods=[], periods=["month"], database=postgres_url)
     for minute in (march(1), march(3)):
         assert command.run_at(minute, cluster(*PODS)).status == 0
     assert relay.messages == []

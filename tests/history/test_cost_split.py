@@ -124,4 +124,4 @@ def test_a_view_gives_each_day_the_same_rows_whether_or_not_it_is_asked_for_alon
             f"SELECT total_cost FROM daily_chargeback WHERE day = '{day}' AND team = 'a'"
         ) == [(cost,)]
         assert history.usage(start, start + DAY).teams[0].total_cost == pytest.approx(cost, abs=0.02)
-    assert len(in_all) == 5
+    assert len({cost for *_, cost in in_all}) == 4  # The last pod has no time yet.

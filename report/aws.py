@@ -1,7 +1,7 @@
 """AWS clients with short timeouts, clear errors for them, and the helpers for Secrets Manager and S3."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -60,14 +60,19 @@ def aws_errors(
         raise error_type(f"Cannot {action}: {first_line(error)}. {hint}") from None
 
 
-def read_secret(name: str, error_type: type[CensusError]) -> str:
-    """Return the text of a secret. `name` may be an ARN, which then gives the region too."""
+def read_secret(
+    name: str, error_type: type[CensusError], make_client: Callable[..., Any] = aws_client
+) -> str:
+    """Return the text of a secret. `name` may be an ARN, which then gives the region too.
+
+    A client is slow to make, so whoever reads many secrets passes a `make_client` that caches it.
+    """
     parts = name.split(":")
     region = parts[3] if parts[0] == "arn" and len(parts) > 6 else None
     needs = "secretsmanager:GetSecretValue on it, and kms:Decrypt on its key"
     hints = {"ResourceNotFoundException": "Create it, or correct its name or the region."}
     with aws_errors(error_type, f"read the secret {name}", needs=needs, hints=hints):
-        secret = aws_client("secretsmanager", region=region).get_secret_value(SecretId=name)
+        secret = make_client("secretsmanager", region=region).get_secret_value(SecretId=name)
     text = str(secret.get("SecretString", "")).strip()
     if not text:
         raise error_type(f"The secret {name} holds no text. Store its value with --secret-string.")

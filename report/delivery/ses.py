@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import formataddr, parseaddr
+from functools import cached_property
+from typing import Any
 
 from report.aws import aws_client, aws_errors
 from report.delivery.message import Email, Rejection
@@ -27,11 +29,15 @@ class SesMailer:
     region: str | None
     label: str = "SES"
 
+    @cached_property
+    def _client(self) -> Any:
+        return aws_client("sesv2", region=self.region)
+
     def send(self, message: bytes, recipients: Sequence[str]) -> dict[str, Rejection]:
         """Send to all recipients or to none. An address that does not exist bounces to the sender later."""
         needs = f"ses:SendEmail and ses:SendRawEmail from {self.sender}"
         with aws_errors(DeliveryError, "send mail through SES", needs=needs, hints=_HINTS):
-            aws_client("sesv2", region=self.region).send_email(
+            self._client.send_email(
                 FromEmailAddress=formataddr(parseaddr(self.sender)),
                 Destination={"ToAddresses": list(recipients)},
                 Content={"Raw": {"Data": message}},

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from email.utils import parseaddr
+from functools import cached_property
 from pathlib import Path
 
 from report.aws import read_secret
@@ -34,6 +35,15 @@ class SmtpMailer:
     @property
     def label(self) -> str:
         return f"the SMTP server {self.host}:{self._port}"
+
+    # Each team's email has its own connection, and these two and the TLS context are too slow to repeat for each.
+    @cached_property
+    def _local_name(self) -> str:
+        return smtplib.SMTP().local_hostname  # It connects to nothing, but may wait for DNS.
+
+    @cached_property
+    def _password(self) -> str:
+        return self.password or read_secret(self.password_secret or "", DeliveryError)
 
     @property
     def _port(self) -> int:
@@ -77,7 +87,7 @@ class SmtpMailer:
         try:
             with closing(self._connect()) as smtp:
                 if self.tls == "starttls":
-                    smtp.starttls(context=self._tls_context())
+                    smtp.starttls(context=self._tls_context)
                 smtp.ehlo_or_helo_if_needed()
                 if self.user:
                     self._authenticate(smtp, self.user)
@@ -89,9 +99,12 @@ class SmtpMailer:
 
     def _connect(self) -> smtplib.SMTP:
         if self.tls == "tls":
-            return smtplib.SMTP_SSL(self.host, self._port, timeout=self.timeout, context=self._tls_context())
-        return smtplib.SMTP(self.host, self._port, timeout=self.timeout)
+            return smtplib.SMTP_SSL(
+                self.host, self._port, self._local_name, timeout=self.timeout, context=self._tls_context
+            )
+        return smtplib.SMTP(self.host, self._port, self._local_name, timeout=self.timeout)
 
+    @cached_property
     def _tls_context(self) -> ssl.SSLContext:
         """Return a context that checks certificates. Without one, smtplib would accept any."""
         try:
@@ -105,7 +118,7 @@ class SmtpMailer:
         return context
 
     def _authenticate(self, smtp: smtplib.SMTP, user: str) -> None:
-        password = self.password or read_secret(self.password_secret or "", DeliveryError)
+        password = self._password
         if (user + password).isascii():
             smtp.login(user, password)
             return

@@ -8,7 +8,7 @@ import json
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -17,7 +17,7 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import HTTPErrorProcessor, Request, build_opener
 
-from report.aws import read_secret
+from report.aws import aws_client, read_secret
 from report.delivery.message import Rejection
 from report.errors import DeliveryError
 from report.formatting import escape_unprintable
@@ -62,9 +62,9 @@ class _AnyStatus(HTTPErrorProcessor):
 class Webhook:
     """One channel. `secret` names its URL, in Secrets Manager or as `env:VARIABLE`."""
 
-    def __init__(self, secret: str, *, timeout: float) -> None:
+    def __init__(self, secret: str, *, timeout: float, make_client: Callable[..., Any] = aws_client) -> None:
         self.label = f"the webhook in {secret}"
-        self._url, self._timeout = _read_url(secret), timeout
+        self._url, self._timeout = _read_url(secret, make_client), timeout
         self._is_microsoft = bool(_MICROSOFT_URL.search(self._url)) and "//hooks.slack" not in self._url
         self._next_post_at = 0.0
 
@@ -113,9 +113,9 @@ class Webhook:
         return status, f"HTTP {status}" + (f" {answer}" if is_error_code else "")
 
 
-def _read_url(secret: str) -> str:
+def _read_url(secret: str, make_client: Callable[..., Any]) -> str:
     if not secret.startswith("env:"):
-        url = read_secret(secret, DeliveryError)
+        url = read_secret(secret, DeliveryError, make_client)
     elif not (url := os.environ.get(secret.removeprefix("env:"), "").strip()):
         raise DeliveryError(f"The variable in {secret} is not set. Give it the webhook's URL.")
     with suppress(ValueError):

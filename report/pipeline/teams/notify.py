@@ -4,12 +4,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
 
 from sqlalchemy import Connection
 
 from report.accounting.periods import period_of_folder
+from report.aws import aws_client
 from report.delivery.message import Rejection, send_batched
 from report.delivery.webhooks import Webhook
 from report.errors import DeliveryError
@@ -41,6 +42,7 @@ class TeamNotifier:
         self._rejections: dict[OutboxEntry, Rejection] = {}  # Those of the mail server.
         self._has_mailed = False
         self._webhooks: dict[str, Webhook] = {}
+        self._aws_client = cache(aws_client)
         self._failing_seconds: dict[str, float] = defaultdict(float)
         self.rejected: list[str] = []
 
@@ -57,6 +59,7 @@ class TeamNotifier:
         claim = partial(outbox.claim_among, wanted=due, now=int(time.time()))
         claimed = self._history.write_transaction(claim) if due else set()
         messages = group_by(filter(claimed.__contains__, due), attrgetter("list_name", "period", "topic"))
+        saved_at = time.monotonic()
         with Failures() as failures:
             try:
                 for entries in messages.values():
@@ -65,6 +68,9 @@ class TeamNotifier:
                         break
                     with failures.deferred():
                         self._send(self._compose(composer, entries[0]), entries, failures)
+                    if time.monotonic() > saved_at + outbox.CLAIM_SECONDS / 2:
+                        self._history.write_transaction(partial(self._save_progress, claimed))
+                        saved_at = time.monotonic()
                 with failures.deferred():
                     self._settle_rejections()
             finally:
@@ -160,7 +166,9 @@ class TeamNotifier:
     def _post(self, message: Outgoing, entry: OutboxEntry) -> None:
         secret = entry.recipient.removeprefix(WEBHOOK_PREFIX)
         if secret not in self._webhooks:
-            self._webhooks[secret] = Webhook(secret, timeout=self._options.timeout)
+            self._webhooks[secret] = Webhook(
+                secret, timeout=self._options.timeout, make_client=self._aws_client
+            )
         webhook = self._webhooks[secret]
         if rejection := webhook.post(message.chat):
             self._states[entry] = "refused"
@@ -192,6 +200,11 @@ class TeamNotifier:
         self._states |= {
             entry: "refused" for entry, rejection in self._rejections.items() if rejection.permanent
         }
+
+    def _save_progress(self, claimed: Collection[OutboxEntry], connection: Connection) -> None:
+        """Renew the claims before they expire, and record what was sent, so that a killed run repeats little."""
+        renewed: dict[OutboxEntry, EmailState] = dict.fromkeys(claimed, "claimed")
+        outbox.record_emails(connection, renewed | self._states, now=int(time.time()))
 
     def _record(self, claimed: Collection[OutboxEntry], alert_state: str, connection: Connection) -> None:
         """Record what was sent, and release the other claims. An alert that is left makes the next run look again."""

@@ -1,6 +1,7 @@
 """Collect the inventory of a live cluster, with one paged list for each kind.
 
-`client` sends the requests, `paging` follows a list's pages, `protobuf` decodes pods, and `watching` reads changes.
+`pool` connects, `client` sends the requests, `paging` follows a list's pages, `protobuf` decodes pods,
+and `watching` reads changes.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from msgspec import Struct, json
 from report.cluster.api.client import DEFAULT_LIMITS, ApiClient, ApiLimits, RequestError
 from report.cluster.api.paging import ListResult, PagedList
 from report.cluster.auth.kubeconfig import Credentials
-from report.cluster.inventory import NODES, PODS, Inventory, Kind, Listing
+from report.cluster.inventory import NAMESPACES, NODES, PODS, Inventory, Kind, Listing
 from report.errors import ClusterError
 from report.notices import Notice
 
@@ -74,12 +75,14 @@ def list_cluster(
                 started[kind] = stack.enter_context(closing(PagedList(client, path, kind)))
             return started.get(kind)
 
-        for kind in dict.fromkeys(kinds):
+        # These start together, so that they show nearly the same point in time, and so that a server which is slow
+        # with one is not taken for unreachable. Nodes and pods are read first, so no other list uses up their time.
+        for kind in (NODES, PODS, NAMESPACES):
+            if kind in kinds:
+                start_list(kind)
+        for kind in sorted(dict.fromkeys(kinds), key=lambda kind: kind not in (NODES, PODS)):
             try:
                 if paged_list := start_list(kind):
-                    # Nodes and pods then show nearly the same point in time, and the longest list starts early.
-                    if kind is NODES and PODS in kinds and client.has_responded:
-                        start_list(PODS)
                     results[kind] = paged_list.read(partial(progress or _ignore_progress, kind.resource))
             except RequestError as error:
                 if kind.if_absent and error.status == 404:  # The group is registered, but nothing serves it.

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import ssl
 import threading
 import time
@@ -17,12 +18,13 @@ from typing import Generic, TypeVar
 import urllib3
 from isal import igzip, igzip_lib
 from kubernetes.client import Configuration
-from kubernetes.client.rest import RESTClientObject
 from urllib3 import exceptions
 
+from report.cluster.api.pool import build_pool
+from report.cluster.auth.impersonation import Headers
 from report.cluster.auth.kubeconfig import Credentials
 from report.cluster.decoding import MIB
-from report.errors import ClusterError, ConfigError
+from report.errors import ClusterError
 
 T = TypeVar("T")
 
@@ -31,6 +33,7 @@ PAGE_SIZE = 500
 _CLOSED = -math.inf  # The deadline of a closed client.
 _STREAM_SLACK_SECONDS = 5  # How long a stream may outlast the time after which the server should end it.
 _MAX_LINE_BYTES = 16 * MIB  # etcd stores no object above 1.5 MiB by default.
+_PROXY_LOGIN_FAILED = re.compile(r"Tunnel connection failed: 407|SOCKS5 authentication")
 _CHECK_NETWORK = "Check the server's address, and the network, VPN or proxy on the way to it"
 _CHECK_SERVER = "Check the API server's health, and run again"
 
@@ -75,6 +78,7 @@ class _Session:
     base_url: str
     pool: urllib3.PoolManager
     headers: dict[str, str]
+    impersonation: Headers
     renew_at: float  # On the monotonic clock.
 
 
@@ -157,11 +161,13 @@ class ApiClient:
         if seconds <= 0:
             raise RequestError("the time for reading ran out", "Give the job more time")
         end = time.monotonic() + seconds
+        all_headers = urllib3.HTTPHeaderDict(session.headers | headers)
+        all_headers.extend(session.impersonation)
         try:
             response = session.pool.request(
                 "GET",
                 session.base_url + path,
-                headers=session.headers | headers,
+                headers=all_headers,
                 timeout=urllib3.Timeout(total=seconds),
                 retries=False,
                 preload_content=False,
@@ -178,6 +184,12 @@ class ApiClient:
         max_bytes = self.limits.max_response_bytes
         with self._request(session, path, {"Accept": accept}, self._seconds_left()) as response:
             body = _read_all(partial(response.read, decode_content=False), max_bytes)
+        if response.status == 403 and session.impersonation and b"cannot impersonate" in body:
+            # It has no status, so that nobody takes it for a missing permission to list.
+            raise RequestError(
+                "these credentials may not impersonate the identity that the kubeconfig's `as` names",
+                "Grant them the verb impersonate on that user and its groups, UID and extras, or remove `as`",
+            )
         if response.status != 200:
             raise _status_error(response, self._credentials)
         try:
@@ -190,11 +202,12 @@ class ApiClient:
 
     def _authenticate(self) -> _Session:
         renew_at = time.monotonic() + self._credentials.renew_after
-        configuration = self._credentials.load(max(self._seconds_left(), 1))
+        login = self._credentials.load(max(self._seconds_left(), 1))
         return _Session(
-            base_url=configuration.host,
-            pool=_build_pool(configuration, self._credentials.name),
-            headers=_build_headers(configuration, self._credentials.name),
+            base_url=login.configuration.host,
+            pool=build_pool(login.configuration, self._credentials.name),
+            headers=_build_headers(login.configuration, self._credentials.name),
+            impersonation=login.impersonation,
             renew_at=renew_at,
         )
 
@@ -207,34 +220,6 @@ class ApiClient:
 
     def _seconds_left(self) -> float:
         return min(self._timeout, self._deadline - time.monotonic())
-
-
-def _build_pool(configuration: Configuration, cluster: str) -> urllib3.PoolManager:
-    """Return a connection pool with the configuration's proxy and TLS settings."""
-    try:
-        url = urllib3.util.parse_url(configuration.host)
-        if not url.host or url.scheme not in ("https", "http"):
-            raise ValueError
-        pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
-    except (ValueError, ImportError):  # A SOCKS proxy needs a package that is not installed.
-        raise ConfigError(
-            f"The server or proxy of the cluster {cluster} is not an HTTP address. "
-            "Correct it in the kubeconfig, as in https://HOST:6443."
-        ) from None
-    pool.connection_pool_kw["ssl_context"] = _build_tls_context(configuration)
-    return pool
-
-
-def _build_tls_context(configuration: Configuration) -> ssl.SSLContext:
-    verify = ssl.CERT_REQUIRED if configuration.verify_ssl else ssl.CERT_NONE
-    context = urllib3.util.create_urllib3_context(cert_reqs=verify)
-    # Python 3.13 turns this on, and then rejects the CAs of older clusters, which kubectl accepts.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if not configuration.verify_ssl:
-        urllib3.disable_warnings(exceptions.InsecureRequestWarning)  # The kubeconfig turns the check off.
-    elif not (configuration.ssl_ca_cert or configuration.ca_cert_data):
-        context.load_default_certs()
-    return context
 
 
 def _build_headers(configuration: Configuration, cluster: str) -> dict[str, str]:
@@ -317,7 +302,11 @@ def _transport_error(error: Exception, seconds: float) -> RequestError:
         cause = f"TLS failed ({getattr(ssl_error, 'reason', None) or 'unreadable certificate'})"
         hint = "Check the server's address, and the certificates and key in the kubeconfig"
         return RequestError(cause, hint, retryable=True)
-    if isinstance(error, exceptions.ProxyError):
+    # urllib3 has no error types for a proxy's refusals, and none at all for a SOCKS proxy.
+    if _PROXY_LOGIN_FAILED.search(str(error)):
+        hint = "Correct them in proxy-url or HTTPS_PROXY, as in http://USER:PASSWORD@HOST:3128"
+        return RequestError("the proxy refuses the user and password, or needs them", hint)
+    if isinstance(error, exceptions.ProxyError) or "SOCKS" in str(error):
         cause = "the proxy does not connect to it"
     elif isinstance(error, exceptions.NameResolutionError):
         cause = "its name is not known to DNS"

@@ -8,7 +8,7 @@ import boto3
 from kubernetes.client import Configuration
 
 from report.aws import aws_client, aws_errors
-from report.cluster.auth.kubeconfig import Credentials
+from report.cluster.auth.kubeconfig import Credentials, Login
 from report.errors import ClusterError
 
 RBAC_GROUP = "kube-census"  # This is the Kubernetes group that deploy/clusterrole.yaml binds.
@@ -35,7 +35,7 @@ class EksCluster:
             ),
         )
 
-    def _load(self) -> Configuration:
+    def _load(self) -> Login:
         session = self._open_session()
         hints = {"ResourceNotFoundException": "Correct eks_cluster, or set eks_region to its region."}
         action = f"describe the EKS cluster {self.name}"
@@ -54,7 +54,7 @@ class EksCluster:
                 "Wait until it is active; one that is only registered with EKS needs a kubeconfig."
             ) from None
         configuration.api_key["BearerToken"] = f"Bearer {token}"
-        return configuration
+        return Login(configuration)
 
     def _open_session(self) -> Any:
         needs = "sts:AssumeRole on it, and name this identity in its trust policy"

@@ -17,6 +17,7 @@ from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader, KubeConf
 
 from report.aws import read_secret
 from report.cluster.auth.exec_plugin import run_plugin
+from report.cluster.auth.impersonation import Headers, impersonation_headers
 from report.errors import CensusError, ClusterError, ConfigError, first_line
 from report.formatting import join_names
 
@@ -26,12 +27,20 @@ _TOKEN_KEYS = ("token", "tokenFile", "auth-provider")
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key")
 
 
+@dataclass(frozen=True)
+class Login:
+    """What loading the credentials gives: how to reach the server, and the headers that say whom to act as."""
+
+    configuration: Configuration
+    impersonation: Headers = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Credentials:
     """One cluster's credentials, which are loaded again after a 401, and after `renew_after`."""
 
     name: str  # The cluster's name, unless a setting gives another.
-    load: Callable[[float], Configuration]  # Its argument is a timeout in seconds.
+    load: Callable[[float], Login]  # Its argument is a timeout in seconds.
     renew_after: float = math.inf  # In seconds.
     unauthorized_hint: str = "Log in again, or renew the token or certificate"
 
@@ -64,7 +73,7 @@ def find_secret_credentials(secret: str, context: str | None) -> Credentials:
     with _open_secret(secret, first_text[0], context) as credentials:
         name = credentials.name
 
-    def load(timeout: float) -> Configuration:
+    def load(timeout: float) -> Login:
         # Any later load follows a 401, so it reads the secret again in case that was rotated.
         text = first_text.pop() if first_text else read_secret(secret, ClusterError)
         with _open_secret(secret, text, context) as credentials:
@@ -73,7 +82,7 @@ def find_secret_credentials(secret: str, context: str | None) -> Credentials:
     return Credentials(name=name, load=load, unauthorized_hint=f"Renew them in the secret {secret}")
 
 
-def _load_service_account() -> Configuration:
+def _load_service_account() -> Login:
     configuration = Configuration()
     try:
         load_incluster_config(configuration)
@@ -82,7 +91,7 @@ def _load_service_account() -> Configuration:
             f"The pod's service account cannot be used: {first_line(error)}. "
             "Set automountServiceAccountToken: true, or give --kubeconfig FILE."
         ) from None
-    return configuration
+    return Login(configuration)
 
 
 def _choose_context(paths: list[Path], requested: str | None) -> str:
@@ -100,12 +109,13 @@ def _choose_context(paths: list[Path], requested: str | None) -> str:
     return str(name)
 
 
-def _load_context(paths: list[Path], context: str, timeout: float) -> Configuration:
+def _load_context(paths: list[Path], context: str, timeout: float) -> Login:
     with _kubeconfig_errors(paths):
         merged = _merge(paths)
         cluster, user = _find_entries(merged.config, context)
         if "server" not in cluster:  # The library would try localhost.
             raise ConfigError(f"The kubeconfig gives no server for the context {context!r}. Add its address.")
+        impersonation = impersonation_headers(user.value, context)
         build = partial(_build_configuration, merged, context, [cluster, user])
         # We run any exec plugin ourselves, so the library must not see it. It outranks a password, but not a token.
         if plugin := user.value.pop("exec", None):
@@ -114,7 +124,12 @@ def _load_context(paths: list[Path], context: str, timeout: float) -> Configurat
             if not (any(key in user for key in _TOKEN_KEYS) and build().api_key):
                 folder = Path(user.path).absolute().parent
                 user.value |= run_plugin(plugin, cluster=cluster.value, folder=folder, timeout=timeout)
-        return build()
+        configuration = build()
+        if cluster.safe_get("proxy-url"):  # As in kubectl, NO_PROXY limits only the environment's proxy.
+            configuration.no_proxy = None
+        elif "proxy-url" in cluster:  # An empty one leaves the choice to the environment.
+            configuration.proxy = Configuration(host=configuration.host).proxy
+        return Login(configuration, impersonation)
 
 
 def _find_entries(config: ConfigNode, context: str) -> tuple[ConfigNode, ConfigNode]:

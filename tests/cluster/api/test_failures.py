@@ -106,7 +106,16 @@ def test_a_server_that_never_responds_fails_at_the_first_kind(proxy):
         ClusterError, match=r"Cannot reach the cluster test at http://127.* no complete response"
     ):
         read(proxy, timeout=0.3)
-    assert {path.partition("?")[0] for path in proxy.paths} == {"/api/v1/nodes"}
+    assert {path.partition("?")[0] for path in proxy.paths} == {"/api/v1/nodes", "/api/v1/pods"}
+
+
+@pytest.mark.parametrize("slow", [NAMESPACES, NODES], ids=lambda kind: kind.plural)
+def test_one_slow_list_costs_only_its_own_kind(proxy, slow):
+    proxy.inject(f"/{slow.plural}", silent)
+    inventory = read(proxy, (NAMESPACES, NODES, PODS), timeout=3600, deadline=time.monotonic() + 1)
+    assert {NAMESPACES, NODES, PODS} - set(inventory.listings) == {slow}
+    assert names(inventory, PODS) == ALL_PODS
+    assert [notice.code for notice in inventory.notices] == ["unread_kind"]
 
 
 def test_kinds_not_read_by_the_deadline_are_missing(proxy):

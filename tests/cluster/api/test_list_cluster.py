@@ -72,13 +72,13 @@ def test_each_kind_is_one_paged_list_in_gzip(apiserver):
         )
 
     assert names(inventory, PODS) == [f"pod-{number}" for number in range(5)]
-    assert [path.partition("?")[0] for path in proxy.paths] == [
+    assert sorted(path.partition("?")[0] for path in proxy.paths) == [
         "/api/v1/nodes",
         *["/api/v1/pods"] * 3,
         "/version",
     ]
     assert inventory.server_version.startswith("v1.")
-    assert proxy.encodings[:4] == [None, "gzip", "gzip", None]
+    assert proxy.encodings.count("gzip") == 2  # The server compresses only the full pages.
     assert progress == [("nodes", 0), ("nodes", 0), ("pods", 0), ("pods", 2), ("pods", 4), ("pods", 5)]
 
 

@@ -250,7 +250,7 @@ def test_an_expired_oidc_token_is_renewed_and_saved(control_plane):
         script = (
             "import sys, pathlib\n"
             "from report.cluster.auth.kubeconfig import find_credentials\n"
-            "print(find_credentials(pathlib.Path(sys.argv[1]), None).load(5).api_key['BearerToken'])"
+            "print(find_credentials(pathlib.Path(sys.argv[1]), None).load(5).configuration.api_key['BearerToken'])"
         )
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

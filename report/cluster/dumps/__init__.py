@@ -1,19 +1,32 @@
 """Collect an inventory from saved dumps. A dump may be filtered, so only the user can promise that it is whole.
 
 `files` turns a path into text, `parsers` turns the text into plain data, and `documents` takes the objects out of
-their lists.
+their lists. `archives` opens a tar file, and `bundles` decides which files of a folder or an archive may be skipped.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from report.cluster.decoding import convert_object, describe_unreadable, text_at
-from report.cluster.dumps.documents import DumpObject, ListEnd, read_objects
-from report.cluster.dumps.files import DEFAULT_LIMITS, DumpLimits, DumpText, find_files, open_dump, saved_at
+from report.cluster.dumps.archives import Archive, ArchiveError, is_archive
+from report.cluster.dumps.bundles import BundleFile, resembles_node_or_pod
+from report.cluster.dumps.documents import DumpObject, ListEnd, NoObjectsError, read_objects
+from report.cluster.dumps.files import (
+    DEFAULT_LIMITS,
+    DumpFile,
+    DumpLimits,
+    DumpText,
+    find_files,
+    open_bytes,
+    saved_at,
+)
 from report.cluster.interning import Interner
 from report.cluster.inventory import NODES, PODS, Inventory, Kind, Listing, Unreadable
-from report.formatting import count_text
+from report.errors import DumpError
+from report.formatting import count_text, escape_unprintable, join_names
 from report.notices import Notice
 
 # What identifies an object: a pod's UID, a namespace and name, or the position of an object without a name.
@@ -25,6 +38,15 @@ class _Versioned(NamedTuple):
     item: Any
 
 
+@dataclass
+class _FileFindings:
+    """What one file has shown so far."""
+
+    has_kinds: bool = False  # It has an object or a list that names its kind.
+    is_needed: bool = False  # It has something of a kind that the report reads.
+    kindless_lines: list[int] = field(default_factory=list)
+
+
 def read_dumps(
     paths: Sequence[str],
     kinds: Sequence[Kind[Any]],
@@ -33,22 +55,31 @@ def read_dumps(
     complete: bool,
     limits: DumpLimits = DEFAULT_LIMITS,
 ) -> Inventory:
-    """Read each path, which is a file, a folder or `-`. `complete` promises that no node or pod is left out."""
-    files, contents = find_files(paths), _DumpContents(kinds)
-    for file in files:
-        with open_dump(file, limits=limits) as text:
-            contents.read(text)
+    """Read each path: a file, an archive, a folder or `-`. `complete` promises that no node or pod is left out."""
+    contents = _DumpContents(kinds)
+    for file in find_files(paths):
+        with open_bytes(file) as (stream, name):
+            if is_archive(stream):
+                Archive(stream, name, saved_at(file), limits).read_files(contents.read)
+            else:
+                found_at = None if file in paths else PurePosixPath(Path(file).as_posix())
+                contents.read(DumpFile(DumpText(stream, name, limits=limits), saved_at(file), found_at))
+    if not contents.file_times:
+        raise DumpError(
+            f"{', '.join(paths)}: no .json or .yaml file in it has Kubernetes objects. "
+            "Name the dump's own file to see why."
+        )
 
     nodes_and_pods: set[Kind[Any]] = {NODES, PODS}
     present = set(contents.objects)
     if complete or contents.is_empty_cluster:
         present |= nodes_and_pods
     may_be_whole = complete and not contents.kindless_count  # An object without a kind could be any pod.
-    whole = nodes_and_pods - set(contents.cut_off_files) if may_be_whole else set()
+    whole = nodes_and_pods - {*contents.cut_off_files, *contents.error_files} if may_be_whole else set()
     objects = {kind: contents.distinct_objects(kind) for kind in kinds if kind in present}
     absent = [kind for kind in kinds if kind not in present and not kind.optional]
     return Inventory(
-        taken_at=at or max(map(saved_at, files)),
+        taken_at=at or max(contents.file_times),
         listings={
             kind: Listing([item for item in items if not isinstance(item, Unreadable)], whole=kind in whole)
             for kind, items in objects.items()
@@ -63,22 +94,62 @@ class _DumpContents:
 
     def __init__(self, kinds: Sequence[Kind[Any]]) -> None:
         self.objects: dict[Kind[Any], dict[_ObjectKey, _Versioned]] = {}
-        self.cut_off_files: dict[
-            Kind[Any], str
-        ] = {}  # The file in which a list of the kind has a `continue` token.
+        # The file in which a list of the kind has a `continue` token.
+        self.cut_off_files: dict[Kind[Any], str] = {}
+        # The file in which a bundle's collector says that it failed to list the kind.
+        self.error_files: dict[Kind[Any], str] = {}
+        self.skipped_files: list[str] = []
+        self.file_times: list[datetime] = []  # Those of the files that were not skipped.
         self.kindless_count = 0
         self.first_kindless_location = ""
         self.is_empty_cluster = True  # This holds while there has been nothing but an empty `List`.
+        self._kinds = kinds
         self._kinds_by_group_and_name = {(kind.group, kind.name.lower()): kind for kind in kinds}
         self._kinds_by_name = {kind.name.lower(): kind for kind in reversed(kinds)}
         self._interner = Interner()
 
-    def read(self, text: DumpText) -> None:
+    def read(self, file: DumpFile) -> None:
+        text, findings = file.text, _FileFindings()
+        if file.found_at is None:
+            self._add_entries(read_objects(text), text, findings)
+        elif not self._read_bundle_file(BundleFile(file.found_at, text, self._kinds), text, findings):
+            self.skipped_files.append(escape_unprintable("/".join(file.found_at.parts[-2:])))
+            self.is_empty_cluster = False
+            return
+        self.file_times.append(file.saved_at)
+        if findings.kindless_lines and not self.kindless_count:
+            self.first_kindless_location = f"{text.name}, line {findings.kindless_lines[0]}"
+        self.kindless_count += len(findings.kindless_lines)
+
+    def _read_bundle_file(self, file: BundleFile, text: DumpText, findings: _FileFindings) -> bool:
+        """Read a file of a folder or an archive. Return False if it is skipped, as none of the report's concern."""
+        try:
+            self._add_entries(read_objects(text, infer_kind=file.infer_kind), text, findings)
+        except ArchiveError:
+            raise
+        except DumpError as error:
+            is_fault = file.should_have_objects if isinstance(error, NoObjectsError) else file.may_be_needed
+            if findings.is_needed or is_fault():
+                raise
+            if kind := file.failed_kind():
+                self.error_files[kind] = text.name
+            return False
+        if findings.is_needed or not findings.kindless_lines or file.should_have_objects():
+            return True
+        findings.kindless_lines.clear()  # They are of other kinds, or are not Kubernetes objects at all.
+        return findings.has_kinds
+
+    def _add_entries(
+        self, entries: Iterator[DumpObject | ListEnd], text: DumpText, findings: _FileFindings
+    ) -> None:
         kinds_in_list: set[Kind[Any]] = set()
-        for entry in read_objects(text):
+        for entry in entries:
+            if entry.kind:
+                findings.has_kinds = True
             if entry.kind or isinstance(entry, DumpObject):
                 self.is_empty_cluster = False
             if kind := self._find_kind(entry):
+                findings.is_needed = True
                 kinds_in_list.add(kind)
                 self.objects.setdefault(kind, {})
             if isinstance(entry, ListEnd):
@@ -90,9 +161,8 @@ class _DumpContents:
             elif kind:
                 self._add(kind, entry, text)
             elif not entry.kind:
-                self.kindless_count += 1
-                if self.kindless_count == 1:
-                    self.first_kindless_location = f"{text.name}, line {entry.line}"
+                findings.kindless_lines.append(entry.line)
+                findings.is_needed |= resembles_node_or_pod(entry.data)
 
     def distinct_objects(self, kind: Kind[Any]) -> list[Any]:
         by_key = self.objects.get(kind, {})
@@ -140,6 +210,16 @@ def _build_notices(contents: _DumpContents, *, absent: Sequence[Kind[Any]]) -> I
             f"{file} has a page of {kind.resource} with a `continue` token, so some may be missing. "
             "Save the list with `kubectl get`, which fetches every page.",
         )
+    for kind, file in contents.error_files.items():
+        yield Notice(
+            "missing",
+            "unread_kind",
+            f"{file} says that some {kind.plural} could not be listed for the bundle. "
+            "Correct the cause that it names, and collect the bundle again.",
+        )
+    if contents.skipped_files:
+        count, names = count_text(len(contents.skipped_files), "file"), join_names(contents.skipped_files, 3)
+        yield Notice("note", "skipped_files", f"Skipped {count} with nothing that the report reads: {names}.")
     if contents.kindless_count:
         yield Notice(
             "missing",

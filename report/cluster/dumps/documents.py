@@ -9,7 +9,11 @@ from typing import IO, Any
 from report.cluster.decoding import MIB, text_at
 from report.cluster.dumps.files import DumpText
 from report.cluster.dumps.parsers import ParsedItem, parse_dump
-from report.errors import first_line
+from report.errors import DumpError, first_line
+
+
+class NoObjectsError(DumpError):
+    """The text is well-formed, but has no Kubernetes objects."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +42,14 @@ def read_objects(
 
     `infer_kind` may supply the kind of an object that has none, from its data.
     """
-    has_objects = False
+    has_objects, kindless_line = False, None
     try:
         for entry in _read_entries(text):
             if infer_kind and isinstance(entry, DumpObject) and not entry.kind:
                 entry = replace(entry, kind=infer_kind(entry.data))
             has_objects = has_objects or isinstance(entry, ListEnd) or bool(entry.kind)
+            if isinstance(entry, DumpObject) and not has_objects and has_metadata(entry.data):
+                kindless_line = kindless_line or entry.line
             yield entry
     except RecursionError:
         raise text.error("it is nested too deeply") from None
@@ -53,8 +59,17 @@ def read_objects(
     except OSError as error:
         cause = f"its items cannot be put in the temporary folder ({error.strerror or first_line(error)})"
         raise text.error(cause, hint="Free some space, or point TMPDIR elsewhere") from None
-    if not has_objects:
-        raise text.error("it is empty, or has no Kubernetes objects in JSON or YAML")
+    if has_objects:
+        return
+    if kindless_line:
+        hint = "Add it, as in `kind: Node`, or save the dump again"
+        raise NoObjectsError(str(text.error("the object has no `kind`", line=kindless_line, hint=hint)))
+    raise NoObjectsError(str(text.error("it is empty, or has no Kubernetes objects in JSON or YAML")))
+
+
+def has_metadata(data: Any) -> bool:
+    """Return whether a value has a name where every Kubernetes object has it."""
+    return bool(text_at(data, "metadata", "name"))
 
 
 def _read_entries(text: DumpText) -> Iterator[DumpObject | ListEnd]:

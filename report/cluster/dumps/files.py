@@ -7,11 +7,11 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from report.cluster.decoding import MAX_OBJECTS, MIB
@@ -21,7 +21,9 @@ STDIN = "-"
 MAX_GZIP_RATIO = 500  # Text up to twice `max_object_size` is exempt. gzip itself cannot exceed about 1,030.
 
 _SAVE_AGAIN = "Save it again with `kubectl get nodes,pods,namespaces,resourcequotas -A -o json`"
-_GZIP_MAGIC = b"\x1f\x8b"
+_SAVE_LESS = "Save only the kinds that are read, or split it"
+_DECOMPRESS = "If it really is a dump, decompress it first"
+GZIP_MAGIC = b"\x1f\x8b"
 _DUMP_NAME = re.compile(r"[^.].*\.(json|jsonl|ndjson|yaml|yml)(\.gz)?", re.IGNORECASE)
 # `kubectl cluster-info dump` prints this before each container's log, and a matching END line after it.
 _LOG_START = re.compile(r"^==== START (logs for [^\n]* ====)$", re.MULTILINE)
@@ -35,23 +37,46 @@ class DumpLimits:
     max_file_size: int = 8192 * MIB  # 150,000 pods take about 2 GiB in kubectl's JSON.
     max_object_size: int = 8 * MIB  # etcd stores at most 1.5 MiB.
     max_objects: int = MAX_OBJECTS
+    max_archive_files: int = 100_000
+
+    def find_excess(self, size: int, *, compressed_size: int) -> str | None:
+        """Return why content that has reached this size is refused, or None if it is within the limits."""
+        if size > self.max_file_size:
+            return f"it is larger than {self.max_file_size // MIB:,} MiB when decompressed"
+        if size > max(2 * self.max_object_size, MAX_GZIP_RATIO * compressed_size):
+            return f"it decompresses to more than {MAX_GZIP_RATIO} times its size"
+        return None
 
 
 DEFAULT_LIMITS = DumpLimits()
 
 
 class DumpText:
-    """The text of one dump, without container logs. Lines keep their numbers, so that errors can name them."""
+    """The text of one dump, without container logs. Lines keep their numbers, so that errors can name them.
 
-    def __init__(self, stream: IO[bytes], name: str, *, limits: DumpLimits, default_hint: str) -> None:
+    `default_hint` says what to do about an error that has no better hint. `on_text` receives each chunk's size.
+    """
+
+    def __init__(
+        self,
+        stream: IO[bytes],
+        name: str,
+        *,
+        limits: DumpLimits,
+        default_hint: str = _SAVE_AGAIN,
+        on_text: Callable[[int], None] = lambda _size: None,
+    ) -> None:
         self.name, self.limits, self.default_hint = name, limits, default_hint
+        self.start: str | None = None  # The first chunk, once that has been read.
+        self._on_text = on_text
         self._chunks = self._skip_logs(self._decode(stream))
         self._peeked: list[str] = []
         self._object_size = 0
 
     def peek(self) -> tuple[str, bool]:
         """Return the first chunk, and whether it is the only one. Call this once, before `read`."""
-        self._peeked = [next(self._chunks, ""), next(self._chunks, "")]
+        self.start = next(self._chunks, "")
+        self._peeked = [self.start, next(self._chunks, "")]
         return self._peeked[0], not self._peeked[1]
 
     def read(self, _size: int = -1) -> str:
@@ -72,18 +97,16 @@ class DumpText:
         return DumpError(f"{location}: {cause}. {hint or self.default_hint}.")
 
     def _decode(self, stream: IO[bytes]) -> Iterator[str]:
-        limits, source, size = self.limits, _CountingReader(stream), 0
+        limits, source, size = self.limits, CountingReader(stream), 0
         try:
             text = _open_text(source)
             while chunk := text.read(limits.chunk_size):
                 chunk += text.readline(limits.chunk_size)  # This keeps a log's marker in one chunk.
                 size += len(chunk)
-                if size > limits.max_file_size:
-                    cause = f"it is larger than {limits.max_file_size // MIB:,} MiB when decompressed"
-                    raise self.error(cause, hint="Save only the kinds that are read, or split it")
-                if size > max(2 * limits.max_object_size, MAX_GZIP_RATIO * source.bytes_read):
-                    cause = f"it decompresses to more than {MAX_GZIP_RATIO} times its size"
-                    raise self.error(cause, hint="If it really is a dump, decompress it first")
+                self._on_text(len(chunk))
+                if cause := limits.find_excess(size, compressed_size=source.bytes_read):
+                    is_too_large = size > limits.max_file_size
+                    raise self.error(cause, hint=_SAVE_LESS if is_too_large else _DECOMPRESS)
                 yield chunk.replace("\ufeff", "")  # Files that were concatenated keep their byte-order marks.
         except (EOFError, zlib.error, gzip.BadGzipFile):
             raise self.error("the gzip data is cut off or damaged", hint="Copy or save it again") from None
@@ -101,6 +124,20 @@ class DumpText:
                 yield chunk
         if log_filter.end_marker:
             raise self.error("it is cut off inside a container's log")
+
+
+@dataclass(frozen=True)
+class DumpFile:
+    """An open file. `found_at` is its path if it was found in a folder or an archive, and not named by the user."""
+
+    text: DumpText
+    saved_at: datetime
+    found_at: PurePosixPath | None
+
+
+def is_dump_name(name: str) -> bool:
+    """Return whether a file in a folder or an archive is read, going by its name."""
+    return bool(_DUMP_NAME.fullmatch(name))
 
 
 def find_files(paths: Sequence[str]) -> list[str]:
@@ -125,18 +162,23 @@ def saved_at(file: str) -> datetime:
 
 
 @contextmanager
-def open_dump(
-    file: str, *, limits: DumpLimits = DEFAULT_LIMITS, default_hint: str = _SAVE_AGAIN
-) -> Iterator[DumpText]:
-    """Open a file or standard input. `default_hint` says what to do about an error that has no better hint."""
+def open_bytes(file: str) -> Iterator[tuple[io.BufferedReader, str]]:
+    """Open a file or standard input, and yield it with its name for messages."""
     if file == STDIN:
-        yield DumpText(sys.stdin.buffer, "standard input", limits=limits, default_hint=default_hint)
+        yield io.BufferedReader(CountingReader(sys.stdin.buffer)), "standard input"
         return
     with _file_errors(file), Path(file).open("rb") as stream:
-        yield DumpText(stream, file, limits=limits, default_hint=default_hint)
+        yield stream, file
 
 
-class _CountingReader(io.RawIOBase):
+@contextmanager
+def open_dump(file: str, *, default_hint: str) -> Iterator[DumpText]:
+    """Open a file or standard input as text."""
+    with open_bytes(file) as (stream, name):
+        yield DumpText(stream, name, limits=DEFAULT_LIMITS, default_hint=default_hint)
+
+
+class CountingReader(io.RawIOBase):
     """Counts the bytes that are read from a stream, because a pipe cannot tell its position."""
 
     def __init__(self, stream: IO[bytes]) -> None:
@@ -180,7 +222,7 @@ class _LogFilter:
 def _open_text(source: io.RawIOBase) -> io.TextIOWrapper:
     """Detect gzip and the encoding from the first bytes, and return the decoded stream."""
     content: io.BufferedReader[Any] = io.BufferedReader(source)
-    if content.peek(2).startswith(_GZIP_MAGIC):
+    if content.peek(2).startswith(GZIP_MAGIC):
         content = io.BufferedReader(gzip.GzipFile(fileobj=content))
     encoding = json.detect_encoding(content.peek(4)[:4])  # This is what `json.loads` applies to bytes.
     return io.TextIOWrapper(content, encoding=encoding, errors="replace")
@@ -192,7 +234,7 @@ def _walk_folder(folder: str) -> Iterator[str]:
 
     for parent, folders, names in os.walk(folder, onerror=reraise):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (str(Path(parent, name)) for name in sorted(names) if _DUMP_NAME.fullmatch(name))
+        yield from (str(Path(parent, name)) for name in sorted(names) if is_dump_name(name))
 
 
 @contextmanager

@@ -182,6 +182,9 @@ def build_plan(settings: Settings, step: Step) -> Plan:
 
 def sources(settings: Settings, *, replay: bool = False) -> list[Source]:
     """Return the clusters to collect: the single one, the whole fleet, or the one that `--cluster` picks."""
+    # Only here is this an error: a command that reads no cluster may share the job's config file.
+    if settings.complete and not settings.from_file:
+        raise ConfigError("--complete vouches for a dump; add --from-file or leave it out.")
     return [
         Source(
             name=cluster.cluster,

@@ -102,8 +102,6 @@ class ClusterSettings(_ClusterSource):
     def _check_source(self) -> Self:
         if self.eks_cluster and self.kubeconfig_secret:
             raise ValueError("give eks_cluster or kubeconfig_secret, not both")
-        if self.complete and not self.from_file:
-            raise ValueError("--complete vouches for a dump; add --from-file or leave it out")
         return self
 
     @model_validator(mode="after")

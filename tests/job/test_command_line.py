@@ -17,6 +17,17 @@ def test_the_list_of_commands_cuts_no_description_short(command):
     assert "..." not in listed
 
 
+def test_complete_needs_a_dump_only_where_a_cluster_is_read(command):
+    Path("job.yaml").write_text("complete: true")
+    config = ("--config", "job.yaml")
+    assert command.run_at(0, cluster("one"), *config).status == 0
+    assert command("render", "--period", "day", "--at", "2026-03-03T01:00:00Z", *config).status == 0
+    assert command("query", "SELECT 1", *config).status == 0
+    refused = command("run", *config)
+    assert refused.status == 2
+    assert "add --from-file" in refused.error
+
+
 def test_renaming_a_cluster_is_logged(command):
     def warnings(minute, name):
         return command.run_at(minute, cluster("one"), "--cluster", name).messages("warning")

@@ -72,7 +72,6 @@ def test_unquoted_numbers_are_text_where_text_is_meant(config):
         ("periods: [year]", "'day', 'week' or 'month'"),
         ("keep_samples_days: 0", "keep_samples_days"),
         ("spark_run_suffix: '('", "regular expression"),
-        ("complete: true", "add --from-file"),
         ("cluster: a\ncluster: b", "line 2: cluster is given twice"),
         ("- a\n- b", "must hold `setting: value` lines"),
         ("cluster: a\n\toutput: b", "not valid YAML"),

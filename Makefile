@@ -53,6 +53,8 @@ servers: ## Install the servers that tests start, if micromamba is present
 	else \
 		echo "micromamba could not install the servers, so tests take them from PATH."; \
 	fi
+	@command -v pgbouncer >/dev/null || test -x /usr/sbin/pgbouncer || \
+		echo "conda-forge has no PgBouncer. To run its tests, install pgbouncer with your system's package manager."
 
 # Not after `dev`, which fails while pyproject.toml and the old pins disagree.
 requirements: | $(BIN)/python ## Pin pyproject.toml's dependencies; UV_ARGS=--upgrade takes new releases

@@ -1,5 +1,6 @@
 """Operations on an entire database: copy a history, and probe a database for `check`."""
 
+import io
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, false, func, select, text
 
-from report.aws import error_code, s3_client, s3_errors
+from report.aws import s3_client, s3_errors
 from report.errors import HistoryError
 from report.formatting import count_text
 from report.history import migrations, schema
@@ -64,24 +65,23 @@ def probe_history(location: Location, *, time_zone: str | None) -> str:
 
 
 def probe_s3_writes(bucket: str, key: str) -> None:
-    """Check that the store honours conditional writes, on a separate object so that the history is safe."""
-    from botocore.exceptions import ClientError  # It is slow to import, and only S3 needs it.
+    """Check that the store takes a write if its condition is met, and only then. This uses a separate object."""
+    from report.history.db.s3_object import ConditionalObject  # botocore is slow to import.
 
-    target = {"Bucket": bucket, "Key": f"{key}.check", "Body": b"kube-census check\n"}
-    with s3_errors(HistoryError, f"write beside the database, at s3://{bucket}/{target['Key']}"):
-        client = s3_client()
-        client.put_object(**target)
-        for false_condition in ({"IfNoneMatch": "*"}, {"IfMatch": f'"{"0" * 32}"'}):
-            try:
-                client.put_object(**target, **false_condition)
-            except ClientError as error:
-                if error_code(error) == "PreconditionFailed":
-                    continue
-                raise
-            raise HistoryError(
-                f"The store behind s3://{bucket} ignores conditional writes, so two runs could overwrite each "
-                "other's history. Keep the history on a volume or in PostgreSQL."
-            )
+    content = io.BytesIO(b"kube-census check\n")
+    with s3_errors(HistoryError, f"write beside the database, at s3://{bucket}/{key}.check"):
+        probe = ConditionalObject(s3_client(), bucket, f"{key}.check")
+        if earlier := probe.open():
+            earlier.close()
+        if not (probe.put(content) and probe.put(content)):  # The first of them may only create the object.
+            raise probe.refusal_error()
+        for wrong_etag in (None, f'"{"0" * 32}"'):
+            probe.etag = wrong_etag
+            if probe.put(content):
+                raise HistoryError(
+                    f"The store behind s3://{bucket} ignores conditional writes, so two runs could overwrite each "
+                    "other's history. Keep the history on a volume or in PostgreSQL."
+                )
 
 
 def _read_batches(source: Database) -> Generator[tuple[Table, list[dict[str, Any]]], None, None]:

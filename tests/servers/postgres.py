@@ -1,14 +1,16 @@
-"""A real PostgreSQL server."""
+"""A real PostgreSQL server, and a real PgBouncer to put in front of it."""
 
 import os
 import pwd
 import secrets
+import shutil
 import signal
 import stat
 import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -61,6 +63,33 @@ def running_postgres():
         log = folder / "postgres.log"
         with running(command, log=log, ready=server.is_ready, stop_signal=signal.SIGQUIT, **options):
             yield server
+
+
+@contextmanager
+def running_pgbouncer(database_url, folder, *, mode):
+    """Yield the URL of a database behind a PgBouncer that hands out two server connections in turn."""
+    # conda-forge has no PgBouncer, and Debian puts it in a folder that only root has on PATH.
+    pgbouncer = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+    if not pgbouncer:
+        pytest.skip("pgbouncer is not installed: install it with your system's package manager")
+    upstream, [port] = urlsplit(database_url), free_ports(1)
+    settings = {
+        "listen_addr": "127.0.0.1",
+        "listen_port": port,
+        "unix_socket_dir": "",
+        "auth_type": "any",
+        "pool_mode": mode,
+        "default_pool_size": 2,
+        "server_round_robin": 1,
+    }
+    if os.geteuid() == 0:  # PgBouncer refuses to run as root, too.
+        settings["user"] = "nobody"
+    lines = ["[databases]", f"* = host=127.0.0.1 port={upstream.port} user=census", "[pgbouncer]"]
+    lines += [f"{name} = {value}" for name, value in settings.items()]
+    (folder / "pgbouncer.ini").write_text("\n".join(lines))
+    command, pooler = [pgbouncer, folder / "pgbouncer.ini"], Postgres(port)
+    with running(command, log=folder / "pgbouncer.log", ready=pooler.is_ready):
+        yield pooler.url + upstream.path
 
 
 def _skip_if_private(programs):

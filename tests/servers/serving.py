@@ -6,10 +6,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @contextmanager
-def serving(answer, *, tls=None):
+def serving(answer, *, tls=None, protocol="HTTP/1.0"):
     """`answer(request, body)` gives a status, headers and a body. Yields the server's URL."""
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version, disable_nagle_algorithm = protocol, True
+
         def handle_any(self):
             status, headers, body = answer(self, self.rfile.read(int(self.headers.get("Content-Length", 0))))
             self.send_response(status)

@@ -1,16 +1,15 @@
 """Keep batches of changes as small objects beside a history in S3, so that a watch never moves the history itself."""
 
+import io
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from urllib.parse import quote
 
-from botocore.exceptions import ClientError
-
-from report.aws import aws_errors, error_code, s3_client
+from report.aws import aws_errors, s3_client
 from report.errors import HistoryError
 from report.history.db import S3Location
+from report.history.db.s3_object import ConditionalObject
 
-_LOST_RACE_CODES = ("PreconditionFailed", "ConditionalRequestConflict")
 _PERMISSIONS = "s3:GetObject, s3:PutObject and s3:DeleteObject there, and s3:ListBucket on the bucket"
 
 
@@ -31,33 +30,23 @@ class S3BatchStore:
 
     def read(self, cluster: str, number: int) -> bytes | None:
         with self._errors("read"):
-            try:
-                return bytes(self._client.get_object(**self._object(cluster, number))["Body"].read())
-            except ClientError as error:
-                if error_code(error) == "NoSuchKey":
-                    return None
-                raise
+            content = self._object(cluster, number).open()
+            return None if content is None else bytes(content.read())
 
     def create(self, cluster: str, number: int, payload: bytes) -> bool:
         with self._errors("store"):
-            try:
-                self._client.put_object(**self._object(cluster, number), Body=payload, IfNoneMatch="*")
-            except ClientError as error:
-                if error_code(error) in _LOST_RACE_CODES:
-                    return False
-                raise
-        return True
+            return self._object(cluster, number).put(io.BytesIO(payload))
 
     def delete(self, cluster: str, numbers: Sequence[int]) -> None:
         with self._errors("delete"):
             for number in numbers:
-                self._client.delete_object(**self._object(cluster, number))
+                self._client.delete_object(Bucket=self._bucket, Key=f"{self._prefix(cluster)}{number}")
 
     def _prefix(self, cluster: str) -> str:
         return f"{self._root}{quote(cluster, safe='')}/"
 
-    def _object(self, cluster: str, number: int) -> dict[str, str]:
-        return {"Bucket": self._bucket, "Key": f"{self._prefix(cluster)}{number}"}
+    def _object(self, cluster: str, number: int) -> ConditionalObject:
+        return ConditionalObject(self._client, self._bucket, f"{self._prefix(cluster)}{number}")
 
     def _errors(self, verb: str) -> AbstractContextManager[None]:
         action = f"{verb} the watched changes in s3://{self._bucket}/{self._root}"

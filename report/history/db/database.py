@@ -37,6 +37,7 @@ _HINTS: dict[int | str | None, str] = {  # By SQLite's result code or PostgreSQL
     **dict.fromkeys(("XX001", "XX002", "58030"), "Check its disk, and restore the database from a backup."),
     "42501": "Grant that privilege to the database user.",
     "42P01": "Create it, or correct --database.",
+    "08P01": "If a pooler such as PgBouncer is in front of it, use its session or transaction mode.",
     "HYT00": "Check the database and the network path to it; the next run does what is left.",
     # A PostgreSQL connection that is refused or lost has no code.
     None: "Check that it is up and exists, and that the user and password in --database may connect to it.",

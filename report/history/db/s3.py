@@ -14,18 +14,17 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from botocore.exceptions import ClientError
 from sqlalchemy import URL, Connection
 
-from report.aws import error_code, s3_client, s3_errors
+from report.aws import s3_client, s3_errors
 from report.errors import HistoryError, first_line
 from report.history.db.database import Database
+from report.history.db.s3_object import ConditionalObject
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 12
-_LOST_RACE_CODES = ("PreconditionFailed", "ConditionalRequestConflict")
 _SQLITE_MAGIC = b"SQLite format 3\0"
 
 
@@ -45,15 +44,14 @@ class S3Database(Database):
         self._warn_above_bytes = warn_above_bytes
         self._in_batch = False
         self._path = Path(self._folder.name) / "history.db"
-        self._object = {"Bucket": bucket, "Key": key}
-        self._etag: str | None = None
+        self._bucket, self._key = bucket, key
         self._remote_digest = b""
         super().__init__(URL.create("sqlite", database=str(self._path)), f"s3://{bucket}/{key}")
 
     def prepare(self, *, create: bool) -> None:
         """Download the file, replacing any local copy, and migrate it."""
         with self._translate_errors("fetch"):
-            self._client = s3_client()
+            self._object = ConditionalObject(s3_client(), self._bucket, self._key)
             self._get()
         super().prepare(create=create)
 
@@ -87,17 +85,12 @@ class S3Database(Database):
 
     def _get(self) -> None:
         self._path.unlink(missing_ok=True)
-        self._etag, self._remote_digest = None, b""
-        try:
-            response = self._client.get_object(**self._object)
-        except ClientError as error:
-            # Only a plain "no such key" starts a new history: a 403 may hide years of it.
-            if error_code(error) == "NoSuchKey":
-                return
-            raise
+        self._remote_digest = b""
+        if (content := self._object.open()) is None:
+            return
         download = self._path.with_suffix(".gz")
         with download.open("wb") as file:
-            shutil.copyfileobj(response["Body"], file)
+            shutil.copyfileobj(content, file)
         with download.open("rb") as file:
             is_plain = file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC  # Someone copied it there by hand.
         with (open if is_plain else gzip.open)(download, "rb") as source, self._path.open("wb") as file:
@@ -105,7 +98,7 @@ class S3Database(Database):
         download.unlink()
         if not self._path.stat().st_size:
             raise EOFError  # SQLite would take an empty file for a new database.
-        self._etag, self._remote_digest = response["ETag"], self._digest()
+        self._remote_digest = self._digest()
 
     def _put(self) -> bool:
         """Upload the file, which no connection has open. Return False if another writer came first."""
@@ -116,20 +109,12 @@ class S3Database(Database):
                 self.label,
                 size // 10**6,
             )
-        condition = {"IfMatch": self._etag} if self._etag else {"IfNoneMatch": "*"}
         with tempfile.TemporaryFile(dir=self._folder.name) as upload:
             with self._path.open("rb") as file, gzip.open(upload, "wb", compresslevel=1) as target:
                 shutil.copyfileobj(file, target)
-            upload.seek(0)
-            try:
-                response = self._client.put_object(
-                    **self._object, **condition, Body=upload, ContentType="application/gzip"
-                )
-            except ClientError as error:
-                if error_code(error) in _LOST_RACE_CODES:
-                    return False
-                raise
-        self._etag, self._remote_digest = response["ETag"], self._digest()
+            if not self._object.put(upload, ContentType="application/gzip"):
+                return False
+        self._remote_digest = self._digest()
         return True
 
     def _digest(self) -> bytes:

@@ -34,6 +34,8 @@ class TimeoutConnection(psycopg.Connection[Any]):
     def open(cls, parameters: dict[str, Any], timeout_seconds: float, *, watchdog: bool = False) -> Self:
         """Connect with psycopg's connection parameters."""
         connection = cls.connect(**parameters)
+        # A prepared statement belongs to a session, and a pooler may give each transaction another session.
+        connection.prepare_threshold = None
         connection.timeout_seconds = timeout_seconds
         if watchdog:  # Of several hosts or addresses, only the one that responded knows our process.
             info = connection.info

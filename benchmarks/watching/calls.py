@@ -41,7 +41,8 @@ def run_case(folder, endpoint, node_count, place, change_count, events_per_pod):
         time.sleep(1)
         server.churn(change_count, events_per_pod=events_per_pod)
         watch, snapshot = measure(census("watch"), **variables), measure(census("snapshot"), **variables)
-        if change_count // events_per_pod > 50_000:  # One snapshot leaves the rest of so many to the next.
+        for _ in range(change_count // events_per_pod // 50_000):  # One snapshot counts only about so many.
+            time.sleep(1)
             measure(census("snapshot"), **variables)
     query = census(
         "query", "SELECT COUNT(*) AS pods FROM pod_lifetimes WHERE end_reason = 'deleted'", "--format=json"

@@ -19,7 +19,7 @@ from report.replay.compact import Identity, identity_of
 
 # A longer backlog, as after days without a snapshot, is shared out over the next snapshots.
 MAX_BATCHES = 1000
-_MAX_OBJECTS = 50_000  # They take 150 MB.
+_MAX_OBJECTS = 45_000  # With the batch that exceeds this, a small cluster's snapshot stays under 300 MB.
 _MAX_OBJECTS_AT_LONG_INTERVALS = 150_000  # With the lower limit, rare snapshots might never catch up.
 _LONG_INTERVAL = 15 * 60
 _LIST_SECONDS = (

@@ -4,6 +4,7 @@
 """
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable
 from statistics import median
 from typing import NamedTuple
@@ -149,6 +150,9 @@ class WorkloadRuns:
     def __init__(self, runs: Iterable[RecordedRun]) -> None:
         self.runs = sorted(runs, key=_start_order)
         self._ordinary = [run for run in self.runs if run.can_be_usual and run.core_hours and run.seconds]
+        self._by_cr: dict[str | None, list[RecordedRun]] = defaultdict(list)
+        for run in self.runs:
+            self._by_cr[run.cr_uid].append(run)
 
     def compare(self, run: RecordedRun) -> Comparison | None:
         """Compare a run with those just before it. The first runs of a history are compared with the next ones."""
@@ -170,16 +174,13 @@ class WorkloadRuns:
     def earlier_attempts(self, run: RecordedRun) -> list[RecordedRun]:
         """Return the failed attempts that led to this run, the first first."""
         attempts: list[RecordedRun] = []
-        number = run.attempt or 1
-        for index in reversed(range(bisect_left(self.runs, _start_order(run), key=_start_order))):
-            other = self.runs[index]
-            if number <= 1:
+        number, of_cr = run.attempt or 1, self._by_cr[run.cr_uid]
+        for index in reversed(range(bisect_left(of_cr, _start_order(run), key=_start_order))):
+            other = of_cr[index]
+            if not other.retried or not other.attempt or other.attempt >= number:
                 break
-            if other.cr_uid == run.cr_uid:
-                if not other.retried or not other.attempt or other.attempt >= number:
-                    break
-                attempts.insert(0, other)
-                number = other.attempt
+            attempts.insert(0, other)
+            number = other.attempt
         return attempts
 
 

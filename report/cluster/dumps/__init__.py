@@ -44,6 +44,7 @@ class _FileFindings:
 
     has_kinds: bool = False  # It has an object or a list that names its kind.
     is_needed: bool = False  # It has something of a kind that the report reads.
+    has_pods: bool = False
     kindless_lines: list[int] = field(default_factory=list)
 
 
@@ -74,7 +75,9 @@ def read_dumps(
     present = set(contents.objects)
     if complete or contents.is_empty_cluster:
         present |= nodes_and_pods
-    may_be_whole = complete and not contents.kindless_count  # An object without a kind could be any pod.
+    failed_exports = contents.failed_exports() if complete else []
+    # An object without a kind could be any pod.
+    may_be_whole = complete and not (contents.kindless_count or failed_exports)
     whole = nodes_and_pods - {*contents.cut_off_files, *contents.error_files} if may_be_whole else set()
     objects = {kind: contents.distinct_objects(kind) for kind in kinds if kind in present}
     absent = [kind for kind in kinds if kind not in present and not kind.optional]
@@ -85,7 +88,7 @@ def read_dumps(
             for kind, items in objects.items()
         },
         unreadable=[item for items in objects.values() for item in items if isinstance(item, Unreadable)],
-        notices=list(_build_notices(contents, absent=absent)),
+        notices=[*map(_failed_export_notice, failed_exports), *_build_notices(contents, absent=absent)],
     )
 
 
@@ -103,6 +106,10 @@ class _DumpContents:
         self.kindless_count = 0
         self.first_kindless_location = ""
         self.is_empty_cluster = True  # This holds while there has been nothing but an empty `List`.
+        self._empty_files: dict[str, PurePosixPath] = {}  # Each has its folder.
+        self._export_folders: set[PurePosixPath] = (
+            set()
+        )  # Their pods are in files with names such as ml.json.
         self._kinds = kinds
         self._kinds_by_group_and_name = {(kind.group, kind.name.lower()): kind for kind in kinds}
         self._kinds_by_name = {kind.name.lower(): kind for kind in reversed(kinds)}
@@ -115,11 +122,19 @@ class _DumpContents:
         elif not self._read_bundle_file(BundleFile(file.found_at, text, self._kinds), text, findings):
             self.skipped_files.append(escape_unprintable("/".join(file.found_at.parts[-2:])))
             self.is_empty_cluster = False
+            if not (text.start or "").strip():
+                self._empty_files[text.name] = file.found_at.parent
             return
+        elif findings.has_pods and not file.found_at.name.startswith("pods."):
+            self._export_folders.add(file.found_at.parent)
         self.file_times.append(file.saved_at)
         if findings.kindless_lines and not self.kindless_count:
             self.first_kindless_location = f"{text.name}, line {findings.kindless_lines[0]}"
         self.kindless_count += len(findings.kindless_lines)
+
+    def failed_exports(self) -> list[str]:
+        """Return the empty files that lie among files of pods. `kubectl get > FILE` leaves one when it fails."""
+        return [name for name, folder in self._empty_files.items() if folder in self._export_folders]
 
     def _read_bundle_file(self, file: BundleFile, text: DumpText, findings: _FileFindings) -> bool:
         """Read a file of a folder or an archive. Return False if it is skipped, as none of the report's concern."""
@@ -150,6 +165,7 @@ class _DumpContents:
                 self.is_empty_cluster = False
             if kind := self._find_kind(entry):
                 findings.is_needed = True
+                findings.has_pods |= kind is PODS
                 kinds_in_list.add(kind)
                 self.objects.setdefault(kind, {})
             if isinstance(entry, ListEnd):
@@ -200,6 +216,13 @@ class _DumpContents:
         if len(by_key) > text.limits.max_objects:
             cause = f"it has more than {text.limits.max_objects:,} {kind.plural}"
             raise text.error(cause, hint="Give one cluster's dump")
+
+
+def _failed_export_notice(file: str) -> Notice:
+    message = (
+        f"{file} is empty, and lies among files of pods, so some may be missing. Save it again, or delete it."
+    )
+    return Notice("missing", "unread_kind", message)
 
 
 def _build_notices(contents: _DumpContents, *, absent: Sequence[Kind[Any]]) -> Iterator[Notice]:

@@ -135,6 +135,12 @@ def test_a_bundle_that_failed_to_list_some_pods_is_not_whole(read_bundle):
     assert (inventory.notices[0].level, inventory.notices[0].code) == ("missing", "unread_kind")
 
 
+def test_an_empty_file_among_files_of_pods_may_be_a_failed_export(read_bundle):
+    inventory = read_bundle({"web.json": PODS_JSON, "ml.json": b""})
+    assert not inventory.is_whole(PODS)
+    assert "ml.json is empty" in inventory.notices[0].message
+
+
 def test_a_named_file_without_a_kind_is_told_so(tmp_path):
     (tmp_path / "node.json").write_bytes(as_json(without_kind(node())))
     with pytest.raises(DumpError, match="line 1: the object has no `kind`"):

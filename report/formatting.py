@@ -24,6 +24,20 @@ def fixed_text(amount: float | None, decimals: int = 2) -> str:
     return UNKNOWN if amount is None else f"{amount:z,.{decimals}f}"
 
 
+def hours_text(hours: float | None) -> str:
+    """Keep two decimals, except from 1,000 on, where they would only be noise."""
+    return fixed_text(hours, 0 if hours and abs(round(hours, 2)) >= 1000 else 2)
+
+
+def short_hours_text(hours: float | None) -> str:
+    """Do the same for a sentence, where trailing zeros line nothing up."""
+    return number_text(hours, 0 if hours and abs(hours) >= 1000 else 2)
+
+
+def signed_text(amount: float | None) -> str:
+    return UNKNOWN if amount is None else f"{amount:+z,.2f}" if round(amount, 2) else "0.00"
+
+
 def bytes_text(amount: float | None) -> str:
     if amount is None:
         return UNKNOWN

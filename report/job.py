@@ -39,7 +39,7 @@ def run_job(
     collection = start_collection(
         plan.sources, plan.fleet, progress=progress, deadline=deadline, meanwhile=_warm_up
     )
-    from report.pipeline import bill, latest, mail, prices, publish, review, store  # See `_warm_up`.
+    from report.pipeline import bill, latest, mail, prices, publish, review, site, store  # See `_warm_up`.
 
     with open_database(
         plan.database, create=bool(plan.sources), query_timeout_seconds=plan.query_timeout
@@ -81,6 +81,8 @@ def run_job(
 
                 with failures.deferred():
                     refused = serve_teams(history, plan.reports, plan.teams, deadline=deadline)
+            with failures.deferred():
+                site.update_site(storage, plan.teams.budgets if plan.teams else (), deadline=deadline)
 
     mailed.rejected += refused
     return _run_summary(stored, latest_report, pages + reviewer.pages, mailed)

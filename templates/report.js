@@ -2,7 +2,13 @@
 "use strict";
 
 const FOLDED_ROWS = 12;
+const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+const ARROW_STEPS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
 const collator = new Intl.Collator("en", { numeric: true });
+const isNarrow = matchMedia("screen and (max-width: 34rem)").matches;
+
+// What the reader has chosen: a team, and each table's filter, order and folding. The browser's history keeps it.
+let view = history.state ?? { team: "", tables: {} };
 
 function element(name, properties) {
   return Object.assign(document.createElement(name), properties);
@@ -23,62 +29,202 @@ function sorted(rows, column, numeric, descending) {
   return keyed.map(([, row]) => row);
 }
 
+// The sum is written like the cells that it adds up, and says so if one of them is not a full figure.
+function subtotal(cells) {
+  const known = cells.filter((cell) => "v" in cell.dataset);
+  if (!known.length) return "";
+  const sum = known.reduce((total, cell) => total + Number(cell.dataset.v), 0);
+  const texts = known.map((cell) => cell.textContent);
+  const isPartial = cells.some((cell) => /^(at least|unpriced|unknown)/.test(cell.textContent));
+  const decimals = Math.max(...texts.map((text) => /\.(\d+)/.exec(text)?.[1].length ?? 0));
+  const signDisplay = texts.some((text) => text.startsWith("+")) ? "exceptZero" : "negative";
+  let text = sum.toLocaleString("en", { minimumFractionDigits: decimals, maximumFractionDigits: decimals, signDisplay });
+  if (texts[0].endsWith("B")) {
+    const step = Math.max(Math.floor(Math.log2(sum) / 10), 0);
+    text = `${(sum / 1024 ** step).toLocaleString("en", { maximumFractionDigits: 2 })} ${BYTE_UNITS[step]}`;
+  }
+  return (isPartial ? "at least " : "") + text;
+}
+
+// A phone shows little more than two columns, so the first figure that adds up moves next to the name.
+function moveKeyFigure(table) {
+  const key = table.tHead.querySelector(".sum") ?? table.tHead.querySelector(".n");
+  const column = key?.cellIndex;
+  if (column > 1) for (const row of table.rows) row.cells[0].after(row.cells[column]);
+}
+
+// Returns the teams that the table has, and the function that shows it as `view` says.
 function enhance(box) {
   const table = box.querySelector("table");
+  if (isNarrow) moveKeyFigure(table);
+  const tools = box.querySelector(".tools");
   const body = table.tBodies[0];
+  const rows = [...body.rows];
   const headings = [...table.tHead.rows[0].cells];
-  const texts = new Map(
-    [...body.rows].map((row) => [row, [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase()]),
-  );
-  const filter = element("input", { type: "search", placeholder: "Filter", hidden: texts.size < 4 });
+  const names = headings.map((heading) => heading.textContent);
+  const teamColumn = names.indexOf("Team");
+  const texts = new Map(rows.map((row) => [row, [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase()]));
+  const total = table.tFoot?.rows[0];
+  const sums = element("tr", { className: "subtotal" });
+  const filter = element("input", { type: "search", placeholder: "Filter" });
   const status = element("span", { className: "status" });
   const more = element("button", { type: "button", className: "more" });
-  let folded = true;
+  const chosen = () => view.tables[tools.id] ?? {};
+  const choose = (choices) => {
+    view.tables[tools.id] = { ...chosen(), ...choices };
+    history.replaceState(view, "");
+    show();
+  };
+  let order = "";
 
   function show() {
-    const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const matching = [...body.rows].filter((row) => words.every((word) => texts.get(row).includes(word)));
+    const { find = "", sort, ascending = false, unfolded = false } = chosen();
+    const column = names.indexOf(sort);
+    const wanted = column < 0 ? "" : `${column} ${ascending}`;
+    if (order !== wanted) {
+      order = wanted;
+      body.append(...(column < 0 ? rows : sorted(rows, column, headings[column].classList.contains("n"), !ascending)));
+      for (const heading of headings) heading.removeAttribute("aria-sort");
+      headings[column]?.setAttribute("aria-sort", ascending ? "ascending" : "descending");
+    }
+    const words = find.toLowerCase().split(/\s+/).filter(Boolean);
+    const team = teamColumn < 0 ? "" : view.team;
+    const matching = [...body.rows].filter(
+      (row) => (!team || row.cells[teamColumn].textContent === team) && words.every((word) => texts.get(row).includes(word)),
+    );
+    const isFiltered = Boolean(team || words.length);
     const foldable = matching.length > FOLDED_ROWS + 3;
-    const shown = new Set(folded && foldable ? matching.slice(0, FOLDED_ROWS) : matching);
-    for (const row of body.rows) row.hidden = !shown.has(row);
-    // The total covers all rows, so it would mislead under a filtered table.
-    if (table.tFoot) table.tFoot.hidden = words.length > 0;
+    const shown = new Set(foldable && !unfolded ? matching.slice(0, FOLDED_ROWS) : matching);
+    for (const row of rows) row.hidden = !shown.has(row);
+    showSubtotal(isFiltered ? matching : []);
+    if (total) total.hidden = isFiltered;
+    if (filter.value !== find) filter.value = find;
+    filter.hidden = rows.length < 4 && !find && document.activeElement !== filter;
     status.textContent = [
-      words.length ? `${matching.length} of ${texts.size} rows match.` : "",
+      isFiltered ? `${matching.length} of ${rows.length} rows match${team ? `, for ${team}` : ""}.` : "",
+      view.team && !team ? "This table covers all teams." : "",
       shown.size < matching.length ? `Showing ${shown.size} of ${matching.length}.` : "",
-    ].join(" ").trim();
+    ].filter(Boolean).join(" ");
     more.hidden = !foldable;
-    more.textContent = folded ? `Show all ${matching.length}` : "Show fewer";
-    more.setAttribute("aria-expanded", String(!folded));
+    more.textContent = unfolded ? "Show fewer" : `Show all ${matching.length}`;
+    more.setAttribute("aria-expanded", String(unfolded));
+  }
+
+  function showSubtotal(matching) {
+    if (!matching.length || !table.tHead.querySelector(".sum")) return sums.remove();
+    const cells = headings.map((heading, column) => element("td", {
+      className: "n",
+      textContent: heading.classList.contains("sum") ? subtotal(matching.map((row) => row.cells[column])) : "",
+    }));
+    const isShortened = Boolean(tools.querySelector("b"));
+    cells[0] = element("td", { textContent: isShortened ? "Subtotal of the rows on this page" : "Subtotal" });
+    sums.replaceChildren(...cells);
+    table.createTFoot().append(sums);
   }
 
   headings.forEach((heading, column) => {
-    const numeric = heading.classList.contains("n");
-    const button = element("button", { type: "button", textContent: heading.textContent });
+    const button = element("span", { role: "button", tabIndex: 0, textContent: names[column] });
     heading.replaceChildren(button);
-    button.addEventListener("click", () => {
-      const before = heading.getAttribute("aria-sort");
-      const descending = before ? before === "ascending" : numeric;
-      for (const other of headings) other.removeAttribute("aria-sort");
-      heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
-      body.append(...sorted([...texts.keys()], column, numeric, descending));
-      show();
+    onActivate(button, () => {
+      const { sort, ascending } = chosen();
+      choose({ sort: names[column], ascending: sort === names[column] ? !ascending : !heading.classList.contains("n") });
     });
   });
   filter.setAttribute("aria-label", `Filter: ${table.getAttribute("aria-label")}`);
-  filter.addEventListener("input", show);
+  filter.addEventListener("input", () => choose({ find: filter.value }));
   status.setAttribute("role", "status");
   more.addEventListener("click", () => {
-    folded = !folded;
-    show();
-    if (folded) more.scrollIntoView({ block: "nearest" });
+    choose({ unfolded: !chosen().unfolded });
+    if (!chosen().unfolded) more.scrollIntoView({ block: "nearest" });
   });
-  box.querySelector(".tools").prepend(filter, status);
+  tools.prepend(filter, status);
   box.append(more);
-  show();
+  return { teams: teamColumn < 0 ? [] : rows.map((row) => row.cells[teamColumn].textContent), show };
 }
 
-document.querySelectorAll(".table").forEach(enhance);
+// A real button would be simpler, but Chromium does not print one in a heading that repeats on a later page.
+function onActivate(target, action) {
+  target.addEventListener("click", action);
+  target.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    action();
+  });
+}
+
+// A pool is one stop for the Tab key, and the arrow keys move within it. A line below it describes the chosen node.
+function enhanceTiles(pool) {
+  const tiles = [...pool.children];
+  const line = element("p", { className: "readout", role: "status" });
+  const describe = (tile) => {
+    const link = element("a", { href: "#nodes-table", textContent: "See its row" });
+    link.dataset.find = tile.title.split(": ")[0];
+    line.replaceChildren(`${tile.title}. `, link);
+  };
+  tiles.forEach((tile, index) => {
+    Object.assign(tile, { role: "button", tabIndex: index ? -1 : 0, ariaLabel: tile.title });
+  });
+  pool.addEventListener("focusin", ({ target }) => describe(target));
+  pool.addEventListener("keydown", (event) => {
+    if (event.key === "Enter") line.querySelector("a").click();
+    if (!(event.key in ARROW_STEPS)) return;
+    event.preventDefault();
+    tiles[tiles.indexOf(event.target) + ARROW_STEPS[event.key]]?.focus();
+  });
+  pool.after(line);
+}
+
+const tables = [...document.querySelectorAll(".table")].map(enhance);
+const teams = [...new Set(tables.flatMap((table) => table.teams))].filter(Boolean).sort(collator.compare);
+const teamChoice = element("select", { ariaLabel: "Team" });
+
+function showAll() {
+  teamChoice.value = view.team;
+  teamChoice.classList.toggle("chosen", Boolean(view.team));
+  for (const table of tables) table.show();
+}
+
+teamChoice.append(new Option("All teams", ""), ...teams.map((team) => new Option(team, team)));
+teamChoice.addEventListener("change", () => {
+  view.team = teamChoice.value;
+  history.replaceState(view, "");
+  showAll();
+});
+if (teams.length > 1) document.querySelector("nav.menu")?.prepend(teamChoice);
+document.querySelectorAll(".tiles").forEach(enhanceTiles);
+showAll();
+
+// A link to a table brings its rows into view, whatever was chosen before. Back undoes that.
+addEventListener("click", (event) => {
+  const link = event.target.closest('a[href^="#"][href$="-table"]');
+  if (!link) return;
+  event.preventDefault();
+  const { team = "", find, sort, ascending } = link.dataset;
+  const id = link.hash.slice(1);
+  history.replaceState(view, "");
+  view = {
+    team: teams.length > 1 ? team : "",
+    tables: { ...view.tables, [id]: { find, sort, ascending: ascending !== undefined, unfolded: !find && !sort } },
+  };
+  history.pushState(view, "", link.hash);
+  showAll();
+  const tools = Object.assign(document.getElementById(id), { tabIndex: -1 });
+  tools.scrollIntoView();
+  tools.focus();
+});
+
+// A link within the page makes an entry without a state, which carries on with the same choices.
+addEventListener("popstate", () => {
+  view = history.state ?? view;
+  history.replaceState(view, "");
+  showAll();
+});
+
+// A presigned URL opens this one file, so no link to another could work.
+if (/[?&](X-Amz-)?Signature=/.test(location.search)) {
+  document.querySelector("nav.site")?.remove();
+  for (const link of document.querySelectorAll('a[href]:not([href^="#"])')) link.removeAttribute("href");
+}
 
 // Open the folded warnings and findings before printing, since a reader cannot open them on paper.
 addEventListener("beforeprint", () => {

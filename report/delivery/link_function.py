@@ -1,6 +1,6 @@
 """The Lambda function behind a signed link. It serves the page, redirects to a file, or shows an error.
 
-It answers the open internet, so it reads only one secret and one report's files, and loads none of the job.
+It answers the open internet, so it reads only one secret and the reports' files, and loads none of the job.
 """
 
 import base64
@@ -13,9 +13,10 @@ from typing import Any
 
 from report.aws import DENIED, error_code, s3_errors, split_url
 from report.delivery.storage import CONTENT_TYPES, Bucket
-from report.delivery.tokens import Token, parse_token, read_signing_key
+from report.delivery.tokens import parse_token, read_signing_key
 from report.errors import CensusError, ConfigError, DeliveryError
 from report.logs import log
+from report.navigation import replace_bar
 
 HttpResponse = dict[str, Any]
 VERDICT_HEADER = "x-kube-census-link"
@@ -49,22 +50,23 @@ def serve(event: Mapping[str, Any]) -> HttpResponse:
         return _error_page("invalid")
     try:
         key = _cached_key(_require_variable("CENSUS_LINK_SECRET"), time.time() // _KEY_SECONDS)
-        if not token.is_signed_with(key):
+        opens_site = token.opens_site(key)
+        if not (opens_site or token.opens_folder(key)):
             return _error_page("invalid")
         if int(token.expiry) <= time.time():
             return _error_page("expired")
         accepts_gzip = "gzip" in event.get("headers", {}).get("accept-encoding", "")
         bucket = _cached_bucket(_require_variable("CENSUS_OUTPUT"))
-        return _serve_file(bucket, token, accepts_gzip=accepts_gzip)
+        return _serve_file(bucket, token.path, with_bar=opens_site, accepts_gzip=accepts_gzip)
     except CensusError as error:
         log.error("%s", error)
         return _error_page("broken")
 
 
-def _serve_file(bucket: Bucket, token: Token, *, accepts_gzip: bool) -> HttpResponse:
+def _serve_file(bucket: Bucket, path: str, *, with_bar: bool, accepts_gzip: bool) -> HttpResponse:
+    """A link to one folder gets its page without the bar, whose links it could not open."""
     from botocore.exceptions import ClientError
 
-    path = f"{token.folder}/{token.file}"
     target, is_page = {"Bucket": bucket.name, "Key": bucket.key(path)}, path.endswith(".html")
     with s3_errors(DeliveryError, f"read {bucket.address(path)}"):
         try:
@@ -76,7 +78,8 @@ def _serve_file(bucket: Bucket, token: Token, *, accepts_gzip: bool) -> HttpResp
             log.warning("%s is not there, or may not be read (%s).", bucket.address(path), error_code(error))
             return _error_page("gone")
         if is_page:
-            body = gzip.compress(stored["Body"].read(), 5) if accepts_gzip else stored["Body"].read()
+            page = stored["Body"].read() if with_bar else replace_bar(stored["Body"].read())
+            body = gzip.compress(page, 5) if accepts_gzip else page
             if len(body) <= _MAX_BODY_BYTES:
                 return _response(200, body, {"content-encoding": "gzip"} if accepts_gzip else {})
     return _response(302, b"", {"location": bucket.presign(path, _REDIRECT_SECONDS)})

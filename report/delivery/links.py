@@ -1,12 +1,12 @@
 """The links from an email to its report, in each of the four link modes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from urllib.parse import quote
 
 from report.delivery.storage import Bucket, Storage
-from report.delivery.tokens import read_signing_key, sign_folder
+from report.delivery.tokens import read_signing_key, sign_folder, sign_site
 from report.settings.mail import LinkMode
 
 _MAX_PRESIGNED = timedelta(days=7)  # This is S3's own limit.
@@ -27,22 +27,40 @@ class Links:
     """The URL of each file, by its name."""
 
     urls: dict[str, str]
+    related: dict[str, str] = field(default_factory=dict)  # The pages of other folders, by folder.
     expires_at: datetime | None = None
 
 
 def build_links(
-    folder: str, names: Sequence[str], storage: Storage, options: LinkOptions, *, now: datetime
+    folder: str,
+    names: Sequence[str],
+    storage: Storage,
+    options: LinkOptions,
+    *,
+    now: datetime,
+    related: Sequence[str] = (),
 ) -> Links:
-    """Return a link to each of a published folder's files, or none if the report is attached instead."""
+    """Return a link to each of a published folder's files, or none if the report is attached instead.
+
+    `related` are other folders whose pages to link to. With any, a signed link opens the entire site.
+    """
     if options.mode == "attachments":
         return Links(urls={})
+    paths = [f"{folder}/{name}" for name in names]
+    paths += (f"{other}/index.html".removeprefix("/") for other in related)
     if options.mode == "presigned":
         assert isinstance(storage, Bucket)
         valid_for = min(options.valid_for, _MAX_PRESIGNED)
-        urls = {name: storage.presign(f"{folder}/{name}", int(valid_for.total_seconds())) for name in names}
-        return Links(urls=urls, expires_at=now + valid_for)
-    path, expires_at = f"/{folder}", None
-    if options.mode == "function":
-        expires_at = now + options.valid_for
-        path = sign_folder(read_signing_key(options.secret or ""), folder, expiry=int(expires_at.timestamp()))
-    return Links(urls={name: f"{options.url}{path}/{quote(name)}" for name in names}, expires_at=expires_at)
+        urls = [storage.presign(path, int(valid_for.total_seconds())) for path in paths]
+    else:
+        root, valid_for = "", options.valid_for
+        if options.mode == "function":
+            key, expiry = read_signing_key(options.secret or ""), int((now + valid_for).timestamp())
+            signed = sign_site(key, expiry=expiry) if related else sign_folder(key, folder, expiry=expiry)
+            root = signed.removesuffix(f"/{folder}")
+        urls = [f"{options.url}{root}/{quote(path)}" for path in paths]
+    return Links(
+        urls=dict(zip(names, urls, strict=False)),
+        related=dict(zip(related, urls[len(names) :], strict=True)),
+        expires_at=None if options.mode == "base_url" else now + valid_for,
+    )

@@ -7,9 +7,11 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
+from urllib.parse import quote
 
 from report.aws import s3_client, s3_errors, split_url
 from report.errors import ConfigError, DeliveryError
+from report.navigation import download_name
 
 File = tuple[str, bytes]  # A name and its content.
 CONTENT_TYPES = {
@@ -27,6 +29,9 @@ class Storage(Protocol):
 
     def read(self, path: str) -> bytes | None:
         """Return a file's content, or None if there is no such file."""
+
+    def find(self, folder: str, name: str) -> dict[str, str]:
+        """Return each folder at or under this one that has such a file, with a stamp that changes with that file."""
 
     def move(self, folder: str, target: str) -> None:
         """Move a folder, with all that is in it, to a path that is free."""
@@ -81,6 +86,16 @@ class Folder:
         except OSError as error:
             raise DeliveryError(f"Cannot read {self.address(path)}: {error.strerror}.") from None
 
+    def find(self, folder: str, name: str) -> dict[str, str]:
+        try:
+            found = {path.parent: path.stat() for path in (self.root / folder).rglob(name)}
+        except OSError as error:
+            raise DeliveryError(f"Cannot list {self.address(folder)}: {error.strerror}.") from None
+        return {
+            path.relative_to(self.root).as_posix(): f"{stat.st_mtime_ns}-{stat.st_size}"
+            for path, stat in found.items()
+        }
+
     def move(self, folder: str, target: str) -> None:
         try:
             (self.root / target).parent.mkdir(parents=True, exist_ok=True)
@@ -130,7 +145,7 @@ class Bucket:
 
     def publish(self, folder: str, files: Iterable[File]) -> None:
         for name, content in files:
-            path = f"{folder}/{name}"
+            path = str(PurePosixPath(folder, name))
             with s3_errors(DeliveryError, f"write {self.address(path)}"):
                 self.client.put_object(
                     Bucket=self.name,
@@ -147,12 +162,16 @@ class Bucket:
             except self.client.exceptions.NoSuchKey:
                 return None
 
+    def find(self, folder: str, name: str) -> dict[str, str]:
+        with s3_errors(DeliveryError, f"list {self.address(folder)}"):
+            paths = {PurePosixPath(folder, path): etag for path, etag in self._list(folder)}
+        return {str(path.parent): etag for path, etag in paths.items() if path.name == name}
+
     def move(self, folder: str, target: str) -> None:
         """Move `report.json` last, since it is what shows that there is a report left to move."""
         with s3_errors(DeliveryError, f"move {self.address(folder)}"):
             prefix = self.key(f"{folder}/")
-            pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix)
-            names = [item["Key"].removeprefix(prefix) for page in pages for item in page.get("Contents", ())]
+            names = [name for name, _ in self._list(folder)]
             for name in sorted(names, key=lambda name: name == "report.json"):
                 source = {"Bucket": self.name, "Key": prefix + name}
                 self.client.copy_object(Bucket=self.name, Key=self.key(f"{target}/{name}"), CopySource=source)
@@ -162,6 +181,8 @@ class Bucket:
         """Return a URL that works for so many seconds, or until the credentials that sign it expire."""
         with s3_errors(DeliveryError, f"sign a link to {self.address(path)}"):
             target = {"Bucket": self.name, "Key": self.key(path)}
+            if path.endswith(".csv"):
+                target["ResponseContentDisposition"] = f"attachment; filename={quote(download_name(path))}"
             return str(self.client.generate_presigned_url("get_object", Params=target, ExpiresIn=seconds))
 
     def key(self, path: str) -> str:
@@ -169,3 +190,9 @@ class Bucket:
 
     def address(self, path: str) -> str:
         return f"s3://{self.name}/{self.key(path)}"
+
+    def _list(self, folder: str) -> Iterator[tuple[str, str]]:
+        """Yield the path, relative to the folder, and the ETag of each file in it or under it."""
+        prefix = self.key(f"{folder}/")
+        for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix):
+            yield from ((item["Key"].removeprefix(prefix), item["ETag"]) for item in page.get("Contents", ()))

@@ -23,12 +23,13 @@ from report.history.db.database import Database
 from report.history.outbox import EmailState, OutboxEntry
 from report.history.read.costs import PrunedError
 from report.logs import log
+from report.navigation import replace_bar
 from report.notices import Notice
 from report.pipeline.failures import Failures
 from report.pipeline.plan import MailOptions
 from report.pipeline.publish import publish_current
 from report.pipeline.published import PublishedReport, read_binding, read_published
-from report.render.files import PAGE_FILE, ReportFile
+from report.render.files import MANIFEST_FILE, PAGE_FILE, ReportFile
 from report.render.mail import ReportLinks, render_email
 from report.tables.period import PeriodReport
 
@@ -126,8 +127,22 @@ def build_email(
 ) -> Email:
     """Put a period's email together from its figures, its files and the links to them."""
     published = dict(files)
+    if PAGE_FILE in published:  # An attached page has no other pages beside it.
+        published[PAGE_FILE] = replace_bar(published[PAGE_FILE])
+    related = {"": "All reports"}
+    if options.links.mode == "presigned":  # The links of a presigned page cannot work, so the email has them.
+        others = {period.previous.folder: f"The {period.kind} before", "latest": "The latest snapshot"}
+        related = {
+            other: label for other, label in others.items() if storage.read(f"{other}/{MANIFEST_FILE}")
+        }
     links, attached = link_or_attach(
-        period.folder, list(published), published.__getitem__, storage, options.links, attach=attach
+        period.folder,
+        list(published),
+        published.__getitem__,
+        storage,
+        options.links,
+        attach=attach,
+        related=related,
     )
     body = render_email(report, links)
     return Email(
@@ -149,11 +164,18 @@ def link_or_attach(
     options: LinkOptions,
     *,
     attach: bool,
+    related: Mapping[str, str] | None = None,
 ) -> tuple[ReportLinks, list[ReportFile]]:
-    """Return how an email leads to the files of a folder, and those of them that it has attached."""
+    """Return how an email leads to the files of a folder, and those of them that it has attached.
+
+    `related` has the other folders that it links to, with their labels. Without any, its links open no other folder.
+    """
+    related = related or {}
     tables = [name for name in names if name.endswith(".csv") and "/" not in name]
     page = [name for name in names if name == PAGE_FILE]
-    links = build_links(folder, [PAGE_FILE, *tables], storage, options, now=datetime.now(UTC))
+    links = build_links(
+        folder, [PAGE_FILE, *tables], storage, options, now=datetime.now(UTC), related=list(related)
+    )
     wanted = page + tables if options.mode == "attachments" else tables if attach else []
     # The page and the small tables go first, so that a long list of runs never crowds out the statement.
     files = sorted(
@@ -162,6 +184,7 @@ def link_or_attach(
     attached = dict(select_attachments(files))
     report_links = ReportLinks(
         urls=links.urls,
+        related={related[other]: url for other, url in links.related.items()},
         expires_at=links.expires_at,
         short_lived=options.mode == "presigned",
         attached=list(attached),

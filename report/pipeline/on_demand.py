@@ -28,6 +28,7 @@ from report.pipeline.prices import update_prices
 from report.pipeline.publish import load_period_report, read_full_report
 from report.pipeline.published import read_binding, read_published
 from report.pipeline.revisions import find_differences, keep_detail, publish_period
+from report.pipeline.site import update_site
 from report.pipeline.teams.on_demand import publish_listed, require_statement, split_unpublished
 from report.pipeline.teams.publish import publish_statement
 from report.pipeline.teams.split import split_report
@@ -91,6 +92,7 @@ def render_report(
         if settings.teams and kind and (published := read_published(storage, period)):
             with history.read_transaction() as connection:
                 publish_listed(connection, published, _budgets(settings))
+    update_site(storage, settings.teams)
     return publication.page
 
 
@@ -182,6 +184,8 @@ def build_test_email(settings: Settings, kind: PeriodKind | None, *, publish: bo
     if publish and not published:
         has_ended = any(period.end <= (cluster.last_whole_at or 0) for cluster in clusters)
         publish_period(storage, period, report, by_schedule=has_ended)
+    if publish:
+        update_site(storage)
     # Without its own identity, a mail client would hide the scheduled email as a copy of this one.
     return build_email(
         period, report, files, storage, options, attach=settings.mail_attach, identity=uuid.uuid4().hex

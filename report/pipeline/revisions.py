@@ -16,6 +16,7 @@ from report.findings import rank_findings
 from report.formatting import join_names
 from report.logs import log
 from report.pipeline.published import PublishedReport, read_published
+from report.pipeline.site import set_links
 from report.render.files import (
     CHARGEBACK_CSV,
     CHARGEBACK_DETAIL_CSV,
@@ -37,6 +38,7 @@ from report.tables.period import (
 )
 from report.tables.period.differences import rows_differ, statement_differences, total_differences
 from report.tables.period.pruned_runs import restore_pruned_runs
+from report.tables.site import PageLinks
 
 # A provisional statement that differs only in these columns charges everyone the same.
 _COLUMNS_WITHOUT_CHARGES = ("final", "previous_total_cost", "cost_change_fraction")
@@ -196,6 +198,10 @@ def _reasons(published: PublishedReport, report: PeriodReport) -> list[str]:
 
 def _keep_revision(published: PublishedReport) -> str:
     """Copy all of a final report that is about to be revised, and return where it is, relative to its folder."""
+    set_links(
+        published.storage, published.period.folder, PageLinks()
+    )  # They would lead nowhere from the copy.
+    published = read_published(published.storage, published.period) or published
     kept_in = archive_name(published.read(CHARGEBACK_CSV) or published.manifest_json)
     files = chain(published.files(), [(MANIFEST_FILE, published.manifest_json)])
     published.storage.publish(f"{published.period.folder}/{kept_in}", files)

@@ -16,6 +16,8 @@ from report.history.metadata import read_metadata
 from report.history.rewind import Rewind, last_snapshot_time, plan_rewind, rewind_cluster
 from report.history.team_outbox import read_team_publication
 from report.logs import log
+from report.pipeline.site import set_links, update_site
+from report.tables.site import PageLinks
 from report.tables.teams import team_folder
 
 # It is given the lines that say what will be dropped, and whether all of that is dated in the future.
@@ -57,7 +59,10 @@ def rewind(history: Database, storage: Storage, name: str, to: datetime, confirm
         for folder in (team_folder(team, period) for team in (record.teams if record else ())):
             if storage.read(f"{folder}/report.json"):
                 storage.move(folder, f"{archive}/{folder}")
+        set_links(storage, period.folder, PageLinks())  # They would lead nowhere from its new place.
         storage.move(period.folder, f"{archive}/{period.folder}")
+    if published:
+        update_site(storage)
     history.write_transaction(lambda connection: rewind_cluster(connection, name, as_seconds(to)))
     log.info("Rewound %s. The next run carries on from there, and publishes what is due.", name)
 

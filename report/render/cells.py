@@ -8,7 +8,15 @@ from functools import lru_cache
 
 from markupsafe import Markup, escape
 
-from report.formatting import UNKNOWN, bytes_text, duration_text, fixed_text, number_text, percent_text
+from report.formatting import (
+    UNKNOWN,
+    bytes_text,
+    duration_text,
+    fixed_text,
+    hours_text,
+    number_text,
+    percent_text,
+)
 from report.render.charts import svg_percent
 
 _MAX_UNWRAPPED_LENGTH = 44
@@ -41,6 +49,11 @@ def number_cell(value: float | None, decimals: int = 3) -> Markup:
 @_cached
 def fixed_cell(value: float | None) -> Markup:
     return numeric_cell(value, fixed_text(value))
+
+
+@_cached
+def hours_cell(value: float | None) -> Markup:
+    return numeric_cell(value, hours_text(value))
 
 
 @_cached
@@ -79,6 +92,7 @@ FILTERS = (
     numeric_cell,
     number_cell,
     fixed_cell,
+    hours_cell,
     bytes_cell,
     percent_cell,
     duration_cell,

@@ -126,12 +126,12 @@ def build_line_charts(trend: Trend) -> list[LineChart]:
         if not highest:
             continue
         unit, divisor = _choose_unit(title, highest)
-        step = _round_up_step(highest / divisor / 4)
+        step = round_up_step(highest / divisor / 4)
         step_count = math.ceil(highest / divisor / step)
         top = step_count * step * divisor
         requested, allocatable, used = (_split_segments(xs, values, top, breaks) for values in series)
         levels = [
-            (round(100 - 100 * n / step_count, 2), _format_level(n * step)) for n in range(step_count + 1)
+            (round(100 - 100 * n / step_count, 2), format_level(n * step)) for n in range(step_count + 1)
         ]
         peak = _max_known(series[0])
         charts.append(
@@ -183,13 +183,13 @@ def _choose_unit(title: str, highest: float) -> tuple[str, int]:
     return "cores" if title == "CPU" else "GPUs", 1
 
 
-def _round_up_step(minimum: float) -> float:
+def round_up_step(minimum: float) -> float:
     """Round up to 1, 2 or 5 times a power of ten."""
     power = 10.0 ** math.floor(math.log10(minimum))
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= minimum)
 
 
-def _format_level(value: float) -> str:
+def format_level(value: float) -> str:
     return f"{number_text(value / 1000)}k" if value >= 10_000 else number_text(value)
 
 

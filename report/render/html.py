@@ -25,12 +25,16 @@ from markupsafe import Markup
 from msgspec.structs import replace
 
 from report import formatting
+from report.accounting.periods import SEAL_AFTER
 from report.findings import notices_not_in_findings
+from report.navigation import name_downloads
 from report.notices import Finding, Notice
 from report.render import cells, charts, heat_map, overview
+from report.render.team_chart import chart_of_days
 from report.tables.cost_rate import total_rate
 from report.tables.packed import pack_sorted
 from report.tables.period import PeriodReport
+from report.tables.period.changes import compare_per_day
 from report.tables.resources import period_resources, snapshot_resources, sum_of_known
 from report.tables.snapshot import SnapshotReport
 from report.tables.trends import MAX_RECENT_RUNS, RecentHistory, Trend, TrendRow
@@ -98,8 +102,16 @@ def render_latest_page(
 
 def render_period_page(report: PeriodReport) -> str:
     """Render the page of a day, a week, a month or a range."""
-    resources, rankings = period_resources(report), overview.period_rankings(report)
-    return render_template("period.html", report=report, resources=resources, rankings=rankings)
+    period = report.period
+    page = render_template(
+        "period.html",
+        report=compare_per_day(report),
+        resources=period_resources(report),
+        rankings=overview.period_rankings(report),
+        team_chart=report.team_days and chart_of_days(report.team_days),
+        is_comparable=report.coverage.is_comparable(period.previous.hours),
+    )
+    return name_downloads(page, period.folder)
 
 
 def render_template(name: str, **context: object) -> str:
@@ -115,7 +127,7 @@ def compile_latest_page() -> None:
     """Compile the templates of `render_latest_page` into the cache. The job and the Dockerfile call this."""
     environment = _build_environment(_MAX_TABLE_ROWS[0])
     for name in environment.list_templates(["html"]):
-        if not name.startswith(("period", "mail", "fleet")):
+        if not name.startswith(("period", "mail", "fleet", "team", "index")):
             environment.get_template(name)
 
 
@@ -135,6 +147,9 @@ def _build_environment(max_table_rows: int) -> jinja2.Environment:
     environment.filters |= {
         "number": formatting.number_text,
         "fixed": formatting.fixed_text,
+        "hours": formatting.hours_text,
+        "short_hours": formatting.short_hours_text,
+        "signed": formatting.signed_text,
         "bytes": formatting.bytes_text,
         "percent": formatting.percent_text,
         "duration": formatting.duration_text,
@@ -154,12 +169,15 @@ def _build_environment(max_table_rows: int) -> jinja2.Environment:
         "worst_first": heat_map.sort_worst_first,
         "group_by_pool": heat_map.group_by_pool,
         "period_title": overview.period_title,
+        "period_before": overview.period_before,
     }
     environment.tests["unhealthy"] = heat_map.is_unhealthy
+    environment.tests["failure"] = lambda state: "FAIL" in state
     environment.globals |= {
         "max_table_rows": max_table_rows,
         "style": _read_asset(folder / "report.css"),
         "script": _read_asset(folder / "report.js"),
+        "seal_after": timedelta(seconds=SEAL_AFTER),
         "Axis": charts.Axis,
     }
     return environment

@@ -1,15 +1,23 @@
 """Render the subject, text and HTML of a period's email, from the figures that its page shows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from report.formatting import change_text, count_text, escape_unprintable, join_names, number_text
+from report.formatting import (
+    change_text,
+    count_text,
+    escape_unprintable,
+    fixed_text,
+    join_names,
+    short_hours_text,
+)
 from report.render.files import PAGE_FILE
 from report.render.html import render_template
 from report.render.overview import period_rankings
 from report.tables.fleet import OUTAGE_CODE
 from report.tables.period import PeriodReport
+from report.tables.period.changes import compare_per_day
 
 _MAX_ITEMS = 5  # In each list of warnings, findings or namespaces.
 _MAX_CHANGES = 20  # Of each revision.
@@ -26,6 +34,7 @@ class ReportLinks:
     attached: Sequence[str]
     too_large: Sequence[str]
     stored_at: str
+    related: Mapping[str, str] = field(default_factory=dict)  # The URLs of other pages, by their labels.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +48,7 @@ class EmailBody:
 
 def render_email(report: PeriodReport, links: ReportLinks) -> EmailBody:
     """Render the email that summarizes a day, a week or a month."""
+    report = compare_per_day(report)
     clusters = join_names(row.cluster for row in report.coverage.clusters) or "kube-census"
     title = escape_unprintable(f"{clusters}: {_TITLES[report.kind].format(report.first_day)}")
     if report.revision:
@@ -84,13 +94,21 @@ def _build_figures(report: PeriodReport) -> list[tuple[str, float, float, float 
 
 
 def _subject_suffix(report: PeriodReport, outage_count: int) -> str:
-    """A subject has no room for caveats, so it has figures only for a period that needs none."""
-    clusters = report.coverage.clusters
+    """Give the cost, or else the hours. A subject has room for one caveat, which then stands in for the change."""
+    coverage, cost = report.coverage, report.cost
+    figure, caveat = "", None
+    if cost:
+        bound = "" if cost.fully_priced else "at least "
+        figure = f", {bound}{fixed_text(cost.total_cost)} {escape_unprintable(cost.currency)}"
     if outage_count:
-        return f" ({count_text(outage_count, 'cluster')} missing)"
-    if report.totals is None or report.coverage.fraction < 1:
-        return " (partly observed)" if any(row.observed_hours for row in clusters) else " (not observed)"
-    hours = f", {number_text(report.totals.cpu_core_hours, 2)} core-hours"
-    change = report.change.cpu_change_fraction
-    is_comparable = all(row.previous_observed_hours >= row.observed_hours - 1 for row in clusters)
-    return f"{hours} ({change_text(change)})" if change is not None and is_comparable else hours
+        caveat = f"{count_text(outage_count, 'cluster')} missing"
+    elif report.totals is None or coverage.fraction < 1:
+        caveat = "partly observed" if any(row.observed_hours for row in coverage.clusters) else "not observed"
+    if caveat or report.totals is None:
+        return f"{figure} ({caveat})"
+    figure = figure or f", {short_hours_text(report.totals.cpu_core_hours)} core-hours"
+    change = cost.cost_change_fraction if cost else report.change.cpu_change_fraction
+    previous_hours = report.period.previous.hours
+    if change is None or any(row.previous_observed_hours < previous_hours - 1 for row in coverage.clusters):
+        return figure
+    return f"{figure} ({change_text(change)}{' a day' if report.kind == 'month' else ''})"

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from report.formatting import count_text
 from report.tables.period import PeriodReport
 from report.tables.resources import sum_of_known
+from report.tables.site import ListedReport
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.totals import SnapshotTotals
 
@@ -43,7 +44,7 @@ class Ranking:
         return max((entry.amount or 0 for entry in self.entries if entry.bar_style), default=0)
 
 
-def period_title(report: PeriodReport) -> str:
+def period_title(report: PeriodReport | ListedReport) -> str:
     """Name a period by its local days, as in "2 to 8 March 2026"."""
     zone = ZoneInfo(report.time_zone)
     first, last = report.start.astimezone(zone), (report.end - timedelta(seconds=1)).astimezone(zone)
@@ -54,6 +55,13 @@ def period_title(report: PeriodReport) -> str:
     month = f" {first:%B}" if (first.year, first.month) != (last.year, last.month) else ""
     year = f" {first.year}" if first.year != last.year else ""
     return f"{first.day}{month}{year} to {last.day} {last:%B %Y}"
+
+
+def period_before(kind: str) -> str:
+    """Name what a period of this kind is compared with."""
+    return {"range": "the period before", "month": "the month before, per day"}.get(
+        kind, f"the {kind} before"
+    )
 
 
 def period_rankings(report: PeriodReport) -> list[Ranking]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import asdict, replace
 
 from report.formatting import fixed_text
+from report.navigation import name_downloads
 from report.render.files import (
     FORMAT_VERSION,
     MANIFEST_FILE,
@@ -16,7 +17,7 @@ from report.render.files import (
 )
 from report.render.formats import json_text
 from report.render.html import render_template
-from report.tables.teams import MonthTotal, TeamStatement, TeamSummary
+from report.tables.teams import MonthTotal, TeamStatement, TeamSummary, team_folder
 
 # The other files of a period are about entire clusters.
 _TEAM_FILES = (
@@ -57,7 +58,7 @@ def render_team_files(statement: TeamStatement) -> list[ReportFile]:
     page = render_template("team.html", summary=summary, report=rows, chart=build_month_chart(summary))
     files = [
         *(table.render(rows) for table in PERIOD_TABLES if table.name in _TEAM_FILES),
-        (PAGE_FILE, page.encode()),
+        (PAGE_FILE, name_downloads(page, team_folder(summary.team, rows.period)).encode()),
     ]
     manifest = {"format_version": FORMAT_VERSION, **asdict(replace(summary, files=file_checksums(files)))}
     return [*files, (MANIFEST_FILE, json_text(manifest).encode())]

@@ -1,4 +1,4 @@
-"""The data behind the charts. It comes from samples, so it shows shapes and peaks but never resource-hours."""
+"""The data behind the charts. Trends come from samples, so they show shapes and peaks but never resource-hours."""
 
 from datetime import date, datetime
 
@@ -79,3 +79,11 @@ class RecentHistory(Struct, frozen=True, kw_only=True):
     out_of_memory: set[tuple[str, str]] = (
         set()
     )  # The namespaces and names of workloads that lately ran out of it.
+
+
+class TeamDays(Struct, frozen=True, kw_only=True):
+    """Each team's line on each whole day of a period, in `unit`, which is a currency or core-hours."""
+
+    unit: str
+    amounts: dict[date, dict[str, float]]  # A day that the history lacks has no teams.
+    partial: set[date]  # The days on which something has no price.

@@ -87,7 +87,7 @@ def test_columns_sort_by_value_with_unknown_last_either_way(visit):
     assert table.locator("th[aria-sort=ascending]").all_text_contents() == ["Workload"]
 
 
-def test_a_filter_finds_folded_rows_and_hides_the_total_of_all(visit):
+def test_a_filter_finds_folded_rows_and_shows_their_subtotal(visit):
     page = visit(WEEK)
     teams = page.locator("#teams")
     assert len(names(page, "teams")) == 12
@@ -95,10 +95,10 @@ def test_a_filter_finds_folded_rows_and_hides_the_total_of_all(visit):
     teams.get_by_role("searchbox").fill("00.00 TEAM-2")
     assert names(page, "teams") == ["team-20", "team-2"]
     assert teams.get_by_role("status").inner_text() == "2 of 22 rows match."
-    assert teams.locator("tfoot").is_hidden()
+    assert teams.locator("tfoot tr:visible td").all_text_contents()[:2] == ["Subtotal", "2,200.00"]
     assert len(names(page)) == 12
     teams.get_by_role("searchbox").fill("")
-    assert teams.locator("tfoot").is_visible()
+    assert teams.locator("tfoot tr:visible td").first.text_content() == "Total"
 
 
 def test_a_table_works_by_keyboard_alone(visit):
@@ -113,10 +113,13 @@ def test_a_table_works_by_keyboard_alone(visit):
 
 
 @pytest.mark.parametrize(
-    ("build_files", "csv", "column"),
-    [(hostile_snapshot, "nodes.csv", "node"), (hostile_week, "chargeback.csv", "team")],
+    ("build_files", "csv", "saved_as", "column"),
+    [
+        (hostile_snapshot, "nodes.csv", "nodes.csv", "node"),
+        (hostile_week, "chargeback.csv", "chargeback_week_2026-03-02.csv", "team"),
+    ],
 )
-def test_hostile_names_stay_text_in_the_page_and_its_download(visit, build_files, csv, column):
+def test_hostile_names_stay_text_in_the_page_and_its_download(visit, build_files, csv, saved_as, column):
     files = build_files()
     page = visit(files)
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
@@ -125,7 +128,7 @@ def test_hostile_names_stay_text_in_the_page_and_its_download(visit, build_files
     with page.expect_download() as started:
         page.get_by_role("link", name=csv).click()
     content = started.value.path().read_bytes()
-    assert (started.value.suggested_filename, content) == (csv, files[csv])
+    assert (started.value.suggested_filename, content) == (saved_as, files[csv])
     assert f"'{HOSTILE}" in [row[column] for row in rows_of(content.decode())]
 
 

@@ -142,10 +142,15 @@ def test_a_notice_that_a_finding_repeats_is_shown_once_and_kept_for_scripts():
 def test_every_table_links_a_file_beside_the_page_and_every_anchor_exists(report):
     files = render_files(report)
     markup = files["index.html"].decode()
-    targets = {*files, "data:,", *(f"#{name}" for name in re.findall(r' id="(.*?)"', markup))}
+    targets = {
+        *files,
+        "data:,",
+        "../index.html",
+        *(f"#{name}" for name in re.findall(r' id="(.*?)"', markup)),
+    }
     assert set(re.findall(r'href="(.*?)"', markup)) <= targets
     boxes = markup.split('<div class="table">')[1:]
-    assert all('.csv" download>' in box.partition("<table")[0] for box in boxes)
+    assert all('.csv" download' in box.partition("<table")[0] for box in boxes)
     assert " style=" not in markup
     assert not re.search(r"\b(None|nan)\b", visible_text(markup))
 

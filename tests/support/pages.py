@@ -261,7 +261,7 @@ def visible_text(markup):
 
 
 def first_screen(markup):
-    return visible_text(markup.partition("<nav")[0])
+    return visible_text(markup.partition('<nav class="menu"')[0])
 
 
 def section(markup, name):

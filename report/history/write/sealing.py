@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, Row, select, text
 
-from report.accounting.periods import DAY, HOUR, period_containing
+from report.accounting.periods import DAY, SEAL_AFTER, period_containing
 from report.history import clusters
 from report.history.clusters import Cluster
 from report.history.daily_cache import cache_days
@@ -22,7 +22,6 @@ from report.history.schema import (
 )
 from report.history.views import list_columns, load_macros
 
-SEAL_AFTER = 48 * HOUR
 MAX_WAIT_FOR_NODES = 31 * DAY
 STEP_SECONDS = 2.0  # One transaction seals for about this long, so that a run that is killed loses little.
 

@@ -8,10 +8,12 @@ that part, and `fully_priced` is false.
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from math import fsum
-from typing import Any
+from typing import Any, cast
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct, structs
 
+from report.accounting.periods import Period, PeriodKind, as_seconds
 from report.accounting.statement import CostBasis
 from report.accounting.team_rules import DatedTeamRule
 from report.notices import Finding, Notice
@@ -20,7 +22,9 @@ from report.tables.columns import Row
 from report.tables.packed import in_batches
 from report.tables.runs import NO_OUTCOME, Comparison, RunAccount, RunOutcome
 from report.tables.snapshot.node_pools import PoolPeak
-from report.tables.trends import Trend
+from report.tables.trends import TeamDays, Trend
+
+WELL_OBSERVED = 0.95  # From this coverage on, a period's figures need no caveat.
 
 
 class Hours(Row, frozen=True):
@@ -292,6 +296,11 @@ class Coverage(Struct, frozen=True, kw_only=True):
     fraction: float
     clusters: list[ClusterCoverage]
 
+    def is_comparable(self, previous_hours: float) -> bool:
+        """Return whether this period and the one before, of so many hours, were both observed nearly throughout."""
+        shares = (row.previous_observed_hours / previous_hours for row in self.clusters)
+        return min(self.fraction, *shares, 1) >= WELL_OBSERVED
+
 
 class SnapshotRow(Row, frozen=True, kw_only=True):
     cluster: str
@@ -318,6 +327,28 @@ class Revision(Struct, frozen=True, kw_only=True):
     reasons: list[str]
     changes: list[Difference]
     replaced: str  # The folder that keeps the statement as it was before, relative to the period's.
+
+
+class ChangeRow(Struct, frozen=True, kw_only=True):
+    """How a workload or a pool differs from the period before: `cost` = `from_hours` + `from_price`."""
+
+    cluster: str
+    name: str
+    namespace: str | None = None
+    team: str | None = None
+    previous_core_hours: float
+    core_hours: float
+    cost: float | None = None
+    from_hours: float | None = None
+    from_price: float | None = None
+
+
+class Changes(Struct, frozen=True, kw_only=True):
+    """The largest differences from the period before. `cost` is that of the total, if the two can be compared."""
+
+    cost: float | None
+    workloads: list[ChangeRow]
+    pools: list[ChangeRow]
 
 
 class Basis(Struct, frozen=True, kw_only=True):
@@ -365,6 +396,13 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     node_pools: list[NodePoolPeakRow] = []
     basis: Basis = Basis()
     revisions: list[Revision] = []  # Oldest first.
+    changes: Changes | None = None
+    team_days: TeamDays | None = None
+
+    @property
+    def period(self) -> Period:
+        kind = cast(PeriodKind, self.kind)
+        return Period(kind, as_seconds(self.start), as_seconds(self.end), ZoneInfo(self.time_zone))
 
     @property
     def revision(self) -> int:

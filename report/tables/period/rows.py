@@ -23,6 +23,7 @@ from report.tables.period import (
     cost_notes,
     total_hours,
 )
+from report.tables.period.changes import explain_changes, length_ratio
 from report.tables.period.cost_allocation import (
     ClusterUsage,
     CostAllocation,
@@ -56,6 +57,7 @@ def build_period_report(
     previous_hours = (direct.hours for usage in previous.values() for direct in usage.accounts.values())
     current_names = {usage.cluster for usage in usages}
     retired = [usage for name, usage in previous.items() if name not in current_names]
+    cost = chargeback.build_statement(allocations, retired)
     return PeriodReport(
         kind=period.kind,
         first_day=period.first_day,
@@ -75,7 +77,8 @@ def build_period_report(
         volumes=[row for allocation in allocations for row in _volume_rows(allocation)],
         teams=[row for allocation in allocations for row in chargeback.build_team_rows(allocation)],
         charges=pack(chain.from_iterable(map(chargeback.build_charge_rows, allocations))),
-        cost=chargeback.build_statement(allocations, retired),
+        cost=cost,
+        changes=explain_changes(usages, previous, cost, length_ratio(period.kind, period.first_day)),
         cost_rules=cost_notes.describe_cost_rules(usages),
         unpriced=[row for usage in usages for row in usage.unpriced],
         notices=list(cost_notes.cost_notices(usages)),

@@ -16,7 +16,7 @@ from report.scheduling.manifests import admit_pod
 from report.scheduling.node_pools import PoolOffer, find_offers, offer_for, total_copies
 from report.scheduling.pending import MAX_PENDING_SHAPES, diagnose_pending_pods
 from report.scheduling.pod_shape import NamedShape, PodShape
-from report.scheduling.pools import PoolHeadroom, measure_pools
+from report.scheduling.pools import PoolHeadroom, is_in_service, measure_pools
 from report.scheduling.quota import QuotaFit
 from report.scheduling.reasons import format_requests
 from report.scheduling.selectors import format_taint
@@ -94,6 +94,7 @@ class SchedulingTables(Struct, frozen=True, kw_only=True):
     fits: list[PoolFitRow]
     notices: list[Notice]
     unread: list[str]  # If this lists `nodes` or `pods`, an empty table does not mean that there is nothing.
+    closed_nodes: list[str] = []  # Their free room is no headroom, since they take no new pod.
 
 
 class _PoolFit(NamedTuple):
@@ -126,6 +127,7 @@ def build_scheduling_tables(
             *_headroom_notices(state, left_out, max_fit_shapes),
         ],
         unread=state.unread,
+        closed_nodes=[node.name for node in census.nodes if not is_in_service(node)],
     )
 
 
@@ -254,7 +256,7 @@ def _target_rows(
             pool=pool,
             fits=None if copies and fit.nodes.unevaluated else copies,
             fits_on_nodes=copies,
-            limited_by=limited_by,
+            limited_by=fit.quota.explanation if _quota_stops_first(fit, copies) else limited_by,
             cluster_fits=fit.copies,
             fits_in_quota=fit.quota.copies,
             exact=fit.exact,
@@ -265,6 +267,11 @@ def _target_rows(
         )
         for pool, copies, limited_by, offers in pools
     ]
+
+
+def _quota_stops_first(fit: Fit, copies_in_pool: int | None) -> bool:
+    """At a tie it is the quota, since admission comes before scheduling."""
+    return fit.quota.copies is not None and copies_in_pool is not None and fit.quota.copies <= copies_in_pool
 
 
 def _headroom_notices(state: SchedulerState, left_out: list[FitTarget], max_shapes: int) -> Iterator[Notice]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from urllib.parse import quote
 
 from report.delivery.storage import Bucket, Storage
@@ -20,6 +21,11 @@ class LinkOptions:
     url: str | None
     secret: str | None
     valid_for: timedelta
+
+    @cached_property
+    def signing_key(self) -> str:
+        """It is read once, since a run can make hundreds of links."""
+        return read_signing_key(self.secret or "")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +61,7 @@ def build_links(
     else:
         root, valid_for = "", options.valid_for
         if options.mode == "function":
-            key, expiry = read_signing_key(options.secret or ""), int((now + valid_for).timestamp())
+            key, expiry = options.signing_key, int((now + valid_for).timestamp())
             signed = sign_site(key, expiry=expiry) if related else sign_folder(key, folder, expiry=expiry)
             root = signed.removesuffix(f"/{folder}")
         urls = [f"{options.url}{root}/{quote(path)}" for path in paths]

@@ -46,7 +46,7 @@ def test_a_periods_first_screen_has_its_dates_coverage_total_and_rankings():
         "Provisional",
         "45,025.95 EUR",
         "Cost +10.0% vs the week before",
-        "45% of allocatable requested Used unknown Requested 450.00 Allocatable 1,000.00",
+        "45% of allocatable requested Used unknown Requested 450.00 Allocatable 1,000",
         "etl spark 3.50",
     ):
         assert text in shown

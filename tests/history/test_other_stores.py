@@ -4,6 +4,7 @@ import hashlib
 from contextlib import contextmanager
 
 import pytest
+from sqlalchemy import text
 
 from report.history.db import open_database
 from tests.servers.postgres import running_pgbouncer
@@ -30,12 +31,22 @@ def count_snapshots(command, *arguments):
 
 
 def test_a_fleet_works_behind_pgbouncer_in_transaction_mode(command, postgres_url, tmp_path):
-    clusters = {name: cluster(name) for name in "abcd"}
+    clusters = {name: cluster(name) for name in "ab"}
     with running_pgbouncer(postgres_url, tmp_path, mode="transaction") as url:
-        for minute in (0, 5, 24 * 60):
+        for minute in (0, 24 * 60):
             assert run_fleet(command, minute, clusters, "--database", url).status == 0
-        assert count_snapshots(command, "--database", url) == 12
+        assert count_snapshots(command, "--database", url) == 4
         assert check_database(command, "--database", url).startswith("ok")
+
+
+def test_writers_that_share_a_poolers_sessions_may_repeat_a_statement(postgres_url, tmp_path):
+    def add_up(connection):  # By default, psycopg prepares a statement once it has run five times.
+        return sum(connection.scalar(text("SELECT 1")) for _ in range(10))
+
+    with running_pgbouncer(postgres_url, tmp_path, mode="transaction") as url:
+        for _ in range(3):
+            with open_database(url, create=True) as database:
+                assert [database.write_transaction(add_up) for _ in range(3)] == [10, 10, 10]
 
 
 def test_check_fails_behind_pgbouncer_in_statement_mode(command, postgres_url, tmp_path):

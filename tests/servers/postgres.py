@@ -89,7 +89,12 @@ def running_pgbouncer(database_url, folder, *, mode):
     (folder / "pgbouncer.ini").write_text("\n".join(lines))
     command, pooler = [pgbouncer, folder / "pgbouncer.ini"], Postgres(port)
     with running(command, log=folder / "pgbouncer.log", ready=pooler.is_ready):
-        yield pooler.url + upstream.path
+        url = pooler.url + upstream.path
+        if mode == "transaction":  # It opens a second server connection only while the first is busy.
+            with psycopg.connect(url) as first, psycopg.connect(url) as second:
+                first.execute("SELECT 1")
+                second.execute("SELECT 1")
+        yield url
 
 
 def _skip_if_private(programs):

@@ -1,14 +1,15 @@
-"""Check the stated savings: simulate two weeks, apply the advice, and compare the third week's cost.
+"""Check the stated savings: simulate eight days, apply the advice, and compare the next week's cost.
 
-The third week is simulated three times with one seed: unchanged, with the worthwhile requests, and with those
+That week is simulated three times with one seed: unchanged, with the worthwhile requests, and with those
 requests and only as many nodes in each fixed pool as the advice says.
 """
 
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
 from report.accounting.periods import Period, as_seconds
@@ -26,11 +27,12 @@ from report.tables.period import PeriodReport
 
 Sized = TypeVar("Sized", DaemonSet, Service, CronJob)
 
-START = datetime(2026, 3, 2, tzinfo=UTC)
+ADVISED_AT = datetime(2026, 3, 16, tzinfo=UTC)
 WEEK = timedelta(days=7)
 WEEKS_PER_MONTH = HOURS_PER_MONTH / (WEEK / timedelta(hours=1))
 INTERVAL = timedelta(minutes=47)  # It shares no rhythm with the schedules, so every job gets measured.
 TOLERANCE = 0.2
+FIXED_POOLS = {pool.name for pool in PLATFORM.pools if not pool.max_nodes}
 SETTINGS = Settings.model_validate(
     {
         "cluster": "simulated",
@@ -44,6 +46,12 @@ SETTINGS = Settings.model_validate(
         ],
     }
 )
+
+
+class WeekCosts(NamedTuple):
+    workloads: float
+    fixed_pools: float
+    pending_pod_count: int
 
 
 def simulate(scenario: Scenario, start: datetime, end: datetime) -> tuple[PeriodReport, int]:
@@ -105,33 +113,31 @@ def compare(subject: str, monthly_saving: float, saved: float) -> bool:
     return abs(saved / stated - 1) <= TOLERANCE
 
 
+def next_week(scenario: Scenario) -> WeekCosts:
+    report, pending = simulate(scenario, ADVISED_AT, ADVISED_AT + WEEK)
+    fixed_pools = sum(row.cost or 0 for row in report.nodes if row.pool in FIXED_POOLS)
+    return WeekCosts(sum(row.cost or 0 for row in report.workloads), fixed_pools, pending)
+
+
 def main() -> None:
-    advised, _ = simulate(PLATFORM, START, START + 2 * WEEK)
+    advised, _ = simulate(PLATFORM, ADVISED_AT - timedelta(days=8), ADVISED_AT)
     resized, stated = apply_requests(PLATFORM, advised.recommendations)
-    fixed = {pool.name for pool in PLATFORM.pools if not pool.max_nodes}
-    pools = {row.pool: row for row in advised.pool_advice if row.pool in fixed}
+    pools = {row.pool: row for row in advised.pool_advice if row.pool in FIXED_POOLS}
     fewer = (
-        replace(pool, nodes=pools[pool.name].needed_node_count_after_advice) if pool.name in fixed else pool
+        replace(pool, nodes=pools[pool.name].needed_node_count_after_advice) if pool.name in pools else pool
         for pool in PLATFORM.pools
     )
-    (before, _), (after, _), (shrunk, pending) = (
-        simulate(scenario, START + 2 * WEEK, START + 3 * WEEK)
-        for scenario in (PLATFORM, resized, replace(resized, pools=tuple(fewer)))
-    )
-
-    def workload_cost(report: PeriodReport) -> float:
-        return sum(row.cost or 0 for row in report.workloads)
-
-    def fixed_pool_cost(report: PeriodReport) -> float:
-        return sum(row.cost or 0 for row in report.nodes if row.pool in fixed)
+    scenarios = (PLATFORM, resized, replace(resized, pools=tuple(fewer)))
+    with ProcessPoolExecutor(len(scenarios)) as workers:
+        before, after, shrunk = workers.map(next_week, scenarios)
 
     node_saving = sum(row.monthly_node_saving_after_advice or 0 for row in pools.values())
     results = [
-        compare("Requests freed", stated, workload_cost(before) - workload_cost(after)),
-        compare("Nodes of the fixed pools", node_saving, fixed_pool_cost(before) - fixed_pool_cost(shrunk)),
+        compare("Requests freed", stated, before.workloads - after.workloads),
+        compare("Nodes of the fixed pools", node_saving, before.fixed_pools - shrunk.fixed_pools),
     ]
-    print(f"Pods of services left without a node: {pending}")
-    raise SystemExit(0 if all(results) and not pending else 1)
+    print(f"Pods of services left without a node: {shrunk.pending_pod_count}")
+    raise SystemExit(0 if all(results) and not shrunk.pending_pod_count else 1)
 
 
 if __name__ == "__main__":

@@ -271,6 +271,9 @@ resources:
                 - Effect: Allow
                   Action: s3:GetObject
                   Resource:
+                    - !Sub ${Bucket.Arn}/reports/index.html
+                    - !Sub ${Bucket.Arn}/reports/latest/*
+                    - !Sub ${Bucket.Arn}/reports/range/*
                     - !Sub ${Bucket.Arn}/reports/day/*
                     - !Sub ${Bucket.Arn}/reports/week/*
                     - !Sub ${Bucket.Arn}/reports/month/*

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 from sqlalchemy import Connection
 
-from report.accounting.periods import as_datetime, as_seconds, period_containing
+from report.accounting.periods import SEAL_AFTER, Period, as_datetime, as_seconds, period_containing
 from report.census import Census, kinds_to_read, take_census
 from report.cluster.changes import Batch, Change, Cursor
 from report.cluster.inventory import Inventory, Kind, Listing
@@ -30,21 +30,21 @@ from report.pipeline.latest import publish_latest
 from report.pipeline.plan import StoreOptions, report_options, store_options
 from report.pipeline.publish import publish_due
 from report.pipeline.published import read_published
+from report.pipeline.site import update_site
 from report.pipeline.store import store_census
 from report.pipeline.teams.on_demand import publish_listed
 from report.replay.compact import compact_changes, kinds_to_watch
 from report.replay.fold import fold_changes
 from report.settings import Settings
-from report.simulator.injected_faults import build_offloaded_job, build_unbalanced_node
+from report.simulator.injected_faults import build_offloaded_job, build_unbalanced_node, build_unused_claim
 from report.simulator.presets import DEMO
 from report.simulator.simulation import Simulation
 
 CLUSTER = "simulated"
 _MORNING = timedelta(hours=9)
-HISTORY = timedelta(days=14) + _MORNING  # The second full week is compared with the first.
-INTERVAL = timedelta(minutes=30)
+INTERVAL = timedelta(hours=1)
 _RECENT = timedelta(days=1) + _MORNING
-_EARLIER_INTERVAL = timedelta(hours=2)
+_EARLIER_INTERVAL = timedelta(hours=7)  # It does not divide a day, so that its samples meet every job.
 WATCH_INTERVAL = timedelta(minutes=1)
 _KEPT_SECONDS = 75  # How far back a busy API server can replay.
 _SEED = 1
@@ -52,23 +52,10 @@ _SNAPSHOTS_PER_TRANSACTION = 12
 _EXTRA_OBJECTS = [
     *build_offloaded_job(target="burst", namespace="ml-training", job="feature-backfill", pods=6),
     *build_unbalanced_node(pool="encoding", namespace="storefront", name="video-encoder"),
+    build_unused_claim(
+        namespace="notebooks", name="old-datasets", gib=500, created_at="2020-01-01T00:00:00Z"
+    ),
 ]
-_SETTINGS = Settings.model_validate(
-    {
-        "cluster": CLUSTER,
-        "interval": INTERVAL,
-        "currency": "USD",
-        "prices": [
-            {"instance_type": "m6i.xlarge", "hourly": 0.192},
-            {"instance_type": "m6i.2xlarge", "hourly": 0.384},
-            {"instance_type": "r6i.2xlarge", "capacity_type": "spot", "hourly": 0.19},
-            {"instance_type": "g5.2xlarge", "hourly": 1.212},
-        ],
-        "fixed_costs": {"hourly": 0.1},
-        "shared_namespaces": ["kube-system", "monitoring"],
-        "spread": ["shared"],
-    }
-)
 _TEAM_BUDGETS = {
     "analytics": 400,
     "data-engineering": 1200,
@@ -79,16 +66,17 @@ _TEAM_BUDGETS = {
 
 
 def run_demo(
-    *, output: str, database: str, progress: Progress, history_length: timedelta = HISTORY
+    *, output: str, database: str, progress: Progress, history_length: timedelta | None = None
 ) -> str | None:
-    """Simulate up to last Monday morning, publish every report, and return the address of the latest page."""
-    last_monday = period_containing("week", as_seconds(datetime.now(UTC) - _MORNING), ZoneInfo("UTC")).start
-    end = as_datetime(last_monday) + _MORNING
-    simulation = Simulation(DEMO, seed=_SEED, start=end - history_length, end=end)
+    """Simulate a month and the days until it is final, publish every report, and return the latest page's address."""
+    month, end = _choose_month(datetime.now(UTC))
+    start = end - history_length if history_length else as_datetime(month.start)
+    settings = _build_settings(month, end, output)
+    simulation = Simulation(DEMO, seed=_SEED, start=start, end=end)
     earlier = [moment for moment in simulation.snapshot_times(_EARLIER_INTERVAL) if moment < end - _RECENT]
     recent = [moment for moment in simulation.snapshot_times(INTERVAL) if moment >= end - _RECENT]
-    options = store_options(_SETTINGS)
-    reports = report_options(_SETTINGS.model_copy(update={"output": output}))
+    options = store_options(settings)
+    reports = report_options(settings)
     with open_database(database, create=True) as history:
         with history.read_transaction() as connection:
             if all_clusters(connection):
@@ -99,7 +87,7 @@ def run_demo(
         censuses = simulated_censuses(
             simulation,
             earlier + recent,
-            _SETTINGS,
+            settings,
             watch_times=simulation.snapshot_times(WATCH_INTERVAL, missed=False),
             extra_objects=_EXTRA_OBJECTS,
             progress=progress,
@@ -111,7 +99,48 @@ def run_demo(
         stored = store_census(history, next(censuses), options)
         publish_due(history, reports)
         _publish_team_statements(history, reports.storage, end)
-        return publish_latest(history, stored, reports).page
+        page = publish_latest(history, stored, reports).page
+    update_site(reports.storage, _TEAM_BUDGETS)
+    return page
+
+
+def _choose_month(now: datetime) -> tuple[Period, datetime]:
+    """Return the last month that was final by a Monday morning before `now`, and the first such morning."""
+    month = period_containing("month", as_seconds(now), ZoneInfo("UTC"))
+    while True:
+        month = month.previous
+        end = as_datetime(period_containing("week", month.end + SEAL_AFTER - 1, month.zone).end) + _MORNING
+        if end <= now:
+            return month, end
+
+
+def _build_settings(month: Period, end: datetime, output: str) -> Settings:
+    """Spot nodes get dearer in the last week, so that its report has a change of price to explain."""
+    spot = {"instance_type": "r6i.2xlarge", "capacity_type": "spot"}
+    items = [
+        {"name": "Load balancers", "amount": 96, "team": "storefront"},
+        {"name": "Support", "amount": 120},
+    ]
+    return Settings.model_validate(
+        {
+            "cluster": CLUSTER,
+            "output": output,
+            "interval": INTERVAL,
+            "currency": "USD",
+            "prices": [
+                {"instance_type": "m6i.xlarge", "hourly": 0.192},
+                {"instance_type": "m6i.2xlarge", "hourly": 0.384},
+                {**spot, "hourly": 0.19},
+                {**spot, "hourly": 0.23, "valid_from": (end - timedelta(days=7)).date()},
+                {"instance_type": "g5.2xlarge", "hourly": 1.212},
+            ],
+            "storage_prices": [{"gib_month": 0.08}],
+            "fixed_costs": {"hourly": 0.1},
+            "invoices": [{"month": f"{month.first_day:%Y-%m}", "items": items}],
+            "shared_namespaces": ["kube-system", "monitoring"],
+            "spread": ["shared"],
+        }
+    )
 
 
 def _publish_team_statements(history: Database, storage: Storage, now: datetime) -> None:

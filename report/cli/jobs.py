@@ -82,7 +82,7 @@ def demo(
         str | None, Option(metavar="URL", help="An empty database. Default: demo/demo.db")
     ] = None,
 ) -> int:
-    """Simulate a Spark platform and two weeks of its history, and print the report's path."""
+    """Simulate a Spark platform and five weeks of its history, and print the report's path."""
     from report.demo import run_demo
 
     # It reads no settings, so that a variable meant for the real job cannot send made-up figures to its history.

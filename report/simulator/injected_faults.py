@@ -61,6 +61,15 @@ def build_unbalanced_node(*, pool: str, namespace: str, name: str) -> list[JsonO
     ]
 
 
+def build_unused_claim(*, namespace: str, name: str, gib: int, created_at: str) -> JsonObject:
+    """Return a bound PersistentVolumeClaim that no pod mounts."""
+    spec = {"storageClassName": "gp3", "volumeName": f"pv-{name}"}
+    status = {"phase": "Bound", "capacity": {"storage": f"{gib}Gi"}}
+    return _build_object(
+        "PersistentVolumeClaim", name, spec, status, namespace=namespace, creationTimestamp=created_at
+    )
+
+
 def build_offloaded_job(*, target: str, namespace: str, job: str, pods: int) -> list[JsonObject]:
     """Return Admiralty's virtual node for the cluster `target`, and the proxy pods of one Job on it."""
     node = f"admiralty-{target}"

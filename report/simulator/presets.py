@@ -134,7 +134,19 @@ PLATFORM = Scenario(
 # This runs the same pods at the same times as PLATFORM, but deletes what finished Spark runs leave behind.
 AIRFLOW_DELETES = replace(PLATFORM, airflow_deletes=True, schedule_ttl=MINUTE)
 
-DEMO = replace(PLATFORM, has_faults=True)
+# The work of simulating and recording grows with the number of pods, so the demo's jobs run less often.
+_DEMO_PERIOD = 6 * HOUR
+DEMO = replace(
+    PLATFORM,
+    has_faults=True,
+    spark_jobs=tuple(
+        replace(job, every=_DEMO_PERIOD, offset=job.offset + number % 6 * HOUR)
+        if job.launcher != "apply" and job.every < _DEMO_PERIOD
+        else job
+        for number, job in enumerate(PLATFORM.spark_jobs)
+    ),
+    cron_jobs=tuple(job._replace(every=max(job.every, _DEMO_PERIOD)) for job in PLATFORM.cron_jobs),
+)
 
 
 # The parts of `build_sized_scenario`.

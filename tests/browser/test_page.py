@@ -7,6 +7,7 @@ from report.render.html import render_latest_page
 from report.tables.period import Hours, SparkApplicationRow
 from report.tables.runs import RunAccount
 from report.tables.trends import QuotaPeak, RecentHistory, RunSpan
+from tests.support.builders import node
 from tests.support.command import rows_of
 from tests.support.pages import (
     END,
@@ -196,3 +197,34 @@ def test_an_application_opens_to_its_accounts_without_moving_the_columns(visit):
     assert account.is_visible()
     assert page.locator("#spark dt").text_content() == HOSTILE
     assert namespace.bounding_box()["x"] == left_edge
+
+
+def test_a_ranking_chooses_a_team_which_survives_back(visit):
+    page = visit(WEEK)
+    page.locator(".ranking").get_by_role("link", name="team-20").click()
+    assert names(page, "teams") == ["team-20"]
+    assert page.get_by_role("combobox", name="Team").input_value() == "team-20"
+
+    page.locator(".ranking").get_by_role("link", name="16 other teams").click()
+    assert len(names(page, "teams")) == 22
+    page.go_back()
+    page.reload()
+    assert names(page, "teams") == ["team-20"]
+
+
+def test_a_phone_has_the_total_its_change_and_the_top_teams_on_its_first_screen(visit):
+    page = visit(WEEK, viewport={"width": 375, "height": 667})
+    for part in (page.locator("#total .aside"), page.locator(".ranking").get_by_text("team-16")):
+        assert part.bounding_box()["y"] + part.bounding_box()["height"] < 667
+    assert page.locator("#workloads th").all_text_contents()[:2] == ["Workload", "Cost, EUR"]
+    page.locator("#workloads .scroll").evaluate("box => box.scrollLeft = 300")
+    assert page.locator("#workloads td").first.bounding_box()["x"] > 0
+
+
+def test_a_tile_leads_to_its_node_by_tap_and_by_keyboard(visit):
+    page = visit(render_files(snapshot_report([node("a"), node("b")])), has_touch=True)
+    page.locator(".tiles .tile").first.tap()
+    assert page.locator(".readout").text_content().startswith("a: CPU 0%")
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("Enter")
+    assert page.get_by_role("searchbox", name="Filter: Nodes").input_value() == "b"

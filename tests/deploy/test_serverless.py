@@ -135,14 +135,16 @@ def test_the_bucket_is_private_outlives_the_stack_and_never_expires_the_database
     assert not variables["CENSUS_DATABASE"].startswith(expiring)
 
 
-def test_the_public_function_can_read_period_reports_and_nothing_else(usual):
+def test_the_public_function_can_read_the_reports_and_nothing_else(usual):
     def may_read(key):
         return usual.allows("Link", "s3:GetObject", f"<Bucket.Arn>/{key}")
 
     assert may_read("reports/month/2026-03-01/index.html")
     assert may_read("reports/teams/ml/month/2026-03-01/index.html")
     assert not may_read(usual.environment("Run")["CENSUS_DATABASE"].removeprefix("s3://<Bucket>/"))
-    assert not may_read("reports/latest/pods.csv")
+    assert may_read("reports/index.html")
+    assert may_read("reports/latest/index.html")
+    assert not may_read("reports/withdrawn/20260303T150000Z/day/2026-03-02/index.html")
     own = {action for action in usual.actions("Link") if not action.startswith("logs:")}
     assert own == {"s3:GetObject", "secretsmanager:GetSecretValue"}
 

@@ -9,6 +9,7 @@ import pytest
 from report.accounting.lifetimes import OPEN
 from report.history.changes import request_revision
 from report.history.db import open_database
+from report.navigation import replace_bar
 from tests.support.billing import machine, priced, team_pod
 from tests.support.builders import minutes, namespace, stamp
 from tests.support.command import csv_file, files_under, json_file
@@ -66,7 +67,12 @@ def test_a_revision_says_what_changed_and_why_and_keeps_what_it_replaces(command
         ("(idle)", 126, 252),
         ("data", 42, 84),
     ]
-    assert files_under(WEEK / revision["replaced"]) == before
+    kept = files_under(WEEK / revision["replaced"])
+    assert kept == before | {
+        "index.html": replace_bar(before["index.html"]),
+        "report.json": kept["report.json"],
+    }
+    assert out_of_step({f"kept/{name}": content for name, content in kept.items()}) == []
     for words in ("Revision 1", "from 168.00 USD to 336.00 USD", "m5.xlarge is 2 (was 1)"):
         assert words in first_screen(WEEK / "index.html")
 
@@ -127,9 +133,9 @@ def test_a_request_revises_only_the_statements_whose_figures_differ(command):
 
 def test_a_revision_that_was_interrupted_is_finished_from_the_kept_copy(command):
     final_week(command)
-    interrupted = json_file(WEEK / "report.json")
     command(*RENDER, *config(**priced(2)))
     [kept] = (WEEK / "replaced").iterdir()
+    interrupted = json_file(kept / "report.json")
     # All new files but report.json have been written.
     (WEEK / "report.json").write_text(json.dumps(interrupted | {"kept_in": f"replaced/{kept.name}"}))
 

@@ -13,7 +13,7 @@ import json
 import math
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -50,7 +50,7 @@ def vpa(series: Series, step: int) -> Requests:
     """Take the 90th percentile of CPU samples and of daily memory peaks, with a half-life of a day, and add 15%."""
 
     def percentile(samples: Samples, *, seconds_apart: int, first_bucket: float) -> float:
-        weights: dict[int, float] = Counter()
+        weights: dict[int, float] = defaultdict(float)
         for index, value in enumerate(samples):
             if value is not None:  # Each bucket is 5% wider than the one before.
                 weights[int(math.log(value * 0.05 / first_bucket + 1, 1.05))] += 2 ** (

@@ -1,7 +1,7 @@
 """Measure what the teams' statements add to a month's report: python -m benchmarks.teams
 
 Each team has Deployments with metrics, Spark runs every day, a budget and a recipient. The job that ends the month runs
-twice, on copies of one history: without `teams`, and with them. Its emails go to an SMTP server on loopback.
+twice, on copies of one history: without `teams`, and with them. Its emails have links, and go to a server on loopback.
 """
 
 import argparse
@@ -59,7 +59,7 @@ def measure_run(folder: Path, name: str, settings: dict) -> float:
     config.write_text(json.dumps(SETTINGS | paths | settings, default=str))
     dump = ["--from-file", str(folder / "dump.json"), "--complete", "--at", stamp(minutes(march(LAST_DAY)))]
     command = [sys.executable, "-m", "report", "run", "--config", str(config), *dump]
-    job = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    job = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, used = os.wait4(job.pid, 0)
     if status:
         raise SystemExit(f"The job {name} failed.")
@@ -82,7 +82,12 @@ def main() -> None:
         teams = {
             f"team-{number}": {"to": f"{number}@example.com", "budget": 9000} for number in range(sizes.teams)
         }
-        mail = {"mail_from": "census@example.com", "mail_periods": ["month"], **relay.settings}
+        mail = {
+            "mail_from": "census@example.com",
+            "mail_periods": ["month"],
+            "link_url": "https://reports.example",
+            **relay.settings,
+        }
         alone, with_teams = (
             measure_run(folder, "alone", {}),
             measure_run(folder, "teams", mail | {"teams": teams}),

@@ -19,7 +19,7 @@ _HEADINGS = {
     "pool": "pool nodepool nodegroup",
     "zone": "zone availabilityzone az",
     "os": "os operatingsystem",
-    "gpu_hour": "gpuhour gpuhourly pergpuhour pricepergpuhour gpupriceperhour gpuprice pricepergpu",
+    "gpu_hour": "gpuhour",  # A column such as `Price per GPU` is often a part of the price, and not on top of it.
 }
 COLUMNS = tuple(_HEADINGS)
 _COLUMN_BY_HEADING = {heading: column for column, names in _HEADINGS.items() for heading in names.split()}

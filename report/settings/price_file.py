@@ -60,6 +60,7 @@ class _RowParser:
         self, header: _CsvRow, rows: Sequence[_CsvRow], layout: Layout, delimiter: str, currency: str
     ) -> None:
         self._header, self._layout, self._delimiter, self._currency = header, layout, delimiter, currency
+        self._rows = rows
         amounts = [row.cell(index) for index in money_columns(layout) for row in rows]
         marks = find_decimal_marks(amounts)
         if not marks and delimiter == "," and not any("," in amount for amount in amounts):
@@ -67,7 +68,23 @@ class _RowParser:
         self._decimal_mark = marks.pop() if len(marks) == 1 else None
         self._day_first = is_day_first(row.cell(layout.columns.get("valid_from")) for row in rows)
 
-    def parse(self, row: _CsvRow) -> Iterator[Price]:
+    def parse_all(self) -> list[Price]:
+        """Return each price once, and reject two for the same thing."""
+        prices: dict[object, tuple[int, Price]] = {}
+        for row in self._rows:
+            with _errors_on_line(row.line):
+                for price in self._parse(row):
+                    first_line, first_price = prices.setdefault(price_key(price), (row.line, price))
+                    if price != first_price:
+                        cause = f"{price.instance_type or price.pool} has another price in line {first_line}"
+                        keys = "capacity_type, pool, zone, os or valid_from"
+                        raise ValueError(f"{cause}; remove one, or tell them apart by {keys}")
+        if not prices:
+            fix = "add some, or leave out `price_file`"
+            raise ValueError(f"line {self._header.line}: no prices follow this header; {fix}")
+        return [price for _, price in prices.values()]
+
+    def _parse(self, row: _CsvRow) -> Iterator[Price]:
         """Yield the row's price, or one for each way to buy that it offers."""
         columns = self._layout.columns
         cells = {column: row.cell(columns.get(column)) for column in COLUMNS}
@@ -78,11 +95,10 @@ class _RowParser:
             if "hourly" not in columns and row.cell(column.index_in_row).lower() in _NOT_OFFERED:
                 continue
             pool = parse_label_value(cells["pool"])
+            is_for_pool = pool and cells["instance_type"].lower() in _ANY
             yield Price(
                 "node",
-                ""
-                if pool and cells["instance_type"].lower() in _ANY
-                else parse_instance_type(cells["instance_type"]),
+                "" if is_for_pool else parse_instance_type(cells["instance_type"]),
                 column.capacity_type or parse_capacity_type(cells["capacity_type"]),
                 parse_day(cells["valid_from"], day_first=self._day_first) if cells["valid_from"] else None,
                 hourly=self._hourly(row, column.index_in_row),
@@ -153,21 +169,14 @@ def parse_prices(content: bytes, *, currency: str) -> list[Price]:
         with _errors_on_line(title.line):
             _check_title(" ".join(title.cells), header, layout, currency)
 
-    parser = _RowParser(header, rows, layout, delimiter, currency)
-    prices: dict[object, tuple[int, Price]] = {}
-    for row in rows:
-        with _errors_on_line(row.line):
-            for price in parser.parse(row):
-                first_line, first_price = prices.setdefault(price_key(price), (row.line, price))
-                if price != first_price:
-                    cause = f"{price.instance_type or price.pool} has another price in line {first_line}"
-                    keys = "capacity_type, pool, zone, os or valid_from"
-                    raise ValueError(f"{cause}; remove one, or tell them apart by {keys}")
-    if not prices:
-        raise ValueError(
-            f"line {header.line}: no prices follow this header; add some, or leave out `price_file`"
-        )
-    return [price for _, price in prices.values()]
+    # Earlier releases ignored a pool, a zone and a system, so a file that is clear without them is still read so.
+    if _may_ignore_keys(layout, rows):
+        columns = {
+            name: index for name, index in layout.columns.items() if name not in ("pool", "zone", "os")
+        }
+        with suppress(ValueError):
+            return _RowParser(header, rows, layout._replace(columns=columns), delimiter, currency).parse_all()
+    return _RowParser(header, rows, layout, delimiter, currency).parse_all()
 
 
 def price_key(price: Price) -> tuple[object, ...]:
@@ -291,6 +300,12 @@ def _check_ignored_columns(header: _CsvRow, rows: Sequence[_CsvRow], layout: Lay
             raise ValueError(f"the column {heading!r} holds capacity types; head it capacity_type")
         if not has_unit and all(map(unit_hours, values)) and set(map(unit_hours, values)) != {1}:
             raise ValueError(f"the column {heading!r} holds lengths of time; head it unit, or remove it")
+
+
+def _may_ignore_keys(layout: Layout, rows: Sequence[_CsvRow]) -> bool:
+    """Return whether the file has only what earlier releases read: one price in each row, for an instance type."""
+    types = {row.cell(layout.columns.get("instance_type")).lower() for row in rows}
+    return "hourly" in layout.columns and "gpu_hour" not in layout.columns and types.isdisjoint(_ANY)
 
 
 def _states_unit(header: _CsvRow, layout: Layout) -> bool:

@@ -84,7 +84,7 @@ REJECTED = {
     "instance_type,price,billed\nm5,1.5,Monthly": "line 1: the column 'billed' holds lengths of time",
     "API Name,On Demand\nm5,€70.08 monthly": "line 2: .* is not a price",
     "API Name,On Demand\nm5,unavailable": "line 1: no prices follow",
-    "instance_type,hourly,os\nm5,1.5,BeOS": "line 2: 'BeOS' is not an operating system",
+    "instance_type,hourly,os\nm5,1.4,\nm5,1.5,BeOS": "line 3: 'BeOS' is not an operating system",
     "instance_type,hourly,pool\n,1.5,": "line 2: '' is not an instance type",
     "": "no line names the columns",
     "PK\x03\x04": "it is a workbook",
@@ -127,7 +127,7 @@ def test_a_list_of_instance_types_gives_a_price_for_each_way_to_buy():
 
 def test_prices_can_be_keyed_by_pool_zone_and_os_and_can_price_attached_gpus():
     content = (
-        "Instance Type,Node Pool,Availability Zone,Operating System,Price,GPU price\n"
+        "Instance Type,Node Pool,Availability Zone,Operating System,Price,GPU hour\n"
         "n1,,us-a,Linux/UNIX,0.38,2.48\nn1,,,Windows Server,0.75,\n,batch,,,0.2,\n"
     )
     prices = parse_prices(content.encode(), currency="USD")
@@ -137,6 +137,21 @@ def test_prices_can_be_keyed_by_pool_zone_and_os_and_can_price_attached_gpus():
         ("n1", "", "", "", "windows", 0.75, None),
         ("", "", "batch", "", "", 0.2, None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("m5,Linux,EU West,web,1.5,9\nc5,Flatcar,eu-west-1a,,2.5,", [("m5", "", "", ""), ("c5", "", "", "")]),
+        ("m5,Linux,,,1.5,\nm5,Windows,,,2.5,", [("m5", "", "", "linux"), ("m5", "", "", "windows")]),
+        ("any,,,web,1.5,", [("", "web", "", "")]),
+    ],
+)
+def test_a_pool_a_zone_and_a_system_are_keys_only_in_a_file_that_needs_them(rows, expected):
+    prices = parse_prices(f"Instance Type,OS,Zone,Pool,Price,Price per GPU\n{rows}".encode(), currency="USD")
+
+    assert [(price.instance_type, price.pool, price.zone, price.os) for price in prices] == expected
+    assert {price.gpu_hour for price in prices} == {None}
 
 
 def test_the_price_columns_heading_beats_a_title():

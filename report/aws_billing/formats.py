@@ -19,13 +19,7 @@ _AS_DELIVERED = "Give the file as AWS delivered it, and not as a spreadsheet sav
 _INSTANCE_HOURS = re.compile(r"(Box|Spot|Dedicated)Usage")
 _EC2 = re.compile(r"EC2|Elastic\sCompute", re.IGNORECASE)
 # These pay for a commitment, or cancel a list price. The rows that use the commitment carry its amortized cost.
-_COMMITMENT_TYPES = (
-    "savingsplannegation",
-    "savingsplanupfrontfee",
-    "savingsplanrecurringfee",
-    "rifee",
-    "fee",
-)
+_COMMITMENT_TYPES = ("savingsplannegation", "savingsplanupfrontfee", "savingsplanrecurringfee", "rifee")
 
 
 class Charge(NamedTuple):
@@ -41,9 +35,8 @@ class Charge(NamedTuple):
 
 class Format(NamedTuple):
     columns: Sequence[str]  # A name that ends in ? is optional.
-    charge: Callable[
-        ..., Charge | None
-    ]  # It takes the cells after the first five. None is no resource's cost.
+    # This takes the cells after the first five, and returns None for a row that is no resource's cost.
+    charge: Callable[..., Charge | None]
 
 
 def choose_format(headings: Sequence[str]) -> tuple[Format, list[int | None]]:
@@ -83,11 +76,15 @@ def _cur_charge(
     product: str | None,
     quantity: str | None,
     split_from: str | None,
+    reservation: str | None,
     *costs: str | None,
 ) -> Charge | None:
     line_type = (line_type or "").strip().lower()
-    # The row of a pod in split cost allocation data repeats a part of its node's cost.
-    if line_type in _COMMITMENT_TYPES or split_from not in NULLS:
+    if line_type in _COMMITMENT_TYPES or (line_type == "fee" and reservation not in NULLS):
+        return None
+    if (
+        split_from not in NULLS
+    ):  # A pod's row in split cost allocation data repeats a part of its node's cost.
         return None
     first = {"discountedusage": 2, "savingsplancoveredusage": 4}.get(line_type, 0)
     net, gross = costs[first : first + 2]
@@ -158,6 +155,7 @@ _CUR = Format(
         "line_item_product_code?",
         "line_item_usage_amount?",
         "split_line_item_parent_resource_id?",
+        "reservation_reservation_a_r_n?",
         # These are the net and the gross cost of plain usage, of a reservation's, and of a Savings Plan's.
         "line_item_net_unblended_cost?",
         "line_item_unblended_cost",

@@ -21,6 +21,7 @@ _UTC = ZoneInfo("UTC")
 _OTHER_CLOUDS = ("/subscriptions/", "//compute.googleapis.com/", "ocid1.")
 # Some systems are billed for a whole hour at each start, so a little more than the clock's hours can be right.
 _MAX_HOURS_PER_HOUR = 1.2
+_MIN_DAYS_WITH_GAPS = 5  # Fewer instance-days than this are too few to tell lost rows from stopped instances.
 
 # A month, a resource, a kind, and the days on which the rows start and end.
 _Key = tuple[int, str, LineKind, int, int]
@@ -32,6 +33,7 @@ class _Sum(Struct, array_like=True, gc=False):
     cost: float = 0
     discounts: float = 0
     seconds: float = 0
+    row_seconds: int = 0  # The lengths of the rows that `seconds` come from.
 
 
 class Progress(Struct):
@@ -40,9 +42,8 @@ class Progress(Struct):
     file: int = 0
     position: int = 0
     sums: dict[_Key, _Sum] = {}
-    reach: dict[
-        int, int
-    ] = {}  # For the start of each month, the end of its last instance hour, whoever ran it.
+    # For the start of each month, this has the end of its last instance hour, whoever ran it.
+    reach: dict[int, int] = {}
     has_rows: bool = False
     has_resources: bool = False
     has_aws_resources: bool = False
@@ -148,6 +149,7 @@ class Scan:
             total.cost += charge.cost
         if kind == "compute" and charge.is_usage:
             total.seconds += end - start if charge.hours is None else charge.hours * HOUR
+            total.row_seconds += end - start
         self._progress.has_net_costs |= charge.is_net
 
     def _months(self) -> list[BilledMonth]:
@@ -168,17 +170,30 @@ class Scan:
             raise ValueError(f"its resources are not from AWS. {ONLY_AWS}")
         if not progress.has_resources:
             raise ValueError(NO_RESOURCE_IDS)
+        usage = [total for total in progress.sums.values() if total.seconds]
         if len(delivery.files) > 1 and not delivery.has_manifest:
-            usage = [total for total in progress.sums.values() if total.seconds]
-            billed, elapsed = (
-                sum(total.seconds for total in usage),
-                sum(total.end - total.start for total in usage),
-            )
-            if billed > _MAX_HOURS_PER_HOUR * elapsed:
-                raise ValueError(
-                    "its files bill the same hours twice. Keep only the newest delivery of each month, "
-                    "or copy the export with its manifests"
-                )
+            _reject_repeated_hours(usage)
+        if any(path.suffix.lower() == ".csv" for path in delivery.files):
+            _reject_lost_rows(usage)
+
+
+def _reject_repeated_hours(usage: Sequence[_Sum]) -> None:
+    elapsed = sum(total.end - total.start for total in usage)
+    if sum(total.seconds for total in usage) > _MAX_HOURS_PER_HOUR * elapsed:
+        raise ValueError(
+            "its files bill the same hours twice. Keep only the newest delivery of each month, "
+            "or copy the export with its manifests"
+        )
+
+
+def _reject_lost_rows(usage: Sequence[_Sum]) -> None:
+    """Nothing marks the end of a plain CSV file. But if its rows are in no order, a cut leaves gaps in most days."""
+    with_gaps = sum(total.row_seconds < total.end - total.start for total in usage)
+    if with_gaps >= max(len(usage) / 2, _MIN_DAYS_WITH_GAPS):
+        raise ValueError(
+            "it seems to be cut short, since most days of its instances lack hours in the middle. "
+            "Give the compressed files that AWS delivered, which show whether they are whole"
+        )
 
 
 def _invalid(name: str, cause: ValueError) -> InvalidBillError:

@@ -144,6 +144,18 @@ def test_like_nodes_share_a_savings_plan_and_later_days_stay_on_prices(
     assert daily_costs(command, "shop") == daily_costs(command, "data") == [(4.8, "bill"), (24, "prices")]
 
 
+def test_the_next_months_bill_settles_a_last_day_that_seemed_incomplete(command, job):
+    for day in (30, 31, 33):
+        job("snapshot", day, PAIR, **priced(1))
+    bases = []
+    for month, day in ((MARCH, 30), (MARCH + 31 * DAY, 31)):
+        charges = [Charge(name, MARCH + day * DAY, 2, length=DAY, hours=20) for name in ("i-a", "i-b")]
+        write_files(delivery("focus", charges, month=month))
+        job("report", 33, None, **priced(1, bill="exports", periods=[]))
+        bases.append(daily_costs(command, "shop")[0])
+    assert bases == [(24, "prices"), (2, "bill")]
+
+
 def test_the_reconciliation_names_what_stays_on_prices(job):
     others = [ec2_node("c", "c5.large"), ec2_node("d", "c5.large", spec={})]
     for day in (0.5, 1, 2):

@@ -6,6 +6,7 @@ import zipfile
 from collections import Counter
 from dataclasses import replace
 from datetime import date, timedelta
+from random import Random
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -153,6 +154,23 @@ def test_a_bill_that_cannot_be_used_says_why(read_file, rows, message):
 def test_a_file_that_is_cut_short_is_refused(read_file, encode):
     with pytest.raises(BillError, match="cut short"):
         read_file(encode(rows_in("cur2", CHARGES))[:-12])
+
+
+def test_a_plain_file_that_is_cut_between_two_rows_is_refused(tmp_path):
+    rows = rows_in("focus", hourly("i-a", MARCH, 24 * 8, 1))
+    Random(1).shuffle(rows)
+    write_files({"whole.csv": as_csv(rows), "cut.csv": as_csv(rows[:150])}, tmp_path)
+    assert sums_of(read(tmp_path / "whole.csv")) == {("i-a", "compute"): 192}
+    with pytest.raises(BillError, match="seems to be cut short"):
+        read(tmp_path / "cut.csv")
+
+
+def test_a_fee_on_an_instance_counts_unless_it_buys_a_reservation(read_file):
+    [row] = rows_in("legacy", [Charge("i-a", MARCH, 2)], discount=0)
+    rows = [
+        row | {"lineItem/LineItemType": "Fee", "reservation/ReservationARN": arn} for arn in ("", "arn:r")
+    ]
+    assert sums_of(read_file(as_csv(rows))) == {("i-a", "other"): 2}
 
 
 @pytest.mark.parametrize("encode", [as_gzip, as_zip, as_parquet])

@@ -59,9 +59,8 @@ def store_months(
         {
             "starts_at": month.start,
             "reach": month.reach,
-            "matched_until": min(
-                [month.start, *(line.start for line in month.lines)]
-            ),  # It can correct earlier ones.
+            # A month can correct earlier ones, and it shows that the last day of the month before is complete.
+            "matched_until": min([month.start - 1, *(line.start for line in month.lines)]),
             "currency": currency,
             "lines": zlib.compress(msgspec.msgpack.encode(month.lines), level=1),
         }

@@ -59,12 +59,11 @@ def subject_of(
 
 
 def is_due(subject: Subject, quote: Quote | None, *, last_used: int, now: int) -> bool:
-    """Ask daily for a list price and hourly for spot prices, but in every run until the first answer."""
-    if (
-        quote is None or quote.answered_at is None or now < quote.asked_at
-    ):  # The history may have been rewound.
+    """Ask daily for a list price and hourly for spot prices, whether or not the last question was answered."""
+    if quote is None or now < quote.asked_at:  # The history may have been rewound.
         return True
-    return last_used > quote.answered_at and now - quote.asked_at >= (HOUR if subject.spot else DAY)
+    is_needed = quote.answered_at is None or last_used > quote.answered_at
+    return is_needed and now - quote.asked_at >= (HOUR if subject.spot else DAY)
 
 
 def add_answer(quote: Quote | None, changes: Iterable[tuple[str, int, float]], *, now: int) -> Quote:

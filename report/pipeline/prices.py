@@ -49,12 +49,15 @@ def update_prices(history: Database, only: Collection[str] | None = None) -> lis
     classes = [each for need in priced for each in need.classes]
     due = _find_due(classes, quotes, now)
     answers = dict(_ask(due, quotes, now))
+    # The first prices, like those that a user types, reach back to statements that nobody asked to have revised.
+    revises = any(quote.prices for quote in quotes.values())
 
     def write(connection: Connection) -> None:
         locked = [(lock_cluster(connection, need.cluster), need.classes) for need in priced]
         store_quotes(connection, answers)
         for cluster, own in locked:
-            price_days(connection, cluster, own, since=min(due.values(), default=now)).store(reason=_REASON)
+            update = price_days(connection, cluster, own, since=min(due.values(), default=now))
+            update.store(reason=_REASON, revises=revises)
 
     if answers or is_outdated:
         history.write_transaction(write)

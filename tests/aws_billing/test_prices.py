@@ -98,6 +98,17 @@ def test_a_failure_leaves_the_last_prices_and_a_warning_and_the_users_own_prices
     assert costs(command) == {(None, "list"): 4.8, ("spot", "prices"): 48}
 
 
+@pytest.mark.slow
+def test_the_first_prices_leave_a_final_statement_as_it_is(snapshot, aws_prices):
+    settings = {"interval": "24h", "periods": ["day"]}
+    for day in (0, 1, 3):
+        snapshot(day * 24 * 60, step="run", price_source=None, **settings)
+    folder = min(Path("reports/day").iterdir())
+    before = (folder / "node_usage.csv").read_text()
+    snapshot(3 * 24 * 60 + 30, step="run", **settings)
+    assert (",true" in before, (folder / "node_usage.csv").read_text()) == (True, before)
+
+
 def test_dollars_are_never_taken_for_another_currency(command, snapshot, aws_prices):
     snapshot(0)
     [warning] = snapshot(60, currency="EUR", fixed_costs={"hourly": 1})
@@ -163,7 +174,9 @@ def test_only_nodes_with_the_labels_of_ec2_are_asked_about(zone, instance_type, 
         (SPOT, Quote(0, 0), HOUR, 60, True),
         (SPOT, Quote(0, 0), DAY, 0, False),
         (SPOT, Quote(HOUR, 0, error="No."), HOUR + 60, HOUR + 60, False),
-        (LIST, Quote(0, error="No."), 60, 60, True),
+        (LIST, Quote(0, error="No."), DAY - 1, 60, False),
+        (LIST, Quote(0, error="No."), DAY, 0, True),
+        (SPOT, Quote(0, error="No."), 60, 60, False),
         (LIST, Quote(DAY, DAY), 60, 60, True),
     ],
 )

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Table, select
 
-from report.history.changes import request_revision
+from report.history.changes import Change, record_change
 from report.history.sql import batches, insert_tuples
 
 _DECIMALS = 9  # Sums in another order differ beyond this, which is no change.
@@ -33,8 +33,8 @@ class DailyUpdate:
     def __bool__(self) -> bool:
         return bool(self._changed_ids)
 
-    def store(self, *, reason: str) -> None:
-        """Write the days that differ. `reason` is for the readers of a final statement that this revises."""
+    def store(self, *, reason: str, revises: bool = True) -> None:
+        """Write the days that differ. `reason` and `revises` are those of the `Change` to any sealed ones."""
         for table, wanted in self._rows.items():
             for ids in batches(self._changed_ids):
                 self._connection.execute(table.delete().where(table.c.day_id.in_(ids)))
@@ -45,7 +45,7 @@ class DailyUpdate:
             if day.sealed and day.id in self._changed_ids:
                 revised[day.cluster_id] += [day.starts_at, day.ends_at]
         for cluster_id, bounds in revised.items():
-            request_revision(self._connection, cluster_id, min(bounds), max(bounds), reason)
+            record_change(self._connection, Change(cluster_id, min(bounds), max(bounds), reason, revises))
 
     def _read(self, table: Table) -> set[tuple[Any, ...]]:
         queries = (

@@ -48,7 +48,9 @@ def share_accelerators(
             total = sum(part for part in parts if part)
             if pod.state == "held" and (None in parts or (total and not found.count)):
                 found = replace(found, is_sized=False)
-            if total != pod.size.devices:
+            if is_claimable and _has_released_claims(pod):
+                resized[pod] = _with_unknown_devices(pod)
+            elif total != pod.size.devices:
                 resized[pod] = structs.replace(pod, size=structs.replace(pod.size, device_share=total))
         accelerators[name] = found
     unplaced = [pod for pod in candidates if pod.node and pod.node not in accelerators]
@@ -56,6 +58,7 @@ def share_accelerators(
         size: size_on_unknown_node(size, accelerators.values()) for size in {pod.size for pod in unplaced}
     }
     resized |= {pod: structs.replace(pod, size=sizes[pod.size]) for pod in unplaced}
+    resized |= {pod: _with_unknown_devices(pod) for pod in unplaced if _has_released_claims(pod)}
     return [resized.get(pod, pod) for pod in pods] if resized else list(pods), accelerators
 
 
@@ -69,6 +72,15 @@ def size_on_unknown_node(size: Size, nodes: Iterable[Accelerators]) -> Size:
         if len(shares) == 1 and size.devices not in shares
         else size
     )
+
+
+def _has_released_claims(pod: SizedPod) -> bool:
+    return pod.state == "finished" and bool(pod.pod.spec.resource_claims)
+
+
+def _with_unknown_devices(pod: SizedPod) -> SizedPod:
+    """This matters only for a pod that no snapshot saw running, since any other keeps its stored size."""
+    return structs.replace(pod, size=structs.replace(pod.size, has_unknown_devices=True))
 
 
 def _advertised(node: Node, pods: Sequence[SizedPod]) -> Mapping[str, int]:

@@ -29,6 +29,7 @@ class Size(Struct, frozen=True, gc=False, cache_hash=True):
     extended_requests: tuple[tuple[str, int], ...] = ()
     # The physical accelerators that it holds on its node, where that is not one for each unit requested.
     device_share: float | None = None
+    has_unknown_devices: bool = False  # It may have claimed accelerators, and has released its claims since.
 
     @classmethod
     def from_amounts(cls, *, requests: Mapping[str, int], limits: Mapping[str, int]) -> "Size":

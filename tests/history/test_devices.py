@@ -40,3 +40,21 @@ def test_a_pod_keeps_its_share_while_nodes_cannot_be_listed(history):
         history.snapshot(minute, job, nodes=[SLICED], unread=unread)
 
     assert history.rows("SELECT gpu_hours FROM pod_lifetimes") == [(pytest.approx(0.05),)]
+
+
+def test_a_pod_whose_claims_no_snapshot_saw_is_unpriced(history):
+    history.settings = priced(60)
+    nodes = [machine(labels={"nvidia.com/gpu.count": "1"})]
+    times = {"started": minutes(2), "finished": minutes(8)}
+    pods = [
+        team_pod("train", "ml", spec={"resourceClaims": [{"name": "gpu"}]}, **times),
+        team_pod("web", "shop"),
+    ]
+    history.snapshot(0, nodes=nodes)
+    history.snapshot(10, *pods, nodes=nodes)
+
+    lines = history.rows("SELECT team, total_cost, fully_priced FROM daily_chargeback ORDER BY team")
+
+    assert ("ml", None, False) in lines
+    assert sum(cost or 0 for _, cost, _ in lines) == pytest.approx(10)
+    assert [row.kind for row in history.usage(0, 10).unpriced] == ["claims"]

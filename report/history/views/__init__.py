@@ -34,6 +34,7 @@ FARGATE = -1
 AUTOPILOT = -2
 STOPPED = -3  # Pods that stay bound to a stopped machine.
 VOLUME = -4  # This one is never stored.
+UNSIZED = -5  # Pods whose accelerators are unknown.
 
 # Each priced resource, the name of its public rate, and how many of its stored seconds make that rate's hour.
 _RATES = (("cpu", "core_hour", 3600 * 1000), ("memory", "gib_hour", 3600 * 1024), ("gpu", "gpu_hour", 3600))
@@ -122,6 +123,7 @@ def _environment(dialect: str) -> "jinja2.Environment":
         FARGATE=FARGATE,
         AUTOPILOT=AUTOPILOT,
         STOPPED=STOPPED,
+        UNSIZED=UNSIZED,
         VOLUME=VOLUME,
         RATES=_RATES,
         RESOURCES=[resource for resource, *_ in _RATES],

@@ -46,11 +46,7 @@ class DimensionTables:
 
     def size_ids(self, sizes: Iterable[Size]) -> dict[Size, int]:
         """Return the id of each size."""
-        rows = {
-            size: size_values(size) | {"devices": _other_than(size.gpu_request, size.devices)}
-            for size in set(sizes)
-        }
-        return self.ids(schema.sizes, rows)
+        return self.ids(schema.sizes, {size: size_values(size) | _device_values(size) for size in set(sizes)})
 
     def owner_ids(self, owners: Iterable[Owner]) -> dict[Owner, int]:
         """Return the id of each owner."""
@@ -114,6 +110,12 @@ def size_values(size: Size | None) -> dict[str, Any]:
     """Return the columns that store a size. They are all NULL if it is unknown."""
     amounts = {name: _null_if_too_large(getattr(size, name, None)) for name in schema.SIZE}
     return amounts | {"extended_requests": size_columns(size).extended_requests}
+
+
+def _device_values(size: Size) -> dict[str, Any]:
+    if size.has_unknown_devices:
+        return {"gpu_request": None, "devices": None}
+    return {"devices": _other_than(size.gpu_request, size.devices)}
 
 
 def _owner_values(owner: Owner) -> dict[str, Any]:

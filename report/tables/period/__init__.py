@@ -240,7 +240,7 @@ class UnpricedRow(Row, frozen=True, kw_only=True):
 
     cluster: str
     # `node`; `devices` that could not be sized; a `volume`; or pods on `fargate`, on `autopilot`, on another
-    # `virtual` node, or on `no_node` with no rate.
+    # `virtual` node, on `no_node` with no rate, or with `claims` that no snapshot saw.
     kind: str
     instance_type: str | None
     capacity_type: str | None

@@ -13,6 +13,10 @@ _UNPRICED_PODS = {
     "fargate": ("Fargate pods", "Set `fargate_rates`."),
     "autopilot": ("Autopilot pods", "Set `rates`."),
     "virtual": ("pods on virtual nodes", "Only Fargate pods whose provisioned size is known can be priced."),
+    "claims": (
+        "pods whose claimed devices are unknown",
+        "They ended before a snapshot saw their claims. A shorter `interval` sees more of them.",
+    ),
     "no_node": ("pods with no known node", "They pay the day's mean node rate, but no node had a price."),
 }
 _BASES = {

@@ -19,7 +19,7 @@ FROM census_volume_lifetimes WHERE {{ is_open }} GROUP BY owner_id, storage_clas
 {%- endset %}
 WITH open_nodes AS (SELECT cluster_id, node_id, ended_at, {{ FOREVER }} FROM census_node_spans WHERE {{ is_open }}),
 open_pods AS (
-    SELECT cluster_id, node_id, ended_at, {{ FOREVER }}, owner_id, run_id,
+    SELECT cluster_id, node_id, ended_at, {{ FOREVER }}, owner_id, run_id, is_unsized,
         provisioned_cpu_millis, provisioned_memory_mib, {{ FIGURES | map(attribute="amount") | unique | join(", ") }}
     FROM census_pod_spans WHERE {{ is_open }}
 ),

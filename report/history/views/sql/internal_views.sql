@@ -15,7 +15,7 @@ SELECT
     lifetime.uid, lifetime.pod, lifetime.owner_id, lifetime.size_id, lifetime.run_id, lifetime.role,
     CAST(size.cpu_request_millis AS FLOAT8) AS cpu_millis,
     CAST(size.memory_request_bytes AS FLOAT8) / 1048576 AS memory_mib,
-    COALESCE(size.devices, CAST(size.gpu_request AS FLOAT8)) AS gpus,
+    COALESCE(size.devices, CAST(size.gpu_request AS FLOAT8), 0) AS gpus, size.gpu_request IS NULL AS is_unsized,
     CAST(provisioned.cpu_request_millis AS FLOAT8) AS provisioned_cpu_millis,
     CAST(provisioned.memory_request_bytes AS FLOAT8) / 1048576 AS provisioned_memory_mib,
     lifetime.pending_seconds, lifetime.end_reason

@@ -131,7 +131,8 @@ unpriced_parts AS (
     FROM node_costs JOIN census_node_classes AS class ON class.id = node_costs.class_id WHERE priced = 0 OR sized = 0
     UNION ALL
     SELECT CASE WHEN class_id = {{ FARGATE }} THEN 'fargate' WHEN class_id = {{ AUTOPILOT }} THEN 'autopilot'
-            WHEN class_id = {{ VOLUME }} THEN 'volume' WHEN class_id = {{ NO_NODE }} OR stands_for_pool THEN 'no_node'
+            WHEN class_id = {{ VOLUME }} THEN 'volume' WHEN class_id = {{ UNSIZED }} THEN 'claims'
+            WHEN class_id = {{ NO_NODE }} OR stands_for_pool THEN 'no_node'
             WHEN is_virtual THEN 'virtual' WHEN has_cost AND unsized_devices THEN 'devices' ELSE 'node' END,
         instance_type, CASE WHEN stands_for_pool IS NULL THEN capacity_type END, NULL, cpu_milli_seconds / (3600 * 1000)
     FROM by_class LEFT JOIN census_node_classes AS class ON class.id = class_id WHERE priced = 0

@@ -67,14 +67,15 @@ hosted_pods AS (
 ),
 -- Fargate and Autopilot charge for the provisioned size.
 requests AS (
-    SELECT day_id, node, COALESCE(host_class_id, class_id) AS class_id, owner_id, run_id,
+    SELECT day_id, node, COALESCE(host_class_id, class_id) AS class_id, owner_id, run_id, is_unsized,
         MAX(host_seconds) AS host_seconds, provisioned_cpu_millis IS NOT NULL AS is_provisioned,
         {{ each_figure("SUM({amount} * {duration}) AS {seconds}") }},
         COALESCE(SUM(COALESCE(provisioned_cpu_millis, cpu_millis) * paid_seconds), 0) AS cpu_held,
         COALESCE(SUM(COALESCE(provisioned_memory_mib, memory_mib) * paid_seconds), 0) AS memory_held,
         COALESCE(SUM(CASE WHEN provisioned_cpu_millis IS NULL THEN gpus * paid_seconds END), 0) AS gpu_held
     FROM hosted_pods
-    GROUP BY day_id, node, COALESCE(host_class_id, class_id), owner_id, run_id, provisioned_cpu_millis IS NOT NULL
+    GROUP BY day_id, node, COALESCE(host_class_id, class_id), owner_id, run_id, is_unsized,
+        provisioned_cpu_millis IS NOT NULL
 ),
 node_requests AS (
     SELECT *,
@@ -86,7 +87,7 @@ node_requests AS (
 )
 SELECT day_id, owner_id, run_id,
     CASE WHEN is_provisioned AND is_autopilot THEN {{ AUTOPILOT }} WHEN is_provisioned THEN {{ FARGATE }}
-        WHEN host_seconds IS NOT NULL AND is_stopped THEN {{ STOPPED }}
+        WHEN host_seconds IS NOT NULL AND is_stopped THEN {{ STOPPED }} WHEN is_unsized THEN {{ UNSIZED }}
         WHEN host_seconds IS NOT NULL OR stands_for_pool THEN class_id ELSE {{ NO_NODE }} END AS class_id,
     {{ each_figure("{seconds}") }},
     -- Pods that requested more than their node offered are scaled down to that.

@@ -8,6 +8,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.support.chromium import HOW_TO_GET, chromium_path, running_chromium
+from tests.support.command import command
+
+__all__ = ["command"]
 
 
 class _QuietHandler(SimpleHTTPRequestHandler):

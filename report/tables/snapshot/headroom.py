@@ -83,6 +83,7 @@ class PoolFitRow(Row, frozen=True, kw_only=True):
     scaling_adds: int | None = (
         None  # This is the most copies that it could add, or None if no limit bounds them.
     )
+    limiting_quota: str | None = None  # It is set if a quota stops the copies before this pool's nodes do.
 
 
 class SchedulingTables(Struct, frozen=True, kw_only=True):
@@ -256,7 +257,7 @@ def _target_rows(
             pool=pool,
             fits=None if copies and fit.nodes.unevaluated else copies,
             fits_on_nodes=copies,
-            limited_by=fit.quota.explanation if _quota_stops_first(fit, copies) else limited_by,
+            limited_by=limited_by,
             cluster_fits=fit.copies,
             fits_in_quota=fit.quota.copies,
             exact=fit.exact,
@@ -264,6 +265,7 @@ def _target_rows(
             caveats=caveats,
             can_scale=None if offers is None else total_copies(offers) != 0,
             scaling_adds=None if offers is None else total_copies(offers),
+            limiting_quota=fit.quota.explanation if _quota_stops_first(fit, copies) else None,
         )
         for pool, copies, limited_by, offers in pools
     ]

@@ -94,6 +94,8 @@ def test_a_named_shape_is_counted_in_each_pool_that_is_open_to_it():
         ("ml", "general", 2, "Insufficient cpu", 1),
         ("ml", "ml", 3, "Too many pods", 1),
     ]
+    by_quota = "quota q has 0 left under pods; the next needs 1"
+    assert [row.limiting_quota for row in rows] == [None, None, by_quota, by_quota]
 
 
 def test_executors_are_counted_for_running_and_scheduled_applications_only():

@@ -14,11 +14,10 @@ from report.history.clusters import MAX_AHEAD, get_cluster
 from report.history.db.database import Database
 from report.history.metadata import read_metadata
 from report.history.rewind import Rewind, last_snapshot_time, plan_rewind, rewind_cluster
-from report.history.team_outbox import read_team_publication
 from report.logs import log
 from report.pipeline.site import set_links, update_site
+from report.render.files import MANIFEST_FILE
 from report.tables.site import PageLinks
-from report.tables.teams import team_folder
 
 # It is given the lines that say what will be dropped, and whether all of that is dated in the future.
 Confirm = Callable[[Sequence[str], bool], None]
@@ -40,10 +39,6 @@ def rewind(history: Database, storage: Storage, name: str, to: datetime, confirm
         plan = plan_rewind(connection, name, as_seconds(to))
         last_real_time = last_snapshot_time(connection, get_cluster(connection, name), future)
         history_id = read_metadata(connection).history_id
-        records = {
-            period: read_team_publication(connection, period.folder)
-            for period in (plan.periods if plan else ())
-        }
     if plan is None:
         log.info("%s has no snapshot after %s, so there is nothing to drop.", name, time_text(to))
         return
@@ -54,23 +49,30 @@ def rewind(history: Database, storage: Storage, name: str, to: datetime, confirm
     confirm([*_describe(plan), *_describe_reports(published, storage, archive)], plan.time == last_real_time)
 
     # The reports go first. If this is interrupted, the history still shows that the rewind must be repeated.
-    for period in published:
-        record = records[period]
-        for folder in (team_folder(team, period) for team in (record.teams if record else ())):
-            if storage.read(f"{folder}/report.json"):
-                storage.move(folder, f"{archive}/{folder}")
-        set_links(storage, period.folder, PageLinks())  # They would lead nowhere from its new place.
-        storage.move(period.folder, f"{archive}/{period.folder}")
     if published:
-        update_site(storage)
+        _withdraw(storage, [period.folder for period in published], archive)
     history.write_transaction(lambda connection: rewind_cluster(connection, name, as_seconds(to)))
     log.info("Rewound %s. The next run carries on from there, and publishes what is due.", name)
+
+
+def _withdraw(storage: Storage, folders: Sequence[str], archive: str) -> None:
+    """Move these reports and the teams' statements of them to the archive, and take them out of the index."""
+    endings = tuple(f"/{folder}" for folder in folders)
+    for statement in storage.find("teams", MANIFEST_FILE):
+        if statement.endswith(endings):
+            storage.move(statement, f"{archive}/{statement}")
+    for folder in folders:
+        set_links(storage, folder, PageLinks())  # They would lead nowhere from its new place.
+        storage.move(folder, f"{archive}/{folder}")
+    update_site(storage)
 
 
 def _is_withdrawn(storage: Storage, period: Period, history_id: str, over_until: int) -> bool:
     """A final statement that other clusters have a part in stays, and the next run revises it."""
     try:
-        origin = msgspec.json.decode(storage.read(f"{period.folder}/report.json") or b"", type=_JsonOrigin)
+        origin = msgspec.json.decode(
+            storage.read(f"{period.folder}/{MANIFEST_FILE}") or b"", type=_JsonOrigin
+        )
     except msgspec.DecodeError:
         return False
     return origin.history_id == history_id and not (origin.final and period.end <= over_until)

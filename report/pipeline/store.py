@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import chain
 
 from msgspec import structs
 from sqlalchemy import Connection
 
-from report.accounting.periods import PeriodKind, as_datetime, as_seconds
+from report.accounting.periods import DAY, PeriodKind, as_datetime, as_seconds
 from report.census import Census
 from report.errors import CensusError, ClusterError, ConfigError, DatabaseError, HistoryError
 from report.formatting import time_text
@@ -121,7 +122,7 @@ def store_census(
     slot: datetime | None = None,
 ) -> StoreResult:
     """Store one snapshot and, if it is new, do the upkeep, all in one transaction."""
-    _check_time(census)
+    _reject_impossible_time(census)
     billing = options.billing_by_cluster.get(census.cluster, options.billing)
     identity = cluster_identity(census, name_is_chosen=options.name_is_chosen)
     with history.read_transaction() as connection:
@@ -129,6 +130,8 @@ def store_census(
         known = find_cluster(connection, identity)
         if known and known.is_ahead:
             raise HistoryError(describe_future_snapshot(known))
+        if known is None:
+            census = _not_before_creation(census)
         with_teams = apply_stored_teams(connection, census, known, billing, time_zone=options.time_zone)
     report = build_snapshot_report(with_teams, shapes=options.shapes)
 
@@ -270,8 +273,8 @@ def _reject_duplicate_cluster(history: Database, census: Census, listed: Sequenc
     )
 
 
-def _check_time(census: Census) -> None:
-    """Reject an impossible time. A snapshot from the future would invent hours, and block every real one."""
+def _reject_impossible_time(census: Census) -> None:
+    """A snapshot from the future would invent hours, and block every real one."""
     taken_at, now = census.taken_at, as_datetime(int(time.time()))
     if taken_at > now + timedelta(seconds=MAX_AHEAD) or taken_at.year <= 1970:
         raise ConfigError(
@@ -287,6 +290,23 @@ def _check_time(census: Census) -> None:
             time_text(taken_at),
             time_text(newest),
         )
+
+
+def _not_before_creation(census: Census) -> Census:
+    """Redate a first snapshot that is older than all of its nodes and pods, as a file's date can make it.
+
+    The history begins with that snapshot, and so do its fixed cost and its reports.
+    """
+    objects = chain((node.node.metadata for node in census.nodes), (pod.pod.metadata for pod in census.pods))
+    oldest = min(filter(None, (metadata.creation_timestamp for metadata in objects)), default=census.taken_at)
+    if not as_seconds(census.taken_at) + DAY < as_seconds(oldest) <= time.time():
+        return census
+    log.warning(
+        "No node or pod of the snapshot existed at its time, %s, so the history begins at %s, with the oldest.",
+        time_text(census.taken_at),
+        time_text(oldest),
+    )
+    return replace(census, inventory=replace(census.inventory, taken_at=oldest))
 
 
 def _log_outcome(snapshot: StoredSnapshot, known: Cluster | None, report: SnapshotReport) -> None:

@@ -8,6 +8,7 @@ from report.census import CensusOptions
 from report.history.db import open_database
 from report.workloads.model import WorkloadOptions
 from tests.support.builders import minutes, node, pod, stamp
+from tests.support.fleets import query
 from tests.support.history import DAY, History
 from tests.support.spark import application, driver, executor
 
@@ -40,6 +41,16 @@ def test_a_dump_that_is_dated_too_early_counts_nothing_before_its_creation(histo
 
     assert history.core_minutes() == (30, 0)
     assert history.rows("SELECT SUM(node_hours) FROM daily_nodes") == [(1,)]
+
+
+def test_a_first_dump_that_is_dated_too_early_starts_no_fixed_cost_and_no_report(command):
+    objects = [node(metadata=created(-60)), pod("web", requests=ONE_CORE, metadata=created(-30))]
+    Path("census.yaml").write_text("{currency: USD, fixed_costs: [{hourly: 1}]}")
+    first, _ = (command.run_at(minute, objects, "--config", "census.yaml") for minute in (-730 * DAY, 0))
+
+    assert "the history begins at 2026-03-02T11:00:00Z" in first.messages("warning")[-1]
+    assert query(command, "SELECT SUM(total_cost), SUM(cpu_core_hours) FROM daily_chargeback") == [(1, 0.5)]
+    assert not Path("reports/month").exists()
 
 
 def test_a_start_before_the_pods_creation_counts_from_its_creation(history):

@@ -44,6 +44,7 @@ def run_job(
     with open_database(
         plan.database, create=bool(plan.sources), query_timeout_seconds=plan.query_timeout
     ) as history:
+        history.upgrade()
         if plan.reports is None:  # This is the step `snapshot`.
             stored = store.store_snapshots(history, collection, plan.store, slot=slot, deadline=deadline)
             if plan.asks_for_prices:

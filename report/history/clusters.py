@@ -39,6 +39,8 @@ class Cluster:
     lifetimes_kept_from: int = 0  # Before this time, some lifetimes have been pruned.
     daily_kept_from: int = 0  # Before this time, the daily figures have been pruned.
     absences: list[list[int]] | None = None  # The start and end of each retirement that it came back from.
+    # This is set for a cluster from a release that stored no retention. It is 0 until its first pruning since.
+    default_retention_from: int | None = None
 
     @property
     def mutable_from(self) -> int:

@@ -1,6 +1,7 @@
 """Prune old history. This never changes a kept day's totals, and never drops what is open, unsealed or due."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import Connection, exists, func, select, text
 
@@ -17,6 +18,8 @@ from report.history.sql import batches, update_all
 from report.history.views import load_macros
 from report.settings.retention import RetentionSettings
 
+_WAIT_FOR_SETTINGS = 3 * DAY
+
 
 def prune(connection: Connection, cluster: Cluster, periods: Sequence[PeriodKind] = ()) -> None:
     """Prune the cluster and all retired ones, at most once an hour by the time of its latest snapshot.
@@ -30,7 +33,9 @@ def prune(connection: Connection, cluster: Cluster, periods: Sequence[PeriodKind
     due_from, unfinished_from = needed_from(connection, periods)
     retired = [other.name for other in all_clusters(connection) if other.retired]
     for locked in (cluster, *(get_cluster(connection, name, for_update=True) for name in retired)):
-        settings = RetentionSettings.model_validate(read_retention(connection, locked.id) | given)
+        if locked.default_retention_from == 0:
+            locked.default_retention_from = now + _WAIT_FOR_SETTINGS
+        settings = _retention_in_force(locked, read_retention(connection, locked.id) | given, now)
         kept_from = locked.lifetimes_kept_from + locked.daily_kept_from
         _prune_samples(
             connection,
@@ -56,6 +61,17 @@ def prune(connection: Connection, cluster: Cluster, periods: Sequence[PeriodKind
             match_all_names(connection, locked.id, read_team_rules(connection, locked.id))
         locked.pruned_at = now
         save(connection, locked)
+
+
+def _retention_in_force(cluster: Cluster, stored: dict[str, int | None], now: int) -> RetentionSettings:
+    """After an upgrade, the defaults wait until the job has had time to store its own retention.
+
+    Otherwise a first run by hand, without the config file, would prune what the job was keeping.
+    """
+    if now < (cluster.default_retention_from or 0):
+        everything: dict[str, Any] = dict.fromkeys(RetentionSettings.model_fields, now // DAY)
+        return RetentionSettings.model_construct(**everything | stored)
+    return RetentionSettings.model_validate(stored)
 
 
 def _prune_samples(connection: Connection, cluster: Cluster, samples_until: int, hourly_until: int) -> None:

@@ -139,6 +139,7 @@ clusters = Table(
     *_required(BigInteger, "lifetimes_kept_from", "daily_kept_from"),
     *_optional(BigInteger, "last_slot", "first_whole_at", "last_whole_at", "nodes_whole_at"),
     *_optional(JSON(none_as_null=True), "absences"),
+    *_optional(BigInteger, "default_retention_from"),
 )
 # When each snapshot was taken, and how much of the cluster it could read.
 snapshots = _cluster_table(

@@ -78,7 +78,7 @@ def open_database(
     query_timeout_seconds: float | None = None,
     timeouts: Timeouts | None = None,
 ) -> Iterator[Database]:
-    """Open and migrate the database. Without `create`, one that holds no history is an error."""
+    """Open the database. Without `create`, one that holds no history is an error, and only a write upgrades it."""
     location = parse_location(database)
     history = connect(location, create=create, query_timeout_seconds=query_timeout_seconds, timeouts=timeouts)
     with closing(history):

@@ -1,9 +1,10 @@
 """Run transactions on SQLite or PostgreSQL, and turn the drivers' errors into ours."""
 
 import sqlite3
+import tempfile
 import time
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError
 from report.errors import DatabaseError, HistoryError, first_line
 from report.history import migrations
 from report.history.sql import lock
+from report.logs import log
 
 T = TypeVar("T")
 
@@ -25,6 +27,7 @@ _COUNT_PAGES = "SELECT freelist_count, page_count FROM pragma_freelist_count, pr
 _MAX_FREE_SHARE = 0.2
 _MIN_PAGES_TO_FREE = 16
 _DEADLOCK = "40P01"
+_MAY_NOT_WRITE = ("42501", "25006")  # The user lacks a privilege, or the server is a replica.
 _LOCK_HINT = "Another run or a long query still holds a lock; retry when that has ended."
 _HINTS: dict[int | str | None, str] = {  # By SQLite's result code or PostgreSQL's SQLSTATE.
     sqlite3.SQLITE_NOTADB: "Point --database at a kube-census history, or at a new path.",
@@ -77,6 +80,9 @@ class Database:
         self._is_sqlite = url.get_backend_name() == "sqlite"
         self._sharing: ExitStack | None = None  # It is set inside `one_connection`.
         self._shared_connection: Connection | None = None
+        self._is_outdated = False  # It has an earlier format, or none yet.
+        self._upgraded_copy: Database | None = None
+        self._temporary_files = ExitStack()
         if self._is_sqlite:
             no_wait = {"timeout": 0}  # We wait for locks ourselves, since SQLite would ignore signals.
             self._engine = create_engine(url, connect_args=no_wait, hide_parameters=True, poolclass=NullPool)
@@ -84,23 +90,35 @@ class Database:
             self._engine = _postgresql_engine(url, query_seconds, self._timeouts)
 
     def prepare(self, *, create: bool) -> None:
-        """Migrate the database if it needs that. One without a history is an error, unless `create` is set."""
-        with self.read_transaction() as connection:
+        """Check the database's format. One without a history is an error, unless `create` is set.
+
+        An upgrade locks the earlier release out, and that may still run the job. So without `create`, it waits
+        for the first write, and readers see an upgrade that does not last.
+        """
+        with self._transaction(writes=False) as connection:
             revision = migrations.stored_revision(connection)
         if revision is None and not create:
             raise no_history_error(self.label)
-        if revision != migrations.REVISIONS[-1]:
+        self._is_outdated = revision != migrations.REVISIONS[-1]
+        if create:
+            self.upgrade()
+
+    def upgrade(self) -> None:
+        """Migrate the database for good, if it needs that."""
+        if self._is_outdated:
             with self._transaction(writes=True) as connection:
-                lock(connection, "migration")
-                if migrations.stored_revision(connection) != migrations.REVISIONS[-1]:
-                    migrations.upgrade(connection)
+                _migrate(connection)
+            self._is_outdated = False
 
     def read_transaction(self) -> AbstractContextManager[Connection]:
         """Open a transaction in which every query sees the same state of the database."""
-        return self._transaction(writes=False)
+        if not self._is_outdated:
+            return self._transaction(writes=False)
+        return self._copy_to_upgrade().read_transaction() if self._is_sqlite else self._read_as_upgraded()
 
     def write_transaction(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in one transaction. It is retried after a lost race, so it must have no other effects."""
+        self.upgrade()
         if self._is_sqlite:
             return self._write_and_compact(work)
         for _ in range(_DEADLOCK_RETRIES):
@@ -112,7 +130,10 @@ class Database:
     @contextmanager
     def trial_transaction(self) -> Iterator[Connection]:
         """Open a transaction that may write, and that is always rolled back."""
-        with suppress(_RollbackError), self._transaction(writes=True) as connection:
+        database = self._copy_to_upgrade() if self._is_outdated and self._is_sqlite else self
+        with suppress(_RollbackError), database._transaction(writes=True) as connection:
+            if database._is_outdated:
+                _migrate(connection)
             yield connection
             raise _RollbackError
 
@@ -132,6 +153,46 @@ class Database:
     def close(self) -> None:
         """Close all connections."""
         self._engine.dispose()
+        self._temporary_files.close()
+
+    def _copy_to_upgrade(self) -> "Database":
+        """Return an upgraded copy of the SQLite file, which itself may be read-only."""
+        if self._upgraded_copy is None:
+            try:
+                folder = self._temporary_files.enter_context(
+                    tempfile.TemporaryDirectory(prefix="kube-census-")
+                )
+                path = f"{folder}/history.db"
+                with self._transaction(writes=False) as connection, closing(sqlite3.connect(path)) as copy:
+                    driver: Any = connection.connection.driver_connection
+                    driver.backup(copy)
+            except (OSError, sqlite3.Error) as error:
+                raise HistoryError(
+                    f"{self.label} has an earlier format, and cannot be copied for reading: {first_line(error)}. "
+                    "Point TMPDIR at a disk with room for it, or run the job, which upgrades it."
+                ) from None
+            self._upgraded_copy = Database(URL.create("sqlite", database=path), self.label)
+            self._upgraded_copy.prepare(create=True)
+        return self._upgraded_copy
+
+    @contextmanager
+    def _read_as_upgraded(self) -> Iterator[Connection]:
+        """Read PostgreSQL after a migration that is rolled back or, if the user may not migrate, as it is."""
+        with suppress(_RollbackError), self._transaction(writes=True) as connection:
+            try:
+                with connection.begin_nested():
+                    _migrate(connection)
+            except DBAPIError as error:
+                if _error_code(error) not in _MAY_NOT_WRITE:
+                    raise
+                log.warning(
+                    "%s has an earlier format, which this user may not upgrade. Until the job has done that, "
+                    "only `query` works, on the earlier views.",
+                    self.label,
+                )
+            connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+            yield connection
+            raise _RollbackError
 
     def _write_and_compact(self, work: Callable[[Connection], T]) -> T:
         """SQLite keeps the pages of deleted rows in its file. Give them back once they are much of it."""
@@ -171,6 +232,12 @@ class Database:
 def no_history_error(label: str) -> HistoryError:
     """Return the error for a command that needs a history and finds none."""
     return HistoryError(f"There is no history in {label}. Check --database, or take a snapshot first.")
+
+
+def _migrate(connection: Connection) -> None:
+    lock(connection, "migration")
+    if migrations.stored_revision(connection) != migrations.REVISIONS[-1]:
+        migrations.upgrade(connection)
 
 
 def _error_code(error: DBAPIError) -> int | str | None:

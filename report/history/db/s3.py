@@ -54,6 +54,7 @@ class S3Database(Database):
             self._object = ConditionalObject(s3_client(), self._bucket, self._key)
             self._get()
         super().prepare(create=create)
+        self.upgrade()  # Only a write uploads the result.
 
     def write_transaction(self, work: Callable[[Connection], T]) -> T:
         """Run `work` in one transaction and upload the file, unless an enclosing batch will."""

@@ -16,6 +16,7 @@ def upgrade() -> None:
     _add_node_class_keys()
     _add_cost_sources()
     _add_revisions()
+    _postpone_default_retention()
     _add_watching()
     _add_evidence()
     _add_devices_and_volumes()
@@ -178,6 +179,12 @@ def _add_revisions() -> None:
         sa.Column("amount", sa.Double),
         *(sa.Column(name, sa.BigInteger) for name in ("added_by", "removed_by")),
     )
+
+
+def _postpone_default_retention() -> None:
+    """Format 0001 stored no retention, so that of its clusters is unknown. The first pruning replaces the 0."""
+    op.add_column("census_clusters", sa.Column("default_retention_from", sa.BigInteger))
+    op.execute("UPDATE census_clusters SET default_retention_from = 0")
 
 
 def _add_watching() -> None:

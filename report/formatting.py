@@ -73,10 +73,10 @@ def singular_or_plural(count: int, singular: str, plural: str) -> str:
     return singular if count == 1 else plural
 
 
-def join_first(items: Sequence[str], limit: int = 3) -> str:
-    """Join the first items in their given order, and count the rest."""
-    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + more
+def join_first(items: Sequence[str], limit: int = 3, total: int = 0) -> str:
+    """Join the first items in their given order, and count the rest. `total` also counts those that are not given."""
+    rest = max(total, len(items)) - limit
+    return ", ".join(items[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def join_names(names: Iterable[str], limit: int = 3) -> str:

@@ -3,7 +3,7 @@
 Exact amounts are integers in microcents, which are millionths of a cent.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -113,20 +113,24 @@ def apportion(cents: int, amounts: Mapping[K, int]) -> dict[K, int]:
     The largest remainders go up, and the first among equal ones. If no such rounding exists, the amounts are
     scaled to `cents` first.
     """
-    parts = {key: divmod(amount, MICROCENTS_PER_CENT) for key, amount in amounts.items()}
-    missing = cents - sum(floor for floor, _ in parts.values())
-    if not 0 <= missing <= sum(remainder > 0 for _, remainder in parts.values()):
+    return dict(zip(amounts, apportion_list(cents, list(amounts.values())), strict=True))
+
+
+def apportion_list(cents: int, amounts: Sequence[int]) -> list[int]:
+    """Do what `apportion` does, in a fraction of the memory. One team can have half a million workloads."""
+    unit = MICROCENTS_PER_CENT
+    missing = cents - sum(amount // unit for amount in amounts)
+    if not 0 <= missing <= sum(amount % unit > 0 for amount in amounts):
         # The difference is shared out by size, which also works where charges and credits cancel out.
-        sizes = {key: abs(amount) for key, amount in amounts.items()}
-        sizes = sizes if any(sizes.values()) else dict.fromkeys(sizes, 1)
-        difference, total = cents * MICROCENTS_PER_CENT - sum(amounts.values()), sum(sizes.values())
-        parts = {
-            key: divmod(amounts[key] * total + difference * size, total * MICROCENTS_PER_CENT)
-            for key, size in sizes.items()
-        }
-        missing = cents - sum(floor for floor, _ in parts.values())
-    rounded_up = set(sorted(parts, key=lambda key: -parts[key][1])[:missing])
-    return {key: floor + (key in rounded_up) for key, (floor, _) in parts.items()}
+        sizes = list(map(abs, amounts)) if any(amounts) else [1] * len(amounts)
+        difference, total = cents * unit - sum(amounts), sum(sizes)
+        amounts = [amount * total + difference * size for amount, size in zip(amounts, sizes, strict=True)]
+        unit *= total
+        missing = cents - sum(amount // unit for amount in amounts)
+    rounded = [amount // unit for amount in amounts]
+    for index in sorted(range(len(amounts)), key=lambda index: -(amounts[index] % unit))[:missing]:
+        rounded[index] += 1
+    return rounded
 
 
 def combine_bases(bases: Iterable[CostBasis | None]) -> CostBasis | None:

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from heapq import nlargest
 from math import floor, fsum
 from operator import attrgetter
+from typing import NamedTuple
 
 from report.formatting import count_text, join_first, number_text, percent_text, singular_or_plural
 from report.notices import Finding, Severity
-from report.tables.packed import pack, pack_mapping, pack_sorted
+from report.tables.packed import pack, pack_mapping
 from report.tables.period import PeriodReport, Statement, WorkloadUsageRow
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.pods import WorkloadRow
@@ -22,12 +23,13 @@ _HIGH_SEVERITY_IDLE_COST_SHARE = 0.5
 _MIN_IDLE_GPU_SHARE = 0.25
 _HIGH_SEVERITY_IDLE_GPU_SHARE = 0.5
 
+_identify = attrgetter("cluster", "team", "namespace", "workload_kind", "workload")
 
-@dataclass(frozen=True)
-class _Oversized:
+
+class _Oversized(NamedTuple):
     """A workload that uses far less of one resource than it requests."""
 
-    row: WorkloadRow | WorkloadUsageRow
+    identity: tuple[str, ...]  # It comes from `_identify`.
     efficiency: float
     unused: float
 
@@ -130,7 +132,7 @@ def _unused_in_snapshot(
     resource: str, figures: Sequence[tuple[WorkloadRow, float | None, float | None]], requested: float | None
 ) -> Finding | None:
     oversized = [
-        _Oversized(row, efficiency, unused)
+        _Oversized(_identify(row), efficiency, unused)
         for row, efficiency, unused in figures
         if unused and efficiency is not None and efficiency < _LOW_EFFICIENCY
     ]
@@ -155,7 +157,7 @@ def _unused_in_period(
         for row, efficiency, hours in figures:
             requested += hours
             if hours and efficiency is not None and efficiency < _LOW_EFFICIENCY:
-                yield _Oversized(row, efficiency, hours * (1 - efficiency))
+                yield _Oversized(_identify(row), efficiency, hours * (1 - efficiency))
 
     oversized = pack(find_oversized())
     unused = fsum(workload.unused for workload in oversized)
@@ -176,10 +178,9 @@ def _unused_in_period(
 
 def _wasted_cost(resource: str, oversized: Sequence[_Oversized], report: PeriodReport) -> float:
     """Return what the unused share of these workloads' requests for `CPU` or `memory` cost."""
-    identify = attrgetter("cluster", "team", "namespace", "workload_kind", "workload")
-    unused_shares = pack_mapping((identify(workload.row), 1 - workload.efficiency) for workload in oversized)
+    unused_shares = pack_mapping((workload.identity, 1 - workload.efficiency) for workload in oversized)
     return fsum(
-        (costs.cpu if resource == "CPU" else costs.memory) * unused_shares.get(identify(costs), 0)
+        (costs.cpu if resource == "CPU" else costs.memory) * unused_shares.get(_identify(costs), 0)
         for costs in report.request_costs
     )
 
@@ -191,16 +192,16 @@ def _money_text(amount: float, statement: Statement) -> str:
 def _build_finding(
     resource: str, oversized: Sequence[_Oversized], extent: str, action: str, severity: Severity
 ) -> Finding:
-    by_unused = pack_sorted(oversized, key=lambda workload: -workload.unused)
-    names = pack(
-        f"{workload.row.namespace}/{workload.row.workload} ({percent_text(workload.efficiency)})"
-        for workload in by_unused
-    )
+    count, worst = len(oversized), nlargest(2, oversized, key=attrgetter("unused"))
+    names = [
+        f"{namespace}/{workload} ({percent_text(efficiency)})"
+        for (*_, namespace, _, workload), efficiency, _ in worst
+    ]
     return Finding(
         f"{resource.lower()}_requests_above_usage",
-        f"{count_text(len(names), 'workload')} used under {percent_text(_LOW_EFFICIENCY)} of the {resource} "
-        f"{singular_or_plural(len(names), 'it', 'they')} requested",
-        f"This applies to {join_first(names, 2)}. {extent}",
+        f"{count_text(count, 'workload')} used under {percent_text(_LOW_EFFICIENCY)} of the {resource} "
+        f"{singular_or_plural(count, 'it', 'they')} requested",
+        f"This applies to {join_first(names, 2, total=count)}. {extent}",
         action,
         severity,
     )

@@ -7,6 +7,7 @@ A new kind of page extends `base.html`, and takes its parts from `summary.html`,
 
 import base64
 import hashlib
+import heapq
 import math
 import sys
 import zlib
@@ -32,7 +33,6 @@ from report.notices import Finding, Notice
 from report.render import cells, charts, heat_map, overview
 from report.render.team_chart import chart_of_days
 from report.tables.cost_rate import total_rate
-from report.tables.packed import pack_sorted
 from report.tables.period import PeriodReport
 from report.tables.period.changes import compare_per_day
 from report.tables.resources import period_resources, snapshot_resources, sum_of_known
@@ -189,12 +189,14 @@ def _read_asset(path: Path) -> dict[str, str]:
     return {"text": Markup(text), "hash": base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}
 
 
-def _sort_largest_first(rows: Iterable[Any], *columns: str) -> Sequence[Any]:
-    """Sort rows by the first column, and ties by the next. Unknown values come last."""
+def _sort_largest_first(rows: Iterable[Any], *columns: str, limit: int | None = None) -> list[Any]:
+    """Sort rows by the first column, and ties by the next. Unknown values come last. With a `limit`, keep no more."""
     getters = list(map(attrgetter, columns))
-    return pack_sorted(
-        rows, key=lambda row: [math.inf if (cell := get(row)) is None else -cell for get in getters]
-    )
+
+    def rank(row: Any) -> list[float]:
+        return [math.inf if (cell := get(row)) is None else -cell for get in getters]
+
+    return sorted(rows, key=rank) if limit is None else heapq.nsmallest(limit, rows, key=rank)
 
 
 def _extend_trend(trend: Trend, snapshot: SnapshotReport) -> Trend:

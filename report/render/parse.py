@@ -2,6 +2,8 @@
 
 import csv
 import io
+import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar, get_args
@@ -10,8 +12,10 @@ import msgspec
 
 from report.render.formats import is_formula
 from report.tables.columns import Row
+from report.tables.packed import in_batches
 
 R = TypeVar("R", bound=Row)
+FileParts = Sequence[bytes]  # Each is a compressed CSV file with some of the rows.
 
 
 def parse_rows(row_type: type[R], content: bytes) -> Iterator[R]:
@@ -30,18 +34,28 @@ def read_columns(content: bytes, names: Sequence[str]) -> Iterator[list[str]]:
 
 def split_rows(
     content: bytes, names: Sequence[str], groups_of: Callable[[Sequence[str]], Iterable[str]]
-) -> dict[str, bytes]:
-    """Split a file into one for each group. `groups_of` gets the text that a row has in the columns `names`."""
+) -> Mapping[str, FileParts]:
+    """Split a file into groups of rows. `groups_of` gets the text that a row has in the columns `names`."""
     rows = csv.reader(_lines(content))
     heading = next(rows)
     positions = list(map(heading.index, names))
-    files: dict[str, io.StringIO] = {}
-    for row in rows:
-        for group in groups_of([_unescape(row[position]) for position in positions]):
-            if group not in files:
-                csv.writer(files.setdefault(group, io.StringIO())).writerow(heading)
-            csv.writer(files[group]).writerow(row)
-    return {group: text.getvalue().encode() for group, text in files.items()}
+    parts = defaultdict(list)
+    for batch in in_batches(rows):
+        groups: dict[str, list[list[str]]] = defaultdict(lambda: [heading])
+        for row in batch:
+            for group in groups_of([_unescape(row[position]) for position in positions]):
+                groups[group].append(row)
+        for group, lines in groups.items():
+            text = io.StringIO()
+            csv.writer(text).writerows(lines)
+            parts[group].append(zlib.compress(text.getvalue().encode(), 1))
+    return dict(parts)
+
+
+def parse_parts(row_type: type[R], parts: FileParts) -> Iterator[R]:
+    """Yield the rows of one of the groups from `split_rows`."""
+    for part in parts:
+        yield from parse_rows(row_type, zlib.decompress(part))
 
 
 def _lines(content: bytes) -> Iterable[str]:

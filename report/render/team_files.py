@@ -1,7 +1,8 @@
 """Build the files of a team's statement, and prepare the chart of its months."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from msgspec.structs import asdict, replace
 
@@ -52,16 +53,18 @@ class MonthChart:
     budget_height: float | None
 
 
-def render_team_files(statement: TeamStatement) -> list[ReportFile]:
-    """Return the files in the order in which to publish them."""
+def render_team_files(statement: TeamStatement) -> Iterator[ReportFile]:
+    """Yield the files one at a time, in the order in which to publish them."""
     summary, rows = statement.summary, statement.rows
     page = render_template("team.html", summary=summary, report=rows, chart=build_month_chart(summary))
-    files = [
-        *(table.render(rows) for table in PERIOD_TABLES if table.name in _TEAM_FILES),
-        (PAGE_FILE, name_downloads(page, team_folder(summary.team, rows.period)).encode()),
-    ]
-    manifest = {"format_version": FORMAT_VERSION, **asdict(replace(summary, files=file_checksums(files)))}
-    return [*files, (MANIFEST_FILE, json_text(manifest).encode())]
+    page = name_downloads(page, team_folder(summary.team, rows.period))
+    tables = (table.render(rows) for table in PERIOD_TABLES if table.name in _TEAM_FILES)
+    checksums: dict[str, object] = {}
+    for file in chain(tables, [(PAGE_FILE, page.encode())]):
+        checksums |= file_checksums([file])
+        yield file
+    manifest = {"format_version": FORMAT_VERSION, **asdict(replace(summary, files=checksums))}
+    yield MANIFEST_FILE, json_text(manifest).encode()
 
 
 def build_month_chart(summary: TeamSummary) -> MonthChart:

@@ -18,7 +18,8 @@ G = TypeVar("G")
 T = TypeVar("T")
 
 MAX_PLAIN_ROWS = 30_000
-_ROWS_PER_CHUNK = 500
+_ROWS_PER_BATCH = 10_000
+_ROWS_PER_CHUNK = 250
 
 
 class PackedRows(Sequence[T]):
@@ -47,8 +48,12 @@ class PackedRows(Sequence[T]):
     def chunk(self, number: int) -> list[T]:
         """Return the rows of one chunk. The last one that was asked for stays unpacked."""
         if self._unpacked[0] != number:
-            self._unpacked = number, pickle.loads(zlib.decompress(self._chunks[number]))
+            self._unpacked = number, _unpack(self._chunks[number])
         return self._unpacked[1]
+
+    def drain(self) -> Iterator[T]:
+        """Read the rows for the last time, and free their memory on the way."""
+        return chain.from_iterable(map(_unpack, _drain(self._chunks)))
 
 
 class PackedMapping(Mapping[K, T]):
@@ -83,13 +88,17 @@ def pack(rows: Iterable[T]) -> Sequence[T]:
     """Return the rows as a list or, if they are very many, packed."""
     remaining = iter(rows)
     first = list(islice(remaining, MAX_PLAIN_ROWS))
-    return first if len(first) < MAX_PLAIN_ROWS else PackedRows(chain(first, remaining))
+    return first if len(first) < MAX_PLAIN_ROWS else PackedRows(chain(_drain(first), remaining))
 
 
 def pack_sorted(rows: Iterable[T], key: Callable[[T], Any]) -> Sequence[T]:
-    """Sort as `sorted` does, a batch at a time, and pack the result."""
-    parts = [pack(sorted(batch, key=key)) for batch in in_batches(rows)]
-    return parts[0] if len(parts) == 1 else pack(heapq.merge(*parts, key=key))
+    """Sort as `sorted` does, and pack the result. Very many rows are sorted in batches, which are then merged."""
+    remaining = iter(rows)
+    first = list(islice(remaining, MAX_PLAIN_ROWS))
+    if len(first) < MAX_PLAIN_ROWS:
+        return sorted(first, key=key)
+    parts = [PackedRows(sorted(batch, key=key)) for batch in in_batches(chain(_drain(first), remaining))]
+    return PackedRows(heapq.merge(*(part.drain() for part in parts), key=key))
 
 
 def pack_mapping(pairs: Iterable[tuple[K, T]]) -> Mapping[K, T]:
@@ -110,8 +119,19 @@ def fold_by(rows: Iterable[T], key: Callable[[T], G], combine: Callable[[list[T]
     return folded
 
 
-def in_batches(rows: Iterable[T], size: int = MAX_PLAIN_ROWS) -> Iterator[list[T]]:
+def in_batches(rows: Iterable[T], size: int = _ROWS_PER_BATCH) -> Iterator[list[T]]:
     """Yield the rows in lists of this size."""
     remaining = iter(rows)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+def _drain(items: list[T]) -> Iterator[T]:
+    """Yield the items while emptying the list, so that each can be freed as soon as it has been used."""
+    items.reverse()
+    while items:
+        yield items.pop()
+
+
+def _unpack(chunk: bytes) -> Any:
+    return pickle.loads(zlib.decompress(chunk))

@@ -23,7 +23,7 @@ from report.history.outbox import watermark
 from report.history.read.team_costs import read_daily_costs
 from report.pipeline.published import PublishedReport, read_published
 from report.render.files import CHARGEBACK_CSV, CHARGEBACK_DETAIL_CSV, PERIOD_TABLES
-from report.render.parse import parse_rows, read_columns, split_rows
+from report.render.parse import FileParts, parse_parts, read_columns, split_rows
 from report.tables.advice import RecommendationRow, RequestChangeRow
 from report.tables.columns import Row
 from report.tables.period import (
@@ -53,7 +53,7 @@ _RUN_KEY = ("cluster", "namespace", "run_id")
 
 
 class SplitReport:
-    """A published report, sorted by team. Its rows stay text until their team's turn, which takes little memory."""
+    """A published report, sorted by team. Its rows stay compressed until their team has its turn."""
 
     def __init__(self, published: PublishedReport, history: TeamHistory) -> None:
         self._published, self._history = published, history
@@ -73,7 +73,7 @@ class SplitReport:
     def statement(self, team: str, budget: float | None) -> TeamStatement:
         """Build one team's statement."""
         own: dict[str, Any] = {
-            field: list(parse_rows(row_type, self._files[field].get(team, b"")))
+            field: parse_parts(row_type, self._files[field].get(team, ()))
             for field, row_type in _ROW_TYPES.items()
         }
         rows = cut_to_team(self._whole, team, OwnRows(**own))
@@ -91,7 +91,7 @@ class SplitReport:
         )
         return TeamStatement(summary, rows)
 
-    def _split(self, row_type: type[Row]) -> dict[str, bytes]:
+    def _split(self, row_type: type[Row]) -> Mapping[str, FileParts]:
         [name] = (table.name for table in PERIOD_TABLES if table.row_type is row_type)
         if name not in self._published.manifest.files:  # An earlier release published the report.
             return {}

@@ -20,6 +20,7 @@ from report.accounting.statement import (
     NodeGroup,
     RoundedCosts,
     apportion,
+    apportion_list,
     as_money,
     combine_bases,
     round_to_cents,
@@ -236,14 +237,16 @@ class CostAllocation:
 
     def _line_items(self) -> Iterator[LineItem]:
         """Share each team's direct cost out over its accounts, and each account's over its items."""
-        for team, pairs in groupby(self.usage.accounts.items(), key=lambda pair: pair[0].team):
-            accounts = pack(pairs)
-            costs = {
-                index: direct.cost for index, (_, direct) in enumerate(accounts) if direct.cost is not None
-            }
-            cents = apportion(self.cents.accounts.get(_all_accounts(team), 0), costs)
-            for index, (account, direct) in enumerate(accounts):
-                yield from self._split_account(account, direct, cents.get(index, 0))
+        accounts = self.usage.accounts
+        cents = chain.from_iterable(
+            apportion_list(
+                self.cents.accounts.get(_all_accounts(team), 0),
+                [direct.cost for _, direct in pairs if direct.cost is not None],
+            )
+            for team, pairs in groupby(accounts.items(), key=lambda pair: pair[0].team)
+        )
+        for account, direct in accounts.items():
+            yield from self._split_account(account, direct, 0 if direct.cost is None else next(cents))
 
     def _split_account(self, account: Account, direct: DirectCost, total: int) -> list[LineItem]:
         """Return an item for each of the account's listed runs, and one for the rest if anything is left."""

@@ -4,7 +4,8 @@ The result is built up from the team's own rows, and nothing else is copied unle
 added to a period's report later stays out of a team's statement until someone has checked that it may go in.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from report.accounting.periods import as_seconds
 from report.accounting.statement import combine_bases
 from report.notices import Notice
 from report.tables.advice import RecommendationRow, RequestChangeRow
+from report.tables.packed import fold_by, pack, pack_mapping, pack_sorted
 from report.tables.period import (
     Change,
     ChargeRow,
@@ -50,21 +52,21 @@ _run_of = attrgetter("cluster", "namespace", "run_id")
 class OwnRows(NamedTuple):
     """The rows of a period's files that name one team. `runs` also has the runs that it pays a part of."""
 
-    charges: list[ChargeRow]
-    workloads: list[WorkloadUsageRow]
-    runs: list[RunUsageRow]
-    failures: list[ContainerFailureRow]
-    volumes: list[VolumeUsageRow]
-    recommendations: list[RecommendationRow]
-    request_changes: list[RequestChangeRow]
+    charges: Iterable[ChargeRow]
+    workloads: Iterable[WorkloadUsageRow]
+    runs: Iterable[RunUsageRow]
+    failures: Iterable[ContainerFailureRow]
+    volumes: Iterable[VolumeUsageRow]
+    recommendations: Iterable[RecommendationRow]
+    request_changes: Iterable[RequestChangeRow]
 
 
 def cut_to_team(whole: PeriodReport, team: str, own: OwnRows) -> PeriodReport:
     """Return the report of one team. `whole` needs only its totals, teams and namespaces."""
     lines = [row for row in whole.teams if row.team == team]
     coverage = _own_coverage(whole.coverage, {row.cluster for row in lines})
-    pods = [item for item in own.charges if item.item in ("workload", "run")]
-    runs = list(_own_runs(team, own.runs, pods))
+    charges = pack(own.charges)
+    runs = list(_own_runs(team, own.runs, charges))
     notices = _own_notices(whole.notices, coverage)
     if whole.cost and not all(row.fully_priced for row in lines):
         notices.append(_UNPRICED)
@@ -81,16 +83,16 @@ def cut_to_team(whole: PeriodReport, team: str, own: OwnRows) -> PeriodReport:
         totals=None if whole.totals is None else total_hours(row.hours for row in lines),
         change=Change(),
         teams=lines,
-        charges=own.charges,
-        namespaces=list(_own_namespaces(whole.namespaces, pods)),
-        workloads=list(_own_workloads(team, own.workloads, pods)),
+        charges=charges,
+        namespaces=list(_own_namespaces(whole.namespaces, _of_pods(charges))),
+        workloads=pack(_own_workloads(team, own.workloads, _of_pods(charges))),
         runs=runs,
         applications=list(_applications(runs)),
         nodes=[],
-        failures=own.failures,
-        volumes=own.volumes,
-        recommendations=own.recommendations,
-        request_changes=own.request_changes,
+        failures=list(own.failures),
+        volumes=list(own.volumes),
+        recommendations=list(own.recommendations),
+        request_changes=list(own.request_changes),
         notices=notices,
     )
 
@@ -123,6 +125,10 @@ def _own_notices(notices: Sequence[Notice], coverage: Coverage) -> list[Notice]:
     return list(dict.fromkeys(kept))
 
 
+def _of_pods(charges: Iterable[ChargeRow]) -> Iterator[ChargeRow]:
+    return (item for item in charges if item.item in ("workload", "run"))
+
+
 def _sum_cells(items: Sequence[ChargeRow | RunUsageRow]) -> dict[str, Any]:
     """Return the first cells, the hours and the cost cells of a row that adds up these items."""
     first = items[0]
@@ -143,32 +149,34 @@ def _is_all_of(row: NamespaceUsageRow | RunUsageRow, cells: dict[str, Any]) -> b
 
 
 def _own_namespaces(
-    rows: Sequence[NamespaceUsageRow], pods: Sequence[ChargeRow]
+    rows: Sequence[NamespaceUsageRow], pods: Iterable[ChargeRow]
 ) -> Iterator[NamespaceUsageRow]:
     """Real usage is left out where it includes another team's, and the change since the period before always is."""
-    by_namespace = group_by(pods, attrgetter("cluster", "namespace"))
+    totals = fold_by(
+        pods, attrgetter("cluster", "namespace"), lambda items: replace(items[0], **_sum_cells(items))
+    )
     for row in rows:
-        if items := by_namespace.get((row.cluster, row.namespace)):
-            cells = _sum_cells(items)
+        if total := totals.get((row.cluster, row.namespace)):
+            cells = _sum_cells([total])
             is_own = _is_all_of(row, cells)
             yield replace(row, change=Change()) if is_own else NamespaceUsageRow(**cells, change=Change())
 
 
 def _own_workloads(
-    team: str, rows: Sequence[WorkloadUsageRow], pods: Sequence[ChargeRow]
+    team: str, rows: Iterable[WorkloadUsageRow], pods: Iterable[ChargeRow]
 ) -> Iterator[WorkloadUsageRow]:
     """The hours and cost come from the items, since an earlier release gave a workload one row for all its teams."""
-    published = {_workload_of(row): row for row in rows}
-    for key, items in sorted(group_by(pods, _workload_of).items()):
-        cells = _sum_cells(items)
+    published = pack_mapping((_workload_of(row), row) for row in rows)
+    for key, items in groupby(pack_sorted(pods, key=_workload_of), key=_workload_of):
+        cells = _sum_cells(list(items))
         if row := published.get(key):
             yield replace(row, **cells)
         else:
             yield WorkloadUsageRow(**cells, team=team, workload_kind=key[2], workload=key[3])
 
 
-def _own_runs(team: str, runs: Sequence[RunUsageRow], pods: Sequence[ChargeRow]) -> Iterator[RunUsageRow]:
-    by_run = group_by(pods, _run_of)
+def _own_runs(team: str, runs: Iterable[RunUsageRow], charges: Iterable[ChargeRow]) -> Iterator[RunUsageRow]:
+    by_run = group_by((item for item in charges if item.item == "run"), _run_of)
     for run in runs:
         items = by_run.get(_run_of(run), ())
         if run.team == team and (not items or (items[0].hours, items[0].cost) == (run.hours, run.cost)):

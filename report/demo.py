@@ -12,7 +12,15 @@ from zoneinfo import ZoneInfo
 import msgspec
 from sqlalchemy import Connection
 
-from report.accounting.periods import SEAL_AFTER, Period, as_datetime, as_seconds, period_containing
+from report.accounting.periods import (
+    DAY,
+    PERIOD_KINDS,
+    SEAL_AFTER,
+    Period,
+    as_datetime,
+    as_seconds,
+    period_containing,
+)
 from report.census import Census, kinds_to_read, take_census
 from report.cluster.changes import Batch, Change, Cursor
 from report.cluster.inventory import Inventory, Kind, Listing
@@ -23,12 +31,13 @@ from report.history.clusters import all_clusters
 from report.history.db import open_database
 from report.history.db.database import Database
 from report.history.metadata import SIMULATED_NOTICE, mark_simulated
+from report.history.outbox import due_reports
 from report.history.write import cluster_identity, record_snapshot
 from report.pipeline.billing_config import store_billing_config
 from report.pipeline.collect import Progress
 from report.pipeline.latest import publish_latest
 from report.pipeline.plan import StoreOptions, report_options, store_options
-from report.pipeline.publish import publish_due
+from report.pipeline.publish import publish_current
 from report.pipeline.published import read_published
 from report.pipeline.site import update_site
 from report.pipeline.store import store_census
@@ -57,8 +66,8 @@ _EXTRA_OBJECTS = [
     ),
 ]
 _TEAM_BUDGETS = {
-    "analytics": 400,
-    "data-engineering": 1200,
+    "analytics": 150,
+    "data-engineering": 700,
     "data-science": 1200,
     "storefront": 1500,
     "risk": None,
@@ -68,12 +77,13 @@ _TEAM_BUDGETS = {
 def run_demo(
     *, output: str, database: str, progress: Progress, history_length: timedelta | None = None
 ) -> str | None:
-    """Simulate a month and the days until it is final, publish every report, and return the latest page's address."""
+    """Simulate a month and the days until it is final, publish its reports, and return the latest page's address."""
     month, end = _choose_month(datetime.now(UTC))
     start = end - history_length if history_length else as_datetime(month.start)
     settings = _build_settings(month, end, output)
     simulation = Simulation(DEMO, seed=_SEED, start=start, end=end)
     earlier = [moment for moment in simulation.snapshot_times(_EARLIER_INTERVAL) if moment < end - _RECENT]
+    earlier[:1] = [start] if earlier else []  # Even seconds later, the month would not be fully observed.
     recent = [moment for moment in simulation.snapshot_times(INTERVAL) if moment >= end - _RECENT]
     options = store_options(settings)
     reports = report_options(settings)
@@ -94,10 +104,10 @@ def run_demo(
         )
         # Each part is stored with its own interval, so that its coverage is right.
         sparse = replace(options, interval_seconds=int(_EARLIER_INTERVAL.total_seconds()))
-        replay(history, islice(censuses, len(earlier)), sparse)
-        replay(history, islice(censuses, len(recent) - 1), options)
+        replay(history, islice(censuses, len(earlier) + 1), sparse)
+        replay(history, islice(censuses, len(recent) - 2), options)
         stored = store_census(history, next(censuses), options)
-        publish_due(history, reports)
+        _publish_periods(history, reports.storage, end)
         _publish_team_statements(history, reports.storage, end)
         page = publish_latest(history, stored, reports).page
     update_site(reports.storage, _TEAM_BUDGETS)
@@ -141,6 +151,16 @@ def _build_settings(month: Period, end: datetime, output: str) -> Settings:
             "spread": ["shared"],
         }
     )
+
+
+def _publish_periods(history: Database, storage: Storage, now: datetime) -> None:
+    """Publish every week and month, but only the last week's days, since each report takes half a second."""
+    with history.read_transaction() as connection:
+        periods = [version.period for version in due_reports(connection, PERIOD_KINDS)]
+    with history.one_connection():
+        for period in periods:
+            if period.kind != "day" or period.end > as_seconds(now) - 7 * DAY:
+                publish_current(history, storage, period)
 
 
 def _publish_team_statements(history: Database, storage: Storage, now: datetime) -> None:

@@ -182,6 +182,9 @@ function showAll() {
   teamChoice.value = view.team;
   teamChoice.classList.toggle("chosen", Boolean(view.team));
   for (const table of tables) table.show();
+  for (const block of document.querySelectorAll("[data-series]")) {
+    block.classList.toggle("faint", Boolean(view.team) && block.dataset.series !== view.team);
+  }
 }
 
 teamChoice.append(new Option("All teams", ""), ...teams.map((team) => new Option(team, team)));

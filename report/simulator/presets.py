@@ -135,12 +135,12 @@ PLATFORM = Scenario(
 AIRFLOW_DELETES = replace(PLATFORM, airflow_deletes=True, schedule_ttl=MINUTE)
 
 # The work of simulating and recording grows with the number of pods, so the demo's jobs run less often.
-_DEMO_PERIOD = 6 * HOUR
+_DEMO_PERIOD = 8 * HOUR
 DEMO = replace(
     PLATFORM,
     has_faults=True,
     spark_jobs=tuple(
-        replace(job, every=_DEMO_PERIOD, offset=job.offset + number % 6 * HOUR)
+        replace(job, every=_DEMO_PERIOD, offset=job.offset + number % 8 * HOUR)
         if job.launcher != "apply" and job.every < _DEMO_PERIOD
         else job
         for number, job in enumerate(PLATFORM.spark_jobs)

@@ -2,6 +2,6 @@
 
 At each snapshot, `sampling` and `placement` turn a census into what the history keeps, as `evidence` describes.
 For a report, `containers` and `spark` advise one container each by the formulas in `requests`, and
-`recommendations` adds the saving. `pools` asks `packing` how few nodes would do, `changes` looks back at what
-was changed, and `patches` turns advice into manifests.
+`recommendations` adds the saving. `pools` asks `packing` how few nodes would do, also of the shapes from
+`instance_types`. `changes` looks back at what was changed, and `patches` turns advice into manifests.
 """

@@ -13,7 +13,6 @@ _MIN_CHANGE = 0.1
 # A change is worthwhile only if it moves this much over all of a workload's pods.
 _MIN_CPU_MILLIS, _MIN_MEMORY_BYTES = 50, 128 * MIB
 _NEAR = 0.95  # Use above this share of a request or limit is at it.
-_SCALED_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Rollout")
 _FEW_SAMPLES = 100
 
 
@@ -38,7 +37,7 @@ def advise_container(history: ContainerHistory, observations: Observations) -> A
     is_advised = advice.cpu_millis is not None or advice.memory_bytes is not None
     if is_advised:
         advice.sentences += _describe_limits(history, advice)
-        if history.latest.autoscaling & Autoscaling.HPAS_UNREAD and history.workload.kind in _SCALED_KINDS:
+        if history.latest.autoscaling & Autoscaling.HPAS_UNREAD:
             advice.sentences.append("HPAs could not be read, so check that none scales on these requests.")
     return advice
 
@@ -67,6 +66,8 @@ def begin_advice(history: ContainerHistory, observations: Observations) -> Advic
         sentences.append(
             f"Its heap ran out {count_text(exits, 'time')} (exit 52), so its memory must not go down."
         )
+    if history.has_run_out and not history.failures:
+        sentences.append("Its status shows an earlier OOM kill, so its memory must not go down.")
     return Advice(sentences=sentences)
 
 
@@ -139,7 +140,7 @@ def _advise_memory(history: ContainerHistory, observations: Observations, advice
             f"It ran out at this size, so it gets a quarter more than {bytes_text(reached)}."
         )
         advice.worthwhile = True
-    elif history.failures:
+    elif history.has_run_out:
         memory = max(memory, present)
     elif observations.run_count > 1 and observations.sample_count < _FEW_SAMPLES and memory < present / 2:
         memory = math.ceil(present / 2 / MIB) * MIB

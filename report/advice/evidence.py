@@ -52,6 +52,7 @@ class ContainerSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     init_requests: Amounts = Amounts()  # The largest init step, below which the pod cannot shrink.
     has_pod_level_resources: bool = False
     is_native_sidecar: bool = False
+    shows_oom_kill: bool = False  # A pod's status has one, which may be older than the history.
     injector: str = ""  # The webhook that adds the container, which is then not in the pod template.
     is_patchable: bool = False  # The workload's kind and name are those of an object that holds the template.
     is_spark: bool = False  # It is Spark's own container, and not a sidecar of a driver or executor.
@@ -109,6 +110,11 @@ class ContainerHistory:
     @cached_property
     def is_batch(self) -> bool:
         return any(day.run_count for day in self.days)
+
+    @cached_property
+    def has_run_out(self) -> bool:
+        """Whether it is known to have run out of memory, at any size."""
+        return bool(self.failures) or any(day.spec.shows_oom_kill for day in self.days)
 
 
 def cpu_bucket(millis: int) -> int:

@@ -28,6 +28,7 @@ class NodeShape(NamedTuple):
     capacity_type: str | None
     room: Room
     hourly: float | None
+    is_estimate: bool = False  # No such node has run, so its room is worked out from its name.
 
 
 class PeakPod(NamedTuple):

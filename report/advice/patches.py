@@ -42,7 +42,7 @@ def build_patch(cluster: str, changes: Sequence[tuple[ContainerHistory, Advice, 
             requests = ", ".join(
                 f"{name}: {amount}" for name, amount in _resources(spec, advice)["requests"].items()
             )
-            note += f" Set its requests to {requests} where the pod is defined."
+            note += f" Set its requests to {requests} where the container is defined."
         notes.append(note)
         savings.append(saving)
     manifest = None
@@ -69,11 +69,15 @@ def build_patch(cluster: str, changes: Sequence[tuple[ContainerHistory, Advice, 
 def _add_container(template: Manifest, history: ContainerHistory, advice: Advice) -> None:
     spec = history.latest.spec
     if spec.is_spark:
-        template[history.workload.role] = fields = dict(advice.spark_fields)
+        fields = dict(advice.spark_fields)
         has_own_limit = spec.limits.memory_bytes > spec.requests.memory_bytes
         if has_own_limit and advice.memory_bytes and advice.memory_bytes > spec.requests.memory_bytes:
             headroom = spec.limits.memory_bytes - spec.requests.memory_bytes
             fields["memoryLimit"] = jvm_size((advice.memory_bytes + headroom) // MIB)
+        if spec.spark_memory is None:  # The CR does not explain the pods' memory, so the heap is a guess.
+            fields = {name: value for name, value in fields.items() if name == "coreRequest"}
+        if fields:
+            template[history.workload.role] = fields
     elif spec.injector:
         template.setdefault("metadata", {}).setdefault("annotations", {}).update(_annotations(spec, advice))
     else:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import fsum
+from math import ceil, fsum
+from operator import le
 
 from report.accounting.periods import HOUR, as_datetime
 from report.advice.evidence import Amounts, WorkloadRole
@@ -12,7 +13,7 @@ from report.formatting import count_text, percent_text
 from report.tables.advice import PoolAdviceRow
 
 _MIN_SHAPE_SAVING = 0.05
-_SHAPES_TRIED = 3
+_SHAPES_TRIED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,12 +25,13 @@ class PoolHistory:
     idle_cost: float | None
     peaks: Mapping[int, Sequence[PeakNode]]  # Its nodes at the times when its requests of a resource peaked.
     seconds_by_hourly_cost: Mapping[float, int]  # For how long its nodes together cost so much an hour.
+    shapes: Sequence[NodeShape]  # The shapes with a known price that its nodes could have.
 
 
 def advise_pool(
-    history: PoolHistory, resizes: Resizes, shapes: Sequence[NodeShape], *, cluster: str, currency: str | None
+    history: PoolHistory, resizes: Resizes, *, cluster: str, currency: str | None
 ) -> PoolAdviceRow:
-    """Return a pool's row. `shapes` are all that the cluster has run at a known price."""
+    """Return a pool's row."""
     packings = {time: fewest_nodes(nodes) for time, nodes in history.peaks.items()}
     peak_at = max(packings, key=lambda time: (_hourly(packings[time]), len(packings[time])))
     nodes, needed = history.peaks[peak_at], packings[peak_at]
@@ -39,7 +41,7 @@ def advise_pool(
             fewest_nodes([_resize(node, resizes.pods) for node in peak]) for peak in history.peaks.values()
         )
         after = max(resized, key=lambda kept: (_hourly(kept), len(kept)))
-    cheaper = _find_cheaper_shape(history, needed, shapes)
+    cheaper = _find_cheaper_shape(history, needed)
     return PoolAdviceRow(
         cluster=cluster,
         pool=history.pool,
@@ -70,9 +72,7 @@ def _monthly_node_saving(history: PoolHistory, kept: Sequence[PeakNode]) -> floa
     return _money(saved * HOURS_PER_MONTH * HOUR / sum(spans.values()))
 
 
-def _find_cheaper_shape(
-    history: PoolHistory, needed: Sequence[PeakNode], shapes: Sequence[NodeShape]
-) -> tuple[NodeShape, int] | None:
+def _find_cheaper_shape(history: PoolHistory, needed: Sequence[PeakNode]) -> tuple[NodeShape, int] | None:
     """Compare like with like: spot nodes are cheaper, but moving to them is a decision about risk."""
     if history.cost is None:
         return None
@@ -84,16 +84,21 @@ def _find_cheaper_shape(
         for nodes in history.peaks.values()
     ]
 
+    pod_sizes = {pod.needs for nodes in history.peaks.values() for node in nodes for pod in node.tenants}
+
     def least_cost(shape: NodeShape) -> float:
+        """Packing is slow, so shapes are ranked by what they would cost if the pods packed perfectly."""
         shares = (
             need / max(room, 1) for demand in demands for need, room in zip(demand, shape.room, strict=False)
         )
-        return max(shares, default=0) * (shape.hourly or 0)
+        return ceil(max(shares, default=0)) * (shape.hourly or 0)
 
     others = (
         shape
-        for shape in shapes
-        if {shape.capacity_type} == capacity_types and {shape.instance_type} != types
+        for shape in history.shapes
+        if {shape.capacity_type} == capacity_types
+        and {shape.instance_type} != types
+        and all(all(map(le, needs, shape.room)) for needs in pod_sizes)
     )
     best = None
     for shape in sorted(others, key=least_cost)[:_SHAPES_TRIED]:
@@ -124,6 +129,8 @@ def _describe(
         shape, count = cheaper
         share = 1 - count * (shape.hourly or 0) / _hourly(needed)
         yield f"{count:,} of {shape.instance_type} would cost {percent_text(share)} less than those {len(needed):,}."
+        if shape.is_estimate:
+            yield "No such node has run here, so its size is estimated from its name."
 
 
 def _resize(node: PeakNode, sizes: Mapping[tuple[WorkloadRole, Amounts], Amounts]) -> PeakNode:

@@ -25,8 +25,8 @@ _ALWAYS_RUNNING = 0.9  # The share of snapshots in which a workload that never p
 
 _CPU_DAY_SHARE = 0.65
 _CPU_HALF_LIFE_DAYS = 3
-_CPU_MARGIN, _CPU_PAD_MILLIS, _CPU_STEP_MILLIS = 1.05, 25, 5
-_MEMORY_MARGIN, _MEMORY_PAD_MIB, _MEMORY_FLOOR_MIB = 1.1, 128, 100
+_CPU_MARGIN, _CPU_PAD_MILLIS, _CPU_STEP_MILLIS = 1.08, 20, 5
+_MEMORY_MARGIN, _TINY_MEMORY_MARGIN, _MEMORY_FLOOR_MIB = 1.15, 1.5, 100
 
 
 @dataclass(frozen=True)
@@ -120,10 +120,10 @@ def cpu_request_millis(observations: Observations) -> int:
 
 
 def memory_request_mib(observations: Observations, present_mib: int) -> int:
-    """Return a memory request above the peak. The floor only limits a reduction, so tiny sidecars stay tiny."""
+    """Return a memory request above the peak. A tiny sidecar is not raised to the floor unless it needs to be."""
     peak = observations.memory_peak_mib
-    floor = min(_MEMORY_FLOOR_MIB, present_mib or _MEMORY_FLOOR_MIB)
-    return max(math.ceil(peak * _MEMORY_MARGIN + min(_MEMORY_PAD_MIB, peak / 2)), floor)
+    tiny = max(present_mib or _MEMORY_FLOOR_MIB, math.ceil(peak * _TINY_MEMORY_MARGIN))
+    return max(int(peak * _MEMORY_MARGIN), min(tiny, _MEMORY_FLOOR_MIB))
 
 
 def _has_stopped(history: ContainerHistory, measured_until: int) -> bool:

@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from report.accounting.periods import as_seconds
+from msgspec.structs import replace
+
+from report.accounting.outcomes import failed_containers
+from report.accounting.periods import DAY, as_seconds
 from report.accounting.pod_size import pod_size
 from report.accounting.pods import SizedPod, binding_time
 from report.accounting.real_usage import ContainerUsage
 from report.accounting.size import Size
 from report.advice.autoscalers import Autoscalers
 from report.advice.evidence import SPARK_ROLES, Amounts, Autoscaling, ContainerSpec, WorkloadRole
-from report.advice.injectors import find_injector
+from report.advice.injectors import find_injector, may_be_injected
+from report.advice.requests import LOOKBACK_DAYS
 from report.census import Census
 from report.cluster.objects import Container, PodSpec, Quantity, Resources
 from report.workloads.delegates import is_delegate
@@ -77,20 +81,32 @@ def sample_containers(census: Census) -> Iterator[ContainerSamples]:
         if len(replicas.containers) == 1:  # Metrics that were written by hand may not name it.
             usages[replicas.containers[0][0]] += usages.pop("", [])
         run_starts = _run_starts(census, replicas.workload, measured, entries)
-        newest = max(pods, key=_creation_time)
+        newest, killed = max(pods, key=_creation_time), _killed_containers(census, pods)
+        # A label may join several objects into one workload, and each can have its own autoscaler.
+        siblings = {_owner_name(pod): pod.pod for pod in (*pods, newest)}.values()
         for name, spec in replicas.containers:
             yield ContainerSamples(
                 workload=replicas.workload,
                 team=replicas.team,
                 former_name=replicas.former_name,
                 container=name,
-                spec=spec,
-                autoscaling=autoscalers.acting_on(replicas.workload, name, newest.pod),
+                spec=replace(spec, shows_oom_kill=True) if name in killed else spec,
+                autoscaling=autoscalers.acting_on(replicas.workload, name, siblings),
                 pod_count=len(pods),
                 newest_pod_at=_creation_time(newest),
                 usages=usages[name],
                 run_starts=run_starts if usages[name] else (),
             )
+
+
+def _killed_containers(census: Census, pods: Sequence[SizedPod]) -> set[str]:
+    """Return the names of the containers whose status shows a recent OOM kill."""
+    now = as_seconds(census.taken_at)
+    return {
+        container.name
+        for container in failed_containers(pods)
+        if any(end.oom_killed and (end.at or now) > now - LOOKBACK_DAYS * DAY for end in container.exits)
+    }
 
 
 def _group_replicas(census: Census, entries: Mapping[RunKey, SparkEntry]) -> dict[_Replicas, list[SizedPod]]:
@@ -124,7 +140,7 @@ def _container_specs(
     )
     declaration = entry.declaration if entry else None
     declared = getattr(declaration, workload.role, None)
-    spark_name = _spark_container_name(spec, workload.role)
+    spark_name, is_patchable = _spark_container_name(spec, workload.role), _is_patchable(pod, workload, entry)
     for container in (*spec.containers, *sidecars):
         size, is_spark = _size(container), container.name == spark_name
         # A CR that was edited during a run no longer describes that run's pods.
@@ -142,7 +158,7 @@ def _container_specs(
                 ),
                 is_native_sidecar=container.is_sidecar,
                 injector=find_injector(container.name, pod.pod.metadata.annotations),
-                is_patchable=_is_patchable(pod, workload, entry),
+                is_patchable=is_patchable and (is_spark or not may_be_injected(container.name, pod.pod)),
                 is_spark=is_spark,
                 spark_memory=memory if is_declared else None,
                 executors=declaration.counts
@@ -184,12 +200,17 @@ def _run_starts(
         return []
     starts: dict[object, int] = {}
     for pod in pods:
-        key, owners = census.attribution.by_pod[pod].run, pod.pod.metadata.owner_references
+        key = census.attribution.by_pod[pod].run
         run = entries[key].run if key and key in entries else None
         start = as_seconds(run.started_at) if run and run.started_at else _creation_time(pod)
-        identity = key or (owners[0].name if owners else pod.name)
+        identity = key or _owner_name(pod)
         starts[identity] = min(start, starts.get(identity, start))
     return list(starts.values())
+
+
+def _owner_name(pod: SizedPod) -> str:
+    owners = pod.pod.metadata.owner_references
+    return owners[0].name if owners else pod.name
 
 
 def _creation_time(pod: SizedPod) -> int:

@@ -103,7 +103,7 @@ def _advise_memory(
         advice.sentences.append(
             "The heap goes up by a quarter. Fewer cores would also leave more for each task."
         )
-    if history.failures:
+    if history.has_run_out:
         return memory
     heap = max(_round_up(present.heap_mib * _HEAP_STEP), _MIN_HEAP_MIB)
     if observations.memory_peak_mib < present.heap_mib * _FAR_BELOW and heap < present.heap_mib:
@@ -113,19 +113,19 @@ def _advise_memory(
 
 
 def _describe_fields(history: ContainerHistory, advice: Advice, present: SparkMemory) -> Iterator[str]:
-    role, fields = history.workload.role, advice.spark_fields
+    role, spec, fields = history.workload.role, history.latest.spec, advice.spark_fields
     if not fields:
         return
-    if history.latest.spec.spark_memory:
+    if spec.spark_memory or spec.is_patchable:
         yield f"Set {', '.join(f'{role}.{name}: {value}' for name, value in fields.items())}."
     else:
         options = (f"--conf {_CONF_KEYS[name].format(role=role)}={value}" for name, value in fields.items())
         yield f"Submit it with {' '.join(options)}."
-        if "memory" in fields:
-            yield (
-                f"No CR gives its memory settings, so check that they are now a heap of {jvm_size(present.heap_mib)} "
-                f"and an overhead of {jvm_size(present.overhead_mib)}."
-            )
+    if "memory" in fields and not spec.spark_memory:
+        yield (
+            f"No CR explains its memory, so check that it is now a heap of {jvm_size(present.heap_mib)} "
+            f"and an overhead of {jvm_size(present.overhead_mib)}."
+        )
     if "coreRequest" in fields and role == "executor":
         yield "Leave cores as it is, which keeps the task slots and the memory for each task."
 
@@ -176,7 +176,7 @@ def _describe_packing(
     share, resource, _ = min(stranded)
     if share < _MIN_STRANDED or any(kept < 1 - _MAX_TRIM for *_, kept in stranded):
         return
-    if needs_less_heap and (history.failures or heap_room < _MIN_HEAP_MIB):
+    if needs_less_heap and (history.has_run_out or heap_room < _MIN_HEAP_MIB):
         return
     subject = "At the advised size, " if advice.spark_fields else "At this size, "
     yield (

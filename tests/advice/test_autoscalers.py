@@ -3,7 +3,8 @@
 import pytest
 import yaml
 
-from report.advice.evidence import Autoscaling
+from report.advice.autoscalers import Autoscalers
+from report.advice.evidence import Autoscaling, WorkloadRole
 from report.advice.sampling import sample_containers
 from tests.support.advice import deployment_pod
 from tests.support.builders import node
@@ -39,6 +40,12 @@ def acting_on(*objects, **options):
 )
 def test_an_autoscaler_acts_only_on_what_it_names(manifest, expected):
     assert acting_on(yaml.safe_load(manifest)) == expected
+
+
+def test_an_hpa_is_found_for_a_workload_that_a_label_names():
+    census = census_of([node(), deployment_pod("web"), yaml.safe_load(HPA)])
+    workload, pods = WorkloadRole("default", "Labelled", "shop"), [pod.pod for pod in census.pods]
+    assert Autoscalers(census.inventory).acting_on(workload, "app", pods) == Autoscaling.HPA_CPU
 
 
 def test_a_vpa_that_is_not_listed_is_known_by_its_annotation():

@@ -2,6 +2,8 @@
 
 import pytest
 
+from report.advice.instance_types import estimate_shapes
+from report.advice.packing import NodeShape, Room
 from report.pipeline.recommend import load_advice
 from report.settings import Settings
 from tests.support.advice import DAY, deployment_pod, record, usage
@@ -9,6 +11,7 @@ from tests.support.builders import container, minutes, node, stamp
 
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 PRICES = [{"instance_type": "m5.xlarge", "hourly": 1}, {"instance_type": "r5.xlarge", "hourly": 1.3}]
+PRICES += [{"instance_type": "r5.2xlarge", "pool": "memory", "hourly": 2}]  # No such node runs.
 
 
 def apart_from(app):
@@ -108,14 +111,35 @@ def test_a_saving_is_stated_as_requests_and_as_nodes(pools):
     assert row.monthly_node_saving_after_advice == 3 * 730
     # A core weighs nine times as much as a GiB, so a node at 1.00 has 52 such units. Its pods are in two zones.
     assert row.monthly_request_saving == pytest.approx(
-        4 * 730 * (2.765 * 9 + (1024 - 678) / 1024) / 52, rel=0.01
+        4 * 730 * (2.765 * 9 + (1024 - 575) / 1024) / 52, rel=0.01
     )
 
 
 def test_another_shape_is_named_only_if_it_is_cheaper(pools):
     cheaper = {pool: (row.cheaper_instance_type, row.cheaper_node_count) for pool, row in pools.items()}
     assert {pool: shape for pool, shape in cheaper.items() if shape[0]} == {
-        "memory": ("r5.xlarge", 2),
+        "memory": ("r5.2xlarge", 1),
         "scaled": ("m5.xlarge", 1),
     }
-    assert "2 of r5.xlarge would cost 35% less than those 4" in pools["memory"].reason
+    assert "1 of r5.2xlarge would cost 50% less than those 4. No such node has run" in pools["memory"].reason
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "room"),
+    [
+        ("m5.xlarge", "r6i.2xlarge", (7800, 56, 58)),
+        ("m5.xlarge", "c5.large", (1900, 2, 29)),
+        ("n2-standard-4", "e2-highmem-4", (3900, 28, 110)),
+        ("Standard_D4s_v5", "standard_e2as_v5", (1900, 14, 110)),
+        ("m5.xlarge", "m7g.xlarge", None),
+        ("m5.xlarge", "t3.xlarge", None),
+        ("big", "m5.xlarge", None),
+    ],
+)
+def test_a_shape_that_never_ran_is_estimated_from_its_name_and_gets_the_same_discount(own, other, room):
+    shape = NodeShape(own, "on-demand", Room(3900, 14 * 2**30, 0, 0, 110), hourly=0.5)
+    estimates = [
+        (each.room.cpu_millis, each.room.memory_bytes / 2**30, each.room.pods, each.hourly)
+        for each in estimate_shapes(shape, {own.lower(): 1, other: 3})
+    ]
+    assert estimates == ([(*room, 1.5)] if room else [])

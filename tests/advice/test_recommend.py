@@ -14,7 +14,7 @@ from tests.support.command import csv_file, rows_of
 MIB, GIB = 2**20, 2**30
 DAYS = 9
 RATES = {"currency": "USD", "rates": {"core_hour": 0.04, "gib_hour": 0.005}}
-QUIET = (200, 500)  # This gives 235m and 678 MiB.
+QUIET = (200, 500)  # This gives 235m and 575 MiB.
 ISTIO = container("istio-proxy", requests={"cpu": "500m", "memory": "128Mi"}, limits={"memory": "1Gi"})
 SHIPPER = container("shipper", requests={"cpu": "1", "memory": "32Mi"}, restartPolicy="Always")
 GUARANTEED = {"cpu": "2", "memory": "4Gi"}
@@ -49,7 +49,7 @@ def services(minute):
     for number in range(3):
         yield deployment_pod("web", number), {"app": (200, 400 + 50 * number)}
     yield deployment_pod("starved", cpu="100m", memory="1Gi", limits={"memory": "1Gi"}), {"app": (800, 1000)}
-    yield deployment_pod("right", cpu="250m", memory="700Mi", team="search"), {"app": QUIET}
+    yield deployment_pod("right", cpu="250m", memory="600Mi", team="search"), {"app": QUIET}
     yield deployment_pod("throttled", cpu="100m", limits={"cpu": "500m"}), {"app": (500, 500)}
     yield deployment_pod("guaranteed", kind="StatefulSet", limits=GUARANTEED), {"app": QUIET}
     yield deployment_pod("agent", kind="DaemonSet"), {"app": QUIET}
@@ -60,6 +60,13 @@ def services(minute):
     mesh = {"sidecars": [ISTIO], "spec": {"initContainers": [SHIPPER]}}
     meshed = deployment_pod("meshed", annotations={"sidecar.istio.io/status": "{}"}, **mesh)
     yield meshed, {"app": QUIET, "istio_proxy": (20, 60), "shipper": (10, 10)}
+    proxy = container("proxy", requests={"cpu": "1", "memory": "1Gi"})
+    injected = deployment_pod("injected", sidecars=[proxy], annotations={"example.com/injected": "true"})
+    yield injected, {"app": QUIET, "proxy": QUIET}
+    yield (
+        deployment_pod("killed-before", started=-9 * DAY, status=killed_at(-5 * DAY, minute)),
+        {"app": QUIET},
+    )
     migration = container("migrate", requests={"cpu": "1", "memory": "4Gi"})
     yield deployment_pod("migrating", spec={"initContainers": [migration]}), {"app": QUIET}
     yield deployment_pod("pooled", spec={"resources": {"requests": GUARANTEED}}), {"app": QUIET}
@@ -140,9 +147,9 @@ def advised(row):
 def test_advice_is_for_one_pod_and_its_saving_for_all(advice):
     web = advice["web"]
     assert (web["cpu_request_cores"], web["memory_request_bytes"], web["days_observed"]) == (2, 4 * GIB, 10)
-    assert advised(web) == (0.235, 678, True)
+    assert advised(web) == (0.235, 575, True)
     assert web["monthly_saving"] == pytest.approx(
-        3 * 730 * (1.765 * 0.04 + (4096 - 678) / 1024 * 0.005), abs=0.01
+        3 * 730 * (1.765 * 0.04 + (4096 - 575) / 1024 * 0.005), abs=0.01
     )
     assert "Over 10 days (111 samples)" in web["reason"]
     assert "peaked at 200m and 500 MiB" in web["reason"]
@@ -150,17 +157,19 @@ def test_advice_is_for_one_pod_and_its_saving_for_all(advice):
 
 def test_each_workload_follows_its_rule(advice):
     expected = {
-        "starved": ((0.865, 1228, True), "memory limit of 1 GiB must rise"),
-        "right": ((0.235, 678, False), "Over 10 days"),
-        "throttled": ((0.5, 678, True), "runs at its CPU limit of 500m"),
-        "guaranteed": ((0.235, 678, True), "becomes Burstable"),
+        "starved": ((0.885, 1150, True), "memory limit of 1 GiB must rise"),
+        "right": ((0.235, 575, False), "Over 10 days"),
+        "throttled": ((0.5, 575, True), "runs at its CPU limit of 500m"),
+        "guaranteed": ((0.235, 575, True), "becomes Burstable"),
         "killed": ((0.235, 5120, True), "1 OOM kill"),
-        "meshed/istio-proxy": ((0.045, 100, True), "Over"),
-        "meshed/shipper": ((0.035, 32, True), "Over"),
-        "scaled": ((None, 678, True), "An HPA scales on its CPU request"),
-        "scaled-by-value": ((0.235, 678, True), "Over"),
+        "killed-before": ((0.235, 4096, True), "an earlier OOM kill"),
+        "injected/proxy": ((0.235, 575, True), "Over"),
+        "meshed/istio-proxy": ((0.04, 100, True), "Over"),
+        "meshed/shipper": ((0.03, 32, True), "Over"),
+        "scaled": ((None, 575, True), "An HPA scales on its CPU request"),
+        "scaled-by-value": ((0.235, 575, True), "Over"),
         "managed": ((None, None, False), "A VPA manages its memory request"),
-        "watched": ((0.235, 678, True), "Over"),
+        "watched": ((0.235, 575, True), "Over"),
         "pooled": ((None, None, False), "all its containers together"),
         "new": ((None, None, False), "the history is thin: it has 3 days"),
         "resized": ((None, 2560, True), "Other advice is withheld because its size changed"),
@@ -168,7 +177,7 @@ def test_each_workload_follows_its_rule(advice):
         "deleted": ((None, None, False), "has not been running"),
         "report": ((0.235, 2048, True), "Over 9 runs on 9 days"),
         "etl/driver": ((0.25, 1408, True), "Set driver.coreRequest: 250m."),
-        "etl/executor": ((0.55, 6963, True), "executor.memory: 6g, executor.memoryOverhead: 819m"),
+        "etl/executor": ((0.56, 6963, True), "executor.memory: 6g, executor.memoryOverhead: 819m"),
     }
     assert {name: advised(advice[name]) for name in expected} == {
         name: row[0] for name, row in expected.items()
@@ -254,7 +263,7 @@ def test_advice_says_when_hpas_could_not_be_read(command, database_url):
         unread=["horizontalpodautoscalers"],
     )
     [row] = command("recommend", "--database", database_url, "--format", "json").json
-    assert advised(row) == (0.235, 678, True)
+    assert advised(row) == (0.235, 575, True)
     assert row["monthly_saving"] is None
     assert "HPAs could not be read" in row["reason"]
 
@@ -296,26 +305,27 @@ def test_a_real_api_server_accepts_the_patches_as_they_are(recommend, apiserver,
         (tmp_path / "FILE").write_text(document)
         apiserver.kubectl(*document.partition("run: kubectl ")[2].splitlines()[0].split())
     assert {"right", "managed", "new"}.isdisjoint(owners)
+    assert "injected" in owners
 
     def spec_of(name):
         return apiserver.get(owners[name])["spec"]
 
     [starved] = spec_of("starved")["template"]["spec"]["containers"]
     assert starved["resources"] == {
-        "requests": {"cpu": "865m", "memory": "1228Mi"},
-        "limits": {"memory": "1228Mi"},
+        "requests": {"cpu": "885m", "memory": "1150Mi"},
+        "limits": {"memory": "1150Mi"},
     }
     assert spec_of("scaled")["template"]["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "2"
     meshed = spec_of("meshed")["template"]
-    assert meshed["spec"]["initContainers"][0]["resources"]["requests"]["cpu"] == "35m"
+    assert meshed["spec"]["initContainers"][0]["resources"]["requests"]["cpu"] == "30m"
     assert meshed["metadata"]["annotations"] == {
-        "sidecar.istio.io/proxyCPU": "45m",
+        "sidecar.istio.io/proxyCPU": "40m",
         "sidecar.istio.io/proxyMemory": "100Mi",
         "sidecar.istio.io/proxyMemoryLimit": "1024Mi",
     }
     [job] = spec_of("report")["jobTemplate"]["spec"]["template"]["spec"]["containers"]
     assert job["resources"]["requests"] == {"cpu": "235m", "memory": "2Gi"}
-    executor = {"cores": 2, "instances": 2, "coreRequest": "550m", "memory": "6g", "memoryOverhead": "819m"}
+    executor = {"cores": 2, "instances": 2, "coreRequest": "560m", "memory": "6g", "memoryOverhead": "819m"}
     assert (spec_of("etl")["driver"], spec_of("etl")["executor"]) == (
         {"cores": 1, "coreRequest": "250m"},
         executor,

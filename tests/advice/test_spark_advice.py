@@ -1,5 +1,7 @@
 """The rules for Spark's own container, on plain evidence. Each proposed size is checked by our sizing rules."""
 
+from dataclasses import replace
+
 import msgspec
 import pytest
 
@@ -94,15 +96,24 @@ def test_memory(evidence, spec, memory, overhead):
 
 def test_two_runs_are_too_few_but_three_monthly_ones_are_enough():
     assert advise(history(runs=2)).cpu_millis is None
-    assert advise(history(runs=3, cpu=500)).spark_fields == {"coreRequest": "550m"}
+    assert advise(history(runs=3, cpu=500)).spark_fields == {"coreRequest": "560m"}
 
 
 def test_spark_submit_gets_its_own_options_and_no_patch():
     evidence = history(cpu=500, peak=3000, has_cr=False)
     text = " ".join(patches_text([build_patch("test", [(evidence, advise(evidence), None)])]).split())
     assert "---" not in text
-    assert "spark.kubernetes.executor.request.cores=550m" in text
+    assert "spark.kubernetes.executor.request.cores=560m" in text
     assert "spark.executor.memory=12g" in text
+
+
+def test_a_heap_that_the_cr_does_not_explain_is_not_patched():
+    evidence = history(cpu=500, peak=3000)
+    spec = msgspec.structs.replace(evidence.latest.spec, spark_memory=None)
+    evidence = replace(evidence, days=[day._replace(spec=spec) for day in evidence.days])
+    patch = build_patch("test", [(evidence, advise(evidence), None)])
+    assert patch.manifest["spec"]["template"] == {"executor": {"coreRequest": "560m"}}
+    assert "check that it is now a heap of 16g" in patch.notes[0]
 
 
 def test_a_schedule_is_patched_in_its_template_and_keeps_its_limit_above_the_request():

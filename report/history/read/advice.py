@@ -67,7 +67,7 @@ def read_advice(
         reader = PoolReader(connection, cluster.id, usage, start=max(period.start, since), end=until)
         currency = usage.pricing.currency if usage.pricing else None
         pools = [
-            advise_pool(pool, advised.resizes, reader.priced_shapes, cluster=cluster.name, currency=currency)
+            advise_pool(pool, advised.resizes, cluster=cluster.name, currency=currency)
             for pool in reader.pools()
         ]
     request_costs = pack(

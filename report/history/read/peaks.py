@@ -22,6 +22,7 @@ from sqlalchemy import (
 
 from report.accounting.statement import NodeGroup, as_exact_money
 from report.advice.evidence import WorkloadRole
+from report.advice.instance_types import estimate_shapes
 from report.advice.packing import NodeShape, PeakNode, PeakPod, Room
 from report.advice.placement import PER_NODE_KINDS, PlacementRules, node_key
 from report.advice.pools import PoolHistory
@@ -33,6 +34,7 @@ from report.history.schema import (
     owners,
     placement_rules,
     pod_lifetimes,
+    prices,
     sizes,
 )
 from report.history.sql import BATCH_SIZE
@@ -95,7 +97,7 @@ class PoolReader:
             for *key, text in connection.execute(stored)
         }
         latest = {(row.instance_type, row.capacity_type): self._shape(row) for row in self._nodes}
-        self.priced_shapes = [shape for shape in latest.values() if shape.hourly and shape.instance_type]
+        self._seen_shapes = [shape for shape in latest.values() if shape.hourly and shape.instance_type]
 
     def pools(self) -> Iterator[PoolHistory]:
         """Yield the pools in the order of their names."""
@@ -116,7 +118,29 @@ class PoolReader:
                     time: self._read_nodes_at(time, pool, members) for time in sorted(times, reverse=True)
                 },
                 seconds_by_hourly_cost=self._seconds_by_hourly_cost(members),
+                shapes=self._priced_shapes(pool, self._shape(members[-1])),
             )
+
+    def _priced_shapes(self, pool: str | None, own: NodeShape) -> list[NodeShape]:
+        """Return the shapes that ran in the cluster, and those that only the user's prices name."""
+        query = (
+            select(prices.c.instance_type, prices.c.hourly)
+            .filter_by(cluster_id=self._cluster_id, kind="node", zone="")
+            .where(
+                prices.c.starts_at < self._end,
+                prices.c.ends_at >= self._end,
+                prices.c.pool.in_(["", pool]),
+                prices.c.os.in_(["", "linux"]),
+                prices.c.capacity_type.in_(["", own.capacity_type]),
+            )
+            .order_by(*prices.c["pool", "os", "capacity_type"])  # The price that fits best comes last.
+        )
+        hourly_by_type = {row.instance_type: row.hourly for row in self._connection.execute(query)}
+        seen = {((shape.instance_type or "").lower(), shape.capacity_type) for shape in self._seen_shapes}
+        estimates = estimate_shapes(own, hourly_by_type)
+        return self._seen_shapes + [
+            shape for shape in estimates if (shape.instance_type, shape.capacity_type) not in seen
+        ]
 
     def _select_pods(self, *columns: Any) -> Select[Any]:
         query = select_pods(self._cluster_id, *columns)

@@ -63,8 +63,9 @@ def _ray_job(cluster: str, pod: PodClues) -> str | None:
     return pod.strip(match[1]) if match else None
 
 
-def _ray_submitter(origin: str, pod: PodClues) -> str | None:
-    return pod.strip(origin) if pod.label("ray.io/originated-from-crd") == "RayJob" else None
+def _ray_origin(kind: str) -> Namer:
+    """Name the workload after the resource that the pod says it comes from, if that is of this kind."""
+    return lambda origin, pod: pod.strip(origin) if pod.label("ray.io/originated-from-crd") == kind else None
 
 
 def _gitlab_project(project: str, pod: PodClues) -> str:
@@ -112,6 +113,7 @@ TOOL_RULES = (
     ToolRule("AutoscalingRunnerSet", "actions.github.com/scale-set-name", owner="EphemeralRunner"),
     ToolRule("AutoscalingRunnerSet", "runner-pod", _captured(rf"(.+)-{GENERATED}-runner-{GENERATED}")),
     ToolRule("RunnerDeployment", "runner-deployment-name", owner="Runner"),
+    ToolRule("RunnerSet", "runnerset-name", owner="StatefulSet"),
     # gitlab-org/gitlab-runner: executors/kubernetes/kubernetes.go. Older runners label only the pod's name.
     ToolRule("GitLabJob", "project.runner.gitlab.com/name", _gitlab_project),
     ToolRule("GitLabJob", "job.runner.gitlab.com/pod", _captured(_GITLAB_PROJECT)),
@@ -119,12 +121,15 @@ TOOL_RULES = (
     # jenkinsci/kubernetes-plugin: PodTemplate.java. `jenkins` is the default label, which users can replace.
     ToolRule("JenkinsJob", "jenkins/label", _jenkins_job),
     ToolRule("JenkinsJob", "jenkins", _jenkins_job),
-    # tektoncd/pipeline: pkg/apis/pipeline/register.go.
+    # tektoncd/pipeline: pkg/apis/pipeline/register.go. Each run's affinity assistant is a StatefulSet.
     ToolRule("Pipeline", "tekton.dev/pipeline", _tekton_pipeline, owner="TaskRun"),
+    ToolRule("Pipeline", "tekton.dev/pipeline", _tekton_pipeline, owner="StatefulSet"),
     ToolRule("Task", "tekton.dev/task", owner="TaskRun"),
+    ToolRule("Task", "tekton.dev/clusterTask", owner="TaskRun"),
     # ray-project/kuberay: ray-operator/controllers/ray/utils.
     ToolRule("RayService", "ray.io/serve", _ray_service, owner="RayCluster", by_revision=True),
-    ToolRule("RayJob", "ray.io/originated-from-cr-name", _ray_submitter),
+    ToolRule("RayService", "ray.io/originated-from-cr-name", _ray_origin("RayService"), by_revision=True),
+    ToolRule("RayJob", "ray.io/originated-from-cr-name", _ray_origin("RayJob")),
     ToolRule("RayJob", "ray.io/cluster", _ray_job, owner="RayCluster"),
     # argoproj/argo-workflows: workflow/common/common.go.
     ToolRule("Workflow", "workflows.argoproj.io/workflow", _argo_workflow, owner="Workflow"),

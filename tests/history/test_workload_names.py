@@ -109,12 +109,15 @@ def test_the_former_name_of_one_run_is_stored_only_if_an_override_has_it(history
         assert len(connection.execute(schema.owners.select()).all()) == 2
 
 
-def test_an_emr_job_takes_its_executors_name_from_its_first_pod_to_its_last(history):
+def test_all_pods_of_an_emr_job_take_its_executors_name_and_keep_their_overrides(history):
+    history.settings["team_overrides"] = [
+        override("default", "spark-0000abc", "ml"),
+        override("default", "0000abc", "ops"),
+    ]
     job = {"emr-containers.amazonaws.com/job.id": "0000abc"}
     spark = job | {"spark-app-selector": "spark-0000abc"}
-    submitter = labelled(
-        "0000abc-x7k2p", job | {"emr-containers.amazonaws.com/component": "job.submitter"}, requests=CORE
-    )
+    component = {"emr-containers.amazonaws.com/component": "job.submitter"}
+    submitter = labelled("0000abc-x7k2p", job | component, requests=CORE)
     driver = labelled("spark-0000abc-driver", spark | {"spark-role": "driver"}, requests=CORE)
     executor = labelled("sales-bba38cfa96905632-exec-1", spark | {"spark-role": "executor"}, requests=CORE)
     stages = [
@@ -124,11 +127,13 @@ def test_an_emr_job_takes_its_executors_name_from_its_first_pod_to_its_last(hist
         [submitter, driver],
         [submitter],
     ]
-    for step, pods in enumerate(stages):
-        history.snapshot(5 * step, *pods)
+    reports = [history.snapshot(5 * step, *pods).report for step, pods in enumerate([[], *stages])]
 
     assert history.rows("SELECT DISTINCT workload, run_id FROM pod_lifetimes") == [("sales", "spark-0000abc")]
     assert history.rows("SELECT workload FROM spark_runs") == [("sales",)]
+    teams = [("driver", "ml"), ("executor", "ml"), ("submitter", "ops")]
+    assert history.rows("SELECT role, team FROM pod_lifetimes ORDER BY role") == teams
+    assert sorted((row.role, row.team) for row in reports[3].pods) == teams
 
 
 def test_a_namespace_that_keeps_making_workloads_gets_a_warning_but_one_that_grows_does_not(history):

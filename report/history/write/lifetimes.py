@@ -94,6 +94,8 @@ def store_pod_lifetimes(
     dimensions = DimensionTables(connection, cluster_id)
     runs = RunTable(connection, cluster_id, snapshot, census.teams)
     runs.store(census.attribution, with_pods={attributions[pod].run for pod in pods.values()})
+    if runs.has_renamed_pods:  # Otherwise the new name would look like a change, and split their lifetimes.
+        known |= table.read_open()
     shapes = _pod_shapes(dimensions, runs, census, pods.values())
     observations = {
         uid: _observe_pod(

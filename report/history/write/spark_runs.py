@@ -28,6 +28,7 @@ class RunTable:
     def __init__(
         self, connection: Connection, cluster_id: int, snapshot: SnapshotContext, teams: Teams
     ) -> None:
+        self.has_renamed_pods = False
         self._connection = connection
         self._cluster_id = cluster_id
         self._snapshot = snapshot
@@ -82,9 +83,11 @@ class RunTable:
 
     def owner(self, namespace: str, attribution: PodAttribution, team: str) -> Owner:
         """Return the owner that a pod of this labelled team is stored under."""
+        former_name = self._teams.former_name(attribution.former)
         if attribution.run and attribution.run in self._owners:
-            return self._owners[attribution.run]._replace(team=team)
-        return Owner(namespace, attribution.workload, team, self._teams.former_name(attribution.former))
+            of_run = self._owners[attribution.run]._replace(team=team)
+            return of_run._replace(former_name=former_name) if attribution.role == "submitter" else of_run
+        return Owner(namespace, attribution.workload, team, former_name)
 
     def recorded_end(self, pod_lifetime: Lifetime) -> int | None:
         """Return when the pod's run ended according to its CR or driver, if either says."""
@@ -161,21 +164,22 @@ class RunTable:
         if row and not run.has_cr:  # Leftover pods may lack the labels that named its workload and team.
             team = team or row["team"]
             if (stored := _stored_workload(row)) != UNNAMED_EMR_JOB:
-                workload, former_name = stored, row["former_name"] or ""
+                workload, former_name = stored, row["former_name"] or former_name
         if row and run.finished and row["ended_at"] != OPEN:  # A run that has ended keeps its team.
             team = row["team"]
         return Owner(namespace, workload, team or teams.labelled_namespace(namespace), former_name)
 
     def _rename_pods(self, row_id: int, named: Owner) -> None:
-        """Move a run's stored pods to the workload that it has turned out to have. They keep their teams."""
-        query = select(pod_lifetimes.c.id, owners.c.team).join(
+        """Move a run's stored pods to the workload that it has turned out to have. Nothing else about them changes."""
+        query = select(pod_lifetimes.c.id, owners.c.team, owners.c.former_name).join(
             owners, owners.c.id == pod_lifetimes.c.owner_id
         )
         rows = self._connection.execute(query.where(pod_lifetimes.c.run_id == row_id))
-        renamed = {lifetime_id: named._replace(team=team) for lifetime_id, team in rows}
+        renamed = {row.id: named._replace(team=row.team, former_name=row.former_name or "") for row in rows}
         ids = DimensionTables(self._connection, self._cluster_id).owner_ids(renamed.values())
         updates = ((lifetime_id, {"owner_id": ids[owner]}) for lifetime_id, owner in renamed.items())
         update_all(self._connection, pod_lifetimes, updates)
+        self.has_renamed_pods = True
 
     def _values(self, run: SparkRun, row: _StoredRun | None, owner_id: int, degraded: bool) -> dict[str, Any]:
         """Return the columns that can change from one snapshot to the next."""

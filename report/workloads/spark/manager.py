@@ -15,6 +15,7 @@ from report.workloads import yunikorn
 from report.workloads.delegates import LabelLookup, label_lookup, origin_ids
 from report.workloads.model import (
     Attribution,
+    FormerName,
     Manager,
     ManagerInput,
     PodAttribution,
@@ -22,6 +23,7 @@ from report.workloads.model import (
     SparkPodTally,
     SparkProblem,
     Workload,
+    WorkloadOptions,
     replace_cached,
 )
 from report.workloads.names import find_random_stems
@@ -134,8 +136,7 @@ def _build_entry(
     version = next(filter(None, (label("spark-version") for label in lookups)), "")
     declaration = read_declaration(cr, spark_version=version) if cr else None
     lookups += _cr_label_lookups(cr) if cr else []
-    naming = (group.kind, emr.lasting_name(group), lookups, inputs.options, random_stems)
-    workload, former = identity.name_workload(*naming), identity.former_name(*naming)
+    workload, former = _name_run(group, lookups, inputs.options, random_stems)
     # Apache's CRs do not record their executors, so the history estimates no unseen pods from them.
     run = build_run(group, workload, former, None if group.kind == identity.APACHE else declaration)
     declared = _executors_declared(declaration, state)
@@ -169,6 +170,17 @@ def _build_entry(
         unlaunched=unlaunched,
         problems=detected,
     )
+
+
+def _name_run(
+    group: RunGroup, lookups: Sequence[LabelLookup], options: WorkloadOptions, random_stems: frozenset[str]
+) -> tuple[Workload, FormerName | None]:
+    """Return the run's workload, and its name without `workload_labels` or else without the rule for EMR."""
+    name, clues = emr.lasting_name(group), (lookups, options, random_stems)
+    former = identity.former_name(group.kind, name, *clues)
+    if former is None and name != group.name:
+        former = FormerName(identity.name_workload(group.kind, group.name, *clues).name)
+    return identity.name_workload(group.kind, name, *clues), former
 
 
 def _build_schedule_entry(schedule: ScheduledSparkApplication, inputs: ManagerInput) -> SparkEntry:
@@ -245,7 +257,7 @@ def _cr_label_lookups(cr: SparkObject) -> list[LabelLookup]:
 def _attribute_run_pods(
     group: RunGroup, entry: SparkEntry, inputs: ManagerInput
 ) -> Iterator[tuple[SizedPod, PodAttribution]]:
-    named = {"workload": entry.workload, "former": entry.former, "run": entry.run.key if entry.run else None}
+    named = {"workload": entry.workload, "run": entry.run.key if entry.run else None}
     by_role = {
         "driver": group.drivers,
         "executor": group.executors,
@@ -259,7 +271,10 @@ def _attribute_run_pods(
             earlier = inputs.by_pod[pod]
             role = "proxy" if is_proxy(pod.pod) else group_role
             is_demand = earlier.is_demand and pod not in duplicates
-            yield pod, replace_cached(earlier, **named, role=role, is_demand=is_demand)
+            # Without the rule for EMR, a submitter would be a workload of its own.
+            is_renamed_job = role == "submitter" and earlier.former is None
+            former = FormerName(earlier.workload.name) if is_renamed_job else entry.former
+            yield pod, replace_cached(earlier, **named, former=former, role=role, is_demand=is_demand)
 
 
 def _tally_pods(group: RunGroup) -> SparkPodTally:

@@ -164,7 +164,9 @@ class ApiClient:
         all_headers = urllib3.HTTPHeaderDict(session.headers | headers)
         all_headers.extend(session.impersonation)
         try:
-            response = session.pool.request(
+            # A ProxyManager's own method would join several groups into one on the way to an http:// server.
+            response = urllib3.PoolManager.urlopen(
+                session.pool,
                 "GET",
                 session.base_url + path,
                 headers=all_headers,

@@ -23,6 +23,7 @@ from report.cluster.dumps.files import (
     open_bytes,
     saved_at,
 )
+from report.cluster.dumps.parsers import REDACTED
 from report.cluster.interning import Interner
 from report.cluster.inventory import NODES, PODS, Inventory, Kind, Listing, Unreadable
 from report.errors import DumpError
@@ -199,6 +200,10 @@ class _DumpContents:
         if kind.group and entry.api_version.rpartition("/")[2] not in kind.versions:
             supported = " or ".join(f"{kind.group}/{version}" for version in kind.versions)
             item = describe_unreadable(entry.data, kind, cause=f"its apiVersion is not {supported}")
+        elif kind is NODES and REDACTED in text_at(entry.data, "metadata", "name"):
+            item = describe_unreadable(
+                entry.data, kind, cause="its name is redacted, so it may be several nodes"
+            )
         else:
             item = self._interner.intern(convert_object(entry.data, kind))
 

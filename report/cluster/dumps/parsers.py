@@ -14,6 +14,7 @@ from report.cluster.decoding import parse_int
 from report.cluster.dumps.files import DumpText
 from report.errors import DumpError
 
+REDACTED = "HIDDEN"
 MAX_YAML_DEPTH = 200
 MAX_ALIAS_RATIO = 20  # Aliases may expand a file to this many times its size, plus one object's.
 
@@ -200,9 +201,13 @@ class _YamlParser:
         self._size = self._size_by_aliases = self._object_start = 0
         self._deepest = 0
 
+    def read(self, _size: int) -> str:
+        """Give PyYAML the next chunk. troubleshoot.sh's mark for a redacted value would be a broken alias."""
+        return self._text.read().replace(f"***{REDACTED}***", REDACTED)
+
     def parse(self) -> Iterator[Parsed]:
         try:
-            self._next_event = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(self._text).get_event
+            self._next_event = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(self).get_event
             self._next_event()  # The stream starts.
             while isinstance(self._next_event(), yaml.DocumentStartEvent):
                 self._anchors.clear()

@@ -13,6 +13,7 @@ from report.cluster.auth.kubeconfig import find_credentials
 from report.cluster.inventory import NODES, PODS
 from report.errors import ClusterError, ConfigError
 from tests.servers.proxies import running_proxy
+from tests.servers.serving import serving
 
 PASSWORD = "hunter2:@/ü"
 LOGIN, LOGIN_IN_URL = f"me:{PASSWORD}", f"me:{quote(PASSWORD, safe='')}"
@@ -79,6 +80,23 @@ def test_the_environment_decides_without_a_proxy_url(
         monkeypatch.setenv("NO_PROXY", no_proxy)
         list_and_watch(kubeconfig(control_plane, cluster=cluster))
     assert bool(proxy.asked_for) == is_used
+
+
+def test_groups_stay_apart_when_a_proxy_forwards_plain_http(tmp_path):
+    def echo(request, _body):
+        return 200, {}, json.dumps([request.path, request.headers.get_all("Impersonate-Group")]).encode()
+
+    with serving(echo) as url:
+        config = {
+            "clusters": [{"name": "c", "cluster": {"server": url, "proxy-url": url}}],
+            "users": [{"name": "u", "user": {"as": "me", "as-groups": ["a", "b"]}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+        }
+        (tmp_path / "config").write_text(json.dumps(config))
+        with closing(
+            ApiClient(find_credentials(tmp_path / "config", "c"), timeout=30, deadline=None)
+        ) as client:
+            assert client.get("/version", json.loads).body == [f"{url}/version", ["a", "b"]]
 
 
 def test_an_impersonated_user_has_only_its_own_rights(control_plane):

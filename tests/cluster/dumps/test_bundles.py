@@ -56,7 +56,7 @@ UNRELATED = {
     "template.yaml": b"name: {{ .Name }}",
     "binary.json": b"\1\2\3",
     "events/default.json": as_json(listing([EVENT, EVENT]))[:-30],
-    "custom-resources/nodes.longhorn.io/storage.yaml": b"- kind: Node\n  ip: ***HIDDEN***",
+    "custom-resources/nodes.longhorn.io/storage.yaml": b"- kind: Node\n  ip: '10.",
     "pods/logs/default/a/main-errors.json": b'["no such container"]',
 }
 BUNDLE = LAYOUTS["troubleshoot.sh"] | UNRELATED
@@ -122,6 +122,14 @@ def test_unrelated_files_are_skipped_with_one_note(read_bundle, layout):
 def test_a_broken_file_that_may_hold_a_needed_kind_is_an_error(read_bundle, name, content):
     with pytest.raises(DumpError, match=name):
         read_bundle(BUNDLE | {name: content})
+
+
+def test_redacted_yaml_is_read_but_nodes_with_redacted_names_do_not_pass_for_one(read_bundle):
+    redacted = yaml.safe_dump(pod("c", status={"podIP": "x.x"})).replace("x.x", "***HIDDEN***")
+    nodes = as_json(listing([node("***HIDDEN***")] * 2))
+    inventory = read_bundle(BUNDLE | {"pods/c.yaml": redacted.encode(), "more.json": nodes})
+    assert (len(inventory.items(NODES)), names(inventory, PODS)) == (1, ["a", "b", "c"])
+    assert [item.kind for item in inventory.unreadable] == [NODES]
 
 
 def test_a_bundle_needs_some_kubernetes_object(read_bundle):

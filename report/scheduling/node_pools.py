@@ -35,6 +35,7 @@ _CURRENT_LABELS = {
     "beta.kubernetes.io/instance-type": "node.kubernetes.io/instance-type",
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+    "topology.ebs.csi.aws.com/zone": "topology.kubernetes.io/zone",
 }
 _INSTANCE_PREFIXES = (
     "karpenter.k8s.aws/instance-",
@@ -61,6 +62,9 @@ class PoolOffer:
         """Say how much of the limit is used: `NodePool spark has 96 of its limit of 100 cores`."""
         used, limit = self.pool.provisioned[self.limit], self.pool.limits[self.limit]
         amounts = f"{format_bare_amount(self.limit, used)} of its limit of {format_amount(self.limit, limit)}"
+        left = limit - used
+        if left > 0 and not _has_size(self.pool, self.limit, at_most=left):
+            amounts += ", and no instance type that is small enough for the rest"
         return f"NodePool {self.pool.name} has {amounts}"
 
 

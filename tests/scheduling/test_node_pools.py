@@ -51,6 +51,7 @@ def requiring(*rules):
         ({"nodeSelector": {"use": "etl"}}, node_pool(), "never_fits"),
         ({"nodeSelector": {ZONE: "a"}}, node_pool(), "awaiting_node"),
         ({"nodeSelector": {ZONE: "a"}}, node_pool(requirements=[rule(ZONE, "NotIn", "a")]), "never_fits"),
+        ({"nodeSelector": {"topology.ebs.csi.aws.com/zone": "a"}}, node_pool(), "awaiting_node"),
         (requiring(rule("use", "NotIn", "etl")), node_pool(), "awaiting_node"),
         (
             requiring(rule("use", "Exists"), rule(ZONE, "In", "b")),
@@ -96,6 +97,8 @@ def test_the_explanation_names_the_pool_and_what_holds_it_back():
     assert explain(full, node_pool("spare", limits={"cpu": "6"})) == (
         "no node takes it now, but NodePool spare can make one; the limits allow at most 1 of the 2 pods like it"
     )
+    large = node_pool(limits={"cpu": "100"}, used={"cpu": "92"}, requirements=[rule(CORES, "Gt", "8")])
+    assert "100 cores, and no instance type that is small enough for the rest" in explain(large)
     assert explain(node_pool(**NO_SCHEDULE)).endswith(
         "; NodePool spark has the taint team=ml:NoSchedule, which it does not tolerate"
     )

@@ -22,12 +22,13 @@ from report.logs import log, log_notices
 from report.notices import Notice
 from report.pipeline.bill import read_bill, update_bill
 from report.pipeline.billing_config import find_updates, store_updates, sync_billing_config
+from report.pipeline.kept_detail import keep_detail
 from report.pipeline.mail import all_rejected_error, build_email, log_rejections
 from report.pipeline.plan import mail_options, store_options
 from report.pipeline.prices import update_prices
 from report.pipeline.publish import load_period_report, read_full_report
 from report.pipeline.published import read_binding, read_published
-from report.pipeline.revisions import find_differences, keep_detail, publish_period
+from report.pipeline.revisions import find_differences, publish_period
 from report.pipeline.site import update_site
 from report.pipeline.teams.on_demand import publish_listed, require_statement, split_unpublished
 from report.pipeline.teams.publish import publish_statement
@@ -151,9 +152,7 @@ def _render_dry_run(
         log.info("Without --dry-run, the log would say: %s", change.message)
     if published := read_published(storage, period):
         report = keep_detail(report, published)
-        if [row.cluster for row in published.manifest.coverage.clusters] == [
-            row.cluster for row in report.coverage.clusters
-        ]:
+        if published.manifest.coverage.cluster_names == report.coverage.cluster_names:
             differences = [difference.message for difference in find_differences(published, report)]
             summary = " ".join(differences[:_MAX_DIFFERENCES]) or "Nothing differs."
             log.info("Compared with the published %s: %s", period.folder, summary)

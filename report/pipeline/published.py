@@ -15,7 +15,7 @@ from report.delivery.storage import Storage
 from report.history.db.database import Database
 from report.history.metadata import SIMULATED_NOTICE, read_metadata
 from report.notices import Finding, Notice
-from report.render.files import MANIFEST_FILE, PERIOD_TABLES, ReportFile
+from report.render.files import MANIFEST_FILE, PAGE_DATA_FILE, PERIOD_TABLES, ReportFile
 from report.render.formats import json_text
 from report.render.parse import parse_rows
 from report.tables.columns import Row
@@ -25,6 +25,7 @@ from report.tables.period import (
     Coverage,
     Hours,
     NamespaceUsageRow,
+    PageData,
     PeriodReport,
     Revision,
     SnapshotRow,
@@ -97,6 +98,13 @@ class PublishedReport:
         [name] = (table.name for table in PERIOD_TABLES if table.row_type is row_type)
         content = self.read(name)
         return None if content is None else parse_rows(row_type, content)
+
+    def page_data(self) -> PageData:
+        """Return the data behind the page, which is empty if this release cannot read it."""
+        try:
+            return msgspec.json.decode(self.read(PAGE_DATA_FILE) or b"", type=PageData)
+        except msgspec.DecodeError:
+            return PageData()
 
     def summary(self) -> PeriodReport:
         """Return the report with its totals, teams and namespaces, which is what its email shows."""

@@ -3,18 +3,18 @@
 import csv
 import hashlib
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from report.accounting.periods import Period
 from report.delivery.storage import Storage
-from report.findings import rank_findings
 from report.formatting import join_names
 from report.logs import log
+from report.pipeline.kept_detail import keep_detail
 from report.pipeline.published import PublishedReport, read_published
 from report.pipeline.site import set_links
 from report.render.files import (
@@ -25,25 +25,18 @@ from report.render.files import (
     PERIOD_TABLES,
     render_period_files,
 )
-from report.tables.columns import Row
 from report.tables.period import (
-    ChargeRow,
-    Coverage,
     Difference,
     NodeUsageRow,
     PeriodReport,
     Revision,
-    RunUsageRow,
     WorkloadUsageRow,
 )
 from report.tables.period.differences import rows_differ, statement_differences, total_differences
-from report.tables.period.pruned_runs import restore_pruned_runs
 from report.tables.site import PageLinks
 
 # A provisional statement that differs only in these columns charges everyone the same.
 _COLUMNS_WITHOUT_CHARGES = ("final", "previous_total_cost", "cost_change_fraction")
-# These warnings come from rows that are pruned long before the period's hours are.
-_WARNINGS_THAT_EXPIRE = ("partial_snapshots", "vanishing_runs")
 _MAX_REASONS = 10
 
 
@@ -83,46 +76,6 @@ def find_differences(published: PublishedReport, report: PeriodReport) -> list[D
             differences.append(Difference(message=message))
         return differences
     return statement_differences(old, report) or list(_detail_differences(published, report))
-
-
-def keep_detail(report: PeriodReport, published: PublishedReport) -> PeriodReport:
-    """Return the report with what the published one says and the history no longer knows."""
-    manifest = published.manifest
-    if manifest.history_id != report.history_id:
-        return report
-    if any(notice.code == "runs_pruned" for notice in report.notices):
-        runs, charges = (_under_current_name(published, report, row) for row in (RunUsageRow, ChargeRow))
-        had_all = all(note.code != "runs_pruned" for note in manifest.notes)
-        report = restore_pruned_runs(report, runs, charges, had_all=had_all)
-    if not published.is_binding:
-        return report
-    codes = {notice.code for notice in report.notices}
-    expired = [notice for notice in manifest.warnings if notice.code in set(_WARNINGS_THAT_EXPIRE) - codes]
-    # The findings of the snapshot that was near the period's end have a time. Those of the period have none.
-    has_snapshot_findings = any(finding.as_of for finding in report.findings)
-    of_snapshot = [] if has_snapshot_findings else [finding for finding in manifest.findings if finding.as_of]
-    return replace(
-        report,
-        snapshots=report.snapshots or manifest.snapshots,
-        notices=[*report.notices, *expired],
-        findings=rank_findings([*report.findings, *of_snapshot]),
-    )
-
-
-def _under_current_name(
-    published: PublishedReport, report: PeriodReport, row_type: type[Row]
-) -> Iterable[Any]:
-    """Return published rows. If one cluster's name has gone and another has come, that cluster was renamed."""
-    rows: Iterable[Any] = published.rows(row_type) or ()
-    was, now = _cluster_names(published.manifest.coverage), _cluster_names(report.coverage)
-    if len(was - now) != 1 or len(now - was) != 1:
-        return rows
-    [name] = now - was
-    return (row if row.cluster in now else replace(row, cluster=name) for row in rows)
-
-
-def _cluster_names(coverage: Coverage) -> set[str]:
-    return {row.cluster for row in coverage.clusters}
 
 
 def _republish(published: PublishedReport, report: PeriodReport, *, by_schedule: bool) -> int:
@@ -186,7 +139,7 @@ def _reasons(published: PublishedReport, report: PeriodReport) -> list[str]:
     if manifest.history_id != report.history_id:
         return ["The statement now comes from another database."]
     reasons = [reason for key, reason in report.basis.reasons.items() if key > manifest.change_id]
-    was, now = _cluster_names(manifest.coverage), _cluster_names(report.coverage)
+    was, now = manifest.coverage.cluster_names, report.coverage.cluster_names
     if was != now:
         reasons.append(f"It now covers {join_names(now, 10) or 'no cluster'}, and not {join_names(was, 10)}.")
     newest = list(dict.fromkeys(reversed(reasons)))[:_MAX_REASONS]

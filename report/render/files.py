@@ -28,6 +28,7 @@ from report.tables.period import (
     NamespaceUsageRow,
     NodePoolPeakRow,
     NodeUsageRow,
+    PageData,
     PeriodReport,
     ReconciliationRow,
     RunUsageRow,
@@ -51,6 +52,7 @@ from report.tables.trends import RecentHistory
 
 FORMAT_VERSION = 1
 PAGE_FILE = "index.html"
+PAGE_DATA_FILE = "page_data.json"
 MANIFEST_FILE = "report.json"
 CHARGEBACK_CSV = "chargeback.csv"
 CHARGEBACK_DETAIL_CSV = "chargeback_detail.csv"
@@ -147,8 +149,9 @@ def render_period_files(report: PeriodReport, *, by_schedule: bool) -> Iterator[
     a single cluster.
     """
     page = PAGE_FILE, render_period_page(report).encode()
+    page_data = msgspec.json.encode(PageData(trends=report.trends, applications=report.applications))
     checksums: dict[str, object] = {}
-    for file in chain((table.render(report) for table in PERIOD_TABLES), [page]):
+    for file in chain((table.render(report) for table in PERIOD_TABLES), [(PAGE_DATA_FILE, page_data), page]):
         checksums |= file_checksums([file])
         yield file
     hours = row_to_dict(report.totals) if report.totals else dict.fromkeys(Hours.__struct_fields__)

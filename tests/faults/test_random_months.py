@@ -28,8 +28,8 @@ def test_random_months_leave_a_sound_history(command, database_url, relay, monke
     monkeypatch.setattr(time, "time", lambda: clock() + 60 * months.kills)
 
     events = months.draw_events(STEPS)
-    if not IS_FUZZING:  # To be short, each database gets a third of the events.
-        events = events[(0 if database_url.startswith("sqlite") else 1) :: 3]
+    if not IS_FUZZING:  # To be short, each database gets half of the events.
+        events = events[(0 if database_url.startswith("sqlite") else 1) :: 2]
     try:
         for event in events:
             months.play(event)

@@ -10,6 +10,7 @@ from report.accounting.lifetimes import OPEN
 from report.history.changes import request_revision
 from report.history.db import open_database
 from report.navigation import replace_bar
+from tests.support.advice import deployment_pod, record, usage
 from tests.support.billing import machine, priced, team_pod
 from tests.support.builders import minutes, namespace, stamp
 from tests.support.command import csv_file, files_under, json_file
@@ -208,6 +209,33 @@ def test_pruned_runs_stay_listed_with_their_new_cost_and_team(command):
         ("unowned", "thursday", "6"),
     ]
     assert "This period has 2 runs." in (WEEK / "index.html").read_text()
+    applications = json_file(WEEK / "page_data.json")["applications"]
+    assert sum(row["cost"] for row in applications) == sum(row["wasted_cost"] for row in applications) == 10
+    assert all(row["accounts"] for row in applications)
+
+
+def test_a_late_revision_keeps_the_charts_and_the_advice(command, monkeypatch):
+    def objects_at(minute):
+        service = deployment_pod("api", started=-DAY)
+        return [machine(), service, usage(service, app=(100, 256))] if minute < SEALED else [machine("next")]
+
+    def published():
+        [trend] = json_file(WEEK / "page_data.json")["trends"]
+        return trend, csv_file(WEEK / "pool_advice.csv"), csv_file(WEEK / "recommendations.csv")
+
+    record("census.db", objects_at, days=10, step=DAY, **priced(1))
+    command(*RENDER)
+    trend, pools, [advice] = published()
+    assert trend["rows"]
+    assert pools
+    configure(monkeypatch, periods="none")
+    command.run_at(100 * DAY, CLUSTER[:1])
+    assert query(command, "SELECT * FROM pod_lifetimes") == []
+
+    command(*RENDER, *config(**priced(2), team_aliases=[{"alias": "shop", "team": "ml"}]))
+    assert json_file(WEEK / "report.json")["revision"] == 1
+    assert published() == (trend, pools, [advice | {"team": "ml"}])
+    assert "at the prices of that time" in (WEEK / "index.html").read_text()
 
 
 def test_a_dry_run_stores_nothing_and_replaces_nothing(command, database_url, monkeypatch):

@@ -100,6 +100,7 @@ def _read_basis(connection: Connection, members: Sequence[Cluster], period: Peri
             if change.cluster_id in ids and change.overlaps(period)
         },
         team_rules={cluster.name: read_team_rules(connection, cluster.id) for cluster in members},
+        pods_kept_from={cluster.name: cluster.lifetimes_kept_from for cluster in members},
     )
 
 

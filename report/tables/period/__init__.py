@@ -296,6 +296,10 @@ class Coverage(Struct, frozen=True, kw_only=True):
     fraction: float
     clusters: list[ClusterCoverage]
 
+    @property
+    def cluster_names(self) -> set[str]:
+        return {row.cluster for row in self.clusters}
+
     def is_comparable(self, previous_hours: float) -> bool:
         """Return whether this period and the one before, of so many hours, were both observed nearly throughout."""
         shares = (row.previous_observed_hours / previous_hours for row in self.clusters)
@@ -357,6 +361,14 @@ class Basis(Struct, frozen=True, kw_only=True):
     change_id: int = 0  # The newest change that the figures reflect.
     reasons: dict[int, str] = {}  # The changes that overlap the period, by id.
     team_rules: dict[str, list[DatedTeamRule]] = {}  # By cluster.
+    pods_kept_from: dict[str, int] = {}  # By cluster, the time before which lifetimes have been pruned.
+
+
+class PageData(Struct, frozen=True, kw_only=True):
+    """What a period's page shows and no CSV file has. It is published so that a late revision can still show it."""
+
+    trends: list[Trend] = []
+    applications: list[SparkApplicationRow] = []
 
 
 class PeriodReport(Struct, frozen=True, kw_only=True):

@@ -11,11 +11,11 @@ from operator import attrgetter
 from msgspec.structs import asdict, replace
 
 from report.accounting.periods import as_seconds
-from report.accounting.statement import MICROCENTS_PER_CENT, apportion, as_money
+from report.accounting.statement import MICROCENTS_PER_CENT, apportion, as_money, combine_bases
 from report.accounting.team_rules import RulesInForce
 from report.notices import Notice
 from report.tables.packed import pack
-from report.tables.period import ChargeRow, Hours, PeriodReport, RunUsageRow, total_hours
+from report.tables.period import ChargeRow, Hours, PeriodReport, RunUsageRow, SparkApplicationRow, total_hours
 from report.tables.period.cost_allocation import group_by
 from report.workloads.spark.states import FAILURES
 
@@ -78,6 +78,27 @@ def restore_pruned_runs(
     )
 
 
+def total_runs(application: SparkApplicationRow, runs: Sequence[RunUsageRow]) -> SparkApplicationRow:
+    """Return a published application with the team and the cost that its runs have now."""
+    largest = max(runs, key=lambda run: run.hours.cpu_core_hours)
+    failed = [run for run in runs if run.state in FAILURES]
+    return replace(
+        application,
+        final=largest.final,
+        team=largest.team,
+        currency=largest.currency,
+        cost=_total_cost(runs),
+        fully_priced=largest.fully_priced and all(run.fully_priced for run in runs),
+        cost_basis=combine_bases(run.cost_basis for run in runs),
+        wasted_cost=_total_cost(failed) if failed else 0,
+    )
+
+
+def _total_cost(rows: Iterable[RunUsageRow | ChargeRow]) -> float | None:
+    cents = [round(row.cost * 100) for row in rows if row.cost is not None]
+    return as_money(sum(cents) if cents else None)
+
+
 def _assign(
     report: PeriodReport,
     old_items: Sequence[ChargeRow],
@@ -129,9 +150,8 @@ def _subtract(hours: Hours, part: Hours) -> Hours:
 
 def _reprice(run: RunUsageRow, items: Sequence[ChargeRow]) -> RunUsageRow:
     largest = max(items, key=lambda item: item.hours.cpu_core_hours)
-    cents = [round(item.cost * 100) for item in items if item.cost is not None]
     inherited = {name: getattr(largest, name) for name in _INHERITED}
-    cost = as_money(sum(cents) if cents else None)
+    cost = _total_cost(items)
     return replace(
         run, cost=cost, wasted_cost=cost if run.state in FAILURES else run.wasted_cost, **inherited
     )

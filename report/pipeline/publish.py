@@ -18,7 +18,6 @@ from report.history.latest_cache import load_latest_without_pods
 from report.history.metadata import read_metadata
 from report.history.outbox import ReportVersion, due_reports, may_be_premature
 from report.history.read import read_period_report
-from report.history.read.team_costs import read_team_days
 from report.history.read.trends import read_trend
 from report.logs import log
 from report.notices import Finding, Notice
@@ -139,11 +138,7 @@ def read_full_report(
     clusters = [get_cluster(connection, cluster)] if cluster else all_clusters(connection)
     members = clusters_in_period(clusters, period)
     report = read_period_report(connection, clusters, period)
-    report = replace(
-        report,
-        trends=[read_trend(connection, member, period) for member in members],
-        team_days=read_team_days(connection, period, cluster, in_money=report.cost is not None),
-    )
+    report = replace(report, trends=[read_trend(connection, member, period) for member in members])
     findings: list[Finding] = []
     for member in members:
         snapshot_is_near = is_near_period(as_datetime(member.last_at), report)

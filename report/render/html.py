@@ -9,10 +9,7 @@ import base64
 import hashlib
 import heapq
 import math
-import sys
-import zlib
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from datetime import timedelta
 from functools import cache
 from importlib.util import cache_from_source
@@ -21,7 +18,6 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from jinja2.bccache import Bucket
 from markupsafe import Markup
 from msgspec.structs import replace
 
@@ -38,6 +34,7 @@ from report.tables.period.changes import compare_per_day
 from report.tables.resources import period_resources, snapshot_resources, sum_of_known
 from report.tables.snapshot import SnapshotReport
 from report.tables.trends import MAX_RECENT_RUNS, RecentHistory, Trend, TrendRow
+from report.template_cache import TemplateCache
 
 MAX_PAGE_BYTES = 5_000_000
 _MAX_TABLE_ROWS = (500, 150, 40, 10)  # Each is tried in turn, until the page is small enough.
@@ -49,26 +46,6 @@ _COMPILER_OPTIONS: dict[str, Any] = {
     "lstrip_blocks": True,
     "optimized": False,  # Folding constants takes longer than it saves in a page that is rendered once.
 }
-
-
-class TemplateCache(jinja2.FileSystemBytecodeCache):
-    """Keeps compiled templates on disk, because compiling takes as long as rendering. A failure only costs time."""
-
-    def __init__(self, folder: Path, options: dict[str, Any]) -> None:
-        # Jinja notices a change of the template or of Python, but not one of its own version or options.
-        variant = zlib.crc32(f"{jinja2.__version__} {options}".encode())
-        super().__init__(str(folder), f"template-%s-{variant:x}.jinja")
-
-    def load_bytecode(self, bucket: Bucket) -> None:
-        with suppress(Exception):  # A damaged file can raise anything.
-            super().load_bytecode(bucket)
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        if not sys.dont_write_bytecode:
-            with suppress(OSError):
-                super().dump_bytecode(bucket)
-                # The image is built by one user and run by another.
-                Path(self.directory, self.pattern % bucket.key).chmod(0o644)
 
 
 def render_latest_page(

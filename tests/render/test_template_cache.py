@@ -3,7 +3,7 @@ import sys
 import jinja2
 import pytest
 
-from report.render.html import TemplateCache
+from report.template_cache import TemplateCache
 
 
 class EnvironmentThatCannotCompile(jinja2.Environment):

@@ -23,6 +23,7 @@ from report.tables.packed import pack_mapping
 from report.tables.period import Hours, UnpricedRow
 from report.tables.period.cost_allocation import (
     ClusterUsage,
+    DailyLine,
     DirectCost,
     HourlyRates,
     ItemCost,
@@ -49,6 +50,7 @@ _RESULTS = {
     "by_volume": (*Account._fields, "storage_class", "gib_hours", *_COST),
     "by_item": (*Item._fields, "cost", "cost_basis"),
     "by_team": ("team", "shared_cost", "idle_cost", "priced", "cost_basis"),
+    "by_team_day": DailyLine._fields,
     "by_node_class": (*NodeGroup._fields, *NodeHours._fields, *_COST, "cpu_cost", "memory_cost", "idle"),
     "totals": ("fargate_cost", "hours_by_weight"),
     "unpriced": ("kind", "instance_type", "capacity_type", "node_hours", "cpu_core_hours"),
@@ -121,6 +123,7 @@ def read_cluster_usage(connection: Connection, sources: PeriodSources, *, with_r
         accounts=accounts,
         runs=dict(run_costs),
         teams={row.team: _team_shares(row) for row in results["by_team"]},
+        daily_lines=[_pick(DailyLine, row) for row in results["by_team_day"]],
         nodes={_pick(NodeGroup, row): _node_cost(row) for row in results["by_node_class"]},
         volumes={
             (_pick(Account, row), row.storage_class): VolumeCost(row.gib_hours, *_cost_fields(row))

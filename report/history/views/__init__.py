@@ -12,6 +12,7 @@ import re
 import textwrap
 from collections.abc import Iterable
 from functools import cache, partial
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -104,12 +105,17 @@ def _read_template(dialect: str, filename: str) -> str:
 def _environment(dialect: str) -> "jinja2.Environment":
     import jinja2  # It is slow to import, and most snapshots build no SQL from templates.
 
+    from report.template_cache import TemplateCache
+
+    # Folding constants takes longer than it saves.
+    options: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "optimized": False}
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(partial(_read_template, dialect)),
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        optimized=False,  # Folding constants takes longer than it saves.
+        bytecode_cache=TemplateCache(
+            Path(cache_from_source(__file__)).parent, options | {"dialect": dialect}
+        ),
+        **options,
     )
     environment.globals.update(
         sqlite=dialect == "sqlite",

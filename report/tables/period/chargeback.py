@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from datetime import date
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from report.accounting.periods import Period, periods_between
 from report.accounting.statement import FIXED, CostBasis, RoundedCosts, as_money, combine_bases
 from report.accounting.team_rules import IDLE, SHARED
 from report.tables.period import ChargebackRow, ChargeRow, Hours, Statement
 from report.tables.period.cost_allocation import ClusterUsage, CostAllocation, efficiency_cells
+from report.tables.trends import TeamDays
 
 
 class _Cost(NamedTuple):
@@ -98,6 +101,30 @@ def build_statement(
         fully_priced=all(usage.pricing and not usage.unpriced for usage in usages),
         **_change_cells(total, _previous_total(allocations, retired, currency)),
     )
+
+
+def build_team_days(
+    period: Period, usages: Sequence[ClusterUsage], cost: Statement | None
+) -> TeamDays | None:
+    """Add up all clusters' lines on the days that lie entirely in the period, if there are at least two of those."""
+    touched = periods_between("day", period.start, period.end - 1, period.zone)
+    days = {
+        day.start: day.first_day for day in touched if period.start <= day.start and day.end <= period.end
+    }
+    if len(days) < 2:
+        return None
+    amounts: dict[date, dict[str, float]] = {day: {} for day in days.values()}
+    partial = set()
+    for usage in usages:
+        for line in usage.daily_lines:
+            if (day := days.get(int(line.starts_at))) is None:
+                continue
+            if (amount := line.cost if cost else line.cpu_core_hours) is not None:
+                # Ten decimals drop floating-point noise, as they do in the views.
+                amounts[day][line.team] = amounts[day].get(line.team, 0) + round(amount, 10)
+            if cost and not (usage.pricing and line.priced):
+                partial.add(day)
+    return TeamDays(unit=cost.currency if cost else "core-hours", amounts=amounts, partial=partial)
 
 
 def change_fraction(current: float | None, previous: float | None) -> float | None:

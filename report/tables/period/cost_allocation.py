@@ -56,6 +56,16 @@ class TeamShares(NamedTuple):
     basis: CostBasis | None  # That of the team's entire line.
 
 
+class DailyLine(NamedTuple):
+    """A team's line on one day, for the chart. Its cost is in the currency's unit, and is not rounded."""
+
+    starts_at: float
+    team: str
+    cost: float | None
+    priced: bool
+    cpu_core_hours: float
+
+
 class NodeHours(NamedTuple):
     node_hours: float
     node_hours_estimated: float
@@ -111,6 +121,7 @@ class ClusterUsage(Struct, frozen=True, kw_only=True):
     node_hours_by_weight: (
         float  # The time of the nodes that have no price, and so share an invoice by their size.
     )
+    daily_lines: Sequence[DailyLine] = ()
 
     @property
     def has_cost(self) -> bool:

@@ -78,6 +78,7 @@ def build_period_report(
         teams=[row for allocation in allocations for row in chargeback.build_team_rows(allocation)],
         charges=pack(chain.from_iterable(map(chargeback.build_charge_rows, allocations))),
         cost=cost,
+        team_days=chargeback.build_team_days(period, usages, cost),
         changes=explain_changes(usages, previous, cost, length_ratio(period.kind, period.first_day)),
         cost_rules=cost_notes.describe_cost_rules(usages),
         unpriced=[row for usage in usages for row in usage.unpriced],

@@ -95,6 +95,11 @@ by_team AS (
         {{ basis_of() }} AS cost_basis
     FROM statement_lines GROUP BY team
 ),
+by_team_day AS (
+    SELECT starts_at, team, direct_cost + shared_cost + idle_cost AS cost, priced,
+        cpu_milli_seconds / (3600 * 1000) AS cpu_core_hours
+    FROM statement_lines JOIN census_days AS day ON day.id = day_id
+),
 by_class AS MATERIALIZED (
     SELECT class_id, SUM(cost) AS cost, SUM(cpu_cost) AS cpu_cost, SUM(memory_cost) AS memory_cost,
         SUM(gpu_cost) AS gpu_cost, priced, cost IS NOT NULL AS has_cost, SUM(cpu_milli_seconds) AS cpu_milli_seconds,

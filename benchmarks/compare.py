@@ -137,7 +137,7 @@ def save_files(output, results):
         return {key: "..." if value and key in IGNORED_KEYS else value for key, value in pairs}
 
     for name, path in list_files(output).items():
-        content = b"" if path.suffix == ".html" else path.read_bytes()
+        content = b"" if path.suffix == ".html" or name == "index.json" else path.read_bytes()
         if path.name == "report.json":
             content = json.dumps(json.loads(content, object_pairs_hook=mask), indent=1).encode()
         target = results / re.sub(r"replaced/\w+-", "replaced/", name)  # That folder is named by the clock.

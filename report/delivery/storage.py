@@ -1,5 +1,6 @@
 """The output, which is a folder or a bucket. Each file is replaced atomically."""
 
+import hashlib
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -88,13 +89,12 @@ class Folder:
 
     def find(self, folder: str, name: str) -> dict[str, str]:
         try:
-            found = {path.parent: path.stat() for path in (self.root / folder).rglob(name)}
+            return {
+                path.parent.relative_to(self.root).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+                for path in (self.root / folder).rglob(name)
+            }
         except OSError as error:
             raise DeliveryError(f"Cannot list {self.address(folder)}: {error.strerror}.") from None
-        return {
-            path.relative_to(self.root).as_posix(): f"{stat.st_mtime_ns}-{stat.st_size}"
-            for path, stat in found.items()
-        }
 
     def move(self, folder: str, target: str) -> None:
         try:

@@ -6,9 +6,10 @@ withdrawn. `index.json` remembers the figures, so that a run reads only the repo
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from functools import partial
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -47,53 +48,61 @@ class _JsonReport(Manifest, kw_only=True):
 def update_site(storage: Storage, teams: Collection[str] = (), *, deadline: float | None = None) -> None:
     """Bring the index and every page's links up to date. What fails or misses the deadline is left to the next run."""
     try:
-        stamps = {
-            folder: stamp
-            for kind in (*PERIOD_KINDS, "range")
-            for folder, stamp in storage.find(kind, MANIFEST_FILE).items()
-            if folder.count("/") == 1
-        }
-        snapshot_folders = storage.find("latest", MANIFEST_FILE)
+        stamps, snapshot_folders = _list_periods(storage), storage.find("latest", MANIFEST_FILE)
     except DeliveryError as error:
         log.warning("The reports are not listed or linked. %s", error, extra={"code": "site_not_updated"})
         return
+    before = _read_index(storage)
+    known = {report.folder: report for report in before.reports} if before else {}
+    for gone, folder in product(known.keys() - stamps.keys(), snapshot_folders):
+        _edit_page(storage, folder, partial(remove_period_card, folder=gone))
+    reports = {folder: report for folder, report in known.items() if folder in stamps}
 
     def has_time() -> bool:
         return deadline is None or time.monotonic() <= deadline
 
-    before = _read_index(storage)
-    known = {report.folder: report for report in before.reports} if before else {}
-    for gone in known.keys() - stamps.keys():
-        for folder in snapshot_folders:
-            _edit_page(storage, folder, partial(remove_period_card, folder=gone))
-
-    with Failures() as failures:
-        reports = {folder: report for folder, report in known.items() if folder in stamps}
+    def read_changed(stamps: Mapping[str, str]) -> SiteIndex:
         for folder, stamp in sorted(stamps.items(), reverse=True):
-            if (folder not in known or known[folder].stamp != stamp) and has_time():
+            old = reports.get(folder)
+            if (old is None or old.stamp != stamp) and has_time():
                 with failures.deferred():
                     reports.pop(folder, None)
                     if report := _read_report(storage, folder, stamp):
-                        reports[folder] = report
+                        reports[folder] = replace(report, statements=old.statements) if old else report
         in_order = sorted(reports.values(), key=lambda report: (report.start, report.folder))
-        index = SiteIndex(has_latest="latest" in snapshot_folders, reports=in_order)
-        index = _add_statements(storage, index, teams if has_time() else ())
-        if index != before or storage.read(PAGE_FILE) is None:
-            storage.publish("", [(PAGE_FILE, render_index(index)), (INDEX_FILE, json_text(index).encode())])
+        return SiteIndex(has_latest="latest" in snapshot_folders, reports=in_order)
+
+    with Failures() as failures:
+        index, has_relinked = read_changed(stamps), False
         for folder, links in reversed(link_reports(index).items()):
             if links != reports[folder].links and has_time():
                 with failures.deferred():
-                    set_links(storage, folder, links)
+                    has_relinked |= set_links(storage, folder, links)
+        if has_relinked:  # This leaves the next run nothing to write.
+            index = read_changed(_list_periods(storage))
+        index = _add_statements(storage, index, teams if has_time() else ())
+        if index != before or storage.read(PAGE_FILE) is None:
+            storage.publish("", [(PAGE_FILE, render_index(index)), (INDEX_FILE, json_text(index).encode())])
 
 
-def set_links(storage: Storage, folder: str, links: PageLinks) -> None:
-    """Replace the bar of a period's page. This is no revision, since the rest of the page stays as it is."""
-    _edit_page(storage, folder, partial(replace_bar, bar=render_bar(folder, links)), links)
+def set_links(storage: Storage, folder: str, links: PageLinks) -> bool:
+    """Replace the bar of a period's page, and return whether that changed it. The rest of the page stays as it is."""
+    return _edit_page(storage, folder, partial(replace_bar, bar=render_bar(folder, links)), links)
+
+
+def _list_periods(storage: Storage) -> dict[str, str]:
+    """Return the stamp of each period's `report.json`, by its folder."""
+    return {
+        folder: stamp
+        for kind in (*PERIOD_KINDS, "range")
+        for folder, stamp in storage.find(kind, MANIFEST_FILE).items()
+        if folder.count("/") == 1
+    }
 
 
 def _edit_page(
     storage: Storage, folder: str, edit: Callable[[bytes], bytes], links: PageLinks | None = None
-) -> None:
+) -> bool:
     """Rewrite a page and its checksum. A page that someone else has altered is left alone, so that it still shows."""
     page = storage.read(f"{folder}/{PAGE_FILE}")
     try:
@@ -101,20 +110,22 @@ def _edit_page(
         checksum = {PAGE_FILE: manifest["files"][PAGE_FILE]}
         old_links = msgspec.convert(manifest.get("links", {}), PageLinks)
     except (msgspec.DecodeError, KeyError):
-        return
+        return False
     if page is None or manifest.get("kept_in"):
-        return
+        return False
     # A run that died between the two files left the page with a newer bar than its checksum has.
     candidates = [page] if links is None else [page, replace_bar(page, render_bar(folder, old_links))]
     if all(file_checksums([(PAGE_FILE, content)]) != checksum for content in candidates):
-        return
+        return False
     edited = PAGE_FILE, edit(page)
     updated = manifest | {"files": manifest["files"] | file_checksums([edited])}
     if links is not None:
         updated.pop("links", None)
         updated |= {"links": msgspec.to_builtins(links)} if links.index else {}
-    if updated != manifest or edited[1] != page:
-        storage.publish(folder, [edited, (MANIFEST_FILE, json_text(updated).encode())])
+    if updated == manifest and edited[1] == page:
+        return False
+    storage.publish(folder, [edited, (MANIFEST_FILE, json_text(updated).encode())])
+    return True
 
 
 def _read_index(storage: Storage) -> SiteIndex | None:

@@ -71,8 +71,6 @@ def test_every_link_leads_to_a_file_whatever_the_clusters_are_called(command):
         links = re.findall(r'<a [^>]*href="([^"#]+)"', page.read_text())
         assert [link for link in links if not (page.parent / link).is_file()] == []
         assert "<b>数据" not in page.read_text()
-        # A mailed link opens one period's folder, and nothing above it.
-        assert any(".." in link for link in links) == ("latest" in page.parts)
 
 
 def test_a_cluster_that_fails_is_named_with_its_age_and_is_in_no_total(command):

@@ -57,8 +57,10 @@ def test_a_final_page_gains_and_loses_links_without_a_revision(command, monkeypa
     assert json_file(WEEK / "report.json")["final"]
     assert pages_from(WEEK / "index.html") == {".", "latest", "day/2026-03-08"}
 
-    for minute in (WEEK_END + 7 * DAY, WEEK_END + 7 * DAY + 5):
-        assert command.run_at(minute, cluster()).status == 0
+    assert command.run_at(WEEK_END + 7 * DAY, cluster()).status == 0
+    index = (ROOT / "index.json").stat().st_mtime_ns
+    assert command.run_at(WEEK_END + 7 * DAY + 5, cluster()).status == 0
+    assert (ROOT / "index.json").stat().st_mtime_ns == index
     assert "week/2026-03-09" in pages_from(WEEK / "index.html")
     assert pages_from(ROOT / "day/2026-03-09/index.html") == {
         *(".", "latest", "day/2026-03-08", "day/2026-03-10", "week/2026-03-09")

@@ -2,7 +2,7 @@ import gc
 import json
 import re
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -11,7 +11,9 @@ from msgspec.structs import replace
 from report.notices import Notice
 from report.render.html import MAX_PAGE_BYTES, render_latest_page, render_period_page
 from report.render.overview import period_title
+from report.render.team_chart import chart_of_days
 from report.tables.period import UnpricedRow
+from report.tables.trends import TeamDays
 from tests.support.builders import node, pod
 from tests.support.command import rows_of
 from tests.support.pages import (
@@ -226,3 +228,23 @@ def test_a_rendered_page_frees_its_report_without_the_garbage_collector():
         assert (sys.getrefcount(period), sys.getrefcount(snapshot)) == references
     finally:
         gc.enable()
+
+
+def test_a_node_that_takes_no_pods_has_no_usable_free_cores():
+    cordoned = node("cordoned") | {"spec": {"unschedulable": True}}
+    rows = section(render_page(snapshot_report([node("open"), cordoned])), "nodes").split("<tr>")
+    assert ["cordoned" in row for row in rows if "none usable" in row] == [True]
+
+
+def test_a_table_that_is_cut_keeps_the_failed_runs():
+    runs = [*(run("large", 1, 2, cost=9) for _ in range(500)), run("small", 1, 2, cost=1, state="FAILED")]
+    table = render_page(priced_week(COSTS, runs=runs)).partition('id="spark-runs-table"')[2]
+    assert "500 failed or largest of 501 rows" in table
+    assert "<td>small</td>" in table
+
+
+def test_a_long_range_is_charted_by_week_and_says_which_weeks_are_incomplete():
+    days = {date(2026, 3, 2) + timedelta(days=number): {"a": 2.0, "b": 1.0} for number in range(65)}
+    chart = chart_of_days(TeamDays(unit="EUR", amounts=days, partial={date(2026, 3, 3)}))
+    assert [column.amounts["a"] for column in chart.columns] == [14] * 9 + [4]
+    assert [column.is_partial for column in chart.columns] == [True] + [False] * 8 + [True]

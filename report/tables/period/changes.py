@@ -9,14 +9,15 @@ from calendar import monthrange
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, timedelta
-from itertools import zip_longest
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from report.accounting.statement import MICROCENTS_PER_CENT, Account
-from report.tables.period import Change, ChangeRow, Changes, PeriodReport, Statement
-from report.tables.period.cost_allocation import ClusterUsage, NodeCost, group_by
+from report.tables.period import Change, ChangeRow, Changes, Hours, PeriodReport, Statement
+from report.tables.period.cost_allocation import ClusterUsage, DirectCost, NodeCost, group_by
 
 MAX_WORKLOADS = 200
 
@@ -29,6 +30,8 @@ class _Part(NamedTuple):
 
 
 _NO_PART = _Part(0, 0)
+_NOTHING = DirectCost(Hours(), 0, True)
+_NOISE = MICROCENTS_PER_CENT / 100  # A part that costs less is only what rounding left over.
 _Parts = Sequence[_Part]  # CPU, memory, whatever else is paid by the hour, and then any volumes.
 
 
@@ -101,37 +104,33 @@ def _workload_rows(
     cluster: str, before: ClusterUsage | None, now: ClusterUsage | None, ratio: float
 ) -> Iterator[ChangeRow]:
     old_volumes, new_volumes = _volume_parts(before), _volume_parts(now)
-    old, new = before.accounts if before else {}, now.accounts if now else {}
 
-    def parts(
-        usage: ClusterUsage | None, account: Account, volumes: Mapping[Account, _Part]
-    ) -> _Parts | None:
-        if usage is None or (direct := usage.accounts.get(account)) is None:
-            return []
-        if direct.cost is None:
-            return None
-        hours, stored = direct.hours, volumes.get(account, _NO_PART)
-        cpu, memory = direct.cpu_cost or 0, direct.memory_cost or 0
-        rest = _Part(direct.cost - cpu - memory - stored.cost, hours.gpu_hours or hours.cpu_core_hours)
-        return [_Part(cpu, hours.cpu_core_hours), _Part(memory, hours.memory_gib_hours), rest, stored]
+    def tagged(usage: ClusterUsage | None, side: str) -> Iterator[tuple[Account, str, DirectCost]]:
+        return ((account, side, direct) for account, direct in (usage.accounts.items() if usage else ()))
 
-    last = None
-    for account in heapq.merge(old, new):  # Both are sorted, and may be too large to unpack.
-        if account == last:
-            continue
-        last = account
-        old_hours, new_hours = (
-            side[account].hours.cpu_core_hours if account in side else 0 for side in (old, new)
-        )
+    # Both periods' accounts are sorted, and may be too many to unpack.
+    merged = heapq.merge(tagged(before, "old"), tagged(now, "new"))
+    for account, entries in groupby(merged, key=itemgetter(0)):
+        sides = {side: direct for _, side, direct in entries}
+        old, new = sides.get("old", _NOTHING), sides.get("new", _NOTHING)
         row = ChangeRow(
             cluster=cluster,
             name=account.workload,
             namespace=account.namespace,
             team=account.team,
-            previous_core_hours=old_hours * ratio,
-            core_hours=new_hours,
+            previous_core_hours=old.hours.cpu_core_hours * ratio,
+            core_hours=new.hours.cpu_core_hours,
         )
-        yield _with_costs(row, parts(before, account, old_volumes), parts(now, account, new_volumes), ratio)
+        old_parts = _direct_parts(old, old_volumes.get(account, _NO_PART))
+        yield _with_costs(row, old_parts, _direct_parts(new, new_volumes.get(account, _NO_PART)), ratio)
+
+
+def _direct_parts(direct: DirectCost, volumes: _Part) -> _Parts | None:
+    if direct.cost is None:
+        return None
+    hours, cpu, memory = direct.hours, direct.cpu_cost or 0, direct.memory_cost or 0
+    rest = _Part(direct.cost - cpu - memory - volumes.cost, hours.gpu_hours or hours.cpu_core_hours)
+    return [_Part(cpu, hours.cpu_core_hours), _Part(memory, hours.memory_gib_hours), rest, volumes]
 
 
 def _volume_parts(usage: ClusterUsage | None) -> dict[Account, _Part]:
@@ -182,10 +181,10 @@ def _with_costs(row: ChangeRow, before: _Parts | None, now: _Parts | None, ratio
     if before is None or now is None:
         return row
     change = from_hours = 0.0
-    for old, new in zip_longest(before, now, fillvalue=_NO_PART):
+    for old, new in zip(before, now, strict=True):
         difference = new.cost - old.cost * ratio
         change += difference
-        has_both = old.hours and new.hours and min(abs(old.cost), abs(new.cost)) >= MICROCENTS_PER_CENT / 100
+        has_both = old.hours and new.hours and min(abs(old.cost), abs(new.cost)) >= _NOISE
         from_hours += (new.hours - old.hours * ratio) * old.cost / old.hours if has_both else difference
     cents, hours_cents = round(change / MICROCENTS_PER_CENT), round(from_hours / MICROCENTS_PER_CENT)
     return replace(

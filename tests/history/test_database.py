@@ -176,6 +176,7 @@ def test_only_the_booleans_of_the_views_are_printed_as_booleans(history):
         return [type(cell) for cell in history.rows(sql)[0]]
 
     assert types("SELECT COUNT(*) AS ready, 0 AS final, COUNT(*) cordoned FROM node_history") == [int] * 3
+    assert types("SELECT 1 ready FROM node_history WHERE ready") == [int]
     assert types('SELECT COUNT(*) AS "ready" FROM node_history WHERE ready') == [int]
     assert types("SELECT pod_count whole FROM snapshots") == [int]
     assert types("SELECT n.ready AS ready, cordoned, COUNT(*) FROM node_history n GROUP BY 1, 2") == [

@@ -68,7 +68,7 @@ def _run_on_sqlite(driver: sqlite3.Connection, sql: str) -> tuple[list[str], lis
 def _is_alias(name: str, sql: str) -> bool:
     """Return whether the query gives this name to something else, as `COUNT(*) AS ready` does."""
     without_own_name = re.sub(rf"(?i)\b{name}\s+AS\s+{name}\b", "", sql)
-    return bool(re.search(rf"""(?i)(\bAS|\))\s*["'`\[]?\b{name}\b""", without_own_name))
+    return bool(re.search(rf"""(?i)(\bAS|\bEND|[\d)])\s*["'`\[]?\b{name}\b""", without_own_name))
 
 
 def _run_on_postgresql(driver: Any, sql: str) -> tuple[list[str], list[Any]]:

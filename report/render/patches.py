@@ -30,7 +30,7 @@ def patches_text(patches: Sequence[Patch]) -> str:
             documents.append(f"---\n{comments}{yaml.safe_dump(reduce(_merge, manifests), sort_keys=False)}")
         else:
             remarks.append(
-                f"\n{comments}# No object in the cluster holds these settings, so there is no patch.\n"
+                f"\n{comments}# No object is known to hold these settings, so there is no patch.\n"
             )
     return "".join(documents + remarks)
 

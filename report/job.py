@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, TypedDict
@@ -12,10 +13,13 @@ from report.formatting import time_text
 from report.history.db import open_database
 from report.pipeline.collect import Progress, start_collection
 from report.pipeline.failures import Failures
-from report.pipeline.plan import Step, build_plan, require_durable_database, sources
+from report.pipeline.plan import Plan, Step, build_plan, require_durable_database, sources
 from report.settings import Settings
 
 if TYPE_CHECKING:
+    from report.history.db.database import Database
+    from report.history.outbox import OutboxEntry, ReportVersion
+    from report.notices import Notice
     from report.pipeline.latest import LatestReport
     from report.pipeline.mail import MailResult
     from report.pipeline.store import StoreResult
@@ -39,7 +43,7 @@ def run_job(
     collection = start_collection(
         plan.sources, plan.fleet, progress=progress, deadline=deadline, meanwhile=_warm_up
     )
-    from report.pipeline import bill, latest, mail, prices, publish, review, site, store  # See `_warm_up`.
+    from report.pipeline import bill, latest, prices, publish, store  # See `_warm_up`.
 
     with open_database(
         plan.database, create=bool(plan.sources), query_timeout_seconds=plan.query_timeout
@@ -59,34 +63,47 @@ def run_job(
         warnings += bill.read_refusals(history) if plan.bill else []
         latest_report = latest.publish_latest(history, stored, plan.reports, plan.fleet, warnings)
         stored = replace(stored, report=None)  # Free its pods' memory for the period reports.
-        storage, outages = plan.reports.storage, latest_report.outages
-        reviewer = review.Reviewer(history, storage, plan.mail)
-        refused: list[str] = []
-        with Failures() as failures:  # A stage that fails holds up none of the later ones.
-            with failures.deferred():
-                if plan.bill:
-                    bill.update_bill(
-                        history, plan.bill.location, seconds=plan.bill.seconds, deadline=deadline
-                    )
-            with failures.deferred():
-                pages = publish.publish_due(
-                    history, plan.reports, already_published, outages, deadline=deadline
-                )
-            with failures.deferred():
-                reviewer.review_due(deadline=deadline)
-            claimed = {*stored.claimed, *reviewer.claimed}
-            with failures.deferred():
-                mailed = mail.send_due(history, storage, plan.mail, claimed, outages, deadline=deadline)
-            if plan.teams:
-                from report.pipeline.teams.stage import serve_teams  # Many jobs list no team.
+        pages, mailed = _publish_and_send(
+            history, plan, already_published, stored.claimed, latest_report.outages, deadline
+        )
+    return _run_summary(stored, latest_report, pages, mailed)
 
-                with failures.deferred():
-                    refused = serve_teams(history, plan.reports, plan.teams, deadline=deadline)
-            with failures.deferred():
-                site.update_site(storage, plan.teams.budgets if plan.teams else (), deadline=deadline)
 
-    mailed.rejected += refused
-    return _run_summary(stored, latest_report, pages + reviewer.pages, mailed)
+def _publish_and_send(
+    history: Database,
+    plan: Plan,
+    already_published: Sequence[ReportVersion],
+    claimed: Collection[OutboxEntry],
+    outages: Sequence[Notice],
+    deadline: float | None,
+) -> tuple[list[str], MailResult]:
+    """Run the stages after `latest`. One that fails holds up no other, and its error is raised at the end."""
+    from report.pipeline import bill, mail, publish, review, site
+
+    assert plan.reports is not None
+    storage = plan.reports.storage
+    reviewer = review.Reviewer(history, storage, plan.mail)
+    pages: list[str] = []
+    mailed = mail.MailResult()
+    with Failures() as failures:
+        if plan.bill:
+            with failures.deferred():
+                bill.update_bill(history, plan.bill.location, seconds=plan.bill.seconds, deadline=deadline)
+        with failures.deferred():
+            pages = publish.publish_due(history, plan.reports, already_published, outages, deadline=deadline)
+        with failures.deferred():
+            reviewer.review_due(deadline=deadline)
+        with failures.deferred():
+            claimed = {*claimed, *reviewer.claimed}
+            mailed = mail.send_due(history, storage, plan.mail, claimed, outages, deadline=deadline)
+        if plan.teams:
+            from report.pipeline.teams.stage import serve_teams  # Many jobs list no team.
+
+            with failures.deferred():
+                mailed.rejected += serve_teams(history, plan.reports, plan.teams, deadline=deadline)
+        with failures.deferred():
+            site.update_site(storage, plan.teams.budgets if plan.teams else (), deadline=deadline)
+    return pages + reviewer.pages, mailed
 
 
 def watch_job(settings: Settings, *, seconds: float = 0, deadline: float | None = None) -> WatchSummary:

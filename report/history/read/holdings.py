@@ -17,6 +17,7 @@ from report.history.read.evidence import FinalTeam
 from report.history.read.rates import NodeRates
 from report.history.schema import node_classes, nodes, owners, pod_lifetimes, sizes
 from report.history.sql import BATCH_SIZE, batches
+from report.tables.packed import pack_mapping
 
 _pods = pod_lifetimes.c
 _ROLE = case((_pods.role.in_(SPARK_ROLES), _pods.role), else_="").label("spark_role")
@@ -63,14 +64,13 @@ class Lifetimes:
         self._classes = {
             row.id: row for row in connection.execute(select(node_classes).filter_by(cluster_id=cluster_id))
         }
-        self._owner_ids: dict[WorkloadRole, set[int]] = {}
-        self.holdings = self._read_holdings()
+        self._resized: dict[WorkloadRole, set[int]] = {}  # The ids of each such workload's owners.
+        self.holdings = pack_mapping(self._read_holdings())
 
     def of_resized_workloads(
         self, final_team: FinalTeam
     ) -> Iterator[tuple[WorkloadRole, list[SizedLifetime]]]:
         """Yield each workload that had more than one size, with its lifetimes in the order of their start."""
-        resized = [key for key, parts in self.holdings.items() if len({part.requests for part in parts}) > 1]
         columns = (
             _pods.started_at,
             _pods.ended_at,
@@ -80,8 +80,8 @@ class Lifetimes:
             sizes.c.memory_limit_bytes,
             nodes.c.class_id,
         )
-        for batch in batches(resized):
-            owner_ids, wanted = set().union(*(self._owner_ids[key] for key in batch)), set(batch)
+        for batch in batches(list(self._resized)):
+            owner_ids, wanted = set().union(*(self._resized[key] for key in batch)), set(batch)
             query = self._select(*WORKLOAD, *columns).where(_pods.owner_id.in_(owner_ids))
             rows = self._connection.execute(query.order_by(*WORKLOAD, _pods.started_at, _pods.id))
             for workload, group in groupby(rows, key=workload_of):
@@ -110,9 +110,9 @@ class Lifetimes:
         end = case((_pods.ended_at < self._until, _pods.ended_at), else_=self._until)
         return func.sum(case((_pods.ended_at > start, end - at_least(_pods.started_at, start)), else_=0))
 
-    def _read_holdings(self) -> dict[WorkloadRole, list[Holding]]:
+    def _read_holdings(self) -> Iterator[tuple[WorkloadRole, list[Holding]]]:
         if self._since >= self._until:
-            return {}
+            return
         key = (*WORKLOAD, _pods.owner_id, *_REQUESTS, nodes.c.class_id)
         figures = (
             func.min(_pods.started_at).label("first_at"),
@@ -123,16 +123,15 @@ class Lifetimes:
         query = self._select(*key, *figures).group_by(*key)
         rooms = self._read_rooms(query)
         rows = self._connection.execute(query.order_by(*key).execution_options(yield_per=BATCH_SIZE))
-        holdings = {}
         for workload, group in groupby(rows, key=workload_of):
             parts = list(group)
             held = [self._holding(workload, row, rooms.get(row.class_id)) for row in parts]
             lasted = max(part.last_at for part in held) - min(part.first_at for part in held)
+            if len({part.requests for part in held}) > 1:
+                self._resized[workload] = {row.owner_id for row in parts}
             # A month can have half a million workloads that are one brief pod each, and get no advice.
-            if workload.role or lasted >= DAY or len({part.requests for part in held}) > 1:
-                holdings[workload] = held
-                self._owner_ids[workload] = {row.owner_id for row in parts}
-        return holdings
+            if workload.role or lasted >= DAY or workload in self._resized:
+                yield workload, held
 
     def _holding(self, workload: WorkloadRole, row: Any, room: NodeRoom | None) -> Holding:
         node_class = self._classes[row.class_id]

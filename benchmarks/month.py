@@ -1,7 +1,7 @@
 """Measure the memory of a month's report when every pod is its own workload: python -m benchmarks.month
 
 Two months of uniquely named pods are stored, so that the second is compared with the first. `render` then runs in a
-process of its own: once to publish the month, and once with another price, to revise it.
+process of its own: to publish the month, to revise it with another price, and to write one team's statement.
 """
 
 import argparse
@@ -53,11 +53,13 @@ def store_months(database: str, pod_count: int) -> None:
             replay(history, [census], store_options(Settings(interval="24h", **priced(4))))
 
 
-def measure_render(folder: Path, database: str, hourly: float) -> str:
+def measure_render(folder: Path, database: str, hourly: float, *options: str) -> str:
     config = folder / "census.yaml"
     config.write_text(json.dumps(priced(hourly, database=database, output=str(folder / "reports"))))
     arguments = ["render", "--period", "month", "--at", END.isoformat(), "--config", str(config)]
-    _, status, usage = os.wait4(subprocess.Popen([sys.executable, "-m", "report", *arguments]).pid, 0)
+    _, status, usage = os.wait4(
+        subprocess.Popen([sys.executable, "-m", "report", *arguments, *options]).pid, 0
+    )
     if status:
         raise SystemExit("The report failed.")
     return f"{usage.ru_maxrss * 1024 / 1e6:.0f} MB, {usage.ru_utime + usage.ru_stime:.0f} s of CPU"
@@ -75,6 +77,7 @@ def main() -> None:
             pool.apply(store_months, (database, arguments.pods))
         print("Publishing the month:", measure_render(Path(folder), database, 4))
         print("Revising it:", measure_render(Path(folder), database, 5))
+        print("A team's statement:", measure_render(Path(folder), database, 5, "--team", "team-0"))
 
 
 if __name__ == "__main__":

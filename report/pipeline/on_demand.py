@@ -85,6 +85,7 @@ def render_report(
         )
         log_notices(report.notices)
         publication = publish_period(storage, period, report, by_schedule=False)
+        del report  # Free its rows for the teams' statements.
         with history.read_transaction() as connection:
             recorded = recorded_revision(connection, period)
         if publication.revision and recorded not in (None, publication.revision):
@@ -107,8 +108,9 @@ def _render_team(history: Database, storage: Storage, period: Period, settings: 
             )
             report = split_report(connection, published, storage)
         else:
-            whole = read_full_report(connection, period, cluster=settings.cluster)
-            report = split_unpublished(connection, storage, period, whole)
+            report = split_unpublished(
+                connection, storage, period, read_full_report(connection, period, cluster=settings.cluster)
+            )
     statement = require_statement(report, team, _budgets(settings))
     log_notices(statement.summary.notices)
     return publish_statement(storage, period, statement)

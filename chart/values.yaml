@@ -26,7 +26,7 @@ watch:
 # kube-census's own settings, as in its config file (docs/settings.md). Passwords go in existingSecret.
 settings: {}
 # The name of a Secret whose keys are environment variables, such as CENSUS_DATABASE or CENSUS_SMTP_PASSWORD.
-# It can also hold a team's webhook URL under any key, which the team then names as `webhook_secret: env:KEY`.
+# It can also hold a webhook's URL under any key, which the settings then name as `webhook_secret: env:KEY`.
 existingSecret: ""
 # Further environment variables, such as AWS_REGION.
 env: {}

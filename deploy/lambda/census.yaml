@@ -7,6 +7,7 @@ price_source: aws # List and spot prices from AWS, for the nodes that `prices` l
 # bill: s3://billing/exports/cur2/ # The function is allowed to read only this export.
 # time_zone: Europe/Berlin
 # mail_periods: [week, month]
+# webhook_secret: platform-slack # A chat channel that gets a summary of each report that is mailed.
 # teams: # Each gets its own statement (docs/statements.md). The function is allowed to read only these webhooks.
 #   ml: {to: [ml@example.com], budget: 2000, webhook_secret: ml-slack}
 # clusters: # A fleet (docs/fleets.md). The function is allowed to reach only these clusters.

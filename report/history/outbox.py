@@ -29,13 +29,12 @@ from report.history.sql import batches, lock, upsert
 EmailState = Literal["claimed", "released", "sent", "refused", "skipped"]
 RELEASED: EmailState = "released"
 CLAIM_SECONDS = 45  # How long other runs leave a claimed email alone. Lambda's first retry comes after 60.
-BUDGET_TOPIC = (
-    "budget"  # Topics that start with this are the only ones that are due before their period ends.
-)
+# Topics that start with this are the only ones that are due before their period ends.
+BUDGET_TOPIC = "budget"
 
 
 class MailingList(Protocol):
-    """Who is told of which kinds of period. A recipient is an email address, or a team's webhook."""
+    """Who is told of which kinds of period. A recipient is an email address, or a webhook."""
 
     @property
     def to(self) -> Sequence[str]: ...
@@ -199,16 +198,22 @@ def forget_revision(connection: Connection, period: Period) -> None:
     connection.execute(publications.update().filter_by(folder=period.folder).values(revision=None))
 
 
-def forget_reports(connection: Connection, periods: Sequence[Period], *, over_until: int) -> None:
-    """Make these reports due again, and also the emails of those that end after `over_until`."""
+def forget_reports(
+    connection: Connection, periods: Sequence[Period], *, over_until: int, kept_until: int
+) -> None:
+    """Make these reports due again, and also the emails of those that end after `over_until`.
+
+    An alert about a budget that was sent by `kept_until` rests on hours that stay, so it is not sent again.
+    """
     lock(connection, "mail")
     for folders in batches(period.folder for period in periods):
         for table in (publications, team_publications):
             connection.execute(table.delete().where(table.c.folder.in_(folders)))
     not_over = {period.folder for period in periods if period.end > over_until}
     mailed = connection.scalars(select(emails.c.folder).distinct()).all()
+    stands = emails.c.folder.contains(f"#{BUDGET_TOPIC}") & (emails.c.changed_at <= kept_until)
     for folders in batches(folder for folder in mailed if folder.partition("#")[0] in not_over):
-        connection.execute(emails.delete().where(emails.c.folder.in_(folders)))
+        connection.execute(emails.delete().where(emails.c.folder.in_(folders), ~stands))
 
 
 def due_emails(

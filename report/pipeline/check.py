@@ -223,7 +223,8 @@ def _check_mail(settings: Settings) -> Iterator[Check]:
 
 def _check_webhooks(settings: Settings) -> Iterator[Check]:
     """Neither service has a way to try a webhook without posting, so this only reads each secret."""
-    for secret in dict.fromkeys(filter(None, (entry.webhook_secret for entry in settings.teams.values()))):
+    secrets = (settings.webhook_secret, *(entry.webhook_secret for entry in settings.teams.values()))
+    for secret in dict.fromkeys(filter(None, secrets)):
         try:
             service = Webhook(secret, timeout=settings.timeout.total_seconds()).service
             yield Check(

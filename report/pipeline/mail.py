@@ -6,7 +6,7 @@ Each is sent at least once. It is sent twice only if a run dies between sending 
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -25,12 +25,13 @@ from report.history.read.costs import PrunedError
 from report.logs import log
 from report.navigation import replace_bar
 from report.notices import Notice
+from report.pipeline.chat import Channels, build_chat_message
 from report.pipeline.failures import Failures
-from report.pipeline.plan import MailOptions
+from report.pipeline.plan import WEBHOOK_PREFIX, MailOptions
 from report.pipeline.publish import publish_current
 from report.pipeline.published import PublishedReport, read_binding, read_published
 from report.render.files import MANIFEST_FILE, PAGE_FILE, ReportFile
-from report.render.mail import ReportLinks, render_email
+from report.render.mail import ReportLinks, render_email, report_message
 from report.tables.period import PeriodReport
 
 _PREVIEW_SENDER = "kube-census@localhost"  # Only a preview can be made without `mail_from`.
@@ -240,28 +241,44 @@ class _Sender:
     def __init__(self, history: Database, storage: Storage, options: MailOptions) -> None:
         self._history, self._storage, self._options = history, storage, options
         self._states: dict[OutboxEntry, EmailState] = {}
+        self._channels = Channels(options.webhook_timeout)
         self.result = MailResult()
 
     def send(self, published: PublishedReport, list_name: str, topic: str, recipients: Sequence[str]) -> None:
         """Send the report, or its newest revision if that is the `topic`."""
         period, revision = published.period, published.manifest.revision
-        if topic and topic != outbox.revision_topic(
-            revision
-        ):  # The output has changed since the job last read it.
+        if topic and topic != outbox.revision_topic(revision):
+            # The output has changed since the job last read it.
             self._history.write_transaction(partial(outbox.forget_revision, period=period))
             return
+        if recipients[0].startswith(WEBHOOK_PREFIX):
+            self._post(published, OutboxEntry(period, list_name, recipients[0], topic))
+            return
         try:
-            self._send(published, list_name, topic, recipients)
+            self._mail(published, list_name, topic, recipients)
         except DeliveryError as error:
             raise DeliveryError(f"{error} The report is published, and the next run mails it.") from None
 
-    def _send(
+    def _post(self, published: PublishedReport, entry: OutboxEntry) -> None:
+        summary = report_message(published.summary())
+        message = build_chat_message(summary, entry.period.folder, self._storage, self._options.links)
+        if self._channels.post(entry.recipient, message) == "sent":
+            self._mark_sent(entry, published.manifest.revision)
+        else:
+            self._states[entry] = "refused"
+            self.result.rejected.append(entry.recipient)
+
+    def _mark_sent(self, entry: OutboxEntry, revision: int) -> None:
+        """Whoever is first sent a statement that is already revised needs no second message about that."""
+        self._states[entry] = "sent"
+        if revision:
+            self._states[replace(entry, topic=outbox.revision_topic(revision))] = "sent"
+
+    def _mail(
         self, published: PublishedReport, list_name: str, topic: str, recipients: Sequence[str]
     ) -> None:
         period, revision = published.period, published.manifest.revision
         mailer, attach = self._options.mailer, self._options.lists[list_name].attach
-        # Whoever is first mailed a statement that is already revised needs no second email about that.
-        topics = {topic, outbox.revision_topic(revision)} if revision else {topic}
         identity = " ".join(filter(None, (list_name, topic)))
         email = build_email(
             period,
@@ -277,9 +294,7 @@ class _Sender:
             if rejection:
                 rejections[recipient] = rejection
             else:
-                self._states |= {
-                    OutboxEntry(period, list_name, recipient, covered): "sent" for covered in topics
-                }
+                self._mark_sent(OutboxEntry(period, list_name, recipient, topic), revision)
         if sent := len(recipients) - len(rejections):
             subject = f"revision {revision} of {period.folder}" if revision else period.folder
             log.info("Mailed %s to %s of the list %s.", subject, count_text(sent, "recipient"), list_name)

@@ -97,10 +97,11 @@ class ReportOptions:
 class MailOptions:
     """Who gets which email, and how it is sent."""
 
-    lists: Mapping[str, MailingList]
+    lists: Mapping[str, MailingList]  # The channel of `webhook_secret` is a list too.
     sender: str | None
     mailer: Mailer
     links: LinkOptions
+    webhook_timeout: float
     grace_seconds: int  # As in `ReportOptions`.
 
 
@@ -119,7 +120,6 @@ class TeamOptions:
     teams: Mapping[str, Team]
     mail: MailOptions
     attach: bool
-    timeout: float
 
     @property
     def budgets(self) -> dict[str, float | None]:
@@ -255,7 +255,7 @@ def report_options(settings: Settings, *, grace_seconds: int = 0) -> ReportOptio
 
 def scheduled_mail_options(settings: Settings, *, grace_seconds: int = 0) -> MailOptions | None:
     """Check the mailing lists now, so that a mistake shows on the first run and not a week later."""
-    if not settings.mailing_lists:
+    if not (settings.mailing_lists or settings.webhook_secret):
         return None
     options = mail_options(settings, grace_seconds=grace_seconds)
     for name, mailing_list in options.lists.items():
@@ -270,7 +270,10 @@ def team_options(settings: Settings) -> TeamOptions | None:
     """Return the listed teams, and reject a period that they are to be sent but that is not published."""
     teams = {
         name: Team(
-            to=[*entry.to, *([WEBHOOK_PREFIX + entry.webhook_secret] if entry.webhook_secret else [])],
+            to=[
+                *{address.lower(): address for address in entry.to}.values(),
+                *_channel(entry.webhook_secret),
+            ],
             periods=settings.mail_periods,
             budget=entry.budget,
         )
@@ -284,16 +287,25 @@ def team_options(settings: Settings) -> TeamOptions | None:
         )
     if not teams:
         return None
-    timeout = settings.timeout.total_seconds()
-    return TeamOptions(teams=teams, mail=mail_options(settings), attach=settings.mail_attach, timeout=timeout)
+    return TeamOptions(teams=teams, mail=mail_options(settings), attach=settings.mail_attach)
+
+
+def _channel(webhook_secret: str | None) -> list[str]:
+    """Return the recipient that stands for a webhook, if there is one."""
+    return [WEBHOOK_PREFIX + webhook_secret] if webhook_secret else []
 
 
 def mail_options(settings: Settings, *, grace_seconds: int = 0) -> MailOptions:
+    channels = {
+        channel: MailingList.model_construct(to=(channel,), periods=settings.mail_periods)
+        for channel in _channel(settings.webhook_secret)
+    }
     return MailOptions(
-        lists=settings.mailing_lists,
+        lists=settings.mailing_lists | channels,
         sender=settings.mail_from,
         mailer=_mailer(settings),
         links=link_options(settings),
+        webhook_timeout=settings.timeout.total_seconds(),
         grace_seconds=grace_seconds,
     )
 

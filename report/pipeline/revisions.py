@@ -124,12 +124,16 @@ def _detail_differences(published: PublishedReport, report: PeriodReport) -> Ite
     if workloads and rows_differ(
         workloads, report.workloads, ("namespace", "workload_kind", "workload", "team")
     ):
-        yield Difference(message="Every team's line is the same, but its split over workloads changed.")
+        yield Difference(
+            message="Every team's line is the same, but its split over workloads changed.",
+            file="workload_usage.csv",
+        )
     nodes = published.rows(NodeUsageRow)
     node_hours = ("node_hours", "node_hours_estimated")
     if nodes and rows_differ(nodes, report.nodes, ("pool", "instance_type", "capacity_type"), node_hours):
         yield Difference(
-            message="Every team's line is the same, but the hours or costs of the nodes changed."
+            message="Every team's line is the same, but the hours or costs of the nodes changed.",
+            file="node_usage.csv",
         )
 
 

@@ -14,7 +14,7 @@ from report.formatting import (
 )
 from report.render.files import PAGE_FILE
 from report.render.html import render_template
-from report.render.overview import period_rankings
+from report.render.overview import Ranking, period_rankings
 from report.tables.fleet import OUTAGE_CODE
 from report.tables.period import PeriodReport
 from report.tables.period.changes import compare_per_day
@@ -46,22 +46,31 @@ class EmailBody:
     html: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """A few lines of plain text."""
+
+    title: str
+    lead: str
+    figures: Sequence[tuple[str, str]]  # Each is a label and its value.
+    notes: Sequence[str]
+
+    @property
+    def lines(self) -> list[str]:
+        return [self.lead, *(f"{label}: {value}" for label, value in self.figures), *self.notes]
+
+
 def render_email(report: PeriodReport, links: ReportLinks) -> EmailBody:
     """Render the email that summarizes a day, a week or a month."""
     report = compare_per_day(report)
-    clusters = join_names(row.cluster for row in report.coverage.clusters) or "kube-census"
-    title = escape_unprintable(f"{clusters}: {_TITLES[report.kind].format(report.first_day)}")
-    if report.revision:
-        title += f", revision {report.revision}"
     warnings = [notice for notice in report.notices if notice.level != "note"]
-    outages = [notice.message for notice in report.notices if notice.code == OUTAGE_CODE]
     context = {
-        "title": title,
+        "title": _title(report),
         "report": report,
         "links": links,
-        "teams": next((ranking for ranking in period_rankings(report) if ranking.title == "Teams"), None),
+        "teams": _rank_teams(report),
         "figures": _build_figures(report),
-        "outages": outages,
+        "outages": [notice.message for notice in report.notices if notice.code == OUTAGE_CODE],
         "warnings": [notice.message for notice in warnings if notice.code != OUTAGE_CODE],
         "namespaces": sorted(report.namespaces, key=lambda row: -row.hours.cpu_core_hours)[:_MAX_ITEMS],
         "page_url": links.urls.get(PAGE_FILE),
@@ -70,10 +79,36 @@ def render_email(report: PeriodReport, links: ReportLinks) -> EmailBody:
         "max_changes": _MAX_CHANGES,
     }
     return EmailBody(
-        subject=title + _subject_suffix(report, len(outages)),
+        subject=_title(report) + _subject_suffix(report),
         text=render_template("mail.txt", **context),
         html=render_template("mail.html", **context),
     )
+
+
+def report_message(report: PeriodReport) -> Message:
+    """Sum up a period for a chat channel. Its title is the email's subject."""
+    report = compare_per_day(report)
+    lead, figures = f"The figures are {'final' if report.final else 'provisional'}.", []
+    if teams := _rank_teams(report):
+        lead += f" The largest lines, in {teams.unit}:"
+        figures = [
+            (entry.name, "unpriced" if entry.amount is None else fixed_text(entry.amount))
+            for entry in teams.entries[:_MAX_ITEMS]
+        ]
+    notes = [f"Revision {each.number}: {each.changes[0].message}" for each in report.revisions[-1:]]
+    notes += [f"Warning: {notice.message}" for notice in report.notices if notice.level != "note"][:2]
+    notes += [f"Finding: {finding.title}. {finding.evidence}" for finding in report.findings[:3]]
+    return Message(title=_title(report) + _subject_suffix(report), lead=lead, figures=figures, notes=notes)
+
+
+def _title(report: PeriodReport) -> str:
+    clusters = join_names(row.cluster for row in report.coverage.clusters) or "kube-census"
+    title = escape_unprintable(f"{clusters}: {_TITLES[report.kind].format(report.first_day)}")
+    return f"{title}, revision {report.revision}" if report.revision else title
+
+
+def _rank_teams(report: PeriodReport) -> Ranking | None:
+    return next((ranking for ranking in period_rankings(report) if ranking.title == "Teams"), None)
 
 
 def _build_figures(report: PeriodReport) -> list[tuple[str, float, float, float | None]]:
@@ -93,14 +128,14 @@ def _build_figures(report: PeriodReport) -> list[tuple[str, float, float, float 
     ]
 
 
-def _subject_suffix(report: PeriodReport, outage_count: int) -> str:
+def _subject_suffix(report: PeriodReport) -> str:
     """Give the cost, or else the hours. A subject has room for one caveat, which then stands in for the change."""
     coverage, cost = report.coverage, report.cost
     figure, caveat = "", None
     if cost:
         bound = "" if cost.fully_priced else "at least "
         figure = f", {bound}{fixed_text(cost.total_cost)} {escape_unprintable(cost.currency)}"
-    if outage_count:
+    if outage_count := sum(notice.code == OUTAGE_CODE for notice in report.notices):
         caveat = f"{count_text(outage_count, 'cluster')} missing"
     elif report.totals is None or coverage.fraction < 1:
         caveat = "partly observed" if any(row.observed_hours for row in coverage.clusters) else "not observed"

@@ -1,29 +1,18 @@
 """Word what a team is sent: the email with its statement, and the short messages for alerts and for chat."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
 from report.accounting.budgets import Budget, Cause, Jump
 from report.formatting import change_text, count_text, escape_unprintable, fixed_text, number_text
 from report.render.files import PAGE_FILE
 from report.render.html import render_template
-from report.render.mail import EmailBody, ReportLinks
+from report.render.mail import EmailBody, Message, ReportLinks
 from report.render.team_files import build_month_chart
 from report.tables.teams import TeamSummary
 
 _MAX_ITEMS = 5
 _PERIOD_NAMES = {"day": "{:%Y-%m-%d}", "week": "the week of {:%Y-%m-%d}", "month": "{:%B %Y}"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Message:
-    """A few lines of plain text."""
-
-    title: str
-    lead: str
-    figures: Sequence[tuple[str, str]]  # Each is a label and its value.
-    notes: Sequence[str]
 
 
 def budget_alert(team: str, budget: Budget) -> Message:

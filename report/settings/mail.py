@@ -23,6 +23,7 @@ from report.settings.types import (
 LinkMode = Literal["function", "base_url", "presigned", "attachments"]
 _MAIN_LIST = "mail_to"  # The name of the mailing list that the setting `mail_to` defines.
 _ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[a-z0-9-]+(\.[a-z0-9-]+)*", re.ASCII | re.IGNORECASE)
+_SECRET_NAME = re.compile(r"env:[A-Za-z_]\w*|(arn:[\w-]+:secretsmanager:[\w:-]+:)?[\w/+=.@-]+", re.ASCII)
 
 
 def validate_address(text: str) -> str:
@@ -47,9 +48,20 @@ def _validate_link_url(text: str) -> str:
     raise ValueError("write it like https://reports.example.com/census, with no password or query")
 
 
+def _validate_secret_name(name: str) -> str:
+    """The message does not quote the value, which may be the URL itself."""
+    if not _SECRET_NAME.fullmatch(name) or "hooks.slack" in name:
+        raise ValueError(
+            "give the name of the secret that holds the URL, and not the URL: "
+            "a name or ARN in Secrets Manager, or env:VARIABLE"
+        )
+    return name
+
+
 Addresses = Annotated[tuple[Annotated[str, AfterValidator(validate_address)], ...], CommaSeparated]
 MailPeriods = Annotated[tuple[PeriodKind, ...], CommaSeparated]
 HostName = Annotated[str, matching(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?", example="smtp.example.com")]
+WebhookSecret = Annotated[str, AfterValidator(_validate_secret_name)]
 
 
 class MailingList(SettingsModel):
@@ -68,6 +80,7 @@ class MailSettings(SettingsModel):
     mail_periods: MailPeriods = ("week",)
     mail_attach: bool = False
     mail_lists: dict[str, MailingList] = Field(default_factory=dict)
+    webhook_secret: WebhookSecret | None = None  # Its channel gets a summary of each of `mail_periods`.
 
     ses_region: AwsRegion | None = None
     smtp_host: HostName | None = None

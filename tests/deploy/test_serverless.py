@@ -201,7 +201,9 @@ def test_a_fleet_gets_an_event_for_each_cluster_one_reporter_and_leave_to_reach_
         "qa": None,
     }
     options = {"perCluster": "true", "databaseSecret": OPTIONS["databaseSecret"]}
-    stack = Stack(package(tmp_path, settings={"clusters": clusters, "teams": teams}, **options))
+    stack = Stack(
+        package(tmp_path, settings={"clusters": clusters, "teams": teams, "webhook_secret": "ops"}, **options)
+    )
 
     targets = [target["InputTransformer"] for rule in rules_of(stack, "Run") for target in rule["Targets"]]
     assert all(target["InputPathsMap"] == {"time": "$.time"} for target in targets)
@@ -214,5 +216,11 @@ def test_a_fleet_gets_an_event_for_each_cluster_one_reporter_and_leave_to_reach_
     assert stack.allows("Run", "eks:DescribeCluster", f"arn:aws:eks:us-east-1:{ACCOUNT}:cluster/prod")
     assert not stack.allows("Run", "eks:DescribeCluster", f"arn:aws:eks:eu-west-1:{ACCOUNT}:cluster/prod")
     assert stack.allows("Run", "sts:AssumeRole", role)
-    for name, is_allowed in {"lab": True, "ml-slack": True, "web": True, "ml-slack-other": False}.items():
+    for name, is_allowed in {
+        "lab": True,
+        "ops": True,
+        "ml-slack": True,
+        "web": True,
+        "ml-slack-other": False,
+    }.items():
         assert stack.allows("Run", "secretsmanager:GetSecretValue", f"{SECRET}:{name}-AbCdEf") == is_allowed

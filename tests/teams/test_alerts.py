@@ -1,10 +1,13 @@
 """Alerts, through the job, a real SMTP server and the chat receivers."""
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.servers.chat import TOKEN, texts_of
+from tests.support.builders import minutes, stamp
 from tests.support.mail import text_of
 from tests.support.teams import ML, WEB, cluster, held, march, subjects_to, write_settings
 
@@ -72,3 +75,25 @@ def test_a_jump_names_its_workloads_and_the_weekly_summary_is_posted(command, ch
     assert [line for line in jump if "default/" in line] == ["default/backfill: 72.00 USD, usually 0.00"]
     assert summary[1].startswith("The total is 240.00 USD.")
     assert summary[-1] == "<https://reports.example/teams/ml/week/2026-03-02/index.html|Open the statement>"
+
+
+def test_the_summary_of_all_teams_is_retried_and_posted_once(command, chat, monkeypatch):
+    write_settings(monkeypatch, webhook_secret="env:SLACK_URL", link_url="https://reports.example")
+    command.run_at(march(2), cluster(*PODS))
+    chat.replies = [(503, {}, b"")]
+    assert [command.run_at(march(9) + late, cluster(*PODS)).status for late in (0, 5, 10)] == [1, 0, 0]
+    [summary] = map(texts_of, chat.posts)
+    assert summary[0] == "prod: usage in the week of 2026-03-02, 1,344.00 USD"
+    assert summary[2:5] == ["ml: 168.00", "web: 168.00", "(idle): 1,008.00"]
+    assert summary[-1].startswith("<https://reports.example/week/2026-03-02/index.html|")
+
+
+def test_a_rewind_does_not_repeat_an_earlier_alert(command, relay, monkeypatch):
+    write_settings(monkeypatch, relay, teams={"ml": {"to": ML, "budget": 1}})
+    for day in (2, 3, 4, 5):
+        command.run_at(march(day), cluster(*PODS))
+    with closing(sqlite3.connect("census.db")) as database, database:  # The outbox has the real time.
+        database.execute("UPDATE census_mails SET changed_at = ?", [int(minutes(march(3)).timestamp())])
+    assert command("rewind", "--cluster", "prod", "--to", stamp(minutes(march(4))), "--yes").status == 0
+    command.run_at(march(6), cluster(*PODS))
+    assert subjects_to(relay, ML) == [PASSED]

@@ -1,6 +1,8 @@
 """The teams' statements, through the job and `render`."""
 
+import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -44,6 +46,7 @@ def test_any_two_names_have_different_folders_that_stay_inside_teams():
         "..",
         "../ml",
         "con",
+        "report.json",
         "ml.",
         "机器",
         "机械",
@@ -53,7 +56,9 @@ def test_any_two_names_have_different_folders_that_stay_inside_teams():
     ]
     folders = [team_folder(name, period_of_folder(WEEK, ZoneInfo("UTC"))).split("/") for name in names]
     assert folders[0] == ["teams", "ml", "week", "2026-03-02"]
-    assert len({folder[1].lower().rstrip(". ") for folder in folders} - {"", "con"}) == len(names)
+    assert len({folder[1].lower().rstrip(". ") for folder in folders} - {"", "con", "report.json"}) == len(
+        names
+    )
     assert all(len(folder) == 4 and folder[1].isascii() for folder in folders)
 
 
@@ -113,6 +118,24 @@ def test_a_revision_reaches_only_the_teams_whose_line_changed(command, relay, mo
         "The stored invoices changed.\n- For ml, the cost changed from 336.00 USD to 406.00 USD."
         in text_of(relay.messages[-1])
     )
+
+
+def test_a_revision_that_changes_no_line_is_sent_to_no_team(command, relay, monkeypatch):
+    write_settings(monkeypatch, relay, teams=TEAMS)
+    run(command, 2, 9, 12)
+    with closing(sqlite3.connect("census.db")) as database, database:
+        database.execute("UPDATE census_owners SET workload = 'tune' WHERE workload = 'train'")
+    command("render", *LAST_WEEK)
+    assert run(command, 13).status == 0
+    assert (summary("web")["revision"], summary("web")["revisions"], len(relay.messages)) == (1, [], 2)
+
+
+def test_a_budget_says_that_pruned_days_are_not_counted(command, monkeypatch):
+    write_settings(monkeypatch, teams={"ml": {"budget": 2000}}, keep_daily_days=7)
+    run(command, 2, 9, 12, 13, 16)
+    ml = summary("ml", "week/2026-03-09")
+    assert "so the month's earlier cost is not counted" in ml["budget"]["assumption"]
+    assert ml["months"][-1]["cost"] is None
 
 
 def test_a_team_that_is_listed_later_gets_the_figures_that_were_published(command, monkeypatch):

@@ -114,7 +114,7 @@ def rewind_cluster(connection: Connection, name: str, to: int) -> None:
         if plan.over_until > plan.time:
             reason = f"The history of {name} was rewound to {time_text(as_datetime(plan.time))}."
             request_revision(connection, cluster.id, plan.time, plan.over_until, reason)
-    forget_reports(connection, plan.periods, over_until=plan.over_until)
+    forget_reports(connection, plan.periods, over_until=plan.over_until, kept_until=plan.time or 0)
 
 
 def _cut(connection: Connection, cluster: Cluster, time: int) -> None:

@@ -15,7 +15,8 @@ from report.history.outbox import BUDGET_TOPIC, watermark
 from report.history.read.team_costs import read_daily_costs, read_workload_costs
 from report.logs import log
 from report.pipeline.plan import TeamOptions
-from report.render.team_messages import Message, budget_alert, jump_alert
+from report.render.mail import Message
+from report.render.team_messages import budget_alert, jump_alert
 
 _LATE_DAYS = 3  # An alert is still sent for so many days, if the job or a server was down.
 

@@ -4,18 +4,17 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from report.delivery.links import build_links
 from report.delivery.message import Email
 from report.delivery.storage import File, Storage
 from report.delivery.webhooks import ChatMessage
 from report.errors import DeliveryError
 from report.history.outbox import OutboxEntry
+from report.pipeline.chat import build_chat_message
 from report.pipeline.mail import link_or_attach
 from report.pipeline.plan import TeamOptions
 from report.pipeline.teams.publish import read_summary
-from report.render.files import PAGE_FILE
-from report.render.mail import EmailBody
-from report.render.team_messages import Message, render_alert_email, render_team_email, statement_message
+from report.render.mail import EmailBody, Message
+from report.render.team_messages import render_alert_email, render_team_email, statement_message
 from report.tables.teams import team_folder
 
 
@@ -53,19 +52,16 @@ class Composer:
             )
             return self._email(entry, render_team_email(summary, links), attached)
 
-        chat = _as_chat(statement_message(summary), self._link_to(folder))
+        chat = self._as_chat(statement_message(summary), folder)
         return Outgoing(chat, build_email, [each.number for each in summary.revisions], summary.revision)
 
     def alert(self, message: Message, entry: OutboxEntry, folder: str | None) -> Outgoing:
         """`folder` is that of the team's last statement, if it has one."""
-        url = self._link_to(folder) if folder else None
-        return Outgoing(_as_chat(message, url), lambda: self._email(entry, render_alert_email(message, url)))
+        chat = self._as_chat(message, folder)
+        return Outgoing(chat, lambda: self._email(entry, render_alert_email(message, chat.url)))
 
-    def _link_to(self, folder: str) -> str | None:
-        links = build_links(
-            folder, [PAGE_FILE], self._storage, self._options.mail.links, now=datetime.now(UTC)
-        )
-        return links.urls.get(PAGE_FILE)
+    def _as_chat(self, message: Message, folder: str | None) -> ChatMessage:
+        return build_chat_message(message, folder, self._storage, self._options.mail.links)
 
     def _email(self, entry: OutboxEntry, body: EmailBody, attachments: Sequence[File] = ()) -> Email:
         return Email(
@@ -77,8 +73,3 @@ class Composer:
             identity=f"{self._history_id} {entry.period.folder} {entry.list_name} {entry.topic}",
             date=datetime.now(UTC),
         )
-
-
-def _as_chat(message: Message, url: str | None) -> ChatMessage:
-    figures = (f"{label}: {value}" for label, value in message.figures)
-    return ChatMessage(title=message.title, lines=[message.lead, *figures, *message.notes], url=url)

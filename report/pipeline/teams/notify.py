@@ -4,15 +4,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from operator import attrgetter
 
 from sqlalchemy import Connection
 
 from report.accounting.periods import period_of_folder
-from report.aws import aws_client
 from report.delivery.message import Rejection, send_batched
-from report.delivery.webhooks import Webhook
 from report.errors import DeliveryError
 from report.formatting import count_text
 from report.history import outbox, team_outbox
@@ -20,6 +18,7 @@ from report.history.db.database import Database
 from report.history.metadata import read_metadata
 from report.history.outbox import EmailState, OutboxEntry
 from report.logs import log
+from report.pipeline.chat import Channels
 from report.pipeline.failures import Failures
 from report.pipeline.mail import all_rejected_error, log_rejections
 from report.pipeline.plan import WEBHOOK_PREFIX, ReportOptions, TeamOptions
@@ -41,8 +40,7 @@ class TeamNotifier:
         self._states: dict[OutboxEntry, EmailState] = {}
         self._rejections: dict[OutboxEntry, Rejection] = {}  # Those of the mail server.
         self._has_mailed = False
-        self._webhooks: dict[str, Webhook] = {}
-        self._aws_client = cache(aws_client)
+        self._channels = Channels(options.mail.webhook_timeout)
         self._failing_seconds: dict[str, float] = defaultdict(float)
         self.rejected: list[str] = []
 
@@ -164,22 +162,11 @@ class TeamNotifier:
             log.info('Mailed "%s" to %s.', message.chat.title, count_text(sent, "recipient"))
 
     def _post(self, message: Outgoing, entry: OutboxEntry) -> None:
-        secret = entry.recipient.removeprefix(WEBHOOK_PREFIX)
-        if secret not in self._webhooks:
-            self._webhooks[secret] = Webhook(
-                secret, timeout=self._options.timeout, make_client=self._aws_client
-            )
-        webhook = self._webhooks[secret]
-        if rejection := webhook.post(message.chat):
+        if self._channels.post(entry.recipient, message.chat) == "sent":
+            self._mark_sent(entry, message)
+        else:
             self._states[entry] = "refused"
             self.rejected.append(entry.recipient)
-            warning = f'"{message.chat.title}" was refused by {webhook.label} ({rejection.reason}).'
-            log.warning(
-                "%s Make a new webhook, and store its URL.", warning, extra={"code": "webhook_refused"}
-            )
-        else:
-            self._mark_sent(entry, message)
-            log.info('Posted "%s" to %s.', message.chat.title, webhook.label)
 
     def _mark_sent(self, entry: OutboxEntry, message: Outgoing) -> None:
         """Whoever gets a revised statement needs no further message about its revisions so far."""

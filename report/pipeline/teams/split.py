@@ -4,7 +4,7 @@ They are made from its files, and not from the history, so they add up to it eve
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import Any
 
@@ -37,7 +37,14 @@ from report.tables.period import (
 from report.tables.period.cost_allocation import group_by
 from report.tables.teams import TeamStatement
 from report.tables.teams.rows import OwnRows, cut_to_team
-from report.tables.teams.summary import MONTH_COUNT, TeamHistory, add_days, last_month, summarize_team
+from report.tables.teams.summary import (
+    MONTH_COUNT,
+    TeamHistory,
+    add_days,
+    as_day_costs,
+    last_month,
+    summarize_team,
+)
 
 # The type of row behind each field of `OwnRows`.
 _ROW_TYPES: Mapping[str, type[Row]] = {
@@ -151,7 +158,7 @@ def _read_team_history(
         """Prefer the month's own statement, which is what the teams were charged."""
         if (lines := read_lines(month)) is not None:
             by_team = group_by(lines, lambda row: row.team)
-            return {team: add_days(_as_day_costs(rows, currency)) for team, rows in by_team.items()}
+            return {team: add_days(as_day_costs(rows, currency)) for team, rows in by_team.items()}
         if month.end <= since or month.start < kept_from:
             return None
         return {team: add_days(days.values()) for team, days in read_days(month).items()}
@@ -162,6 +169,7 @@ def _read_team_history(
     return TeamHistory(
         since=since,
         until=until,
+        kept_from=kept_from,
         days=read_days(months[-1]),
         earlier_months={month: read_month(month) for month in months[:-1]},
         previous_lines=read_lines(period.previous),
@@ -171,9 +179,3 @@ def _read_team_history(
             if change.setting
         },
     )
-
-
-def _as_day_costs(lines: Iterable[ChargebackRow], currency: str | None) -> Iterator[DayCost]:
-    for row in lines:
-        total = row.total_cost if row.currency == currency else None
-        yield DayCost(total, fully_priced=bool(row.fully_priced), core_hours=row.hours.cpu_core_hours)

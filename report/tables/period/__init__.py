@@ -321,6 +321,7 @@ class Difference(Struct, frozen=True, kw_only=True):
     column: str | None = None
     before: float | None = None
     after: float | None = None
+    file: str | None = None  # The file of details that changed, if no line of the statement did.
 
 
 class Revision(Struct, frozen=True, kw_only=True):

@@ -16,7 +16,8 @@ from report.tables.advice import RecommendationRow
 from report.tables.period import Coverage, Hours, PeriodReport, Revision
 
 _PLAIN_NAME = re.compile(r"[a-z0-9]+([._-][a-z0-9]+)*")
-_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+# A folder with one of these names would be taken for a device on Windows, or for a file of a report.
+_RESERVED_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*\.(html|json|csv)")
 
 
 class TeamCost(Struct, frozen=True, kw_only=True):
@@ -98,7 +99,7 @@ def team_folder(team: str, period: Period) -> str:
     No plain name has the two hyphens that come before the hash.
     """
     name = team
-    if not _PLAIN_NAME.fullmatch(team) or _WINDOWS_DEVICE.fullmatch(team):
+    if not _PLAIN_NAME.fullmatch(team) or _RESERVED_NAME.fullmatch(team):
         letters = unicodedata.normalize("NFKD", team).encode("ascii", "ignore").decode().lower()
         readable = "-".join(re.findall("[a-z0-9]+", letters))[:40].rstrip("-") or "team"
         name = f"{readable}--{hashlib.sha256(team.encode(errors='replace')).hexdigest()[:16]}"

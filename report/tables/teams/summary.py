@@ -26,10 +26,9 @@ _OTHER_REASON = "The recorded hours or the cloud's bill were corrected."
 class TeamHistory:
     """What the statements of one period need from outside it. Figures are by team."""
 
-    since: (
-        int  # The history covers the time from this up to `until`, which is the period's end at the latest.
-    )
-    until: int
+    since: int  # The history covers the time from this up to `until`.
+    until: int  # It is the period's end at the latest.
+    kept_from: int  # The days before this were pruned.
     days: Mapping[str, Mapping[date, DayCost]]  # Those of the month in which the period ends.
     earlier_months: Mapping[Period, Mapping[str, DayCost] | None]  # None for a month that is not known.
     previous_lines: Sequence[ChargebackRow] | None  # The statement of the period before, if it is published.
@@ -51,6 +50,13 @@ def add_days(days: Iterable[DayCost]) -> DayCost:
     )
 
 
+def as_day_costs(lines: Iterable[ChargebackRow], currency: str | None) -> Iterator[DayCost]:
+    """Yield the figures of a statement's lines. A cost in another currency is unknown."""
+    for row in lines:
+        total = row.total_cost if row.currency == currency else None
+        yield DayCost(total, fully_priced=bool(row.fully_priced), core_hours=row.hours.cpu_core_hours)
+
+
 def summarize_team(
     team: str,
     period: Period,
@@ -65,16 +71,19 @@ def summarize_team(
     cost = _team_cost(team, period, whole, rows.teams, history.previous_lines)
     month = last_month(period, history.until)
     days = TeamDays(history.days.get(team, {}), history.since, history.until)
-    month_so_far = add_days(days.costs.values())
-    if period == month and cost:
-        month_so_far = month_so_far._replace(total=cost.total_cost)
+    month_so_far: DayCost | None = add_days(days.costs.values())
+    if period == month:
+        month_so_far = add_days(as_day_costs(rows.teams, cost.currency if cost else None))
+    elif month.start < history.kept_from:
+        days, month_so_far = days._replace(since=max(days.since, history.kept_from)), None
     months = {
         key: teams.get(team, DayCost()) if teams else None for key, teams in history.earlier_months.items()
     }
     months[month] = month_so_far if rows.totals else None
     assessed = None
-    if budget and cost and period.kind != "range":
-        assessed = assess_budget(budget, cost.currency, month, days, spent=month_so_far.total)
+    if budget and cost and period.kind != "range" and (period == month or days.since < days.until):
+        spent = cost.total_cost if period == month else None
+        assessed = assess_budget(budget, cost.currency, month, days, spent=spent)
     largest = nlargest(_MAX_LISTED, rows.workloads, key=lambda row: (row.cost or 0, row.hours.cpu_core_hours))
     return TeamSummary(
         team=team,
@@ -168,7 +177,7 @@ def _own_revisions(
     """Keep the changes to this team's line, and those to all. A reason may name any team, so only its kind is given."""
     for revision in revisions:
         changes = [
-            row for row in revision.changes if row.team == team or (row.team is None and row.column is None)
+            row for row in revision.changes if row.team == team or not (row.team or row.column or row.file)
         ]
         reasons = (
             f"The stored {changed_settings[reason]} changed." if reason in changed_settings else _OTHER_REASON

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import count
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -81,7 +82,7 @@ class Months:
 
     def __init__(self, command, relay, dice):
         self.command, self.relay, self.dice = command, relay, dice
-        self.kills, self.emails_read, self.diary = 0, 0, []
+        self.kills, self.emails_read, self.revision_count, self.diary = 0, 0, 0, []
         self.settings = priced(1, interval="24h", periods=["week", "month"], mail_periods=["week", "month"])
         self.settings["mail_to"] = ["first@example.com"]
         self.pods = {name: list(self._draw_pods(name)) for name in ("east", "west")}
@@ -92,6 +93,7 @@ class Months:
         for day in (20, 24, 30):  # After these, there are final statements to spoil.
             self.now = day * DAY
             self.ordinary_run()
+        self.check_final_statements()
 
     def draw_events(self, steps):
         """Every event comes once before any comes again."""
@@ -150,11 +152,10 @@ class Months:
         self.settings["mail_to"].append(f"reader-{len(self.diary)}@example.com")
 
     def render(self, *options):
-        at = stamp(minutes(self.now - self.dice.randint(3, 9) * DAY))
-        kind, only = (
-            self.dice.choice(["week", "week", "month"]),
-            self.dice.choice([(), ("--cluster", "east")]),
-        )
+        """One of the last reports is rendered with other prices and teams. Most of them are final."""
+        periods = sorted((manifest["period"] for _, manifest in self.manifests()), key=itemgetter("end"))
+        kind, at = itemgetter("kind", "end")(self.dice.choice(periods[-4:]))
+        only = self.dice.choice([(), ("--cluster", "east")])
         settings = self.settings | self.other_settings()
         result = self.call("render", "--period", kind, "--at", at, *only, *options, settings=settings)
         assert result.status == 0 or re.search("kept only as daily totals|different prices", result.error)
@@ -201,6 +202,7 @@ class Months:
             files = {name: (folder / name).read_bytes() for name in FINAL_FILES}
             revision, earlier = self.finals.get(folder, (manifest["revision"], files))
             if manifest["revision"] > revision:
+                self.revision_count += 1
                 entry = manifest["revisions"][revision]
                 assert all((entry["reasons"], entry["changes"]))
                 assert f"Revision {manifest['revision']}" in (folder / "index.html").read_text()

@@ -28,11 +28,13 @@ def test_random_months_leave_a_sound_history(command, database_url, relay, monke
     monkeypatch.setattr(time, "time", lambda: clock() + 60 * months.kills)
 
     events = months.draw_events(STEPS)
-    if not IS_FUZZING:  # To be short, each database gets half of the events.
-        events = events[(0 if database_url.startswith("sqlite") else 1) :: 2]
+    if not IS_FUZZING:  # To be short, each database gets half of the events. Both get a revision.
+        events.remove("render")
+        events = ["render", *events[(0 if database_url.startswith("sqlite") else 1) :: 2]]
     try:
         for event in events:
             months.play(event)
     finally:
         print(f"The seed is {seed!r}.", *months.diary, sep="\n")
     assert months.finals
+    assert months.revision_count or IS_FUZZING, "The fixed game must revise a statement. Choose another seed."

@@ -191,9 +191,11 @@ def test_a_history_and_reports_in_s3_are_rewound(command, run, s3, monkeypatch):
     for minute in (0, 60, 33 * DAY):
         assert command.run_at(minute, [node(), SERVICE]).status == 0
 
+    assert command("render", "--period", "month", "--team", "unowned").status == 0
+
     assert rewind(command, 60, "--yes").status == 0
     keys = [item["Key"] for item in s3.client.list_objects_v2(Bucket=s3.bucket)["Contents"]]
-    assert [key.split("/")[1] for key in keys if key.endswith("/chargeback.csv")] == ["withdrawn"]
+    assert [key.split("/")[1] for key in keys if key.endswith("/chargeback.csv")] == ["withdrawn"] * 2
     assert query(command, "SELECT SUM(cpu_core_hours) FROM daily_usage") == [(2,)]
 
 

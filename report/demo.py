@@ -25,7 +25,7 @@ from report.census import Census, kinds_to_read, take_census
 from report.cluster.changes import Batch, Change, Cursor
 from report.cluster.inventory import Inventory, Kind, Listing
 from report.cluster.objects import ApiObject
-from report.delivery.storage import Storage
+from report.delivery.storage import File, Storage
 from report.errors import ConfigError
 from report.history.clusters import all_clusters
 from report.history.db import open_database
@@ -33,6 +33,7 @@ from report.history.db.database import Database
 from report.history.metadata import SIMULATED_NOTICE, mark_simulated
 from report.history.outbox import due_reports
 from report.history.write import cluster_identity, record_snapshot
+from report.logs import log
 from report.pipeline.billing_config import store_billing_config
 from report.pipeline.collect import Progress
 from report.pipeline.latest import publish_latest
@@ -42,12 +43,16 @@ from report.pipeline.published import read_published
 from report.pipeline.site import update_site
 from report.pipeline.store import store_census
 from report.pipeline.teams.on_demand import publish_listed
+from report.pipeline.teams.publish import read_summary
+from report.render.files import PAGE_FILE
+from report.render.team_messages import budget_alert, render_alert_email
 from report.replay.compact import compact_changes, kinds_to_watch
 from report.replay.fold import fold_changes
 from report.settings import Settings
 from report.simulator.injected_faults import build_offloaded_job, build_unbalanced_node, build_unused_claim
 from report.simulator.presets import DEMO
 from report.simulator.simulation import Simulation
+from report.tables.teams import team_folder
 
 CLUSTER = "simulated"
 _MORNING = timedelta(hours=9)
@@ -57,6 +62,7 @@ _EARLIER_INTERVAL = timedelta(hours=7)  # It does not divide a day, so that its 
 WATCH_INTERVAL = timedelta(minutes=1)
 _KEPT_SECONDS = 75  # How far back a busy API server can replay.
 _SEED = 1
+_ALERTS_FOLDER = "alerts"
 _SNAPSHOTS_PER_TRANSACTION = 12
 _EXTRA_OBJECTS = [
     *build_offloaded_job(target="burst", namespace="ml-training", job="feature-backfill", pods=6),
@@ -170,6 +176,20 @@ def _publish_team_statements(history: Database, storage: Storage, now: datetime)
             period = period_containing(kind, as_seconds(now), ZoneInfo("UTC")).previous
             if published := read_published(storage, period):
                 publish_listed(connection, published, _TEAM_BUDGETS)
+                storage.publish(_ALERTS_FOLDER, list(_preview_alerts(storage, period)))
+    log.info(
+        "The emails that would tell teams about their budgets are in %s.", storage.address(_ALERTS_FOLDER)
+    )
+
+
+def _preview_alerts(storage: Storage, period: Period) -> Iterator[File]:
+    """Yield the email of each team whose budget calls for an alert at the period's end. The demo sends none."""
+    for team in _TEAM_BUDGETS:
+        folder = team_folder(team, period)
+        summary = read_summary(storage, folder)
+        if summary and (budget := summary.budget) and budget.calls_for_alert:
+            email = render_alert_email(budget_alert(team, budget), f"../{folder}/{PAGE_FILE}")
+            yield f"{team}-{budget.month:%Y-%m}.html", email.html.encode()
 
 
 def replay(history: Database, censuses: Iterable[Census], options: StoreOptions) -> None:

@@ -69,6 +69,10 @@ class Budget(Struct, frozen=True, kw_only=True):
     def is_on_course_to_pass(self) -> bool:
         return not self.is_passed and self.projected is not None and self.projected > self.amount
 
+    @property
+    def calls_for_alert(self) -> bool:
+        return self.is_passed or self.is_on_course_to_pass
+
 
 class Jump(NamedTuple):
     """A day whose direct cost is far above the median of the days before it."""

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 
 import msgspec
 
@@ -42,37 +43,40 @@ def rewind(history: Database, storage: Storage, name: str, to: datetime, confirm
     if plan is None:
         log.info("%s has no snapshot after %s, so there is nothing to drop.", name, time_text(to))
         return
-    published = [
-        period for period in plan.periods if _is_withdrawn(storage, period, history_id, plan.over_until)
+    is_withdrawn = partial(_is_withdrawn, storage, history_id, plan.over_until)
+    published = [period for period in plan.periods if is_withdrawn(period, period.folder)]
+    by_folder = {period.folder: period for period in plan.periods}
+    statements = [  # These include what `render --team` wrote of a period that has no report.
+        folder
+        for folder in storage.find("teams", MANIFEST_FILE)
+        if (period := by_folder.get(folder.split("/", 2)[-1]))
+        if period in published or is_withdrawn(period, folder)
     ]
     archive = f"withdrawn/{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
-    confirm([*_describe(plan), *_describe_reports(published, storage, archive)], plan.time == last_real_time)
+    moves = _describe_reports(published, len(statements), storage, archive)
+    confirm([*_describe(plan), *moves], plan.time == last_real_time)
 
     # The reports go first. If this is interrupted, the history still shows that the rewind must be repeated.
-    if published:
-        _withdraw(storage, [period.folder for period in published], archive)
+    if published or statements:
+        _withdraw(storage, [period.folder for period in published], statements, archive)
     history.write_transaction(lambda connection: rewind_cluster(connection, name, as_seconds(to)))
     log.info("Rewound %s. The next run carries on from there, and publishes what is due.", name)
 
 
-def _withdraw(storage: Storage, folders: Sequence[str], archive: str) -> None:
-    """Move these reports and the teams' statements of them to the archive, and take them out of the index."""
-    endings = tuple(f"/{folder}" for folder in folders)
-    for statement in storage.find("teams", MANIFEST_FILE):
-        if statement.endswith(endings):
-            storage.move(statement, f"{archive}/{statement}")
+def _withdraw(storage: Storage, folders: Sequence[str], statements: Sequence[str], archive: str) -> None:
+    """Move these reports and teams' statements to the archive, and take them out of the index."""
+    for statement in statements:
+        storage.move(statement, f"{archive}/{statement}")
     for folder in folders:
         set_links(storage, folder, PageLinks())  # They would lead nowhere from its new place.
         storage.move(folder, f"{archive}/{folder}")
     update_site(storage)
 
 
-def _is_withdrawn(storage: Storage, period: Period, history_id: str, over_until: int) -> bool:
+def _is_withdrawn(storage: Storage, history_id: str, over_until: int, period: Period, folder: str) -> bool:
     """A final statement that other clusters have a part in stays, and the next run revises it."""
     try:
-        origin = msgspec.json.decode(
-            storage.read(f"{period.folder}/{MANIFEST_FILE}") or b"", type=_JsonOrigin
-        )
+        origin = msgspec.json.decode(storage.read(f"{folder}/{MANIFEST_FILE}") or b"", type=_JsonOrigin)
     except msgspec.DecodeError:
         return False
     return origin.history_id == history_id and not (origin.final and period.end <= over_until)
@@ -93,8 +97,10 @@ def _describe(plan: Rewind) -> Iterator[str]:
         yield "The days before that time were pruned by `keep_daily_days`. Only a backup can bring them back."
 
 
-def _describe_reports(periods: Sequence[Period], storage: Storage, archive: str) -> Iterator[str]:
-    if not periods:
+def _describe_reports(
+    periods: Sequence[Period], statement_count: int, storage: Storage, archive: str
+) -> Iterator[str]:
+    if not (periods or statement_count):
         yield f"{storage.address('')} has no report to withdraw. If the job publishes elsewhere, give --output."
         return
     yield f"These reports move to {storage.address(archive)}. Emails that were sent cannot be taken back."
@@ -102,3 +108,5 @@ def _describe_reports(periods: Sequence[Period], storage: Storage, archive: str)
         if folders := [period.folder for period in periods if period.kind == kind]:
             span = folders[0] if len(folders) == 1 else f"{folders[0]} to {folders[-1]}"
             yield f"  {count_text(len(folders), kind)}: {span}"
+    if statement_count:
+        yield f"  {count_text(statement_count, 'team statement')}"

@@ -205,6 +205,7 @@ def test_a_fleet_adds_a_team_up_over_its_clusters_and_names_no_other_cluster(com
 def test_rewind_withdraws_the_teams_statements(command, monkeypatch):
     write_settings(monkeypatch, teams=["ml"])
     run(command, 2, 3, 9)
+    assert command("render", "--team", "web", "--period", "day", "--at", stamp(minutes(march(9)))).status == 0
     assert command("rewind", "--cluster", "prod", "--to", stamp(minutes(march(3))), "--yes").status == 0
     assert files_under("reports/teams") == {}
     run(command, 10)

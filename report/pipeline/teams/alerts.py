@@ -82,6 +82,6 @@ def _budget_alerts(
     """The topic has the amount, so a budget that is raised during its month gets its own two alerts."""
     for month in months:
         budget = assess_budget(amount, currency, month, days) if amount else None
-        if budget and (budget.is_passed or budget.is_on_course_to_pass):
+        if budget and budget.calls_for_alert:
             topic = f"{BUDGET_TOPIC}-{'passed' if budget.is_passed else 'on-course'}-{amount:.2f}"
             yield Alert(team, month, topic, budget_alert(team, budget))

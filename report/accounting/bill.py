@@ -5,7 +5,7 @@ day's `BilledDay`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -72,9 +72,16 @@ class BilledDay:
 
 
 def match_bill(
-    months: Sequence[BilledMonth], days: Sequence[Day], stays: Iterable[Stay]
+    months: Sequence[BilledMonth],
+    days: Sequence[Day],
+    stays: Iterable[Stay],
+    *,
+    unidentified: Collection[int] = (),
 ) -> dict[Day, BilledDay]:
-    """Return the cost of each day that the bill has reached."""
+    """Return the cost of each day that the bill has reached.
+
+    `unidentified` has the ids of the days that had nodes, but none with an instance ID.
+    """
     by_resource = defaultdict(list)
     for stay in stays:
         by_resource[stay.resource].append(stay)
@@ -85,7 +92,8 @@ def match_bill(
         if weights := _weigh(line, own):
             _add_to_stays(line, weights, billed)
         else:
-            _add_outside_stays(line, max(own, key=lambda stay: _overlap(line, stay.start, stay.end)), billed)
+            nearest = max(own, key=lambda stay: _overlap(line, stay.start, stay.end))
+            _add_outside_stays(line, nearest, billed, unidentified)
     _cover_last_minutes(lines, by_resource, billed)
     ranges = [(start, _settled_until(reach, lines), reach) for start, reach in _join(months)]
     return {
@@ -130,13 +138,16 @@ def _add_to_stays(line: BillLine, weights: dict[Stay, float], billed: dict[Day, 
             (day.instances if line.kind == "compute" else day.volumes)[stay] += cost * counted
 
 
-def _add_outside_stays(line: BillLine, nearest: Stay, billed: dict[Day, BilledDay]) -> None:
+def _add_outside_stays(
+    line: BillLine, nearest: Stay, billed: dict[Day, BilledDay], unidentified: Collection[int]
+) -> None:
     """Share a cost that is within a day of a stay, as when an instance starts before midnight and joins after it."""
     name = OTHER_CHARGES if line.kind == "other" else START_AND_STOP
     is_near = _overlap(line, nearest.start - DAY, nearest.end + DAY) > 0
     for day, total in billed.items():
         if day.cluster_id == nearest.day.cluster_id and day.start <= line.start < day.end:
-            shared = line.cost * _counted_share(line, day) if is_near else 0
+            # Without IDs, the instance may well be one of that day's nodes, which pay their prices already.
+            shared = line.cost * _counted_share(line, day) if is_near and day.id not in unidentified else 0
             total.unallocated += line.cost - shared
             if shared:
                 total.items[name] += shared

@@ -181,6 +181,19 @@ def test_the_reconciliation_names_what_stays_on_prices(job):
     assert "i-c" in (MONTH / "index.html").read_text()
 
 
+def test_a_day_without_instance_ids_is_not_also_charged_as_start_up(job):
+    """The last day that an earlier release sealed is such a day, and the same instances are nodes on the next."""
+    without_ids = [namespace("kube-system"), ec2_node("old", spec={})]
+    job("snapshot", 0, without_ids)
+    job("snapshot", 1, without_ids)
+    identified = ec2_node("a", metadata={"creationTimestamp": stamp(MARCH + DAY)})
+    job("snapshot", 2, [namespace("kube-system"), identified])
+    save_bill(hourly("i-a", MARCH, 48, 0.1))
+    assert job("render", 31, None, "--period=month", **priced(1, bill="bill.csv")).status == 0
+    billed = {row["item"]: row["billed_cost"] for row in csv_file(MONTH / "reconciliation.csv")}
+    assert billed == {"nodes": "2.4", "unallocated": "2.4", "unidentified_nodes": ""}
+
+
 def test_a_refused_delivery_changes_nothing_and_holds_up_no_snapshot(command, job):
     job("snapshot", 0, PAIR)
     save_bill(FIRST_DAY)

@@ -76,9 +76,11 @@ def _match(connection: Connection, due: _Due) -> DailyUpdate:
     identified = {stay.day.id for stay in names}
     pruned = set(connection.scalars(select(schema.billed_nodes.c.day_id).distinct())) - identified
     replaced = [row for row in rows if row.starts_at >= since and not (row.sealed and row.id in pruned)]
-    billed = match_bill(months, list(days.values()), names)
+    totals = _read_totals(connection, min((row.id for row in replaced), default=0))
+    unidentified = totals.nodes.keys() - {stay.day.id for stay in names if isinstance(stay.group, int)}
+    billed = match_bill(months, list(days.values()), names, unidentified=unidentified)
     wanted = {days[row.id]: billed[days[row.id]] for row in replaced if days[row.id] in billed}
-    return DailyUpdate(connection, replaced, _build_rows(connection, wanted, names, currency))
+    return DailyUpdate(connection, replaced, _build_rows(connection, wanted, names, totals, currency))
 
 
 def _read_days(connection: Connection, clusters: Sequence[Cluster], *, since: int) -> list[Row[Any]]:
@@ -99,10 +101,13 @@ def _counted_days(rows: Iterable[Row[Any]], clusters: Sequence[Cluster]) -> dict
 
 
 def _build_rows(
-    connection: Connection, billed: Mapping[Day, BilledDay], names: Mapping[Stay, str], currency: str
+    connection: Connection,
+    billed: Mapping[Day, BilledDay],
+    names: Mapping[Stay, str],
+    totals: _Totals,
+    currency: str,
 ) -> dict[Table, list[tuple[Any, ...]]]:
     classes = {row.id: row for row in connection.execute(select(schema.node_classes))}
-    totals = _read_totals(connection, min((day.id for day in billed), default=0))
     node_stays = defaultdict(list)
     for stay in names:
         if isinstance(stay.group, int):

@@ -114,7 +114,7 @@ def copy(settings: Settings, to: Annotated[str, Option(metavar="URL", help="An e
 
 @with_settings(*HISTORY, FORMAT)
 def check(settings: Settings) -> int:
-    """Try the cluster, RBAC, database, output, mail and links, and say how to fix what fails."""
+    """Try each configured part, from the cluster to the bill and the mail, and say how to fix what fails."""
     from report.pipeline.check import Check, run_checks
 
     results = []

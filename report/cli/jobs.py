@@ -69,7 +69,7 @@ def render(
     ] = False,
     team: Annotated[str | None, Option(metavar="NAME", help="Write only this team's statement.")] = None,
 ) -> int:
-    """Write a period's report from stored history alone."""
+    """Write a period's report from the history, and revise a final one whose figures differ."""
     from report.pipeline.on_demand import render_report  # SQLAlchemy loads only for a command that needs it.
 
     print(render_report(settings, period, since, until, dry_run=dry_run, team=team))

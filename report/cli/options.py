@@ -33,6 +33,7 @@ COMMON = (
     _option("config", Path, "A YAML file of settings.", metavar="FILE"),
 )
 AS_OF = _option("at", str, "Pick the period as of this time. Default: now.", metavar="TIME")
+ADVICE_AT = _option("at", str, "Advise as of this time. Default: the latest snapshot.", metavar="TIME")
 REPORT_AT = _option("at", str, "Judge the snapshots' age as of this time. Default: now.", metavar="TIME")
 DUMP = (
     _option("from_file", list[str], "Read a dump: a file, a folder or -. Repeatable.", metavar="PATH"),

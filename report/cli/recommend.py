@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from report.cli.console import print_table
-from report.cli.options import AS_OF, with_settings
+from report.cli.options import ADVICE_AT, with_settings
 from report.formatting import join_names
 from report.logs import log
 from report.settings import Settings
@@ -41,7 +41,7 @@ _POOL_INTRODUCTION = (
 )
 
 
-@with_settings(AS_OF)
+@with_settings(ADVICE_AT)
 def recommend(
     settings: Settings,
     team: Annotated[str | None, Option(metavar="NAME", help="Only this team's workloads.")] = None,

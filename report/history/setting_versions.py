@@ -53,7 +53,8 @@ def keeping_versions(connection: Connection, cluster: Cluster, source: Source) -
         new = _read_entries(connection, cluster, setting)
         if new == old:
             continue
-        described = join_first(_describe(old, new, read_metadata(connection).zone), _MAX_DESCRIBED)
+        phrases = _describe(old, new, read_metadata(connection).zone, by_month=setting == INVOICES)
+        described = join_first(phrases, _MAX_DESCRIBED)
         reason = f"The stored {setting} of {cluster.name} changed: {described}."
         start, end = (0, 0) if setting == RETENTION else _affected_range(old, new)
         change = Change(
@@ -131,19 +132,22 @@ def _affected_range(old: set[Entry], new: set[Entry]) -> tuple[int, int]:
     return min(bounds), max(bounds)
 
 
-def _describe(old: set[Entry], new: set[Entry], zone: ZoneInfo) -> list[str]:
+def _describe(old: set[Entry], new: set[Entry], zone: ZoneInfo, *, by_month: bool) -> list[str]:
     def day(seconds: int) -> date:
         return datetime.fromtimestamp(seconds, zone).date()
 
     def value(entry: Entry | None) -> str:
         if entry is None:
             return "not set"
-        return entry.value if entry.ends_at == OPEN else f"{entry.value} until {day(entry.ends_at)}"
+        if by_month or entry.ends_at == OPEN:
+            return entry.value
+        return f"{entry.value} until {day(entry.ends_at)}"
 
     phrases = []
     for was, now in _pairs(old, new):
         [entry, *_] = filter(None, (was, now))
         name = f"{entry.field} of {entry.subject}" if entry.subject else entry.field
-        name += f" from {day(entry.starts_at)}" if entry.starts_at else ""
+        if entry.starts_at:
+            name += f" in {day(entry.starts_at):%B %Y}" if by_month else f" from {day(entry.starts_at)}"
         phrases.append(f"{name} is {value(now)}" + (f" (was {value(was)})" if old else ""))
     return phrases

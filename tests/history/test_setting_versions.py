@@ -28,6 +28,12 @@ def test_each_change_is_described_and_the_earlier_values_are_kept(history):
     ) == [(1, None, 1, 2), (2, None, 2, None), (3, "2026-04-01T00:00:00Z", 2, None)]
 
 
+def test_a_changed_invoice_is_described_by_its_month(history):
+    changes(history, 0, currency="USD", invoices=[{"month": "2026-02", "nodes": 500}])
+    [message] = changes(history, 5, currency="USD", invoices=[{"month": "2026-02", "nodes": 600}])
+    assert "changed: nodes in February 2026 is 600 (was 500)." in message
+
+
 def test_settings_that_an_earlier_release_stored_are_kept_when_they_are_replaced(history):
     changes(history, 0, shared_namespaces=["default"])
     history.database.write_transaction(lambda db: db.exec_driver_sql("DELETE FROM census_setting_entries"))

@@ -12,238 +12,44 @@ SELECT
     lifetime.uid, lifetime.pod, lifetime.owner_id, lifetime.size_id, lifetime.run_id, lifetime.role,
     CAST(size.cpu_request_millis AS FLOAT8) AS cpu_millis,
     CAST(size.memory_request_bytes AS FLOAT8) / 1048576 AS memory_mib,
-    CAST(size.gpu_request AS FLOAT8) AS gpus,
+    COALESCE(size.devices, CAST(size.gpu_request AS FLOAT8), 0) AS gpus,
     CAST(provisioned.cpu_request_millis AS FLOAT8) AS provisioned_cpu_millis,
-    CAST(provisioned.memory_request_bytes AS FLOAT8) / 1048576 AS provisioned_memory_mib
+    CAST(provisioned.memory_request_bytes AS FLOAT8) / 1048576 AS provisioned_memory_mib,
+    lifetime.pending_seconds, lifetime.end_reason, size.gpu_request IS NULL AS is_unsized
 FROM census_pod_lifetimes AS lifetime
 JOIN census_clusters AS cluster ON cluster.id = lifetime.cluster_id
 JOIN census_sizes AS size ON size.id = lifetime.size_id
 LEFT JOIN census_sizes AS provisioned ON provisioned.id = lifetime.provisioned_size_id;
 
+-- While nodes cannot be listed, a node's seen_at is the last time that a pod was seen on it.
 CREATE OR REPLACE VIEW census_node_spans AS
 SELECT
     lifetime.cluster_id, lifetime.node_id, started_at, ended_at, end_estimated, sure_from,
     GREATEST(started_at, COALESCE(cluster.first_whole_at, cluster.first_at)) AS counted_from,
-    CASE ended_at WHEN 253402300799 THEN COALESCE(cluster.nodes_whole_at, 0) ELSE ended_at END AS counted_until,
-    CASE ended_at WHEN 253402300799 THEN COALESCE(cluster.nodes_whole_at, 0) ELSE seen_at END AS sure_until, lifetime.uid
+    CASE ended_at WHEN 253402300799 THEN COALESCE(GREATEST(COALESCE(cluster.nodes_whole_at, 0), LEAST(seen_at, COALESCE(cluster.last_whole_at, 0))), 0) ELSE ended_at END AS counted_until,
+    CASE ended_at WHEN 253402300799 THEN COALESCE(GREATEST(COALESCE(cluster.nodes_whole_at, 0), LEAST(seen_at, COALESCE(cluster.last_whole_at, 0))), 0) ELSE seen_at END AS sure_until, lifetime.uid, lifetime.instance_id
 FROM census_node_lifetimes AS lifetime
 JOIN census_clusters AS cluster ON cluster.id = lifetime.cluster_id;
 
--- These three are what census_daily_usage, census_daily_runs and census_daily_nodes will hold once a day is sealed.
--- A class_id of 0 means that the pod's node is not known, and -1 means Fargate.
-CREATE OR REPLACE VIEW census_unsealed_usage AS
-SELECT day_id, owner_id, class_id,
-    SUM(cpu_milli_seconds) AS cpu_milli_seconds,
-    SUM(memory_mib_seconds) AS memory_mib_seconds,
-    SUM(gpu_seconds) AS gpu_seconds,
-    SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
-    SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
-    SUM(gpu_seconds_estimated) AS gpu_seconds_estimated,
-    -- A billed figure is NULL where it equals the requested one.
-    NULLIF(SUM(cpu_billed), SUM(cpu_milli_seconds)) AS cpu_billed,
-    NULLIF(SUM(memory_billed), SUM(memory_mib_seconds)) AS memory_billed,
-    NULLIF(SUM(gpu_billed), SUM(gpu_seconds)) AS gpu_billed
-FROM (
-    WITH node_offers AS (
-        SELECT day_id, node, class_id, seconds,
-            CAST(seconds AS FLOAT8) * COALESCE(class.cpu_allocatable_millis, 0) AS cpu,
-            CAST(seconds AS FLOAT8) * COALESCE(CAST(class.memory_allocatable_bytes AS FLOAT8) / 1048576, 0) AS memory,
-            CAST(seconds AS FLOAT8) * COALESCE(class.gpu_allocatable, 0) AS gpu
-        FROM (
-            SELECT day_id, node, class_id, SUM(counted_seconds) AS seconds, SUM(counted_seconds - observed_seconds) AS seconds_estimated
-            FROM (
-                SELECT day.id AS day_id, node.node, node.class_id, span.*,
-                    GREATEST(LEAST(span.counted_until, day.ends_at) - GREATEST(span.counted_from, day.starts_at), 0) AS counted_seconds,
-                    GREATEST(LEAST(span.counted_until, day.ends_at, span.sure_until)
-                        - GREATEST(span.counted_from, day.starts_at, span.sure_from), 0) AS observed_seconds
-                FROM (
-                    SELECT * FROM census_days WHERE NOT sealed
-                ) AS day
-                JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
-                JOIN census_nodes AS node ON node.id = span.node_id
-                WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
-            ) AS span
-            GROUP BY day_id, node, class_id
-        ) AS node_day
-        JOIN census_node_classes AS class ON class.id = node_day.class_id
-    ),
-    -- Pods meet nodes by name. A node that changed its class during a day shares its pods among the classes.
-    offers AS (
-        SELECT day_id, node, class_id, cpu, memory, gpu,
-            CAST(seconds AS FLOAT8) / CAST(SUM(seconds) OVER same_node AS FLOAT8) AS share,
-            SUM(cpu) OVER same_node AS node_cpu, SUM(memory) OVER same_node AS node_memory,
-            SUM(gpu) OVER same_node AS node_gpu
-        FROM node_offers
-        WINDOW same_node AS (PARTITION BY day_id, node)
-    ),
-    owner_requests AS (
-        SELECT day_id, node, owner_id, run_id,
-            SUM(cpu_millis * counted_seconds) AS cpu_milli_seconds,
-            SUM(memory_mib * counted_seconds) AS memory_mib_seconds,
-            SUM(gpus * counted_seconds) AS gpu_seconds,
-            SUM(cpu_millis * (counted_seconds - observed_seconds)) AS cpu_milli_seconds_estimated,
-            SUM(memory_mib * (counted_seconds - observed_seconds)) AS memory_mib_seconds_estimated,
-            SUM(gpus * (counted_seconds - observed_seconds)) AS gpu_seconds_estimated,
-            SUM(provisioned_cpu_millis * counted_seconds) AS provisioned_cpu,
-            SUM(provisioned_memory_mib * counted_seconds) AS provisioned_memory
-        FROM (
-            SELECT day.id AS day_id, node.node, node.class_id, span.*,
-                GREATEST(LEAST(span.counted_until, day.ends_at) - GREATEST(span.counted_from, day.starts_at), 0) AS counted_seconds,
-                GREATEST(LEAST(span.counted_until, day.ends_at, span.sure_until)
-                    - GREATEST(span.counted_from, day.starts_at, span.sure_from), 0) AS observed_seconds
-            FROM (
-                SELECT * FROM census_days WHERE NOT sealed
-            ) AS day
-            JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
-            JOIN census_nodes AS node ON node.id = span.node_id
-            WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
-        ) AS span
-        GROUP BY day_id, node, owner_id, run_id, provisioned_cpu_millis IS NULL
-    ),
-    requests AS (
-        SELECT *, SUM(cpu_milli_seconds) OVER same_node AS node_cpu, SUM(memory_mib_seconds) OVER same_node AS node_memory,
-            SUM(gpu_seconds) OVER same_node AS node_gpu
-        FROM owner_requests
-        WINDOW same_node AS (PARTITION BY day_id, node)
-    )
-    SELECT request.day_id, request.owner_id, request.run_id,
-        CASE WHEN provisioned_cpu IS NOT NULL THEN -1 ELSE COALESCE(class_id, 0) END AS class_id,
-        cpu_milli_seconds * COALESCE(offer.share, 1) AS cpu_milli_seconds,
-        memory_mib_seconds * COALESCE(offer.share, 1) AS memory_mib_seconds,
-        gpu_seconds * COALESCE(offer.share, 1) AS gpu_seconds,
-        cpu_milli_seconds_estimated * COALESCE(offer.share, 1) AS cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated * COALESCE(offer.share, 1) AS memory_mib_seconds_estimated,
-        gpu_seconds_estimated * COALESCE(offer.share, 1) AS gpu_seconds_estimated,
-        -- Fargate bills the provisioned size. Pods that requested more than their node offered are scaled down to that.
-        CASE WHEN provisioned_cpu IS NOT NULL THEN provisioned_cpu
-            WHEN class_id IS NULL OR COALESCE(cpu_milli_seconds, 0) = 0 THEN COALESCE(cpu_milli_seconds, 0)
-            ELSE cpu_milli_seconds * (offer.cpu / GREATEST(offer.node_cpu, request.node_cpu)) END AS cpu_billed,
-        CASE WHEN provisioned_cpu IS NOT NULL THEN provisioned_memory
-            WHEN class_id IS NULL OR COALESCE(memory_mib_seconds, 0) = 0 THEN COALESCE(memory_mib_seconds, 0)
-            ELSE memory_mib_seconds * (offer.memory / GREATEST(offer.node_memory, request.node_memory))
-            END AS memory_billed,
-        CASE WHEN provisioned_cpu IS NOT NULL THEN 0
-            WHEN class_id IS NULL OR COALESCE(gpu_seconds, 0) = 0 THEN COALESCE(gpu_seconds, 0)
-            ELSE gpu_seconds * (offer.gpu / GREATEST(offer.node_gpu, request.node_gpu)) END AS gpu_billed
-    FROM requests AS request
-    LEFT JOIN offers AS offer ON offer.day_id = request.day_id AND offer.node = request.node AND provisioned_cpu IS NULL
-) AS pod_seconds
-GROUP BY day_id, owner_id, class_id;
+-- The days whose figures are kept. Hours count for the `covered_seconds` of each.
+CREATE OR REPLACE VIEW census_kept_days AS
+SELECT day.id, day.cluster_id, cluster.name AS cluster, day.day, day.starts_at, day.ends_at, day.sealed, currency,
+    GREATEST(LEAST(day.ends_at, COALESCE(last_whole_at, 0))
+        - GREATEST(day.starts_at, COALESCE(first_whole_at, 0)), 0) AS covered_seconds
+FROM census_days AS day JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
+LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+WHERE day.starts_at >= cluster.daily_kept_from;
 
-CREATE OR REPLACE VIEW census_unsealed_runs AS
-SELECT day_id, run_id, owner_id, class_id,
-    SUM(cpu_milli_seconds) AS cpu_milli_seconds,
-    SUM(memory_mib_seconds) AS memory_mib_seconds,
-    SUM(gpu_seconds) AS gpu_seconds,
-    SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
-    SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
-    SUM(gpu_seconds_estimated) AS gpu_seconds_estimated,
-    -- A billed figure is NULL where it equals the requested one.
-    NULLIF(SUM(cpu_billed), SUM(cpu_milli_seconds)) AS cpu_billed,
-    NULLIF(SUM(memory_billed), SUM(memory_mib_seconds)) AS memory_billed,
-    NULLIF(SUM(gpu_billed), SUM(gpu_seconds)) AS gpu_billed
-FROM (
-    WITH node_offers AS (
-        SELECT day_id, node, class_id, seconds,
-            CAST(seconds AS FLOAT8) * COALESCE(class.cpu_allocatable_millis, 0) AS cpu,
-            CAST(seconds AS FLOAT8) * COALESCE(CAST(class.memory_allocatable_bytes AS FLOAT8) / 1048576, 0) AS memory,
-            CAST(seconds AS FLOAT8) * COALESCE(class.gpu_allocatable, 0) AS gpu
-        FROM (
-            SELECT day_id, node, class_id, SUM(counted_seconds) AS seconds, SUM(counted_seconds - observed_seconds) AS seconds_estimated
-            FROM (
-                SELECT day.id AS day_id, node.node, node.class_id, span.*,
-                    GREATEST(LEAST(span.counted_until, day.ends_at) - GREATEST(span.counted_from, day.starts_at), 0) AS counted_seconds,
-                    GREATEST(LEAST(span.counted_until, day.ends_at, span.sure_until)
-                        - GREATEST(span.counted_from, day.starts_at, span.sure_from), 0) AS observed_seconds
-                FROM (
-                    SELECT * FROM census_days WHERE NOT sealed
-                ) AS day
-                JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
-                JOIN census_nodes AS node ON node.id = span.node_id
-                WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
-            ) AS span
-            GROUP BY day_id, node, class_id
-        ) AS node_day
-        JOIN census_node_classes AS class ON class.id = node_day.class_id
-    ),
-    -- Pods meet nodes by name. A node that changed its class during a day shares its pods among the classes.
-    offers AS (
-        SELECT day_id, node, class_id, cpu, memory, gpu,
-            CAST(seconds AS FLOAT8) / CAST(SUM(seconds) OVER same_node AS FLOAT8) AS share,
-            SUM(cpu) OVER same_node AS node_cpu, SUM(memory) OVER same_node AS node_memory,
-            SUM(gpu) OVER same_node AS node_gpu
-        FROM node_offers
-        WINDOW same_node AS (PARTITION BY day_id, node)
-    ),
-    owner_requests AS (
-        SELECT day_id, node, owner_id, run_id,
-            SUM(cpu_millis * counted_seconds) AS cpu_milli_seconds,
-            SUM(memory_mib * counted_seconds) AS memory_mib_seconds,
-            SUM(gpus * counted_seconds) AS gpu_seconds,
-            SUM(cpu_millis * (counted_seconds - observed_seconds)) AS cpu_milli_seconds_estimated,
-            SUM(memory_mib * (counted_seconds - observed_seconds)) AS memory_mib_seconds_estimated,
-            SUM(gpus * (counted_seconds - observed_seconds)) AS gpu_seconds_estimated,
-            SUM(provisioned_cpu_millis * counted_seconds) AS provisioned_cpu,
-            SUM(provisioned_memory_mib * counted_seconds) AS provisioned_memory
-        FROM (
-            SELECT day.id AS day_id, node.node, node.class_id, span.*,
-                GREATEST(LEAST(span.counted_until, day.ends_at) - GREATEST(span.counted_from, day.starts_at), 0) AS counted_seconds,
-                GREATEST(LEAST(span.counted_until, day.ends_at, span.sure_until)
-                    - GREATEST(span.counted_from, day.starts_at, span.sure_from), 0) AS observed_seconds
-            FROM (
-                SELECT * FROM census_days WHERE NOT sealed
-            ) AS day
-            JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
-            JOIN census_nodes AS node ON node.id = span.node_id
-            WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
-        ) AS span
-        GROUP BY day_id, node, owner_id, run_id, provisioned_cpu_millis IS NULL
-    ),
-    requests AS (
-        SELECT *, SUM(cpu_milli_seconds) OVER same_node AS node_cpu, SUM(memory_mib_seconds) OVER same_node AS node_memory,
-            SUM(gpu_seconds) OVER same_node AS node_gpu
-        FROM owner_requests
-        WINDOW same_node AS (PARTITION BY day_id, node)
-    )
-    SELECT request.day_id, request.owner_id, request.run_id,
-        CASE WHEN provisioned_cpu IS NOT NULL THEN -1 ELSE COALESCE(class_id, 0) END AS class_id,
-        cpu_milli_seconds * COALESCE(offer.share, 1) AS cpu_milli_seconds,
-        memory_mib_seconds * COALESCE(offer.share, 1) AS memory_mib_seconds,
-        gpu_seconds * COALESCE(offer.share, 1) AS gpu_seconds,
-        cpu_milli_seconds_estimated * COALESCE(offer.share, 1) AS cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated * COALESCE(offer.share, 1) AS memory_mib_seconds_estimated,
-        gpu_seconds_estimated * COALESCE(offer.share, 1) AS gpu_seconds_estimated,
-        -- Fargate bills the provisioned size. Pods that requested more than their node offered are scaled down to that.
-        CASE WHEN provisioned_cpu IS NOT NULL THEN provisioned_cpu
-            WHEN class_id IS NULL OR COALESCE(cpu_milli_seconds, 0) = 0 THEN COALESCE(cpu_milli_seconds, 0)
-            ELSE cpu_milli_seconds * (offer.cpu / GREATEST(offer.node_cpu, request.node_cpu)) END AS cpu_billed,
-        CASE WHEN provisioned_cpu IS NOT NULL THEN provisioned_memory
-            WHEN class_id IS NULL OR COALESCE(memory_mib_seconds, 0) = 0 THEN COALESCE(memory_mib_seconds, 0)
-            ELSE memory_mib_seconds * (offer.memory / GREATEST(offer.node_memory, request.node_memory))
-            END AS memory_billed,
-        CASE WHEN provisioned_cpu IS NOT NULL THEN 0
-            WHEN class_id IS NULL OR COALESCE(gpu_seconds, 0) = 0 THEN COALESCE(gpu_seconds, 0)
-            ELSE gpu_seconds * (offer.gpu / GREATEST(offer.node_gpu, request.node_gpu)) END AS gpu_billed
-    FROM requests AS request
-    LEFT JOIN offers AS offer ON offer.day_id = request.day_id AND offer.node = request.node AND provisioned_cpu IS NULL
-) AS pod_seconds
-WHERE run_id IS NOT NULL GROUP BY day_id, run_id, owner_id, class_id;
-
-CREATE OR REPLACE VIEW census_unsealed_nodes AS
-SELECT day_id, class_id, SUM(counted_seconds) AS seconds, SUM(counted_seconds - observed_seconds) AS seconds_estimated
-FROM (
-    SELECT day.id AS day_id, node.node, node.class_id, span.*,
-        GREATEST(LEAST(span.counted_until, day.ends_at) - GREATEST(span.counted_from, day.starts_at), 0) AS counted_seconds,
-        GREATEST(LEAST(span.counted_until, day.ends_at, span.sure_until)
-            - GREATEST(span.counted_from, day.starts_at, span.sure_from), 0) AS observed_seconds
-    FROM (
-        SELECT * FROM census_days WHERE NOT sealed
-    ) AS day
-    JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
-    JOIN census_nodes AS node ON node.id = span.node_id
-    WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
-) AS span
-GROUP BY day_id, class_id;
+-- The size of one node of each class, in millicores, MiB and physical accelerators.
+CREATE OR REPLACE VIEW census_class_sizes AS
+SELECT
+    CAST(COALESCE(cpu_allocatable_millis, 0) AS FLOAT8) AS cpu_size,
+    CAST(COALESCE(memory_allocatable_bytes, 0) AS FLOAT8) / 1048576 AS memory_size,
+    COALESCE(devices, CAST(gpu_allocatable AS FLOAT8), 0) AS gpu_size,
+    id, cluster_id, is_virtual, pool, instance_type, capacity_type, cpu_allocatable_millis,
+    memory_allocatable_bytes, gpu_allocatable, zone, os, devices, unsized_devices, is_autopilot,
+    stands_for_pool, is_stopped
+FROM census_node_classes;
 
 -- These views show what snapshots sampled. Hours and cost never come from them.
 CREATE OR REPLACE VIEW snapshots AS
@@ -253,7 +59,7 @@ JOIN census_clusters AS cluster ON cluster.id = snapshot.cluster_id;
 
 CREATE OR REPLACE VIEW node_history AS
 SELECT cluster.name AS cluster, to_timestamp(snapshot.taken_at) AS taken_at, node.node, node.zone,
-    class.pool, class.instance_type, class.capacity_type, class.is_virtual AS virtual,
+    class.pool, class.instance_type, class.capacity_type, class.is_virtual AND class.is_autopilot IS NULL AS virtual,
     sample.ready, sample.cordoned, sample.conditions, sample.pod_count, sample.unreadable_pod_count,
     CAST(cpu_request_millis AS FLOAT8) / 1000 AS cpu_request_cores,
     CAST(cpu_limit_millis AS FLOAT8) / 1000 AS cpu_limit_cores,
@@ -296,9 +102,11 @@ SELECT cluster.name AS cluster, to_timestamp(snapshot.taken_at) AS taken_at, nam
     CAST(pending_cpu_millis AS FLOAT8) / 1000 AS pending_cpu_cores, pending_memory_bytes, pending_gpu,
     CAST(unlaunched_cpu_millis AS FLOAT8) / 1000 AS unlaunched_cpu_cores, unlaunched_memory_bytes, unlaunched_gpu,
     (CAST(cpu_request_millis AS FLOAT8) + pending_cpu_millis + unlaunched_cpu_millis) / 1000 AS committed_cpu_cores,
-    memory_request_bytes + pending_memory_bytes + unlaunched_memory_bytes AS committed_memory_bytes,
-    gpu_request + pending_gpu + unlaunched_gpu AS committed_gpu,
-    COALESCE(by_alias.team, by_namespace.team, sample.team) AS team,
+    CASE WHEN memory_request_bytes <= 9223372036854775807 - pending_memory_bytes - unlaunched_memory_bytes
+        THEN memory_request_bytes + pending_memory_bytes + unlaunched_memory_bytes END AS committed_memory_bytes,
+    CASE WHEN gpu_request <= 9223372036854775807 - pending_gpu - unlaunched_gpu
+        THEN gpu_request + pending_gpu + unlaunched_gpu END AS committed_gpu,
+    COALESCE(by_alias.team, by_match.team, by_namespace.team, sample.team) AS team,
     CAST(cpu_usage_millis AS FLOAT8) / 1000 AS cpu_usage_cores,
     CAST(memory_usage_mib AS FLOAT8) * 1048576 AS memory_usage_bytes,
     CAST(cpu_compared_millis AS FLOAT8) / NULLIF(cpu_requested_millis, 0) AS cpu_efficiency,
@@ -311,16 +119,20 @@ FROM census_namespace_samples AS sample
 JOIN census_snapshots AS snapshot ON snapshot.id = sample.snapshot_id
 JOIN census_clusters AS cluster ON cluster.id = snapshot.cluster_id
 JOIN census_namespaces AS namespace ON namespace.id = sample.namespace_id
+LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = namespace.cluster_id
+    AND by_match.namespace = namespace.namespace AND by_match.workload = '' AND by_match.former_name = ''
+    AND by_match.starts_at <= snapshot.taken_at AND snapshot.taken_at < by_match.ends_at
 LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = namespace.cluster_id
     AND by_namespace.alias = '' AND by_namespace.namespace = namespace.namespace AND by_namespace.workload = ''
     AND by_namespace.starts_at <= snapshot.taken_at AND snapshot.taken_at < by_namespace.ends_at
 LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = namespace.cluster_id
-    AND by_alias.alias = COALESCE(by_namespace.team, sample.team) AND by_alias.namespace = '' AND by_alias.workload = ''
+    AND by_alias.alias = COALESCE(by_match.team, by_namespace.team, sample.team)
+    AND by_alias.namespace = '' AND by_alias.workload = ''
     AND by_alias.starts_at <= snapshot.taken_at AND snapshot.taken_at < by_alias.ends_at;
 
 CREATE OR REPLACE VIEW hourly_nodes AS
 SELECT cluster.name AS cluster, to_timestamp(hourly.hour) AS hour, node.node,
-    class.pool, class.instance_type, class.capacity_type, class.is_virtual AS virtual,
+    class.pool, class.instance_type, class.capacity_type, class.is_virtual AND class.is_autopilot IS NULL AS virtual,
     CAST(class.cpu_allocatable_millis AS FLOAT8) / 1000 AS cpu_allocatable_cores,
     class.memory_allocatable_bytes, class.gpu_allocatable,
     sample_count, pod_count_mean AS mean_pod_count, pod_count_peak AS peak_pod_count,
@@ -361,14 +173,24 @@ JOIN census_quotas AS quota ON quota.id = daily.quota_id
 JOIN census_days AS day ON day.id = daily.day_id
 JOIN census_clusters AS cluster ON cluster.id = day.cluster_id;
 
+CREATE OR REPLACE VIEW daily_node_pools AS
+SELECT cluster.name AS cluster, day.day, daily.node_pool, daily.resource,
+    CAST(daily.hard AS FLOAT8) / CASE daily.resource WHEN 'cpu' THEN 1000 ELSE 1 END AS hard,
+    CAST(daily.peak AS FLOAT8) / CASE daily.resource WHEN 'cpu' THEN 1000 ELSE 1 END AS peak
+FROM census_daily_node_pools AS daily
+JOIN census_days AS day ON day.id = daily.day_id
+JOIN census_clusters AS cluster ON cluster.id = day.cluster_id;
+
 CREATE OR REPLACE VIEW daily_real_usage AS
 SELECT cluster.name AS cluster, day.day, owner.namespace, owner.workload_kind, owner.workload,
     SUM(sample_count) AS sample_count,
     SUM(cpu_used) / SUM(sample_count) / 1000 AS mean_cpu_usage_cores,
     ROUND(SUM(memory_used) / SUM(sample_count) * 1048576) AS mean_memory_usage_bytes,
     MAX(cpu_peak) / 1000 AS peak_cpu_usage_cores, MAX(memory_peak) * 1048576 AS peak_memory_usage_bytes,
-    SUM(cpu_compared) / NULLIF(SUM(cpu_requested), 0) AS cpu_efficiency,
-    SUM(memory_compared) / NULLIF(SUM(memory_requested), 0) AS memory_efficiency
+    CASE WHEN SUM(executor_count) = 0 THEN NULL ELSE SUM(cpu_compared) / NULLIF(SUM(cpu_requested), 0) END
+        AS cpu_efficiency,
+    CASE WHEN SUM(executor_count) = 0 THEN NULL ELSE SUM(memory_compared) / NULLIF(SUM(memory_requested), 0) END
+        AS memory_efficiency
 FROM census_daily_measurements AS measurement
 JOIN census_days AS day ON day.id = measurement.day_id
 JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
@@ -381,8 +203,10 @@ SELECT cluster.name AS cluster, run.namespace, run.name, run.run_id,
     SUM(cpu_used) / SUM(sample_count) / 1000 AS mean_cpu_usage_cores,
     ROUND(SUM(memory_used) / SUM(sample_count) * 1048576) AS mean_memory_usage_bytes,
     MAX(cpu_peak) / 1000 AS peak_cpu_usage_cores, MAX(memory_peak) * 1048576 AS peak_memory_usage_bytes,
-    SUM(cpu_compared) / NULLIF(SUM(cpu_requested), 0) AS cpu_efficiency,
-    SUM(memory_compared) / NULLIF(SUM(memory_requested), 0) AS memory_efficiency
+    CASE WHEN SUM(executor_count) = 0 THEN NULL ELSE SUM(cpu_compared) / NULLIF(SUM(cpu_requested), 0) END
+        AS cpu_efficiency,
+    CASE WHEN SUM(executor_count) = 0 THEN NULL ELSE SUM(memory_compared) / NULLIF(SUM(memory_requested), 0) END
+        AS memory_efficiency
 FROM census_run_measurements AS measurement
 JOIN census_runs AS run ON run.id = measurement.run_id
 JOIN census_clusters AS cluster ON cluster.id = run.cluster_id
@@ -390,7 +214,7 @@ GROUP BY run.id, cluster.id;
 
 -- A lifetime or a run has one row, so it shows the team that it had at its last moment.
 CREATE OR REPLACE VIEW pod_lifetimes AS
-SELECT cluster.name AS cluster, owner.namespace, COALESCE(by_alias.team, by_workload.team, by_namespace.team, owner.team) AS team,
+SELECT cluster.name AS cluster, owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team) AS team,
     owner.workload_kind, owner.workload, span.pod, span.uid AS pod_uid, NULLIF(node.node, '') AS node,
     run.run_id, span.role, span.uid IS NOT NULL AS seen, to_timestamp(span.started_at) AS started_at,
     to_timestamp(NULLIF(span.ended_at, 253402300799)) AS ended_at, span.end_estimated,
@@ -404,7 +228,9 @@ SELECT cluster.name AS cluster, owner.namespace, COALESCE(by_alias.team, by_work
     span.memory_mib * (counted_seconds - observed_seconds) / 3686400 AS memory_gib_hours_estimated,
     span.gpus * (counted_seconds - observed_seconds) / 3600 AS gpu_hours_estimated,
     span.provisioned_cpu_millis / 1000 AS provisioned_cpu_cores,
-    span.provisioned_memory_mib * 1048576 AS provisioned_memory_bytes
+    span.provisioned_memory_mib * 1048576 AS provisioned_memory_bytes, span.pending_seconds,
+    CASE WHEN span.ended_at = 253402300799 THEN NULL WHEN span.end_reason = 'out_of_heap' THEN 'failed'
+        ELSE span.end_reason END AS end_reason
 FROM (
     SELECT *, GREATEST(counted_until - counted_from, 0) AS counted_seconds,
         GREATEST(LEAST(counted_until, sure_until) - GREATEST(counted_from, sure_from), 0) AS observed_seconds
@@ -415,6 +241,10 @@ JOIN census_owners AS owner ON owner.id = span.owner_id
 JOIN census_sizes AS size ON size.id = span.size_id
 JOIN census_nodes AS node ON node.id = span.node_id
 LEFT JOIN census_runs AS run ON run.id = span.run_id
+LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = owner.cluster_id
+    AND by_match.namespace = owner.namespace AND by_match.workload = owner.workload
+    AND by_match.former_name = COALESCE(owner.former_name, '')
+    AND by_match.starts_at <= LEAST(span.ended_at - 1, cluster.last_at) AND LEAST(span.ended_at - 1, cluster.last_at) < by_match.ends_at
 LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
     AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
     AND by_workload.starts_at <= LEAST(span.ended_at - 1, cluster.last_at) AND LEAST(span.ended_at - 1, cluster.last_at) < by_workload.ends_at
@@ -422,13 +252,13 @@ LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.
     AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
     AND by_namespace.starts_at <= LEAST(span.ended_at - 1, cluster.last_at) AND LEAST(span.ended_at - 1, cluster.last_at) < by_namespace.ends_at
 LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
-    AND by_alias.alias = COALESCE(by_workload.team, by_namespace.team, owner.team)
+    AND by_alias.alias = COALESCE(by_match.team, by_workload.team, by_namespace.team, owner.team)
     AND by_alias.namespace = '' AND by_alias.workload = ''
     AND by_alias.starts_at <= LEAST(span.ended_at - 1, cluster.last_at) AND LEAST(span.ended_at - 1, cluster.last_at) < by_alias.ends_at;
 
 CREATE OR REPLACE VIEW node_lifetimes AS
 SELECT cluster.name AS cluster, node.node, span.uid AS node_uid, node.zone,
-    class.pool, class.instance_type, class.capacity_type, class.is_virtual AS virtual,
+    class.pool, class.instance_type, class.capacity_type, class.is_virtual AND class.is_autopilot IS NULL AS virtual,
     to_timestamp(span.started_at) AS started_at,
     to_timestamp(NULLIF(span.ended_at, 253402300799)) AS ended_at, span.end_estimated,
     CAST(class.cpu_allocatable_millis AS FLOAT8) / 1000 AS cpu_allocatable_cores,
@@ -438,9 +268,38 @@ JOIN census_clusters AS cluster ON cluster.id = span.cluster_id
 JOIN census_nodes AS node ON node.id = span.node_id
 JOIN census_node_classes AS class ON class.id = node.class_id;
 
--- A run's own row holds the seconds of its pods that were pruned.
+-- A public view has no UNION of its own, since DuckDB's SQLite reader fails on one.
+CREATE OR REPLACE VIEW census_run_outcomes AS
+SELECT run_id,
+    MAX(CASE WHEN role = 'driver' THEN pending_seconds END) AS driver_pending_seconds,
+    MAX(CASE WHEN role = 'executor' THEN pending_seconds END) AS executor_pending_seconds,
+    -- Only an executor whose end has a reason adds a 0 or a 1, so these are NULL if no such end was recorded.
+    SUM(CASE WHEN reason IN ('oom_killed', 'out_of_heap', 'evicted', 'preempted', 'node_lost', 'failed') THEN 1 WHEN reason IS NOT NULL THEN 0 END) AS executors_lost,
+    SUM(CASE WHEN reason = 'oom_killed' THEN 1 WHEN reason IS NOT NULL THEN 0 END) AS executors_oom_killed,
+    SUM(CASE WHEN reason = 'out_of_heap' THEN 1 WHEN reason IS NOT NULL THEN 0 END) AS executors_out_of_heap,
+    SUM(CASE WHEN reason = 'evicted' THEN 1 WHEN reason IS NOT NULL THEN 0 END) AS executors_evicted,
+    SUM(CASE WHEN reason = 'preempted' THEN 1 WHEN reason IS NOT NULL THEN 0 END) AS executors_preempted,
+    SUM(CASE WHEN reason = 'node_lost' THEN 1 WHEN reason IS NOT NULL THEN 0 END) AS executors_node_lost,
+    SUM(CASE WHEN reason = 'failed' THEN 1 WHEN reason IS NOT NULL THEN 0 END) AS executors_failed,
+    SUM(CASE WHEN reason IN ('oom_killed', 'out_of_heap', 'evicted', 'preempted', 'node_lost', 'failed') THEN CAST(seconds AS FLOAT8)
+            * (SELECT cpu_request_millis FROM census_sizes WHERE id = size_id)
+        WHEN reason IS NOT NULL THEN 0.0 END) / 3600000 AS lost_executor_core_hours
+FROM (
+    SELECT run_id, role, pending_seconds, ended_at - started_at AS seconds, size_id,
+        CASE WHEN role = 'executor' AND ended_at < 253402300799 THEN end_reason END AS reason
+    FROM census_pod_lifetimes WHERE run_id IS NOT NULL
+    UNION ALL
+    SELECT id, 'driver', driver_unbound_seconds, NULL, NULL, NULL
+    FROM census_runs WHERE id IS NOT NULL AND driver_unbound_seconds IS NOT NULL
+    UNION ALL
+    SELECT id, 'executor', executor_unbound_seconds, NULL, NULL, NULL
+    FROM census_runs WHERE id IS NOT NULL AND executor_unbound_seconds IS NOT NULL
+) AS pod
+GROUP BY run_id;
+
+-- A run's own row holds the seconds of its pods that were pruned. Their outcomes are not kept, so those are unknown.
 CREATE OR REPLACE VIEW spark_runs AS
-SELECT cluster.name AS cluster, owner.namespace, COALESCE(by_alias.team, by_workload.team, by_namespace.team, owner.team) AS team,
+SELECT cluster.name AS cluster, owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team) AS team,
     owner.workload_kind, owner.workload, run.name, run.run_id, run.state,
     to_timestamp(run.started_at) AS started_at,
     to_timestamp(NULLIF(run.ended_at, 253402300799)) AS ended_at, run.end_recorded,
@@ -449,7 +308,21 @@ SELECT cluster.name AS cluster, owner.namespace, COALESCE(by_alias.team, by_work
     (run.gpu_seconds + COALESCE(SUM(span.gpus * counted_seconds), 0)) / 3600 AS gpu_hours,
     (run.cpu_milli_seconds_estimated + COALESCE(SUM(span.cpu_millis * (counted_seconds - observed_seconds)), 0)) / 3600000 AS cpu_core_hours_estimated,
     (run.memory_mib_seconds_estimated + COALESCE(SUM(span.memory_mib * (counted_seconds - observed_seconds)), 0)) / 3686400 AS memory_gib_hours_estimated,
-    (run.gpu_seconds_estimated + COALESCE(SUM(span.gpus * (counted_seconds - observed_seconds)), 0)) / 3600 AS gpu_hours_estimated
+    (run.gpu_seconds_estimated + COALESCE(SUM(span.gpus * (counted_seconds - observed_seconds)), 0)) / 3600 AS gpu_hours_estimated,
+    run.attempt, COALESCE(run.retried, FALSE) AS retried,
+    MAX(outcome.driver_pending_seconds) AS driver_pending_seconds,
+    MAX(outcome.executor_pending_seconds) AS executor_pending_seconds,
+    MAX(outcome.executors_lost) AS executors_lost,
+    MAX(outcome.executors_oom_killed) AS executors_oom_killed,
+    MAX(outcome.executors_out_of_heap) AS executors_out_of_heap,
+    MAX(outcome.executors_evicted) AS executors_evicted,
+    MAX(outcome.executors_preempted) AS executors_preempted,
+    MAX(outcome.executors_node_lost) AS executors_node_lost,
+    MAX(outcome.executors_failed) AS executors_failed,
+    MAX(outcome.lost_executor_core_hours) AS lost_executor_core_hours,
+    CASE WHEN run.state IN ('FAILING', 'FAILED') THEN (run.cpu_milli_seconds + COALESCE(SUM(span.cpu_millis * counted_seconds), 0)) / 3600000 WHEN run.state IN ('SUCCEEDING', 'COMPLETED') THEN 0 END AS wasted_core_hours,
+    CASE WHEN run.state IN ('FAILING', 'FAILED') THEN (run.memory_mib_seconds + COALESCE(SUM(span.memory_mib * counted_seconds), 0)) / 3686400 WHEN run.state IN ('SUCCEEDING', 'COMPLETED') THEN 0 END AS wasted_gib_hours,
+    CASE WHEN run.state IN ('FAILING', 'FAILED') THEN (run.gpu_seconds + COALESCE(SUM(span.gpus * counted_seconds), 0)) / 3600 WHEN run.state IN ('SUCCEEDING', 'COMPLETED') THEN 0 END AS wasted_gpu_hours
 FROM census_runs AS run
 JOIN census_clusters AS cluster ON cluster.id = run.cluster_id
 JOIN census_owners AS owner ON owner.id = run.owner_id
@@ -458,6 +331,11 @@ LEFT JOIN (
         GREATEST(LEAST(counted_until, sure_until) - GREATEST(counted_from, sure_from), 0) AS observed_seconds
     FROM census_pod_spans
 ) AS span ON span.run_id = run.id
+LEFT JOIN census_run_outcomes AS outcome ON outcome.run_id = run.id AND run.started_at >= cluster.lifetimes_kept_from
+LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = owner.cluster_id
+    AND by_match.namespace = owner.namespace AND by_match.workload = owner.workload
+    AND by_match.former_name = COALESCE(owner.former_name, '')
+    AND by_match.starts_at <= LEAST(run.ended_at - 1, cluster.last_at) AND LEAST(run.ended_at - 1, cluster.last_at) < by_match.ends_at
 LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
     AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
     AND by_workload.starts_at <= LEAST(run.ended_at - 1, cluster.last_at) AND LEAST(run.ended_at - 1, cluster.last_at) < by_workload.ends_at
@@ -465,32 +343,188 @@ LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.
     AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
     AND by_namespace.starts_at <= LEAST(run.ended_at - 1, cluster.last_at) AND LEAST(run.ended_at - 1, cluster.last_at) < by_namespace.ends_at
 LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
-    AND by_alias.alias = COALESCE(by_workload.team, by_namespace.team, owner.team)
+    AND by_alias.alias = COALESCE(by_match.team, by_workload.team, by_namespace.team, owner.team)
     AND by_alias.namespace = '' AND by_alias.workload = ''
     AND by_alias.starts_at <= LEAST(run.ended_at - 1, cluster.last_at) AND LEAST(run.ended_at - 1, cluster.last_at) < by_alias.ends_at
-GROUP BY run.id, cluster.id, owner.namespace, COALESCE(by_alias.team, by_workload.team, by_namespace.team, owner.team), owner.workload_kind, owner.workload;
+GROUP BY run.id, cluster.id, owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team), owner.workload_kind, owner.workload;
+
+CREATE OR REPLACE VIEW census_usage_days AS
+SELECT this_day.cluster, this_day.day, this_day.sealed AS final, this_day.currency,
+    result.namespace, result.team, result.workload_kind, result.workload, result.cpu_milli_seconds, result.memory_mib_seconds, result.gpu_seconds, result.cpu_milli_seconds_estimated, result.memory_mib_seconds_estimated, result.gpu_seconds_estimated
+FROM census_kept_days AS this_day CROSS JOIN LATERAL (
+    WITH usage AS (
+        SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
+        cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
+        memory_billed, gpu_billed
+        FROM census_daily_usage WHERE day_id IN (SELECT id FROM (
+            SELECT * FROM census_kept_days WHERE id = this_day.id
+        ) AS day)
+        UNION ALL
+        SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
+        cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
+        memory_billed, gpu_billed
+        FROM (
+            SELECT day_id, owner_id, class_id,
+                SUM(cpu_milli_seconds) AS cpu_milli_seconds,
+                SUM(memory_mib_seconds) AS memory_mib_seconds,
+                SUM(gpu_seconds) AS gpu_seconds,
+                SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
+                SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
+                SUM(gpu_seconds_estimated) AS gpu_seconds_estimated,
+                -- A billed figure is NULL where it equals the requested one.
+                NULLIF(SUM(cpu_billed), SUM(cpu_milli_seconds)) AS cpu_billed,
+                NULLIF(SUM(memory_billed), SUM(memory_mib_seconds)) AS memory_billed,
+                NULLIF(SUM(gpu_billed), SUM(gpu_seconds)) AS gpu_billed
+            FROM (
+                WITH node_runs AS (
+                    SELECT day_id, node, class_id, day_start, day_end,
+                        GREATEST(counted_from, day_start) AS runs_from, LEAST(counted_until, day_end) AS runs_until
+                    FROM (
+                        SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                            node.node, node.class_id, span.*
+                        FROM (
+                            SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                        ) AS day
+                        JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                        JOIN census_nodes AS node ON node.id = span.node_id
+                        WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                    ) AS span
+                ),
+                -- Pods meet nodes by name and time. A name can belong to several machines or classes in turn, so each of them hosts
+                -- the name's pods from its own start until the next one's.
+                hosts AS (
+                    SELECT day_id AS host_day_id, node AS host, class_id AS host_class_id, runs_from, runs_until,
+                        CASE WHEN ROW_NUMBER() OVER in_turn = 1 THEN day_start ELSE runs_from END AS hosts_from,
+                        LEAD(runs_from, 1, day_end) OVER in_turn AS hosts_until,
+                        CAST(SUM(runs_until - runs_from) OVER (PARTITION BY day_id, node, class_id) AS FLOAT8) AS host_seconds
+                    FROM node_runs
+                    WINDOW in_turn AS (PARTITION BY day_id, node ORDER BY runs_from, runs_until)
+                ),
+                -- A pod is paid for only while its node runs.
+                hosted_pods AS (
+                    SELECT span.*, host_class_id, host_seconds,
+                        LEAST(counted_until, COALESCE(hosts_until, day_end)) - GREATEST(counted_from, COALESCE(hosts_from, day_start)) AS counted_seconds,
+                        GREATEST(LEAST(counted_until, sure_until, COALESCE(hosts_until, day_end)) - GREATEST(counted_from, sure_from, COALESCE(hosts_from, day_start)), 0)
+                            AS observed_seconds,
+                        GREATEST(LEAST(counted_until, COALESCE(runs_until, day_end), COALESCE(hosts_until, day_end))
+                            - GREATEST(counted_from, COALESCE(runs_from, day_start)), 0) AS paid_seconds
+                    FROM (
+                        SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                            node.node, node.class_id, span.*
+                        FROM (
+                            SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                        ) AS day
+                        JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                        JOIN census_nodes AS node ON node.id = span.node_id
+                        WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                    ) AS span
+                    LEFT JOIN hosts ON host_day_id = day_id AND host = node AND provisioned_cpu_millis IS NULL
+                        AND hosts_from < counted_until AND counted_from < hosts_until AND hosts_from < hosts_until
+                ),
+                -- Fargate and Autopilot charge for the provisioned size.
+                requests AS (
+                    SELECT day_id, node, COALESCE(host_class_id, class_id) AS class_id, owner_id, run_id, is_unsized,
+                        MAX(host_seconds) AS host_seconds, provisioned_cpu_millis IS NOT NULL AS is_provisioned,
+                        SUM(cpu_millis * counted_seconds) AS cpu_milli_seconds,
+                        SUM(memory_mib * counted_seconds) AS memory_mib_seconds,
+                        SUM(gpus * counted_seconds) AS gpu_seconds,
+                        SUM(cpu_millis * (counted_seconds - observed_seconds)) AS cpu_milli_seconds_estimated,
+                        SUM(memory_mib * (counted_seconds - observed_seconds)) AS memory_mib_seconds_estimated,
+                        SUM(gpus * (counted_seconds - observed_seconds)) AS gpu_seconds_estimated,
+                        COALESCE(SUM(COALESCE(provisioned_cpu_millis, cpu_millis) * paid_seconds), 0) AS cpu_held,
+                        COALESCE(SUM(COALESCE(provisioned_memory_mib, memory_mib) * paid_seconds), 0) AS memory_held,
+                        COALESCE(SUM(CASE WHEN provisioned_cpu_millis IS NULL THEN gpus * paid_seconds END), 0) AS gpu_held
+                    FROM hosted_pods
+                    GROUP BY day_id, node, COALESCE(host_class_id, class_id), owner_id, run_id, is_unsized,
+                        provisioned_cpu_millis IS NOT NULL
+                ),
+                node_requests AS (
+                    SELECT *,
+                        SUM(cpu_held) OVER same_node AS node_cpu_held,
+                        SUM(memory_held) OVER same_node AS node_memory_held,
+                        SUM(gpu_held) OVER same_node AS node_gpu_held
+                    FROM requests
+                    WINDOW same_node AS (PARTITION BY day_id, node, class_id)
+                )
+                SELECT day_id, owner_id, run_id,
+                    CASE WHEN is_provisioned AND is_autopilot THEN -2 WHEN is_provisioned THEN -1
+                        WHEN host_seconds IS NOT NULL AND is_stopped THEN -3 WHEN is_unsized THEN -5
+                        WHEN host_seconds IS NOT NULL OR stands_for_pool THEN class_id ELSE 0 END AS class_id,
+                    cpu_milli_seconds,
+                    memory_mib_seconds,
+                    gpu_seconds,
+                    cpu_milli_seconds_estimated,
+                    memory_mib_seconds_estimated,
+                    gpu_seconds_estimated,
+                    -- Pods that requested more than their node offered are scaled down to that.
+                    CASE WHEN node_cpu_held > cpu_size * host_seconds
+                        THEN cpu_held * (cpu_size * host_seconds / node_cpu_held)
+                        ELSE cpu_held END AS cpu_billed,
+                    CASE WHEN node_memory_held > memory_size * host_seconds
+                        THEN memory_held * (memory_size * host_seconds / node_memory_held)
+                        ELSE memory_held END AS memory_billed,
+                    CASE WHEN node_gpu_held > gpu_size * host_seconds
+                        THEN gpu_held * (gpu_size * host_seconds / node_gpu_held)
+                        ELSE gpu_held END AS gpu_billed
+                FROM node_requests JOIN census_class_sizes AS class ON class.id = node_requests.class_id
+            ) AS pod_seconds
+            GROUP BY day_id, owner_id, class_id
+        ) AS unsealed
+    ),
+    result AS (
+        SELECT owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team) AS team, owner.workload_kind, owner.workload,
+            SUM(cpu_milli_seconds) AS cpu_milli_seconds,
+            SUM(memory_mib_seconds) AS memory_mib_seconds,
+            SUM(gpu_seconds) AS gpu_seconds,
+            SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
+            SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
+            SUM(gpu_seconds_estimated) AS gpu_seconds_estimated
+        FROM usage
+        JOIN census_owners AS owner ON owner.id = usage.owner_id
+        LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = owner.cluster_id
+            AND by_match.namespace = owner.namespace AND by_match.workload = owner.workload
+            AND by_match.former_name = COALESCE(owner.former_name, '')
+            AND by_match.starts_at <= this_day.starts_at AND this_day.starts_at < by_match.ends_at
+        LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
+            AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
+            AND by_workload.starts_at <= this_day.starts_at AND this_day.starts_at < by_workload.ends_at
+        LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
+            AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
+            AND by_namespace.starts_at <= this_day.starts_at AND this_day.starts_at < by_namespace.ends_at
+        LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
+            AND by_alias.alias = COALESCE(by_match.team, by_workload.team, by_namespace.team, owner.team)
+            AND by_alias.namespace = '' AND by_alias.workload = ''
+            AND by_alias.starts_at <= this_day.starts_at AND this_day.starts_at < by_alias.ends_at
+        GROUP BY owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team), owner.workload_kind, owner.workload
+    )
+    SELECT * FROM result
+) AS result;
 
 CREATE OR REPLACE VIEW daily_usage AS
+SELECT cluster, day, final, namespace, team, workload_kind, workload,
+    CAST(cpu_milli_seconds AS FLOAT8) / 3600000 AS cpu_core_hours,
+    CAST(memory_mib_seconds AS FLOAT8) / 3686400 AS memory_gib_hours,
+    CAST(gpu_seconds AS FLOAT8) / 3600 AS gpu_hours,
+    CAST(cpu_milli_seconds_estimated AS FLOAT8) / 3600000 AS cpu_core_hours_estimated,
+    CAST(memory_mib_seconds_estimated AS FLOAT8) / 3686400 AS memory_gib_hours_estimated,
+    CAST(gpu_seconds_estimated AS FLOAT8) / 3600 AS gpu_hours_estimated
+FROM census_usage_days;
+
+CREATE OR REPLACE VIEW daily_container_failures AS
 SELECT cluster.name AS cluster, day.day, day.sealed AS final, owner.namespace,
-    COALESCE(by_alias.team, by_workload.team, by_namespace.team, owner.team) AS team, owner.workload_kind, owner.workload,
-    SUM(cpu_milli_seconds) / 3600000 AS cpu_core_hours,
-    SUM(memory_mib_seconds) / 3686400 AS memory_gib_hours,
-    SUM(gpu_seconds) / 3600 AS gpu_hours,
-    SUM(cpu_milli_seconds_estimated) / 3600000 AS cpu_core_hours_estimated,
-    SUM(memory_mib_seconds_estimated) / 3686400 AS memory_gib_hours_estimated,
-    SUM(gpu_seconds_estimated) / 3600 AS gpu_hours_estimated
-FROM (
-    SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
-    cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
-    memory_billed, gpu_billed FROM census_daily_usage
-    UNION ALL
-    SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
-    cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
-    memory_billed, gpu_billed FROM census_unsealed_usage
-) AS usage
-JOIN census_days AS day ON day.id = usage.day_id
+    COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team) AS team,
+    owner.workload_kind, owner.workload, container, NULLIF(role, '') AS role,
+    CAST(SUM(restart_count) AS BIGINT) AS restart_count, CAST(SUM(oom_kill_count) AS BIGINT) AS oom_kill_count,
+    CAST(SUM(heap_exhaustion_count) AS BIGINT) AS heap_exhaustion_count, MAX(memory_limit_bytes) AS memory_limit_bytes,
+    CAST(SUM(crash_loop_restart_count) AS BIGINT) AS crash_loop_restart_count
+FROM census_daily_failures AS failure
+JOIN census_days AS day ON day.id = failure.day_id
 JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-JOIN census_owners AS owner ON owner.id = usage.owner_id
+JOIN census_owners AS owner ON owner.id = failure.owner_id
+LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = owner.cluster_id
+    AND by_match.namespace = owner.namespace AND by_match.workload = owner.workload
+    AND by_match.former_name = COALESCE(owner.former_name, '')
+    AND by_match.starts_at <= day.starts_at AND day.starts_at < by_match.ends_at
 LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
     AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
     AND by_workload.starts_at <= day.starts_at AND day.starts_at < by_workload.ends_at
@@ -498,1183 +532,2408 @@ LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.
     AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
     AND by_namespace.starts_at <= day.starts_at AND day.starts_at < by_namespace.ends_at
 LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
-    AND by_alias.alias = COALESCE(by_workload.team, by_namespace.team, owner.team)
+    AND by_alias.alias = COALESCE(by_match.team, by_workload.team, by_namespace.team, owner.team)
     AND by_alias.namespace = '' AND by_alias.workload = ''
     AND by_alias.starts_at <= day.starts_at AND day.starts_at < by_alias.ends_at
 GROUP BY cluster.name, day.day, day.sealed, owner.namespace,
-    COALESCE(by_alias.team, by_workload.team, by_namespace.team, owner.team), owner.workload_kind, owner.workload;
+    COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team), owner.workload_kind, owner.workload, container, role;
 
+CREATE OR REPLACE VIEW census_node_seconds AS
+SELECT day_id, class_id, seconds, seconds_estimated
+FROM census_daily_nodes WHERE day_id IN (SELECT id FROM (
+    SELECT * FROM census_days
+) AS day)
+UNION ALL
+SELECT day_id, class_id, seconds, seconds_estimated
+FROM (
+    SELECT day_id, class_id, SUM(counted_seconds) AS seconds, SUM(counted_seconds - observed_seconds) AS seconds_estimated
+    FROM (
+        SELECT *,
+            LEAST(counted_until, day_end) - GREATEST(counted_from, day_start) AS counted_seconds,
+            GREATEST(LEAST(counted_until, sure_until, day_end) - GREATEST(counted_from, sure_from, day_start), 0)
+                AS observed_seconds
+        FROM (
+            SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                node.node, node.class_id, span.*
+            FROM (
+                SELECT * FROM (SELECT * FROM census_days) AS day WHERE NOT sealed
+            ) AS day
+            JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+            JOIN census_nodes AS node ON node.id = span.node_id
+            WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+        ) AS span
+    ) AS span
+    GROUP BY day_id, class_id
+) AS unsealed;
+
+-- A row is the nodes of one size in all zones.
 CREATE OR REPLACE VIEW daily_nodes AS
-SELECT cluster.name AS cluster, day.day, day.sealed AS final,
-    class.pool, class.instance_type, class.capacity_type, class.is_virtual AS virtual,
+SELECT day.cluster, day.day, day.sealed AS final,
+    class.pool, class.instance_type, class.capacity_type, class.is_virtual AND class.is_autopilot IS NULL AS virtual,
     CAST(class.cpu_allocatable_millis AS FLOAT8) / 1000 AS cpu_allocatable_cores,
     class.memory_allocatable_bytes, class.gpu_allocatable,
-    CAST(seconds AS FLOAT8) / 3600 AS node_hours, CAST(seconds_estimated AS FLOAT8) / 3600 AS node_hours_estimated
+    CAST(SUM(seconds) AS FLOAT8) / 3600 AS node_hours,
+    CAST(SUM(seconds_estimated) AS FLOAT8) / 3600 AS node_hours_estimated
+FROM census_node_seconds AS node_day
+JOIN census_kept_days AS day ON day.id = node_day.day_id
+JOIN census_node_classes AS class ON class.id = node_day.class_id
+WHERE is_stopped IS NULL
+GROUP BY day.cluster, day.day, day.sealed, pool, instance_type, capacity_type, is_virtual, is_autopilot,
+    cpu_allocatable_millis, memory_allocatable_bytes, gpu_allocatable;
+
+CREATE OR REPLACE VIEW census_invoice_scales AS
+SELECT invoice.cluster_id, invoice.starts_at, invoice.ends_at,
+    invoice.nodes * 3600 / NULLIF(SUM(weight * seconds), 0) AS weight_hourly,
+    invoice.nodes * 3600 / NULLIF(SUM(hourly * seconds), 0)
+        * (1 - COALESCE(SUM(CASE WHEN hourly IS NULL THEN weight * seconds END) / NULLIF(SUM(weight * seconds), 0), 0))
+        AS scale
 FROM (
-    SELECT day_id, class_id, seconds, seconds_estimated FROM census_daily_nodes
-    UNION ALL
-    SELECT day_id, class_id, seconds, seconds_estimated FROM census_unsealed_nodes
-) AS node_day
-JOIN census_days AS day ON day.id = node_day.day_id
-JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-JOIN census_node_classes AS class ON class.id = node_day.class_id;
+    WITH offers AS (
+        SELECT node.*, day.cluster_id, day.starts_at, class.pool, class.instance_type, class.capacity_type, class.os,
+            unsized_devices, cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight,
+            CASE WHEN idle_by_pool THEN COALESCE(class.pool, '') ELSE '' END AS idle_pool,
+            cpu_weight * cpu_size / 1000 + memory_weight * memory_size / 1024 + gpu_weight * gpu_size AS weight,
+            -- The user's own price that fits best. A key that is empty fits any node, and sorts last.
+            (
+                SELECT price.hourly + COALESCE(price.gpu_hour, 0) * class.gpu_size FROM census_prices AS price
+                WHERE price.cluster_id = day.cluster_id AND price.kind = 'node'
+                    AND price.instance_type IN ('', LOWER(class.instance_type))
+                    AND price.capacity_type IN ('', class.capacity_type) AND price.pool IN ('', class.pool)
+                    AND price.zone IN ('', class.zone) AND price.os IN ('', COALESCE(class.os, 'linux'))
+                    AND price.starts_at <= day.starts_at AND day.starts_at < price.ends_at
+                ORDER BY price.pool DESC, price.instance_type DESC, price.os DESC, price.capacity_type DESC, price.zone DESC
+                LIMIT 1
+            ) AS own_hourly,
+            list.hourly AS list_hourly, fallback.core_hour, fallback.gib_hour, fallback.gpu_hour,
+            CASE WHEN unsized_devices IS NULL THEN
+                CAST(cpu_allocatable_millis AS FLOAT8) / 1000 * fallback.core_hour
+                + CAST(memory_allocatable_bytes AS FLOAT8) / 1073741824 * fallback.gib_hour
+                + CASE WHEN gpu_size > 0 THEN gpu_size * fallback.gpu_hour ELSE 0 END END AS fallback_hourly,
+            billed.cost AS billed_cost, billed.unbilled_seconds
+        FROM (
+            SELECT *, seconds AS day_seconds
+            FROM (
+                SELECT day_id, class_id, seconds, seconds_estimated
+                FROM census_daily_nodes WHERE day_id IN (SELECT id FROM (
+                    SELECT day.* FROM census_invoices AS invoice JOIN census_kept_days AS day ON day.cluster_id = invoice.cluster_id
+                        AND invoice.starts_at <= day.starts_at AND day.starts_at < invoice.ends_at
+                    WHERE TRUE AND invoice.starts_at >= (SELECT daily_kept_from FROM census_clusters WHERE id = invoice.cluster_id)
+                ) AS day)
+                UNION ALL
+                SELECT day_id, class_id, seconds, seconds_estimated
+                FROM (
+                    SELECT day_id, class_id, SUM(counted_seconds) AS seconds, SUM(counted_seconds - observed_seconds) AS seconds_estimated
+                    FROM (
+                        SELECT *,
+                            LEAST(counted_until, day_end) - GREATEST(counted_from, day_start) AS counted_seconds,
+                            GREATEST(LEAST(counted_until, sure_until, day_end) - GREATEST(counted_from, sure_from, day_start), 0)
+                                AS observed_seconds
+                        FROM (
+                            SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                                node.node, node.class_id, span.*
+                            FROM (
+                                SELECT * FROM (SELECT day.* FROM census_invoices AS invoice JOIN census_kept_days AS day ON day.cluster_id = invoice.cluster_id
+                                    AND invoice.starts_at <= day.starts_at AND day.starts_at < invoice.ends_at
+                                WHERE TRUE AND invoice.starts_at >= (SELECT daily_kept_from FROM census_clusters WHERE id = invoice.cluster_id)) AS day WHERE NOT sealed
+                            ) AS day
+                            JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                            JOIN census_nodes AS node ON node.id = span.node_id
+                            WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                        ) AS span
+                    ) AS span
+                    GROUP BY day_id, class_id
+                ) AS unsealed
+            ) AS daily
+        ) AS node
+        JOIN census_days AS day ON day.id = node.day_id
+        JOIN census_class_sizes AS class ON class.id = node.class_id
+        LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+        LEFT JOIN census_prices AS fallback ON fallback.cluster_id = day.cluster_id AND fallback.kind = 'rates'
+            AND fallback.instance_type = ''
+            AND fallback.starts_at <= day.starts_at AND day.starts_at < fallback.ends_at
+        LEFT JOIN census_list_prices AS list ON list.day_id = node.day_id AND list.class_id = node.class_id
+            AND COALESCE(list.currency, pricing.currency) = pricing.currency
+        LEFT JOIN census_billed_nodes AS billed ON billed.day_id = node.day_id AND billed.class_id = node.class_id
+            AND COALESCE(billed.currency, pricing.currency) = pricing.currency
+            AND (billed.cost <> 0 OR billed.unbilled_seconds < day_seconds)
+        WHERE NOT is_virtual AND is_stopped IS NULL
+    ),
+    quotes AS (
+        SELECT *, COALESCE(own_hourly, list_hourly, fallback_hourly) AS quoted_hourly,
+            CASE WHEN own_hourly IS NOT NULL THEN 'prices' WHEN list_hourly IS NOT NULL THEN 'list'
+                WHEN fallback_hourly IS NOT NULL THEN 'prices' END AS quoted_basis
+        FROM offers
+    )
+    -- The bill's cost is pooled over equal nodes in all zones, so that it does not matter on which of them a Savings Plan
+    -- or a reservation landed. Nodes that the bill lacks stay on their price.
+    SELECT day_id, class_id, seconds, seconds_estimated, cluster_id, starts_at, idle_pool, own_hourly, weight,
+        cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight, core_hour, gib_hour, gpu_hour,
+        CASE WHEN billed_cost IS NULL THEN quoted_hourly
+            ELSE SUM(billed_cost * 3600 + COALESCE(quoted_hourly * unbilled_seconds, 0)) OVER equal_nodes
+                / CAST(SUM(day_seconds) OVER equal_nodes AS FLOAT8) END AS hourly,
+        CASE WHEN billed_cost IS NULL THEN quoted_basis
+            WHEN SUM(quoted_hourly * unbilled_seconds) OVER equal_nodes > 0 THEN 'mixed' ELSE 'bill' END AS cost_basis,
+        COALESCE(billed_cost, own_hourly, list_hourly) IS NULL AS is_by_rates,
+        CASE WHEN quoted_hourly IS NULL THEN COALESCE(unbilled_seconds * seconds / day_seconds, seconds) ELSE 0 END
+            AS unpriced_seconds,
+        CASE WHEN unsized_devices THEN 0 ELSE 1 END AS sized
+    FROM quotes
+    WINDOW equal_nodes AS (
+        PARTITION BY day_id, pool, instance_type, capacity_type, os, cpu_size, gpu_size, billed_cost IS NULL
+    )
+) AS price
+JOIN census_invoices AS invoice ON invoice.cluster_id = price.cluster_id AND invoice.nodes IS NOT NULL
+    AND invoice.starts_at <= price.starts_at AND price.starts_at < invoice.ends_at
+GROUP BY invoice.cluster_id, invoice.starts_at, invoice.ends_at, invoice.nodes;
 
--- The four cost views begin with the same WITH clause, which the reports run too. They round to ten decimals, which
--- drops floating-point noise and still adds up. Only a statement rounds to cents, once for its period.
+CREATE OR REPLACE VIEW census_workload_days AS
+WITH invoice_scales AS MATERIALIZED (SELECT * FROM census_invoice_scales)
+SELECT this_day.cluster, this_day.day, this_day.sealed AS final, this_day.currency,
+    result.namespace, result.team, result.workload_kind, result.workload, result.cpu_milli_seconds, result.memory_mib_seconds, result.gpu_seconds, result.cpu_milli_seconds_estimated, result.memory_mib_seconds_estimated, result.gpu_seconds_estimated, result.cost, result.priced, result.cost_basis
+FROM census_kept_days AS this_day CROSS JOIN LATERAL (
+    WITH node_seconds AS (
+        SELECT *, seconds AS day_seconds
+        FROM (
+            SELECT day_id, class_id, seconds, seconds_estimated
+            FROM census_daily_nodes WHERE day_id IN (SELECT id FROM (
+                SELECT * FROM census_kept_days WHERE id = this_day.id
+            ) AS day)
+            UNION ALL
+            SELECT day_id, class_id, seconds, seconds_estimated
+            FROM (
+                SELECT day_id, class_id, SUM(counted_seconds) AS seconds, SUM(counted_seconds - observed_seconds) AS seconds_estimated
+                FROM (
+                    SELECT *,
+                        LEAST(counted_until, day_end) - GREATEST(counted_from, day_start) AS counted_seconds,
+                        GREATEST(LEAST(counted_until, sure_until, day_end) - GREATEST(counted_from, sure_from, day_start), 0)
+                            AS observed_seconds
+                    FROM (
+                        SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                            node.node, node.class_id, span.*
+                        FROM (
+                            SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                        ) AS day
+                        JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                        JOIN census_nodes AS node ON node.id = span.node_id
+                        WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                    ) AS span
+                ) AS span
+                GROUP BY day_id, class_id
+            ) AS unsealed
+        ) AS daily
+    ),
+    node_prices AS (
+        WITH offers AS (
+            SELECT node.*, day.cluster_id, day.starts_at, class.pool, class.instance_type, class.capacity_type, class.os,
+                unsized_devices, cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight,
+                CASE WHEN idle_by_pool THEN COALESCE(class.pool, '') ELSE '' END AS idle_pool,
+                cpu_weight * cpu_size / 1000 + memory_weight * memory_size / 1024 + gpu_weight * gpu_size AS weight,
+                -- The user's own price that fits best. A key that is empty fits any node, and sorts last.
+                (
+                    SELECT price.hourly + COALESCE(price.gpu_hour, 0) * class.gpu_size FROM census_prices AS price
+                    WHERE price.cluster_id = day.cluster_id AND price.kind = 'node'
+                        AND price.instance_type IN ('', LOWER(class.instance_type))
+                        AND price.capacity_type IN ('', class.capacity_type) AND price.pool IN ('', class.pool)
+                        AND price.zone IN ('', class.zone) AND price.os IN ('', COALESCE(class.os, 'linux'))
+                        AND price.starts_at <= day.starts_at AND day.starts_at < price.ends_at
+                    ORDER BY price.pool DESC, price.instance_type DESC, price.os DESC, price.capacity_type DESC, price.zone DESC
+                    LIMIT 1
+                ) AS own_hourly,
+                list.hourly AS list_hourly, fallback.core_hour, fallback.gib_hour, fallback.gpu_hour,
+                CASE WHEN unsized_devices IS NULL THEN
+                    CAST(cpu_allocatable_millis AS FLOAT8) / 1000 * fallback.core_hour
+                    + CAST(memory_allocatable_bytes AS FLOAT8) / 1073741824 * fallback.gib_hour
+                    + CASE WHEN gpu_size > 0 THEN gpu_size * fallback.gpu_hour ELSE 0 END END AS fallback_hourly,
+                billed.cost AS billed_cost, billed.unbilled_seconds
+            FROM (
+                SELECT * FROM node_seconds
+            ) AS node
+            JOIN census_days AS day ON day.id = node.day_id
+            JOIN census_class_sizes AS class ON class.id = node.class_id
+            LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+            LEFT JOIN census_prices AS fallback ON fallback.cluster_id = day.cluster_id AND fallback.kind = 'rates'
+                AND fallback.instance_type = ''
+                AND fallback.starts_at <= day.starts_at AND day.starts_at < fallback.ends_at
+            LEFT JOIN census_list_prices AS list ON list.day_id = node.day_id AND list.class_id = node.class_id
+                AND COALESCE(list.currency, pricing.currency) = pricing.currency
+            LEFT JOIN census_billed_nodes AS billed ON billed.day_id = node.day_id AND billed.class_id = node.class_id
+                AND COALESCE(billed.currency, pricing.currency) = pricing.currency
+                AND (billed.cost <> 0 OR billed.unbilled_seconds < day_seconds)
+            WHERE NOT is_virtual AND is_stopped IS NULL
+        ),
+        quotes AS (
+            SELECT *, COALESCE(own_hourly, list_hourly, fallback_hourly) AS quoted_hourly,
+                CASE WHEN own_hourly IS NOT NULL THEN 'prices' WHEN list_hourly IS NOT NULL THEN 'list'
+                    WHEN fallback_hourly IS NOT NULL THEN 'prices' END AS quoted_basis
+            FROM offers
+        )
+        -- The bill's cost is pooled over equal nodes in all zones, so that it does not matter on which of them a Savings Plan
+        -- or a reservation landed. Nodes that the bill lacks stay on their price.
+        SELECT day_id, class_id, seconds, seconds_estimated, cluster_id, starts_at, idle_pool, own_hourly, weight,
+            cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight, core_hour, gib_hour, gpu_hour,
+            CASE WHEN billed_cost IS NULL THEN quoted_hourly
+                ELSE SUM(billed_cost * 3600 + COALESCE(quoted_hourly * unbilled_seconds, 0)) OVER equal_nodes
+                    / CAST(SUM(day_seconds) OVER equal_nodes AS FLOAT8) END AS hourly,
+            CASE WHEN billed_cost IS NULL THEN quoted_basis
+                WHEN SUM(quoted_hourly * unbilled_seconds) OVER equal_nodes > 0 THEN 'mixed' ELSE 'bill' END AS cost_basis,
+            COALESCE(billed_cost, own_hourly, list_hourly) IS NULL AS is_by_rates,
+            CASE WHEN quoted_hourly IS NULL THEN COALESCE(unbilled_seconds * seconds / day_seconds, seconds) ELSE 0 END
+                AS unpriced_seconds,
+            CASE WHEN unsized_devices THEN 0 ELSE 1 END AS sized
+        FROM quotes
+        WINDOW equal_nodes AS (
+            PARTITION BY day_id, pool, instance_type, capacity_type, os, cpu_size, gpu_size, billed_cost IS NULL
+        )
+    ),
+    node_costs AS (
+        SELECT day_id, class_id, seconds, seconds_estimated, unpriced_seconds, idle_pool, own_hourly, cost_basis, sized,
+            is_by_weight,
+            CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE(core_hour, 0) * rates_scale
+                ELSE COALESCE(hourly * cpu_weight / NULLIF(weight, 0), 0) END / 3600000 AS cpu_rate,
+            cpu_size * seconds AS cpu_offered,
+            CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE(gib_hour, 0) * rates_scale
+                ELSE COALESCE(hourly * memory_weight / NULLIF(weight, 0), 0) END / 3686400 AS memory_rate,
+            memory_size * seconds AS memory_offered,
+            CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE(gpu_hour, 0) * rates_scale
+                ELSE COALESCE(hourly * gpu_weight / NULLIF(weight, 0), 0) END / 3600 AS gpu_rate,
+            gpu_size * seconds AS gpu_offered,
+            hourly * seconds / 3600 AS cost, CASE WHEN unpriced_seconds > 0 THEN 0 ELSE 1 END AS priced
+        FROM (
+            SELECT day_id, class_id, seconds, seconds_estimated, idle_pool, own_hourly, sized, weight,
+                cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight, core_hour, gib_hour, gpu_hour,
+                CASE WHEN invoice.cluster_id IS NULL THEN hourly ELSE COALESCE(hourly * scale, weight * weight_hourly) END
+                    AS hourly,
+                CASE WHEN invoice.cluster_id IS NULL THEN cost_basis ELSE 'invoice' END AS cost_basis,
+                CASE WHEN invoice.cluster_id IS NULL THEN unpriced_seconds ELSE 0 END AS unpriced_seconds,
+                invoice.cluster_id IS NOT NULL AND hourly IS NULL AS is_by_weight,
+                CASE WHEN is_by_rates AND invoice.cluster_id IS NULL THEN 1 WHEN is_by_rates AND hourly IS NOT NULL THEN scale
+                    END AS rates_scale
+            FROM (
+                SELECT * FROM node_prices
+            ) AS price
+            LEFT JOIN invoice_scales AS invoice ON invoice.cluster_id = price.cluster_id
+                AND invoice.starts_at <= price.starts_at AND price.starts_at < invoice.ends_at
+        ) AS price
+    ),
+    volume_seconds AS (
+        SELECT *, gib_seconds AS day_gib_seconds
+        FROM (
+            SELECT day_id, owner_id, storage_class, gib_seconds
+            FROM census_daily_volumes WHERE day_id IN (SELECT id FROM (
+                SELECT * FROM census_kept_days WHERE id = this_day.id
+            ) AS day)
+            UNION ALL
+            SELECT day_id, owner_id, storage_class, gib_seconds
+            FROM (
+                SELECT day_id, owner_id, storage_class, SUM(CAST(size_bytes AS FLOAT8) / 1073741824 * counted_seconds) AS gib_seconds
+                FROM (
+                    SELECT day.id AS day_id, owner_id, storage_class, handle, size_bytes,
+                        LEAST(ended_at, day.ends_at, COALESCE(last_whole_at, 0))
+                            - GREATEST(started_at, day.starts_at, COALESCE(first_whole_at, 0)) AS counted_seconds
+                    FROM (
+                        SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                    ) AS day
+                    JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
+                    JOIN census_volume_lifetimes AS lifetime ON lifetime.cluster_id = day.cluster_id AND ended_at > day.starts_at
+                ) AS span
+                WHERE counted_seconds > 0
+                GROUP BY day_id, owner_id, storage_class
+            ) AS unsealed
+        ) AS daily
+    ),
+    volume_costs AS (
+        WITH quotes AS (
+            SELECT volume.*, day.starts_at, COALESCE(exact.gib_hour, general.gib_hour) / 3600 AS quoted_rate,
+                billed.cost AS billed_cost, billed.unbilled_gib_seconds,
+                SUM(day_gib_seconds) OVER (PARTITION BY volume.day_id, volume.storage_class) AS class_gib_seconds,
+                billed.cost IS NOT NULL
+                    OR day.cluster_id IN (SELECT cluster_id FROM census_prices WHERE kind = 'storage') AS charged
+            FROM (
+                SELECT * FROM volume_seconds
+            ) AS volume
+            JOIN census_days AS day ON day.id = volume.day_id
+            LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+            LEFT JOIN census_prices AS exact ON exact.cluster_id = day.cluster_id AND exact.kind = 'storage'
+                AND exact.instance_type = volume.storage_class
+                AND exact.starts_at <= day.starts_at AND day.starts_at < exact.ends_at
+            LEFT JOIN census_prices AS general ON general.cluster_id = day.cluster_id AND general.kind = 'storage'
+                AND general.instance_type = ''
+                AND general.starts_at <= day.starts_at AND day.starts_at < general.ends_at
+            LEFT JOIN census_billed_volumes AS billed ON billed.day_id = day.id AND billed.storage_class = volume.storage_class
+                AND COALESCE(billed.currency, pricing.currency) = pricing.currency
+        )
+        SELECT day_id, owner_id, owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team) AS team, owner.workload_kind, owner.workload,
+            storage_class, gib_seconds, charged,
+            gib_seconds * COALESCE(
+                (billed_cost + COALESCE(quoted_rate * unbilled_gib_seconds, 0)) / class_gib_seconds, quoted_rate) AS cost,
+            CASE WHEN billed_cost <> 0 AND quoted_rate * unbilled_gib_seconds > 0 THEN 'mixed'
+                WHEN billed_cost <> 0 OR unbilled_gib_seconds = 0 THEN 'bill'
+                WHEN quoted_rate IS NOT NULL THEN 'prices' END AS cost_basis,
+            CASE WHEN quoted_rate IS NOT NULL OR unbilled_gib_seconds = 0 THEN 1 ELSE 0 END AS priced
+        FROM quotes
+        JOIN census_owners AS owner ON owner.id = quotes.owner_id
+        LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = owner.cluster_id
+            AND by_match.namespace = owner.namespace AND by_match.workload = owner.workload
+            AND by_match.former_name = COALESCE(owner.former_name, '')
+            AND by_match.starts_at <= quotes.starts_at AND quotes.starts_at < by_match.ends_at
+        LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
+            AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
+            AND by_workload.starts_at <= quotes.starts_at AND quotes.starts_at < by_workload.ends_at
+        LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
+            AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
+            AND by_namespace.starts_at <= quotes.starts_at AND quotes.starts_at < by_namespace.ends_at
+        LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
+            AND by_alias.alias = COALESCE(by_match.team, by_workload.team, by_namespace.team, owner.team)
+            AND by_alias.namespace = '' AND by_alias.workload = ''
+            AND by_alias.starts_at <= quotes.starts_at AND quotes.starts_at < by_alias.ends_at
+        WHERE gib_seconds > 0
+    ),
+    -- A sealed day's usage is stored, so it can be read twice. That of another day is worked out only once, and so carries
+    -- all of its columns along.
+    sealed_seconds AS (SELECT * FROM census_daily_usage WHERE day_id = this_day.id),
+    sealed_rates AS (
+        WITH pods_and_nodes AS (
+            SELECT day_id, class_id, cpu_billed, memory_billed, gpu_billed, FALSE AS is_node, NULL AS cost_basis, NULL AS priced,
+                NULL AS cpu_rate, NULL AS memory_rate, NULL AS gpu_rate, NULL AS cpu_offered, NULL AS memory_offered,
+                NULL AS gpu_offered
+            FROM (
+                SELECT day_id, class_id,
+                    SUM(COALESCE(cpu_billed, cpu_milli_seconds, 0)) AS cpu_billed,
+                    SUM(COALESCE(memory_billed, memory_mib_seconds, 0)) AS memory_billed,
+                    SUM(COALESCE(gpu_billed, gpu_seconds, 0)) AS gpu_billed
+                FROM sealed_seconds AS usage GROUP BY day_id, class_id
+            ) AS usage
+            UNION ALL
+            SELECT day_id, class_id, 0, 0, 0, TRUE, cost_basis, priced * sized,
+                cpu_rate, memory_rate, gpu_rate, cpu_offered, memory_offered, gpu_offered
+            FROM node_costs WHERE cost IS NOT NULL
+        ),
+        -- Pods pay the rates of their node's class.
+        class_rates AS (
+            SELECT day_id, class_id, cpu_billed, memory_billed, gpu_billed, is_node, pool, capacity_type, stands_for_pool, cpu_offered, memory_offered, gpu_offered,
+                MAX(cpu_rate) OVER same_class AS cpu_rate,
+                MAX(memory_rate) OVER same_class AS memory_rate,
+                MAX(gpu_rate) OVER same_class AS gpu_rate,
+                MAX(cost_basis) OVER same_class AS cost_basis,
+                MAX(priced) OVER same_class AS priced
+            FROM pods_and_nodes LEFT JOIN census_node_classes AS class ON class.id = class_id
+            WINDOW same_class AS (PARTITION BY day_id, class_id)
+        ),
+        -- An estimated pod gets the mean rate of its workload's pool, if that is known and had priced nodes that day.
+        pool_means AS (
+            SELECT *, (stands_for_pool IS NOT NULL OR class_id = 0) AS has_no_node,
+                CASE WHEN stands_for_pool THEN SUM(cpu_rate * cpu_offered) OVER same_pool
+                        / NULLIF(SUM(cpu_offered) OVER same_pool, 0) END AS cpu_pool_mean,
+                CASE WHEN stands_for_pool THEN SUM(memory_rate * memory_offered) OVER same_pool
+                        / NULLIF(SUM(memory_offered) OVER same_pool, 0) END AS memory_pool_mean,
+                CASE WHEN stands_for_pool THEN SUM(gpu_rate * gpu_offered) OVER same_pool
+                        / NULLIF(SUM(gpu_offered) OVER same_pool, 0) END AS gpu_pool_mean,
+                CASE WHEN stands_for_pool THEN CASE WHEN MIN(cost_basis) OVER same_pool <> MAX(cost_basis) OVER same_pool THEN 'mixed' ELSE MIN(cost_basis) OVER same_pool END END AS pool_basis
+            FROM class_rates
+            WINDOW same_pool AS (PARTITION BY day_id, pool, capacity_type)
+        ),
+        -- Other pods with no known node get the cluster's mean. `asked` is what all of them would pay at those rates.
+        cluster_means AS (
+            SELECT *,
+                COALESCE(cpu_pool_mean, SUM(cpu_rate * cpu_offered) OVER same_day
+                        / NULLIF(SUM(cpu_offered) OVER same_day, 0)) AS cpu_mean,
+                COALESCE(SUM(cpu_billed * cpu_pool_mean) OVER same_day, 0)
+                    + SUM(CASE WHEN has_no_node AND cpu_pool_mean IS NULL THEN cpu_billed ELSE 0 END)
+                        OVER same_day * SUM(cpu_rate * cpu_offered) OVER same_day
+                        / NULLIF(SUM(cpu_offered) OVER same_day, 0)
+                    AS cpu_asked,
+                SUM(cpu_rate * (COALESCE(cpu_offered, 0) - cpu_billed)) OVER same_day
+                    AS cpu_idle,
+                COALESCE(memory_pool_mean, SUM(memory_rate * memory_offered) OVER same_day
+                        / NULLIF(SUM(memory_offered) OVER same_day, 0)) AS memory_mean,
+                COALESCE(SUM(memory_billed * memory_pool_mean) OVER same_day, 0)
+                    + SUM(CASE WHEN has_no_node AND memory_pool_mean IS NULL THEN memory_billed ELSE 0 END)
+                        OVER same_day * SUM(memory_rate * memory_offered) OVER same_day
+                        / NULLIF(SUM(memory_offered) OVER same_day, 0)
+                    AS memory_asked,
+                SUM(memory_rate * (COALESCE(memory_offered, 0) - memory_billed)) OVER same_day
+                    AS memory_idle,
+                COALESCE(gpu_pool_mean, SUM(gpu_rate * gpu_offered) OVER same_day
+                        / NULLIF(SUM(gpu_offered) OVER same_day, 0)) AS gpu_mean,
+                COALESCE(SUM(gpu_billed * gpu_pool_mean) OVER same_day, 0)
+                    + SUM(CASE WHEN has_no_node AND gpu_pool_mean IS NULL THEN gpu_billed ELSE 0 END)
+                        OVER same_day * SUM(gpu_rate * gpu_offered) OVER same_day
+                        / NULLIF(SUM(gpu_offered) OVER same_day, 0)
+                    AS gpu_asked,
+                SUM(gpu_rate * (COALESCE(gpu_offered, 0) - gpu_billed)) OVER same_day
+                    AS gpu_idle,
+                COALESCE(pool_basis, CASE WHEN MIN(cost_basis) OVER same_day <> MAX(cost_basis) OVER same_day THEN 'mixed' ELSE MIN(cost_basis) OVER same_day END) AS mean_basis
+            FROM pool_means
+            WINDOW same_day AS (PARTITION BY day_id)
+        )
+        -- Pods with no known node pay out of idle cost, so their rates are lowered if there was too little of it.
+        -- Fargate and Autopilot have rates of their own, and pods on a stopped machine pay nothing.
+        SELECT day_id, class_id, cpu_billed, memory_billed, gpu_billed, day.cluster_id, day.starts_at,
+            CASE WHEN idle_by_pool THEN COALESCE(rated.pool, '') ELSE '' END AS idle_pool,
+            CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+                WHEN has_no_node AND cpu_asked > GREATEST(cpu_idle, 0)
+                THEN cpu_mean * GREATEST(cpu_idle, 0) / cpu_asked
+                WHEN has_no_node THEN cpu_mean
+                ELSE COALESCE(cpu_rate, flat.core_hour / 3600000) END AS cpu_rate,
+            CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+                WHEN has_no_node AND memory_asked > GREATEST(memory_idle, 0)
+                THEN memory_mean * GREATEST(memory_idle, 0) / memory_asked
+                WHEN has_no_node THEN memory_mean
+                ELSE COALESCE(memory_rate, flat.gib_hour / 3686400) END AS memory_rate,
+            CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+                WHEN has_no_node AND gpu_asked > GREATEST(gpu_idle, 0)
+                THEN gpu_mean * GREATEST(gpu_idle, 0) / gpu_asked
+                WHEN has_no_node THEN gpu_mean
+                ELSE COALESCE(gpu_rate, flat.gpu_hour / 3600) END AS gpu_rate,
+            CASE WHEN has_no_node THEN mean_basis WHEN flat.kind IS NULL THEN cost_basis ELSE 'prices' END AS cost_basis,
+            COALESCE(priced, 1) AS priced
+        FROM cluster_means AS rated
+        JOIN census_days AS day ON day.id = day_id
+        LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+        LEFT JOIN census_prices AS flat ON flat.cluster_id = day.cluster_id AND flat.kind = CASE class_id WHEN -1 THEN 'fargate' WHEN -2 THEN 'rates' END
+                AND flat.instance_type = ''
+                AND flat.starts_at <= day.starts_at AND day.starts_at < flat.ends_at
+        WHERE NOT is_node
+    ),
+    unsealed_seconds AS (
+        SELECT day_id, owner_id, class_id,
+            SUM(cpu_milli_seconds) AS cpu_milli_seconds,
+            SUM(memory_mib_seconds) AS memory_mib_seconds,
+            SUM(gpu_seconds) AS gpu_seconds,
+            SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
+            SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
+            SUM(gpu_seconds_estimated) AS gpu_seconds_estimated,
+            -- A billed figure is NULL where it equals the requested one.
+            NULLIF(SUM(cpu_billed), SUM(cpu_milli_seconds)) AS cpu_billed,
+            NULLIF(SUM(memory_billed), SUM(memory_mib_seconds)) AS memory_billed,
+            NULLIF(SUM(gpu_billed), SUM(gpu_seconds)) AS gpu_billed
+        FROM (
+            WITH node_runs AS (
+                SELECT day_id, node, class_id, day_start, day_end,
+                    GREATEST(counted_from, day_start) AS runs_from, LEAST(counted_until, day_end) AS runs_until
+                FROM (
+                    SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                        node.node, node.class_id, span.*
+                    FROM (
+                        SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                    ) AS day
+                    JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                    JOIN census_nodes AS node ON node.id = span.node_id
+                    WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                ) AS span
+            ),
+            -- Pods meet nodes by name and time. A name can belong to several machines or classes in turn, so each of them hosts
+            -- the name's pods from its own start until the next one's.
+            hosts AS (
+                SELECT day_id AS host_day_id, node AS host, class_id AS host_class_id, runs_from, runs_until,
+                    CASE WHEN ROW_NUMBER() OVER in_turn = 1 THEN day_start ELSE runs_from END AS hosts_from,
+                    LEAD(runs_from, 1, day_end) OVER in_turn AS hosts_until,
+                    CAST(SUM(runs_until - runs_from) OVER (PARTITION BY day_id, node, class_id) AS FLOAT8) AS host_seconds
+                FROM node_runs
+                WINDOW in_turn AS (PARTITION BY day_id, node ORDER BY runs_from, runs_until)
+            ),
+            -- A pod is paid for only while its node runs.
+            hosted_pods AS (
+                SELECT span.*, host_class_id, host_seconds,
+                    LEAST(counted_until, COALESCE(hosts_until, day_end)) - GREATEST(counted_from, COALESCE(hosts_from, day_start)) AS counted_seconds,
+                    GREATEST(LEAST(counted_until, sure_until, COALESCE(hosts_until, day_end)) - GREATEST(counted_from, sure_from, COALESCE(hosts_from, day_start)), 0)
+                        AS observed_seconds,
+                    GREATEST(LEAST(counted_until, COALESCE(runs_until, day_end), COALESCE(hosts_until, day_end))
+                        - GREATEST(counted_from, COALESCE(runs_from, day_start)), 0) AS paid_seconds
+                FROM (
+                    SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                        node.node, node.class_id, span.*
+                    FROM (
+                        SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                    ) AS day
+                    JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                    JOIN census_nodes AS node ON node.id = span.node_id
+                    WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                ) AS span
+                LEFT JOIN hosts ON host_day_id = day_id AND host = node AND provisioned_cpu_millis IS NULL
+                    AND hosts_from < counted_until AND counted_from < hosts_until AND hosts_from < hosts_until
+            ),
+            -- Fargate and Autopilot charge for the provisioned size.
+            requests AS (
+                SELECT day_id, node, COALESCE(host_class_id, class_id) AS class_id, owner_id, run_id, is_unsized,
+                    MAX(host_seconds) AS host_seconds, provisioned_cpu_millis IS NOT NULL AS is_provisioned,
+                    SUM(cpu_millis * counted_seconds) AS cpu_milli_seconds,
+                    SUM(memory_mib * counted_seconds) AS memory_mib_seconds,
+                    SUM(gpus * counted_seconds) AS gpu_seconds,
+                    SUM(cpu_millis * (counted_seconds - observed_seconds)) AS cpu_milli_seconds_estimated,
+                    SUM(memory_mib * (counted_seconds - observed_seconds)) AS memory_mib_seconds_estimated,
+                    SUM(gpus * (counted_seconds - observed_seconds)) AS gpu_seconds_estimated,
+                    COALESCE(SUM(COALESCE(provisioned_cpu_millis, cpu_millis) * paid_seconds), 0) AS cpu_held,
+                    COALESCE(SUM(COALESCE(provisioned_memory_mib, memory_mib) * paid_seconds), 0) AS memory_held,
+                    COALESCE(SUM(CASE WHEN provisioned_cpu_millis IS NULL THEN gpus * paid_seconds END), 0) AS gpu_held
+                FROM hosted_pods
+                GROUP BY day_id, node, COALESCE(host_class_id, class_id), owner_id, run_id, is_unsized,
+                    provisioned_cpu_millis IS NOT NULL
+            ),
+            node_requests AS (
+                SELECT *,
+                    SUM(cpu_held) OVER same_node AS node_cpu_held,
+                    SUM(memory_held) OVER same_node AS node_memory_held,
+                    SUM(gpu_held) OVER same_node AS node_gpu_held
+                FROM requests
+                WINDOW same_node AS (PARTITION BY day_id, node, class_id)
+            )
+            SELECT day_id, owner_id, run_id,
+                CASE WHEN is_provisioned AND is_autopilot THEN -2 WHEN is_provisioned THEN -1
+                    WHEN host_seconds IS NOT NULL AND is_stopped THEN -3 WHEN is_unsized THEN -5
+                    WHEN host_seconds IS NOT NULL OR stands_for_pool THEN class_id ELSE 0 END AS class_id,
+                cpu_milli_seconds,
+                memory_mib_seconds,
+                gpu_seconds,
+                cpu_milli_seconds_estimated,
+                memory_mib_seconds_estimated,
+                gpu_seconds_estimated,
+                -- Pods that requested more than their node offered are scaled down to that.
+                CASE WHEN node_cpu_held > cpu_size * host_seconds
+                    THEN cpu_held * (cpu_size * host_seconds / node_cpu_held)
+                    ELSE cpu_held END AS cpu_billed,
+                CASE WHEN node_memory_held > memory_size * host_seconds
+                    THEN memory_held * (memory_size * host_seconds / node_memory_held)
+                    ELSE memory_held END AS memory_billed,
+                CASE WHEN node_gpu_held > gpu_size * host_seconds
+                    THEN gpu_held * (gpu_size * host_seconds / node_gpu_held)
+                    ELSE gpu_held END AS gpu_billed
+            FROM node_requests JOIN census_class_sizes AS class ON class.id = node_requests.class_id
+        ) AS pod_seconds
+        GROUP BY day_id, owner_id, class_id
+    ),
+    unsealed_billed AS (
+        SELECT day_id, class_id, owner_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds, cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated,
+            COALESCE(cpu_billed, cpu_milli_seconds, 0) AS cpu_billed,
+            COALESCE(memory_billed, memory_mib_seconds, 0) AS memory_billed,
+            COALESCE(gpu_billed, gpu_seconds, 0) AS gpu_billed
+        FROM unsealed_seconds
+    ),
+    unsealed_usage AS (
+        WITH pods_and_nodes AS (
+            SELECT day_id, class_id, owner_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds, cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed, memory_billed, gpu_billed, FALSE AS is_node, NULL AS cost_basis, NULL AS priced,
+                NULL AS cpu_rate, NULL AS memory_rate, NULL AS gpu_rate, NULL AS cpu_offered, NULL AS memory_offered,
+                NULL AS gpu_offered
+            FROM (
+                SELECT * FROM unsealed_billed
+            ) AS usage
+            UNION ALL
+            SELECT day_id, class_id, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0, 0, TRUE, cost_basis, priced * sized,
+                cpu_rate, memory_rate, gpu_rate, cpu_offered, memory_offered, gpu_offered
+            FROM node_costs WHERE cost IS NOT NULL
+        ),
+        -- Pods pay the rates of their node's class.
+        class_rates AS (
+            SELECT day_id, class_id, owner_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds, cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed, memory_billed, gpu_billed, is_node, pool, capacity_type, stands_for_pool, cpu_offered, memory_offered, gpu_offered,
+                MAX(cpu_rate) OVER same_class AS cpu_rate,
+                MAX(memory_rate) OVER same_class AS memory_rate,
+                MAX(gpu_rate) OVER same_class AS gpu_rate,
+                MAX(cost_basis) OVER same_class AS cost_basis,
+                MAX(priced) OVER same_class AS priced
+            FROM pods_and_nodes LEFT JOIN census_node_classes AS class ON class.id = class_id
+            WINDOW same_class AS (PARTITION BY day_id, class_id)
+        ),
+        -- An estimated pod gets the mean rate of its workload's pool, if that is known and had priced nodes that day.
+        pool_means AS (
+            SELECT *, (stands_for_pool IS NOT NULL OR class_id = 0) AS has_no_node,
+                CASE WHEN stands_for_pool THEN SUM(cpu_rate * cpu_offered) OVER same_pool
+                        / NULLIF(SUM(cpu_offered) OVER same_pool, 0) END AS cpu_pool_mean,
+                CASE WHEN stands_for_pool THEN SUM(memory_rate * memory_offered) OVER same_pool
+                        / NULLIF(SUM(memory_offered) OVER same_pool, 0) END AS memory_pool_mean,
+                CASE WHEN stands_for_pool THEN SUM(gpu_rate * gpu_offered) OVER same_pool
+                        / NULLIF(SUM(gpu_offered) OVER same_pool, 0) END AS gpu_pool_mean,
+                CASE WHEN stands_for_pool THEN CASE WHEN MIN(cost_basis) OVER same_pool <> MAX(cost_basis) OVER same_pool THEN 'mixed' ELSE MIN(cost_basis) OVER same_pool END END AS pool_basis
+            FROM class_rates
+            WINDOW same_pool AS (PARTITION BY day_id, pool, capacity_type)
+        ),
+        -- Other pods with no known node get the cluster's mean. `asked` is what all of them would pay at those rates.
+        cluster_means AS (
+            SELECT *,
+                COALESCE(cpu_pool_mean, SUM(cpu_rate * cpu_offered) OVER same_day
+                        / NULLIF(SUM(cpu_offered) OVER same_day, 0)) AS cpu_mean,
+                COALESCE(SUM(cpu_billed * cpu_pool_mean) OVER same_day, 0)
+                    + SUM(CASE WHEN has_no_node AND cpu_pool_mean IS NULL THEN cpu_billed ELSE 0 END)
+                        OVER same_day * SUM(cpu_rate * cpu_offered) OVER same_day
+                        / NULLIF(SUM(cpu_offered) OVER same_day, 0)
+                    AS cpu_asked,
+                SUM(cpu_rate * (COALESCE(cpu_offered, 0) - cpu_billed)) OVER same_day
+                    AS cpu_idle,
+                COALESCE(memory_pool_mean, SUM(memory_rate * memory_offered) OVER same_day
+                        / NULLIF(SUM(memory_offered) OVER same_day, 0)) AS memory_mean,
+                COALESCE(SUM(memory_billed * memory_pool_mean) OVER same_day, 0)
+                    + SUM(CASE WHEN has_no_node AND memory_pool_mean IS NULL THEN memory_billed ELSE 0 END)
+                        OVER same_day * SUM(memory_rate * memory_offered) OVER same_day
+                        / NULLIF(SUM(memory_offered) OVER same_day, 0)
+                    AS memory_asked,
+                SUM(memory_rate * (COALESCE(memory_offered, 0) - memory_billed)) OVER same_day
+                    AS memory_idle,
+                COALESCE(gpu_pool_mean, SUM(gpu_rate * gpu_offered) OVER same_day
+                        / NULLIF(SUM(gpu_offered) OVER same_day, 0)) AS gpu_mean,
+                COALESCE(SUM(gpu_billed * gpu_pool_mean) OVER same_day, 0)
+                    + SUM(CASE WHEN has_no_node AND gpu_pool_mean IS NULL THEN gpu_billed ELSE 0 END)
+                        OVER same_day * SUM(gpu_rate * gpu_offered) OVER same_day
+                        / NULLIF(SUM(gpu_offered) OVER same_day, 0)
+                    AS gpu_asked,
+                SUM(gpu_rate * (COALESCE(gpu_offered, 0) - gpu_billed)) OVER same_day
+                    AS gpu_idle,
+                COALESCE(pool_basis, CASE WHEN MIN(cost_basis) OVER same_day <> MAX(cost_basis) OVER same_day THEN 'mixed' ELSE MIN(cost_basis) OVER same_day END) AS mean_basis
+            FROM pool_means
+            WINDOW same_day AS (PARTITION BY day_id)
+        )
+        -- Pods with no known node pay out of idle cost, so their rates are lowered if there was too little of it.
+        -- Fargate and Autopilot have rates of their own, and pods on a stopped machine pay nothing.
+        SELECT day_id, class_id, owner_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds, cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed, memory_billed, gpu_billed, day.cluster_id, day.starts_at,
+            CASE WHEN idle_by_pool THEN COALESCE(rated.pool, '') ELSE '' END AS idle_pool,
+            CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+                WHEN has_no_node AND cpu_asked > GREATEST(cpu_idle, 0)
+                THEN cpu_mean * GREATEST(cpu_idle, 0) / cpu_asked
+                WHEN has_no_node THEN cpu_mean
+                ELSE COALESCE(cpu_rate, flat.core_hour / 3600000) END AS cpu_rate,
+            CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+                WHEN has_no_node AND memory_asked > GREATEST(memory_idle, 0)
+                THEN memory_mean * GREATEST(memory_idle, 0) / memory_asked
+                WHEN has_no_node THEN memory_mean
+                ELSE COALESCE(memory_rate, flat.gib_hour / 3686400) END AS memory_rate,
+            CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+                WHEN has_no_node AND gpu_asked > GREATEST(gpu_idle, 0)
+                THEN gpu_mean * GREATEST(gpu_idle, 0) / gpu_asked
+                WHEN has_no_node THEN gpu_mean
+                ELSE COALESCE(gpu_rate, flat.gpu_hour / 3600) END AS gpu_rate,
+            CASE WHEN has_no_node THEN mean_basis WHEN flat.kind IS NULL THEN cost_basis ELSE 'prices' END AS cost_basis,
+            COALESCE(priced, 1) AS priced
+        FROM cluster_means AS rated
+        JOIN census_days AS day ON day.id = day_id
+        LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+        LEFT JOIN census_prices AS flat ON flat.cluster_id = day.cluster_id AND flat.kind = CASE class_id WHEN -1 THEN 'fargate' WHEN -2 THEN 'rates' END
+                AND flat.instance_type = ''
+                AND flat.starts_at <= day.starts_at AND day.starts_at < flat.ends_at
+        WHERE NOT is_node
+    ),
+    charges AS (
+        SELECT day_id, class_id, owner_id, idle_pool, namespace, team, workload_kind, workload,
+            cpu_milli_seconds,
+            memory_mib_seconds,
+            gpu_seconds,
+            cpu_milli_seconds_estimated,
+            memory_mib_seconds_estimated,
+            gpu_seconds_estimated,
+            CASE WHEN has_rates AND class_id >= 0 THEN cpu_billed * COALESCE(cpu_rate, 0) END
+                AS cpu_cost,
+            CASE WHEN has_rates AND class_id >= 0 THEN memory_billed * COALESCE(memory_rate, 0) END
+                AS memory_cost,
+            CASE WHEN has_rates AND class_id >= 0 THEN gpu_billed * COALESCE(gpu_rate, 0) END
+                AS gpu_cost,
+            CASE WHEN has_rates THEN cpu_billed * cpu_rate + memory_billed * COALESCE(memory_rate, 0)
+                + gpu_billed * COALESCE(gpu_rate, 0) END AS cost,
+            CASE WHEN has_rates THEN cost_basis END AS cost_basis, CASE WHEN has_rates THEN priced ELSE 0 END AS priced
+        FROM (
+            SELECT usage.*, owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team) AS team, owner.workload_kind, owner.workload,
+                cpu_rate IS NOT NULL AND (gpu_rate IS NOT NULL OR NOT (gpu_billed > 0)) AS has_rates
+            FROM (
+                SELECT rate.day_id, rate.class_id, owner_id,
+                    cpu_milli_seconds,
+                    memory_mib_seconds,
+                    gpu_seconds,
+                    cpu_milli_seconds_estimated,
+                    memory_mib_seconds_estimated,
+                    gpu_seconds_estimated,
+                    COALESCE(usage.cpu_billed, cpu_milli_seconds, 0) AS cpu_billed,
+                    COALESCE(usage.memory_billed, memory_mib_seconds, 0) AS memory_billed,
+                    COALESCE(usage.gpu_billed, gpu_seconds, 0) AS gpu_billed,
+                    cluster_id, starts_at, idle_pool, cpu_rate, memory_rate, gpu_rate, cost_basis, priced
+                FROM sealed_rates AS rate
+                JOIN census_daily_usage AS usage
+                    ON usage.day_id = rate.day_id AND usage.class_id = rate.class_id
+            ) AS usage
+            JOIN census_owners AS owner ON owner.id = usage.owner_id
+            LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = owner.cluster_id
+                AND by_match.namespace = owner.namespace AND by_match.workload = owner.workload
+                AND by_match.former_name = COALESCE(owner.former_name, '')
+                AND by_match.starts_at <= usage.starts_at AND usage.starts_at < by_match.ends_at
+            LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
+                AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
+                AND by_workload.starts_at <= usage.starts_at AND usage.starts_at < by_workload.ends_at
+            LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
+                AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
+                AND by_namespace.starts_at <= usage.starts_at AND usage.starts_at < by_namespace.ends_at
+            LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
+                AND by_alias.alias = COALESCE(by_match.team, by_workload.team, by_namespace.team, owner.team)
+                AND by_alias.namespace = '' AND by_alias.workload = ''
+                AND by_alias.starts_at <= usage.starts_at AND usage.starts_at < by_alias.ends_at
+        ) AS charge
+        UNION ALL
+        SELECT day_id, class_id, owner_id, idle_pool, namespace, team, workload_kind, workload,
+            cpu_milli_seconds,
+            memory_mib_seconds,
+            gpu_seconds,
+            cpu_milli_seconds_estimated,
+            memory_mib_seconds_estimated,
+            gpu_seconds_estimated,
+            CASE WHEN has_rates AND class_id >= 0 THEN cpu_billed * COALESCE(cpu_rate, 0) END
+                AS cpu_cost,
+            CASE WHEN has_rates AND class_id >= 0 THEN memory_billed * COALESCE(memory_rate, 0) END
+                AS memory_cost,
+            CASE WHEN has_rates AND class_id >= 0 THEN gpu_billed * COALESCE(gpu_rate, 0) END
+                AS gpu_cost,
+            CASE WHEN has_rates THEN cpu_billed * cpu_rate + memory_billed * COALESCE(memory_rate, 0)
+                + gpu_billed * COALESCE(gpu_rate, 0) END AS cost,
+            CASE WHEN has_rates THEN cost_basis END AS cost_basis, CASE WHEN has_rates THEN priced ELSE 0 END AS priced
+        FROM (
+            SELECT usage.*, owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team) AS team, owner.workload_kind, owner.workload,
+                cpu_rate IS NOT NULL AND (gpu_rate IS NOT NULL OR NOT (gpu_billed > 0)) AS has_rates
+            FROM (
+                SELECT * FROM unsealed_usage
+            ) AS usage
+            JOIN census_owners AS owner ON owner.id = usage.owner_id
+            LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = owner.cluster_id
+                AND by_match.namespace = owner.namespace AND by_match.workload = owner.workload
+                AND by_match.former_name = COALESCE(owner.former_name, '')
+                AND by_match.starts_at <= usage.starts_at AND usage.starts_at < by_match.ends_at
+            LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
+                AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
+                AND by_workload.starts_at <= usage.starts_at AND usage.starts_at < by_workload.ends_at
+            LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
+                AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
+                AND by_namespace.starts_at <= usage.starts_at AND usage.starts_at < by_namespace.ends_at
+            LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
+                AND by_alias.alias = COALESCE(by_match.team, by_workload.team, by_namespace.team, owner.team)
+                AND by_alias.namespace = '' AND by_alias.workload = ''
+                AND by_alias.starts_at <= usage.starts_at AND usage.starts_at < by_alias.ends_at
+        ) AS charge
+        UNION ALL
+        SELECT day_id, -4 AS class_id, owner_id, '' AS idle_pool, namespace, team, workload_kind, workload,
+            CAST(0 AS FLOAT8) AS cpu_milli_seconds,
+            CAST(0 AS FLOAT8) AS memory_mib_seconds,
+            CAST(0 AS FLOAT8) AS gpu_seconds,
+            CAST(0 AS FLOAT8) AS cpu_milli_seconds_estimated,
+            CAST(0 AS FLOAT8) AS memory_mib_seconds_estimated,
+            CAST(0 AS FLOAT8) AS gpu_seconds_estimated,
+            NULL AS cpu_cost, NULL AS memory_cost, NULL AS gpu_cost, cost, cost_basis, priced
+        FROM volume_costs WHERE charged
+    ),
+    result AS (
+        SELECT namespace, team, workload_kind, workload,
+            SUM(cpu_milli_seconds) AS cpu_milli_seconds,
+            SUM(memory_mib_seconds) AS memory_mib_seconds,
+            SUM(gpu_seconds) AS gpu_seconds,
+            SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
+            SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
+            SUM(gpu_seconds_estimated) AS gpu_seconds_estimated,
+            SUM(cost) AS cost, MIN(priced) AS priced, CASE WHEN MIN(cost_basis) <> MAX(cost_basis) THEN 'mixed' ELSE MIN(cost_basis) END AS cost_basis
+        FROM charges GROUP BY namespace, team, workload_kind, workload
+    )
+    SELECT * FROM result
+) AS result;
+
+CREATE OR REPLACE VIEW census_team_days AS
+WITH invoice_scales AS MATERIALIZED (SELECT * FROM census_invoice_scales)
+SELECT this_day.cluster, this_day.day, this_day.sealed AS final, this_day.currency,
+    result.team, result.direct_cost, result.shared_cost, result.idle_cost, result.priced, result.cost_basis, result.cpu_milli_seconds, result.memory_mib_seconds, result.gpu_seconds, result.cpu_milli_seconds_estimated, result.memory_mib_seconds_estimated, result.gpu_seconds_estimated
+FROM census_kept_days AS this_day CROSS JOIN LATERAL (
+    WITH node_seconds AS (
+        SELECT *, seconds AS day_seconds
+        FROM (
+            SELECT day_id, class_id, seconds, seconds_estimated
+            FROM census_daily_nodes WHERE day_id IN (SELECT id FROM (
+                SELECT * FROM census_kept_days WHERE id = this_day.id
+            ) AS day)
+            UNION ALL
+            SELECT day_id, class_id, seconds, seconds_estimated
+            FROM (
+                SELECT day_id, class_id, SUM(counted_seconds) AS seconds, SUM(counted_seconds - observed_seconds) AS seconds_estimated
+                FROM (
+                    SELECT *,
+                        LEAST(counted_until, day_end) - GREATEST(counted_from, day_start) AS counted_seconds,
+                        GREATEST(LEAST(counted_until, sure_until, day_end) - GREATEST(counted_from, sure_from, day_start), 0)
+                            AS observed_seconds
+                    FROM (
+                        SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                            node.node, node.class_id, span.*
+                        FROM (
+                            SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                        ) AS day
+                        JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                        JOIN census_nodes AS node ON node.id = span.node_id
+                        WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                    ) AS span
+                ) AS span
+                GROUP BY day_id, class_id
+            ) AS unsealed
+        ) AS daily
+    ),
+    node_prices AS (
+        WITH offers AS (
+            SELECT node.*, day.cluster_id, day.starts_at, class.pool, class.instance_type, class.capacity_type, class.os,
+                unsized_devices, cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight,
+                CASE WHEN idle_by_pool THEN COALESCE(class.pool, '') ELSE '' END AS idle_pool,
+                cpu_weight * cpu_size / 1000 + memory_weight * memory_size / 1024 + gpu_weight * gpu_size AS weight,
+                -- The user's own price that fits best. A key that is empty fits any node, and sorts last.
+                (
+                    SELECT price.hourly + COALESCE(price.gpu_hour, 0) * class.gpu_size FROM census_prices AS price
+                    WHERE price.cluster_id = day.cluster_id AND price.kind = 'node'
+                        AND price.instance_type IN ('', LOWER(class.instance_type))
+                        AND price.capacity_type IN ('', class.capacity_type) AND price.pool IN ('', class.pool)
+                        AND price.zone IN ('', class.zone) AND price.os IN ('', COALESCE(class.os, 'linux'))
+                        AND price.starts_at <= day.starts_at AND day.starts_at < price.ends_at
+                    ORDER BY price.pool DESC, price.instance_type DESC, price.os DESC, price.capacity_type DESC, price.zone DESC
+                    LIMIT 1
+                ) AS own_hourly,
+                list.hourly AS list_hourly, fallback.core_hour, fallback.gib_hour, fallback.gpu_hour,
+                CASE WHEN unsized_devices IS NULL THEN
+                    CAST(cpu_allocatable_millis AS FLOAT8) / 1000 * fallback.core_hour
+                    + CAST(memory_allocatable_bytes AS FLOAT8) / 1073741824 * fallback.gib_hour
+                    + CASE WHEN gpu_size > 0 THEN gpu_size * fallback.gpu_hour ELSE 0 END END AS fallback_hourly,
+                billed.cost AS billed_cost, billed.unbilled_seconds
+            FROM (
+                SELECT * FROM node_seconds
+            ) AS node
+            JOIN census_days AS day ON day.id = node.day_id
+            JOIN census_class_sizes AS class ON class.id = node.class_id
+            LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+            LEFT JOIN census_prices AS fallback ON fallback.cluster_id = day.cluster_id AND fallback.kind = 'rates'
+                AND fallback.instance_type = ''
+                AND fallback.starts_at <= day.starts_at AND day.starts_at < fallback.ends_at
+            LEFT JOIN census_list_prices AS list ON list.day_id = node.day_id AND list.class_id = node.class_id
+                AND COALESCE(list.currency, pricing.currency) = pricing.currency
+            LEFT JOIN census_billed_nodes AS billed ON billed.day_id = node.day_id AND billed.class_id = node.class_id
+                AND COALESCE(billed.currency, pricing.currency) = pricing.currency
+                AND (billed.cost <> 0 OR billed.unbilled_seconds < day_seconds)
+            WHERE NOT is_virtual AND is_stopped IS NULL
+        ),
+        quotes AS (
+            SELECT *, COALESCE(own_hourly, list_hourly, fallback_hourly) AS quoted_hourly,
+                CASE WHEN own_hourly IS NOT NULL THEN 'prices' WHEN list_hourly IS NOT NULL THEN 'list'
+                    WHEN fallback_hourly IS NOT NULL THEN 'prices' END AS quoted_basis
+            FROM offers
+        )
+        -- The bill's cost is pooled over equal nodes in all zones, so that it does not matter on which of them a Savings Plan
+        -- or a reservation landed. Nodes that the bill lacks stay on their price.
+        SELECT day_id, class_id, seconds, seconds_estimated, cluster_id, starts_at, idle_pool, own_hourly, weight,
+            cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight, core_hour, gib_hour, gpu_hour,
+            CASE WHEN billed_cost IS NULL THEN quoted_hourly
+                ELSE SUM(billed_cost * 3600 + COALESCE(quoted_hourly * unbilled_seconds, 0)) OVER equal_nodes
+                    / CAST(SUM(day_seconds) OVER equal_nodes AS FLOAT8) END AS hourly,
+            CASE WHEN billed_cost IS NULL THEN quoted_basis
+                WHEN SUM(quoted_hourly * unbilled_seconds) OVER equal_nodes > 0 THEN 'mixed' ELSE 'bill' END AS cost_basis,
+            COALESCE(billed_cost, own_hourly, list_hourly) IS NULL AS is_by_rates,
+            CASE WHEN quoted_hourly IS NULL THEN COALESCE(unbilled_seconds * seconds / day_seconds, seconds) ELSE 0 END
+                AS unpriced_seconds,
+            CASE WHEN unsized_devices THEN 0 ELSE 1 END AS sized
+        FROM quotes
+        WINDOW equal_nodes AS (
+            PARTITION BY day_id, pool, instance_type, capacity_type, os, cpu_size, gpu_size, billed_cost IS NULL
+        )
+    ),
+    node_costs AS (
+        SELECT day_id, class_id, seconds, seconds_estimated, unpriced_seconds, idle_pool, own_hourly, cost_basis, sized,
+            is_by_weight,
+            CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE(core_hour, 0) * rates_scale
+                ELSE COALESCE(hourly * cpu_weight / NULLIF(weight, 0), 0) END / 3600000 AS cpu_rate,
+            cpu_size * seconds AS cpu_offered,
+            CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE(gib_hour, 0) * rates_scale
+                ELSE COALESCE(hourly * memory_weight / NULLIF(weight, 0), 0) END / 3686400 AS memory_rate,
+            memory_size * seconds AS memory_offered,
+            CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE(gpu_hour, 0) * rates_scale
+                ELSE COALESCE(hourly * gpu_weight / NULLIF(weight, 0), 0) END / 3600 AS gpu_rate,
+            gpu_size * seconds AS gpu_offered,
+            hourly * seconds / 3600 AS cost, CASE WHEN unpriced_seconds > 0 THEN 0 ELSE 1 END AS priced
+        FROM (
+            SELECT day_id, class_id, seconds, seconds_estimated, idle_pool, own_hourly, sized, weight,
+                cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight, core_hour, gib_hour, gpu_hour,
+                CASE WHEN invoice.cluster_id IS NULL THEN hourly ELSE COALESCE(hourly * scale, weight * weight_hourly) END
+                    AS hourly,
+                CASE WHEN invoice.cluster_id IS NULL THEN cost_basis ELSE 'invoice' END AS cost_basis,
+                CASE WHEN invoice.cluster_id IS NULL THEN unpriced_seconds ELSE 0 END AS unpriced_seconds,
+                invoice.cluster_id IS NOT NULL AND hourly IS NULL AS is_by_weight,
+                CASE WHEN is_by_rates AND invoice.cluster_id IS NULL THEN 1 WHEN is_by_rates AND hourly IS NOT NULL THEN scale
+                    END AS rates_scale
+            FROM (
+                SELECT * FROM node_prices
+            ) AS price
+            LEFT JOIN invoice_scales AS invoice ON invoice.cluster_id = price.cluster_id
+                AND invoice.starts_at <= price.starts_at AND price.starts_at < invoice.ends_at
+        ) AS price
+    ),
+    volume_seconds AS (
+        SELECT *, gib_seconds AS day_gib_seconds
+        FROM (
+            SELECT day_id, owner_id, storage_class, gib_seconds
+            FROM census_daily_volumes WHERE day_id IN (SELECT id FROM (
+                SELECT * FROM census_kept_days WHERE id = this_day.id
+            ) AS day)
+            UNION ALL
+            SELECT day_id, owner_id, storage_class, gib_seconds
+            FROM (
+                SELECT day_id, owner_id, storage_class, SUM(CAST(size_bytes AS FLOAT8) / 1073741824 * counted_seconds) AS gib_seconds
+                FROM (
+                    SELECT day.id AS day_id, owner_id, storage_class, handle, size_bytes,
+                        LEAST(ended_at, day.ends_at, COALESCE(last_whole_at, 0))
+                            - GREATEST(started_at, day.starts_at, COALESCE(first_whole_at, 0)) AS counted_seconds
+                    FROM (
+                        SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                    ) AS day
+                    JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
+                    JOIN census_volume_lifetimes AS lifetime ON lifetime.cluster_id = day.cluster_id AND ended_at > day.starts_at
+                ) AS span
+                WHERE counted_seconds > 0
+                GROUP BY day_id, owner_id, storage_class
+            ) AS unsealed
+        ) AS daily
+    ),
+    volume_costs AS (
+        WITH quotes AS (
+            SELECT volume.*, day.starts_at, COALESCE(exact.gib_hour, general.gib_hour) / 3600 AS quoted_rate,
+                billed.cost AS billed_cost, billed.unbilled_gib_seconds,
+                SUM(day_gib_seconds) OVER (PARTITION BY volume.day_id, volume.storage_class) AS class_gib_seconds,
+                billed.cost IS NOT NULL
+                    OR day.cluster_id IN (SELECT cluster_id FROM census_prices WHERE kind = 'storage') AS charged
+            FROM (
+                SELECT * FROM volume_seconds
+            ) AS volume
+            JOIN census_days AS day ON day.id = volume.day_id
+            LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+            LEFT JOIN census_prices AS exact ON exact.cluster_id = day.cluster_id AND exact.kind = 'storage'
+                AND exact.instance_type = volume.storage_class
+                AND exact.starts_at <= day.starts_at AND day.starts_at < exact.ends_at
+            LEFT JOIN census_prices AS general ON general.cluster_id = day.cluster_id AND general.kind = 'storage'
+                AND general.instance_type = ''
+                AND general.starts_at <= day.starts_at AND day.starts_at < general.ends_at
+            LEFT JOIN census_billed_volumes AS billed ON billed.day_id = day.id AND billed.storage_class = volume.storage_class
+                AND COALESCE(billed.currency, pricing.currency) = pricing.currency
+        )
+        SELECT day_id, owner_id, owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team) AS team, owner.workload_kind, owner.workload,
+            storage_class, gib_seconds, charged,
+            gib_seconds * COALESCE(
+                (billed_cost + COALESCE(quoted_rate * unbilled_gib_seconds, 0)) / class_gib_seconds, quoted_rate) AS cost,
+            CASE WHEN billed_cost <> 0 AND quoted_rate * unbilled_gib_seconds > 0 THEN 'mixed'
+                WHEN billed_cost <> 0 OR unbilled_gib_seconds = 0 THEN 'bill'
+                WHEN quoted_rate IS NOT NULL THEN 'prices' END AS cost_basis,
+            CASE WHEN quoted_rate IS NOT NULL OR unbilled_gib_seconds = 0 THEN 1 ELSE 0 END AS priced
+        FROM quotes
+        JOIN census_owners AS owner ON owner.id = quotes.owner_id
+        LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = owner.cluster_id
+            AND by_match.namespace = owner.namespace AND by_match.workload = owner.workload
+            AND by_match.former_name = COALESCE(owner.former_name, '')
+            AND by_match.starts_at <= quotes.starts_at AND quotes.starts_at < by_match.ends_at
+        LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
+            AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
+            AND by_workload.starts_at <= quotes.starts_at AND quotes.starts_at < by_workload.ends_at
+        LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
+            AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
+            AND by_namespace.starts_at <= quotes.starts_at AND quotes.starts_at < by_namespace.ends_at
+        LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
+            AND by_alias.alias = COALESCE(by_match.team, by_workload.team, by_namespace.team, owner.team)
+            AND by_alias.namespace = '' AND by_alias.workload = ''
+            AND by_alias.starts_at <= quotes.starts_at AND quotes.starts_at < by_alias.ends_at
+        WHERE gib_seconds > 0
+    ),
+    -- A sealed day's usage is stored, so it can be read twice. That of another day is worked out only once, and so carries
+    -- all of its columns along.
+    sealed_seconds AS (SELECT * FROM census_daily_usage WHERE day_id = this_day.id),
+    sealed_rates AS (
+        WITH pods_and_nodes AS (
+            SELECT day_id, class_id, cpu_billed, memory_billed, gpu_billed, FALSE AS is_node, NULL AS cost_basis, NULL AS priced,
+                NULL AS cpu_rate, NULL AS memory_rate, NULL AS gpu_rate, NULL AS cpu_offered, NULL AS memory_offered,
+                NULL AS gpu_offered
+            FROM (
+                SELECT day_id, class_id,
+                    SUM(COALESCE(cpu_billed, cpu_milli_seconds, 0)) AS cpu_billed,
+                    SUM(COALESCE(memory_billed, memory_mib_seconds, 0)) AS memory_billed,
+                    SUM(COALESCE(gpu_billed, gpu_seconds, 0)) AS gpu_billed
+                FROM sealed_seconds AS usage GROUP BY day_id, class_id
+            ) AS usage
+            UNION ALL
+            SELECT day_id, class_id, 0, 0, 0, TRUE, cost_basis, priced * sized,
+                cpu_rate, memory_rate, gpu_rate, cpu_offered, memory_offered, gpu_offered
+            FROM node_costs WHERE cost IS NOT NULL
+        ),
+        -- Pods pay the rates of their node's class.
+        class_rates AS (
+            SELECT day_id, class_id, cpu_billed, memory_billed, gpu_billed, is_node, pool, capacity_type, stands_for_pool, cpu_offered, memory_offered, gpu_offered,
+                MAX(cpu_rate) OVER same_class AS cpu_rate,
+                MAX(memory_rate) OVER same_class AS memory_rate,
+                MAX(gpu_rate) OVER same_class AS gpu_rate,
+                MAX(cost_basis) OVER same_class AS cost_basis,
+                MAX(priced) OVER same_class AS priced
+            FROM pods_and_nodes LEFT JOIN census_node_classes AS class ON class.id = class_id
+            WINDOW same_class AS (PARTITION BY day_id, class_id)
+        ),
+        -- An estimated pod gets the mean rate of its workload's pool, if that is known and had priced nodes that day.
+        pool_means AS (
+            SELECT *, (stands_for_pool IS NOT NULL OR class_id = 0) AS has_no_node,
+                CASE WHEN stands_for_pool THEN SUM(cpu_rate * cpu_offered) OVER same_pool
+                        / NULLIF(SUM(cpu_offered) OVER same_pool, 0) END AS cpu_pool_mean,
+                CASE WHEN stands_for_pool THEN SUM(memory_rate * memory_offered) OVER same_pool
+                        / NULLIF(SUM(memory_offered) OVER same_pool, 0) END AS memory_pool_mean,
+                CASE WHEN stands_for_pool THEN SUM(gpu_rate * gpu_offered) OVER same_pool
+                        / NULLIF(SUM(gpu_offered) OVER same_pool, 0) END AS gpu_pool_mean,
+                CASE WHEN stands_for_pool THEN CASE WHEN MIN(cost_basis) OVER same_pool <> MAX(cost_basis) OVER same_pool THEN 'mixed' ELSE MIN(cost_basis) OVER same_pool END END AS pool_basis
+            FROM class_rates
+            WINDOW same_pool AS (PARTITION BY day_id, pool, capacity_type)
+        ),
+        -- Other pods with no known node get the cluster's mean. `asked` is what all of them would pay at those rates.
+        cluster_means AS (
+            SELECT *,
+                COALESCE(cpu_pool_mean, SUM(cpu_rate * cpu_offered) OVER same_day
+                        / NULLIF(SUM(cpu_offered) OVER same_day, 0)) AS cpu_mean,
+                COALESCE(SUM(cpu_billed * cpu_pool_mean) OVER same_day, 0)
+                    + SUM(CASE WHEN has_no_node AND cpu_pool_mean IS NULL THEN cpu_billed ELSE 0 END)
+                        OVER same_day * SUM(cpu_rate * cpu_offered) OVER same_day
+                        / NULLIF(SUM(cpu_offered) OVER same_day, 0)
+                    AS cpu_asked,
+                SUM(cpu_rate * (COALESCE(cpu_offered, 0) - cpu_billed)) OVER same_day
+                    AS cpu_idle,
+                COALESCE(memory_pool_mean, SUM(memory_rate * memory_offered) OVER same_day
+                        / NULLIF(SUM(memory_offered) OVER same_day, 0)) AS memory_mean,
+                COALESCE(SUM(memory_billed * memory_pool_mean) OVER same_day, 0)
+                    + SUM(CASE WHEN has_no_node AND memory_pool_mean IS NULL THEN memory_billed ELSE 0 END)
+                        OVER same_day * SUM(memory_rate * memory_offered) OVER same_day
+                        / NULLIF(SUM(memory_offered) OVER same_day, 0)
+                    AS memory_asked,
+                SUM(memory_rate * (COALESCE(memory_offered, 0) - memory_billed)) OVER same_day
+                    AS memory_idle,
+                COALESCE(gpu_pool_mean, SUM(gpu_rate * gpu_offered) OVER same_day
+                        / NULLIF(SUM(gpu_offered) OVER same_day, 0)) AS gpu_mean,
+                COALESCE(SUM(gpu_billed * gpu_pool_mean) OVER same_day, 0)
+                    + SUM(CASE WHEN has_no_node AND gpu_pool_mean IS NULL THEN gpu_billed ELSE 0 END)
+                        OVER same_day * SUM(gpu_rate * gpu_offered) OVER same_day
+                        / NULLIF(SUM(gpu_offered) OVER same_day, 0)
+                    AS gpu_asked,
+                SUM(gpu_rate * (COALESCE(gpu_offered, 0) - gpu_billed)) OVER same_day
+                    AS gpu_idle,
+                COALESCE(pool_basis, CASE WHEN MIN(cost_basis) OVER same_day <> MAX(cost_basis) OVER same_day THEN 'mixed' ELSE MIN(cost_basis) OVER same_day END) AS mean_basis
+            FROM pool_means
+            WINDOW same_day AS (PARTITION BY day_id)
+        )
+        -- Pods with no known node pay out of idle cost, so their rates are lowered if there was too little of it.
+        -- Fargate and Autopilot have rates of their own, and pods on a stopped machine pay nothing.
+        SELECT day_id, class_id, cpu_billed, memory_billed, gpu_billed, day.cluster_id, day.starts_at,
+            CASE WHEN idle_by_pool THEN COALESCE(rated.pool, '') ELSE '' END AS idle_pool,
+            CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+                WHEN has_no_node AND cpu_asked > GREATEST(cpu_idle, 0)
+                THEN cpu_mean * GREATEST(cpu_idle, 0) / cpu_asked
+                WHEN has_no_node THEN cpu_mean
+                ELSE COALESCE(cpu_rate, flat.core_hour / 3600000) END AS cpu_rate,
+            CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+                WHEN has_no_node AND memory_asked > GREATEST(memory_idle, 0)
+                THEN memory_mean * GREATEST(memory_idle, 0) / memory_asked
+                WHEN has_no_node THEN memory_mean
+                ELSE COALESCE(memory_rate, flat.gib_hour / 3686400) END AS memory_rate,
+            CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+                WHEN has_no_node AND gpu_asked > GREATEST(gpu_idle, 0)
+                THEN gpu_mean * GREATEST(gpu_idle, 0) / gpu_asked
+                WHEN has_no_node THEN gpu_mean
+                ELSE COALESCE(gpu_rate, flat.gpu_hour / 3600) END AS gpu_rate,
+            CASE WHEN has_no_node THEN mean_basis WHEN flat.kind IS NULL THEN cost_basis ELSE 'prices' END AS cost_basis,
+            COALESCE(priced, 1) AS priced
+        FROM cluster_means AS rated
+        JOIN census_days AS day ON day.id = day_id
+        LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+        LEFT JOIN census_prices AS flat ON flat.cluster_id = day.cluster_id AND flat.kind = CASE class_id WHEN -1 THEN 'fargate' WHEN -2 THEN 'rates' END
+                AND flat.instance_type = ''
+                AND flat.starts_at <= day.starts_at AND day.starts_at < flat.ends_at
+        WHERE NOT is_node
+    ),
+    unsealed_seconds AS (
+        SELECT day_id, owner_id, class_id,
+            SUM(cpu_milli_seconds) AS cpu_milli_seconds,
+            SUM(memory_mib_seconds) AS memory_mib_seconds,
+            SUM(gpu_seconds) AS gpu_seconds,
+            SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
+            SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
+            SUM(gpu_seconds_estimated) AS gpu_seconds_estimated,
+            -- A billed figure is NULL where it equals the requested one.
+            NULLIF(SUM(cpu_billed), SUM(cpu_milli_seconds)) AS cpu_billed,
+            NULLIF(SUM(memory_billed), SUM(memory_mib_seconds)) AS memory_billed,
+            NULLIF(SUM(gpu_billed), SUM(gpu_seconds)) AS gpu_billed
+        FROM (
+            WITH node_runs AS (
+                SELECT day_id, node, class_id, day_start, day_end,
+                    GREATEST(counted_from, day_start) AS runs_from, LEAST(counted_until, day_end) AS runs_until
+                FROM (
+                    SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                        node.node, node.class_id, span.*
+                    FROM (
+                        SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                    ) AS day
+                    JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                    JOIN census_nodes AS node ON node.id = span.node_id
+                    WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                ) AS span
+            ),
+            -- Pods meet nodes by name and time. A name can belong to several machines or classes in turn, so each of them hosts
+            -- the name's pods from its own start until the next one's.
+            hosts AS (
+                SELECT day_id AS host_day_id, node AS host, class_id AS host_class_id, runs_from, runs_until,
+                    CASE WHEN ROW_NUMBER() OVER in_turn = 1 THEN day_start ELSE runs_from END AS hosts_from,
+                    LEAD(runs_from, 1, day_end) OVER in_turn AS hosts_until,
+                    CAST(SUM(runs_until - runs_from) OVER (PARTITION BY day_id, node, class_id) AS FLOAT8) AS host_seconds
+                FROM node_runs
+                WINDOW in_turn AS (PARTITION BY day_id, node ORDER BY runs_from, runs_until)
+            ),
+            -- A pod is paid for only while its node runs.
+            hosted_pods AS (
+                SELECT span.*, host_class_id, host_seconds,
+                    LEAST(counted_until, COALESCE(hosts_until, day_end)) - GREATEST(counted_from, COALESCE(hosts_from, day_start)) AS counted_seconds,
+                    GREATEST(LEAST(counted_until, sure_until, COALESCE(hosts_until, day_end)) - GREATEST(counted_from, sure_from, COALESCE(hosts_from, day_start)), 0)
+                        AS observed_seconds,
+                    GREATEST(LEAST(counted_until, COALESCE(runs_until, day_end), COALESCE(hosts_until, day_end))
+                        - GREATEST(counted_from, COALESCE(runs_from, day_start)), 0) AS paid_seconds
+                FROM (
+                    SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                        node.node, node.class_id, span.*
+                    FROM (
+                        SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                    ) AS day
+                    JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                    JOIN census_nodes AS node ON node.id = span.node_id
+                    WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                ) AS span
+                LEFT JOIN hosts ON host_day_id = day_id AND host = node AND provisioned_cpu_millis IS NULL
+                    AND hosts_from < counted_until AND counted_from < hosts_until AND hosts_from < hosts_until
+            ),
+            -- Fargate and Autopilot charge for the provisioned size.
+            requests AS (
+                SELECT day_id, node, COALESCE(host_class_id, class_id) AS class_id, owner_id, run_id, is_unsized,
+                    MAX(host_seconds) AS host_seconds, provisioned_cpu_millis IS NOT NULL AS is_provisioned,
+                    SUM(cpu_millis * counted_seconds) AS cpu_milli_seconds,
+                    SUM(memory_mib * counted_seconds) AS memory_mib_seconds,
+                    SUM(gpus * counted_seconds) AS gpu_seconds,
+                    SUM(cpu_millis * (counted_seconds - observed_seconds)) AS cpu_milli_seconds_estimated,
+                    SUM(memory_mib * (counted_seconds - observed_seconds)) AS memory_mib_seconds_estimated,
+                    SUM(gpus * (counted_seconds - observed_seconds)) AS gpu_seconds_estimated,
+                    COALESCE(SUM(COALESCE(provisioned_cpu_millis, cpu_millis) * paid_seconds), 0) AS cpu_held,
+                    COALESCE(SUM(COALESCE(provisioned_memory_mib, memory_mib) * paid_seconds), 0) AS memory_held,
+                    COALESCE(SUM(CASE WHEN provisioned_cpu_millis IS NULL THEN gpus * paid_seconds END), 0) AS gpu_held
+                FROM hosted_pods
+                GROUP BY day_id, node, COALESCE(host_class_id, class_id), owner_id, run_id, is_unsized,
+                    provisioned_cpu_millis IS NOT NULL
+            ),
+            node_requests AS (
+                SELECT *,
+                    SUM(cpu_held) OVER same_node AS node_cpu_held,
+                    SUM(memory_held) OVER same_node AS node_memory_held,
+                    SUM(gpu_held) OVER same_node AS node_gpu_held
+                FROM requests
+                WINDOW same_node AS (PARTITION BY day_id, node, class_id)
+            )
+            SELECT day_id, owner_id, run_id,
+                CASE WHEN is_provisioned AND is_autopilot THEN -2 WHEN is_provisioned THEN -1
+                    WHEN host_seconds IS NOT NULL AND is_stopped THEN -3 WHEN is_unsized THEN -5
+                    WHEN host_seconds IS NOT NULL OR stands_for_pool THEN class_id ELSE 0 END AS class_id,
+                cpu_milli_seconds,
+                memory_mib_seconds,
+                gpu_seconds,
+                cpu_milli_seconds_estimated,
+                memory_mib_seconds_estimated,
+                gpu_seconds_estimated,
+                -- Pods that requested more than their node offered are scaled down to that.
+                CASE WHEN node_cpu_held > cpu_size * host_seconds
+                    THEN cpu_held * (cpu_size * host_seconds / node_cpu_held)
+                    ELSE cpu_held END AS cpu_billed,
+                CASE WHEN node_memory_held > memory_size * host_seconds
+                    THEN memory_held * (memory_size * host_seconds / node_memory_held)
+                    ELSE memory_held END AS memory_billed,
+                CASE WHEN node_gpu_held > gpu_size * host_seconds
+                    THEN gpu_held * (gpu_size * host_seconds / node_gpu_held)
+                    ELSE gpu_held END AS gpu_billed
+            FROM node_requests JOIN census_class_sizes AS class ON class.id = node_requests.class_id
+        ) AS pod_seconds
+        GROUP BY day_id, owner_id, class_id
+    ),
+    unsealed_billed AS (
+        SELECT day_id, class_id, owner_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds, cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated,
+            COALESCE(cpu_billed, cpu_milli_seconds, 0) AS cpu_billed,
+            COALESCE(memory_billed, memory_mib_seconds, 0) AS memory_billed,
+            COALESCE(gpu_billed, gpu_seconds, 0) AS gpu_billed
+        FROM unsealed_seconds
+    ),
+    unsealed_usage AS (
+        WITH pods_and_nodes AS (
+            SELECT day_id, class_id, owner_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds, cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed, memory_billed, gpu_billed, FALSE AS is_node, NULL AS cost_basis, NULL AS priced,
+                NULL AS cpu_rate, NULL AS memory_rate, NULL AS gpu_rate, NULL AS cpu_offered, NULL AS memory_offered,
+                NULL AS gpu_offered
+            FROM (
+                SELECT * FROM unsealed_billed
+            ) AS usage
+            UNION ALL
+            SELECT day_id, class_id, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0, 0, 0, TRUE, cost_basis, priced * sized,
+                cpu_rate, memory_rate, gpu_rate, cpu_offered, memory_offered, gpu_offered
+            FROM node_costs WHERE cost IS NOT NULL
+        ),
+        -- Pods pay the rates of their node's class.
+        class_rates AS (
+            SELECT day_id, class_id, owner_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds, cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed, memory_billed, gpu_billed, is_node, pool, capacity_type, stands_for_pool, cpu_offered, memory_offered, gpu_offered,
+                MAX(cpu_rate) OVER same_class AS cpu_rate,
+                MAX(memory_rate) OVER same_class AS memory_rate,
+                MAX(gpu_rate) OVER same_class AS gpu_rate,
+                MAX(cost_basis) OVER same_class AS cost_basis,
+                MAX(priced) OVER same_class AS priced
+            FROM pods_and_nodes LEFT JOIN census_node_classes AS class ON class.id = class_id
+            WINDOW same_class AS (PARTITION BY day_id, class_id)
+        ),
+        -- An estimated pod gets the mean rate of its workload's pool, if that is known and had priced nodes that day.
+        pool_means AS (
+            SELECT *, (stands_for_pool IS NOT NULL OR class_id = 0) AS has_no_node,
+                CASE WHEN stands_for_pool THEN SUM(cpu_rate * cpu_offered) OVER same_pool
+                        / NULLIF(SUM(cpu_offered) OVER same_pool, 0) END AS cpu_pool_mean,
+                CASE WHEN stands_for_pool THEN SUM(memory_rate * memory_offered) OVER same_pool
+                        / NULLIF(SUM(memory_offered) OVER same_pool, 0) END AS memory_pool_mean,
+                CASE WHEN stands_for_pool THEN SUM(gpu_rate * gpu_offered) OVER same_pool
+                        / NULLIF(SUM(gpu_offered) OVER same_pool, 0) END AS gpu_pool_mean,
+                CASE WHEN stands_for_pool THEN CASE WHEN MIN(cost_basis) OVER same_pool <> MAX(cost_basis) OVER same_pool THEN 'mixed' ELSE MIN(cost_basis) OVER same_pool END END AS pool_basis
+            FROM class_rates
+            WINDOW same_pool AS (PARTITION BY day_id, pool, capacity_type)
+        ),
+        -- Other pods with no known node get the cluster's mean. `asked` is what all of them would pay at those rates.
+        cluster_means AS (
+            SELECT *,
+                COALESCE(cpu_pool_mean, SUM(cpu_rate * cpu_offered) OVER same_day
+                        / NULLIF(SUM(cpu_offered) OVER same_day, 0)) AS cpu_mean,
+                COALESCE(SUM(cpu_billed * cpu_pool_mean) OVER same_day, 0)
+                    + SUM(CASE WHEN has_no_node AND cpu_pool_mean IS NULL THEN cpu_billed ELSE 0 END)
+                        OVER same_day * SUM(cpu_rate * cpu_offered) OVER same_day
+                        / NULLIF(SUM(cpu_offered) OVER same_day, 0)
+                    AS cpu_asked,
+                SUM(cpu_rate * (COALESCE(cpu_offered, 0) - cpu_billed)) OVER same_day
+                    AS cpu_idle,
+                COALESCE(memory_pool_mean, SUM(memory_rate * memory_offered) OVER same_day
+                        / NULLIF(SUM(memory_offered) OVER same_day, 0)) AS memory_mean,
+                COALESCE(SUM(memory_billed * memory_pool_mean) OVER same_day, 0)
+                    + SUM(CASE WHEN has_no_node AND memory_pool_mean IS NULL THEN memory_billed ELSE 0 END)
+                        OVER same_day * SUM(memory_rate * memory_offered) OVER same_day
+                        / NULLIF(SUM(memory_offered) OVER same_day, 0)
+                    AS memory_asked,
+                SUM(memory_rate * (COALESCE(memory_offered, 0) - memory_billed)) OVER same_day
+                    AS memory_idle,
+                COALESCE(gpu_pool_mean, SUM(gpu_rate * gpu_offered) OVER same_day
+                        / NULLIF(SUM(gpu_offered) OVER same_day, 0)) AS gpu_mean,
+                COALESCE(SUM(gpu_billed * gpu_pool_mean) OVER same_day, 0)
+                    + SUM(CASE WHEN has_no_node AND gpu_pool_mean IS NULL THEN gpu_billed ELSE 0 END)
+                        OVER same_day * SUM(gpu_rate * gpu_offered) OVER same_day
+                        / NULLIF(SUM(gpu_offered) OVER same_day, 0)
+                    AS gpu_asked,
+                SUM(gpu_rate * (COALESCE(gpu_offered, 0) - gpu_billed)) OVER same_day
+                    AS gpu_idle,
+                COALESCE(pool_basis, CASE WHEN MIN(cost_basis) OVER same_day <> MAX(cost_basis) OVER same_day THEN 'mixed' ELSE MIN(cost_basis) OVER same_day END) AS mean_basis
+            FROM pool_means
+            WINDOW same_day AS (PARTITION BY day_id)
+        )
+        -- Pods with no known node pay out of idle cost, so their rates are lowered if there was too little of it.
+        -- Fargate and Autopilot have rates of their own, and pods on a stopped machine pay nothing.
+        SELECT day_id, class_id, owner_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds, cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed, memory_billed, gpu_billed, day.cluster_id, day.starts_at,
+            CASE WHEN idle_by_pool THEN COALESCE(rated.pool, '') ELSE '' END AS idle_pool,
+            CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+                WHEN has_no_node AND cpu_asked > GREATEST(cpu_idle, 0)
+                THEN cpu_mean * GREATEST(cpu_idle, 0) / cpu_asked
+                WHEN has_no_node THEN cpu_mean
+                ELSE COALESCE(cpu_rate, flat.core_hour / 3600000) END AS cpu_rate,
+            CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+                WHEN has_no_node AND memory_asked > GREATEST(memory_idle, 0)
+                THEN memory_mean * GREATEST(memory_idle, 0) / memory_asked
+                WHEN has_no_node THEN memory_mean
+                ELSE COALESCE(memory_rate, flat.gib_hour / 3686400) END AS memory_rate,
+            CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+                WHEN has_no_node AND gpu_asked > GREATEST(gpu_idle, 0)
+                THEN gpu_mean * GREATEST(gpu_idle, 0) / gpu_asked
+                WHEN has_no_node THEN gpu_mean
+                ELSE COALESCE(gpu_rate, flat.gpu_hour / 3600) END AS gpu_rate,
+            CASE WHEN has_no_node THEN mean_basis WHEN flat.kind IS NULL THEN cost_basis ELSE 'prices' END AS cost_basis,
+            COALESCE(priced, 1) AS priced
+        FROM cluster_means AS rated
+        JOIN census_days AS day ON day.id = day_id
+        LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+        LEFT JOIN census_prices AS flat ON flat.cluster_id = day.cluster_id AND flat.kind = CASE class_id WHEN -1 THEN 'fargate' WHEN -2 THEN 'rates' END
+                AND flat.instance_type = ''
+                AND flat.starts_at <= day.starts_at AND day.starts_at < flat.ends_at
+        WHERE NOT is_node
+    ),
+    charges AS (
+        SELECT day_id, class_id, owner_id, idle_pool, namespace, team, workload_kind, workload,
+            cpu_milli_seconds,
+            memory_mib_seconds,
+            gpu_seconds,
+            cpu_milli_seconds_estimated,
+            memory_mib_seconds_estimated,
+            gpu_seconds_estimated,
+            CASE WHEN has_rates AND class_id >= 0 THEN cpu_billed * COALESCE(cpu_rate, 0) END
+                AS cpu_cost,
+            CASE WHEN has_rates AND class_id >= 0 THEN memory_billed * COALESCE(memory_rate, 0) END
+                AS memory_cost,
+            CASE WHEN has_rates AND class_id >= 0 THEN gpu_billed * COALESCE(gpu_rate, 0) END
+                AS gpu_cost,
+            CASE WHEN has_rates THEN cpu_billed * cpu_rate + memory_billed * COALESCE(memory_rate, 0)
+                + gpu_billed * COALESCE(gpu_rate, 0) END AS cost,
+            CASE WHEN has_rates THEN cost_basis END AS cost_basis, CASE WHEN has_rates THEN priced ELSE 0 END AS priced
+        FROM (
+            SELECT usage.*, owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team) AS team, owner.workload_kind, owner.workload,
+                cpu_rate IS NOT NULL AND (gpu_rate IS NOT NULL OR NOT (gpu_billed > 0)) AS has_rates
+            FROM (
+                SELECT rate.day_id, rate.class_id, owner_id,
+                    cpu_milli_seconds,
+                    memory_mib_seconds,
+                    gpu_seconds,
+                    cpu_milli_seconds_estimated,
+                    memory_mib_seconds_estimated,
+                    gpu_seconds_estimated,
+                    COALESCE(usage.cpu_billed, cpu_milli_seconds, 0) AS cpu_billed,
+                    COALESCE(usage.memory_billed, memory_mib_seconds, 0) AS memory_billed,
+                    COALESCE(usage.gpu_billed, gpu_seconds, 0) AS gpu_billed,
+                    cluster_id, starts_at, idle_pool, cpu_rate, memory_rate, gpu_rate, cost_basis, priced
+                FROM sealed_rates AS rate
+                JOIN census_daily_usage AS usage
+                    ON usage.day_id = rate.day_id AND usage.class_id = rate.class_id
+            ) AS usage
+            JOIN census_owners AS owner ON owner.id = usage.owner_id
+            LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = owner.cluster_id
+                AND by_match.namespace = owner.namespace AND by_match.workload = owner.workload
+                AND by_match.former_name = COALESCE(owner.former_name, '')
+                AND by_match.starts_at <= usage.starts_at AND usage.starts_at < by_match.ends_at
+            LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
+                AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
+                AND by_workload.starts_at <= usage.starts_at AND usage.starts_at < by_workload.ends_at
+            LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
+                AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
+                AND by_namespace.starts_at <= usage.starts_at AND usage.starts_at < by_namespace.ends_at
+            LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
+                AND by_alias.alias = COALESCE(by_match.team, by_workload.team, by_namespace.team, owner.team)
+                AND by_alias.namespace = '' AND by_alias.workload = ''
+                AND by_alias.starts_at <= usage.starts_at AND usage.starts_at < by_alias.ends_at
+        ) AS charge
+        UNION ALL
+        SELECT day_id, class_id, owner_id, idle_pool, namespace, team, workload_kind, workload,
+            cpu_milli_seconds,
+            memory_mib_seconds,
+            gpu_seconds,
+            cpu_milli_seconds_estimated,
+            memory_mib_seconds_estimated,
+            gpu_seconds_estimated,
+            CASE WHEN has_rates AND class_id >= 0 THEN cpu_billed * COALESCE(cpu_rate, 0) END
+                AS cpu_cost,
+            CASE WHEN has_rates AND class_id >= 0 THEN memory_billed * COALESCE(memory_rate, 0) END
+                AS memory_cost,
+            CASE WHEN has_rates AND class_id >= 0 THEN gpu_billed * COALESCE(gpu_rate, 0) END
+                AS gpu_cost,
+            CASE WHEN has_rates THEN cpu_billed * cpu_rate + memory_billed * COALESCE(memory_rate, 0)
+                + gpu_billed * COALESCE(gpu_rate, 0) END AS cost,
+            CASE WHEN has_rates THEN cost_basis END AS cost_basis, CASE WHEN has_rates THEN priced ELSE 0 END AS priced
+        FROM (
+            SELECT usage.*, owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team) AS team, owner.workload_kind, owner.workload,
+                cpu_rate IS NOT NULL AND (gpu_rate IS NOT NULL OR NOT (gpu_billed > 0)) AS has_rates
+            FROM (
+                SELECT * FROM unsealed_usage
+            ) AS usage
+            JOIN census_owners AS owner ON owner.id = usage.owner_id
+            LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = owner.cluster_id
+                AND by_match.namespace = owner.namespace AND by_match.workload = owner.workload
+                AND by_match.former_name = COALESCE(owner.former_name, '')
+                AND by_match.starts_at <= usage.starts_at AND usage.starts_at < by_match.ends_at
+            LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
+                AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
+                AND by_workload.starts_at <= usage.starts_at AND usage.starts_at < by_workload.ends_at
+            LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
+                AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
+                AND by_namespace.starts_at <= usage.starts_at AND usage.starts_at < by_namespace.ends_at
+            LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
+                AND by_alias.alias = COALESCE(by_match.team, by_workload.team, by_namespace.team, owner.team)
+                AND by_alias.namespace = '' AND by_alias.workload = ''
+                AND by_alias.starts_at <= usage.starts_at AND usage.starts_at < by_alias.ends_at
+        ) AS charge
+        UNION ALL
+        SELECT day_id, -4 AS class_id, owner_id, '' AS idle_pool, namespace, team, workload_kind, workload,
+            CAST(0 AS FLOAT8) AS cpu_milli_seconds,
+            CAST(0 AS FLOAT8) AS memory_mib_seconds,
+            CAST(0 AS FLOAT8) AS gpu_seconds,
+            CAST(0 AS FLOAT8) AS cpu_milli_seconds_estimated,
+            CAST(0 AS FLOAT8) AS memory_mib_seconds_estimated,
+            CAST(0 AS FLOAT8) AS gpu_seconds_estimated,
+            NULL AS cpu_cost, NULL AS memory_cost, NULL AS gpu_cost, cost, cost_basis, priced
+        FROM volume_costs WHERE charged
+    ),
+    other_costs AS (
+        SELECT day.id AS day_id, '(shared)' AS team, CAST(NULL AS TEXT) AS name,
+            fixed.hourly * covered_seconds / 3600 AS cost, 'prices' AS cost_basis
+        FROM (
+            SELECT * FROM census_kept_days WHERE id = this_day.id
+        ) AS day
+        JOIN census_prices AS fixed ON fixed.cluster_id = day.cluster_id AND fixed.kind = 'fixed'
+                AND fixed.instance_type = ''
+                AND fixed.starts_at <= day.starts_at AND day.starts_at < fixed.ends_at
+        WHERE covered_seconds > 0
+        UNION ALL
+        SELECT day.id, '(shared)', item.name, item.cost * day.covered_seconds / whole_day.covered_seconds, 'bill'
+        FROM (
+            SELECT * FROM census_kept_days WHERE id = this_day.id
+        ) AS day
+        JOIN census_billed_items AS item ON item.day_id = day.id
+        JOIN census_kept_days AS whole_day ON whole_day.id = day.id
+        JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+        WHERE day.covered_seconds > 0 AND COALESCE(item.currency, pricing.currency) = pricing.currency
+        UNION ALL
+        -- An invoice's item is spread evenly over the time in its month that the history covers.
+        SELECT day.id, COALESCE(by_alias.team, item.team), item.name, item.amount * covered_seconds / (
+                SELECT CAST(SUM(other.covered_seconds) AS FLOAT8) FROM census_kept_days AS other
+                WHERE other.cluster_id = item.cluster_id AND other.starts_at >= item.starts_at AND other.starts_at < item.ends_at
+            ), 'invoice'
+        FROM (
+            SELECT * FROM census_kept_days WHERE id = this_day.id
+        ) AS day
+        JOIN census_invoice_items AS item ON item.cluster_id = day.cluster_id
+            AND item.starts_at <= day.starts_at AND day.starts_at < item.ends_at
+        LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = day.cluster_id AND by_alias.alias = item.team
+            AND by_alias.starts_at <= day.starts_at AND day.starts_at < by_alias.ends_at
+        WHERE covered_seconds > 0 AND item.starts_at >= (SELECT daily_kept_from FROM census_clusters WHERE id = item.cluster_id)
+    ),
+    result AS (
+        WITH parts AS (
+            -- `paid` is what pods paid for a resource of the nodes, and `bought` is what that resource cost in all.
+            SELECT day_id, idle_pool, team, SUM(cost) AS cost, SUM(cost) AS usage_cost,
+                COALESCE(SUM(cpu_cost), 0) AS cpu_paid, 0 AS cpu_bought,
+                COALESCE(SUM(memory_cost), 0) AS memory_paid, 0 AS memory_bought,
+                COALESCE(SUM(gpu_cost), 0) AS gpu_paid, 0 AS gpu_bought,
+                CASE WHEN MIN(cost_basis) <> MAX(cost_basis) THEN 'mixed' ELSE MIN(cost_basis) END AS cost_basis, MIN(priced) AS priced,
+                SUM(cpu_milli_seconds) AS cpu_milli_seconds,
+                SUM(memory_mib_seconds) AS memory_mib_seconds,
+                SUM(gpu_seconds) AS gpu_seconds,
+                SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
+                SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
+                SUM(gpu_seconds_estimated) AS gpu_seconds_estimated
+            FROM charges GROUP BY day_id, idle_pool, team
+            UNION ALL
+            -- The nodes are on the idle line, which keeps what no team pays.
+            SELECT day_id, idle_pool, '(idle)', SUM(cost), NULL,
+                0, COALESCE(SUM(cpu_rate * cpu_offered), 0),
+                0, COALESCE(SUM(memory_rate * memory_offered), 0),
+                0, COALESCE(SUM(gpu_rate * gpu_offered), 0),
+                CASE WHEN MIN(cost_basis) <> MAX(cost_basis) THEN 'mixed' ELSE MIN(cost_basis) END, MIN(priced), 0, 0, 0, 0, 0, 0
+            FROM node_costs GROUP BY day_id, idle_pool
+            UNION ALL
+            SELECT day_id, '', team, cost, NULL, 0, 0, 0, 0, 0, 0, cost_basis, 1, 0, 0, 0, 0, 0, 0
+            FROM other_costs
+        ),
+        pool_totals AS (
+            SELECT *,
+                SUM(cpu_bought - cpu_paid) OVER same_pool AS cpu_left,
+                SUM(CASE WHEN team <> '(shared)' THEN cpu_paid END) OVER same_pool AS cpu_paid_by_teams,
+                SUM(memory_bought - memory_paid) OVER same_pool AS memory_left,
+                SUM(CASE WHEN team <> '(shared)' THEN memory_paid END) OVER same_pool AS memory_paid_by_teams,
+                SUM(gpu_bought - gpu_paid) OVER same_pool AS gpu_left,
+                SUM(CASE WHEN team <> '(shared)' THEN gpu_paid END) OVER same_pool AS gpu_paid_by_teams,
+                MAX(CASE WHEN team = '(idle)' THEN cost_basis END) OVER same_pool AS idle_basis,
+                MIN(CASE WHEN team = '(idle)' THEN priced END) OVER same_pool AS idle_priced
+            FROM parts
+            WINDOW same_pool AS (PARTITION BY day_id, idle_pool)
+        ),
+        -- Pods that are in no pool have paid out of the idle cost of all pools, so only a part of each pool's remains.
+        day_totals AS (
+            SELECT *,
+                CASE WHEN cpu_left > 0 AND SUM(cpu_bought - cpu_paid) OVER same_day > 0
+                    THEN cpu_left * SUM(cpu_bought - cpu_paid) OVER same_day
+                    / SUM(CASE WHEN team = '(idle)' AND cpu_left > 0 THEN cpu_left END) OVER same_day
+                    ELSE 0 END AS cpu_idle,
+                CASE WHEN memory_left > 0 AND SUM(memory_bought - memory_paid) OVER same_day > 0
+                    THEN memory_left * SUM(memory_bought - memory_paid) OVER same_day
+                    / SUM(CASE WHEN team = '(idle)' AND memory_left > 0 THEN memory_left END) OVER same_day
+                    ELSE 0 END AS memory_idle,
+                CASE WHEN gpu_left > 0 AND SUM(gpu_bought - gpu_paid) OVER same_day > 0
+                    THEN gpu_left * SUM(gpu_bought - gpu_paid) OVER same_day
+                    / SUM(CASE WHEN team = '(idle)' AND gpu_left > 0 THEN gpu_left END) OVER same_day
+                    ELSE 0 END AS gpu_idle,
+                SUM(CASE WHEN team = '(shared)' THEN cost END) OVER same_day AS shared,
+                SUM(CASE WHEN team <> '(shared)' THEN usage_cost END) OVER same_day AS paid_by_teams,
+                CASE WHEN MIN(CASE WHEN team = '(shared)' THEN cost_basis END) OVER same_day <> MAX(CASE WHEN team = '(shared)' THEN cost_basis END) OVER same_day THEN 'mixed' ELSE MIN(CASE WHEN team = '(shared)' THEN cost_basis END) OVER same_day END AS shared_basis,
+                MIN(CASE WHEN team = '(shared)' THEN priced END) OVER same_day AS shared_priced
+            FROM pool_totals
+            WINDOW same_day AS (PARTITION BY day_id)
+        ),
+        -- What is not spread, or has no team to go to, stays in its own line.
+        shares AS (
+            SELECT day_totals.*, currency, spread_shared, spread_idle,
+                CASE WHEN team = '(shared)' THEN CASE WHEN spread_shared AND paid_by_teams > 0 THEN 0 ELSE cost END
+                    WHEN spread_shared AND paid_by_teams > 0 THEN shared * usage_cost / paid_by_teams END AS shared_cost,
+                CASE WHEN team = '(idle)' THEN cost
+                    - cpu_bought
+                    + CASE WHEN spread_idle AND cpu_paid_by_teams > 0 THEN 0 ELSE cpu_idle END
+                    - memory_bought
+                    + CASE WHEN spread_idle AND memory_paid_by_teams > 0 THEN 0 ELSE memory_idle END
+                    - gpu_bought
+                    + CASE WHEN spread_idle AND gpu_paid_by_teams > 0 THEN 0 ELSE gpu_idle END
+                WHEN spread_idle AND team <> '(shared)' THEN 0
+                    + COALESCE(cpu_idle * cpu_paid / NULLIF(cpu_paid_by_teams, 0), 0)
+                    + COALESCE(memory_idle * memory_paid / NULLIF(memory_paid_by_teams, 0), 0)
+                    + COALESCE(gpu_idle * gpu_paid / NULLIF(gpu_paid_by_teams, 0), 0)
+                END AS idle_cost
+            FROM day_totals
+            JOIN census_days AS day ON day.id = day_id
+            LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+        ),
+        -- A team's line also rests on the costs that it gets a share of, and is incomplete if those are.
+        graded_shares AS (
+            SELECT *,
+                CASE WHEN team IN ('(shared)', '(idle)') THEN cost_basis
+                    WHEN shared_cost <> 0 AND shared_basis <> cost_basis OR idle_cost > 0 AND idle_basis <> cost_basis
+                    THEN 'mixed' ELSE cost_basis END AS line_basis,
+                CASE WHEN team IN ('(shared)', '(idle)') THEN priced
+                    WHEN spread_shared AND shared_priced = 0 OR spread_idle AND idle_priced = 0 THEN 0 ELSE priced END
+                    AS line_priced
+            FROM shares WHERE currency IS NOT NULL OR team <> '(idle)'
+        )
+        -- A cost times 0 is 0 where the cost is known, and NULL where it is not.
+        SELECT day_id, team,
+            CASE WHEN team IN ('(shared)', '(idle)') THEN SUM(cost) * 0 ELSE SUM(cost) END AS direct_cost,
+            SUM(cost) * 0 + COALESCE(SUM(shared_cost), 0) AS shared_cost,
+            SUM(cost) * 0 + CASE WHEN SUM(idle_cost) > 0 THEN SUM(idle_cost) ELSE 0 END AS idle_cost,
+            CASE WHEN MIN(line_basis) <> MAX(line_basis) THEN 'mixed' ELSE MIN(line_basis) END AS cost_basis, MIN(line_priced) AS priced,
+            SUM(cpu_milli_seconds) AS cpu_milli_seconds,
+            SUM(memory_mib_seconds) AS memory_mib_seconds,
+            SUM(gpu_seconds) AS gpu_seconds,
+            SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
+            SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
+            SUM(gpu_seconds_estimated) AS gpu_seconds_estimated
+        FROM graded_shares
+        GROUP BY day_id, team
+    )
+    SELECT * FROM result
+) AS result;
+
+CREATE OR REPLACE VIEW census_node_days AS
+WITH invoice_scales AS MATERIALIZED (SELECT * FROM census_invoice_scales)
+SELECT this_day.cluster, this_day.day, this_day.sealed AS final, this_day.currency,
+    result.pool, result.instance_type, result.capacity_type, result.seconds, result.cost, result.cost_basis, result.core_hour, result.gib_hour, result.gpu_hour
+FROM census_kept_days AS this_day CROSS JOIN LATERAL (
+    WITH node_seconds AS (
+        SELECT *, seconds AS day_seconds
+        FROM (
+            SELECT day_id, class_id, seconds, seconds_estimated
+            FROM census_daily_nodes WHERE day_id IN (SELECT id FROM (
+                SELECT * FROM census_kept_days WHERE id = this_day.id
+            ) AS day)
+            UNION ALL
+            SELECT day_id, class_id, seconds, seconds_estimated
+            FROM (
+                SELECT day_id, class_id, SUM(counted_seconds) AS seconds, SUM(counted_seconds - observed_seconds) AS seconds_estimated
+                FROM (
+                    SELECT *,
+                        LEAST(counted_until, day_end) - GREATEST(counted_from, day_start) AS counted_seconds,
+                        GREATEST(LEAST(counted_until, sure_until, day_end) - GREATEST(counted_from, sure_from, day_start), 0)
+                            AS observed_seconds
+                    FROM (
+                        SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                            node.node, node.class_id, span.*
+                        FROM (
+                            SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                        ) AS day
+                        JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                        JOIN census_nodes AS node ON node.id = span.node_id
+                        WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                    ) AS span
+                ) AS span
+                GROUP BY day_id, class_id
+            ) AS unsealed
+        ) AS daily
+    ),
+    node_prices AS (
+        WITH offers AS (
+            SELECT node.*, day.cluster_id, day.starts_at, class.pool, class.instance_type, class.capacity_type, class.os,
+                unsized_devices, cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight,
+                CASE WHEN idle_by_pool THEN COALESCE(class.pool, '') ELSE '' END AS idle_pool,
+                cpu_weight * cpu_size / 1000 + memory_weight * memory_size / 1024 + gpu_weight * gpu_size AS weight,
+                -- The user's own price that fits best. A key that is empty fits any node, and sorts last.
+                (
+                    SELECT price.hourly + COALESCE(price.gpu_hour, 0) * class.gpu_size FROM census_prices AS price
+                    WHERE price.cluster_id = day.cluster_id AND price.kind = 'node'
+                        AND price.instance_type IN ('', LOWER(class.instance_type))
+                        AND price.capacity_type IN ('', class.capacity_type) AND price.pool IN ('', class.pool)
+                        AND price.zone IN ('', class.zone) AND price.os IN ('', COALESCE(class.os, 'linux'))
+                        AND price.starts_at <= day.starts_at AND day.starts_at < price.ends_at
+                    ORDER BY price.pool DESC, price.instance_type DESC, price.os DESC, price.capacity_type DESC, price.zone DESC
+                    LIMIT 1
+                ) AS own_hourly,
+                list.hourly AS list_hourly, fallback.core_hour, fallback.gib_hour, fallback.gpu_hour,
+                CASE WHEN unsized_devices IS NULL THEN
+                    CAST(cpu_allocatable_millis AS FLOAT8) / 1000 * fallback.core_hour
+                    + CAST(memory_allocatable_bytes AS FLOAT8) / 1073741824 * fallback.gib_hour
+                    + CASE WHEN gpu_size > 0 THEN gpu_size * fallback.gpu_hour ELSE 0 END END AS fallback_hourly,
+                billed.cost AS billed_cost, billed.unbilled_seconds
+            FROM (
+                SELECT * FROM node_seconds
+            ) AS node
+            JOIN census_days AS day ON day.id = node.day_id
+            JOIN census_class_sizes AS class ON class.id = node.class_id
+            LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+            LEFT JOIN census_prices AS fallback ON fallback.cluster_id = day.cluster_id AND fallback.kind = 'rates'
+                AND fallback.instance_type = ''
+                AND fallback.starts_at <= day.starts_at AND day.starts_at < fallback.ends_at
+            LEFT JOIN census_list_prices AS list ON list.day_id = node.day_id AND list.class_id = node.class_id
+                AND COALESCE(list.currency, pricing.currency) = pricing.currency
+            LEFT JOIN census_billed_nodes AS billed ON billed.day_id = node.day_id AND billed.class_id = node.class_id
+                AND COALESCE(billed.currency, pricing.currency) = pricing.currency
+                AND (billed.cost <> 0 OR billed.unbilled_seconds < day_seconds)
+            WHERE NOT is_virtual AND is_stopped IS NULL
+        ),
+        quotes AS (
+            SELECT *, COALESCE(own_hourly, list_hourly, fallback_hourly) AS quoted_hourly,
+                CASE WHEN own_hourly IS NOT NULL THEN 'prices' WHEN list_hourly IS NOT NULL THEN 'list'
+                    WHEN fallback_hourly IS NOT NULL THEN 'prices' END AS quoted_basis
+            FROM offers
+        )
+        -- The bill's cost is pooled over equal nodes in all zones, so that it does not matter on which of them a Savings Plan
+        -- or a reservation landed. Nodes that the bill lacks stay on their price.
+        SELECT day_id, class_id, seconds, seconds_estimated, cluster_id, starts_at, idle_pool, own_hourly, weight,
+            cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight, core_hour, gib_hour, gpu_hour,
+            CASE WHEN billed_cost IS NULL THEN quoted_hourly
+                ELSE SUM(billed_cost * 3600 + COALESCE(quoted_hourly * unbilled_seconds, 0)) OVER equal_nodes
+                    / CAST(SUM(day_seconds) OVER equal_nodes AS FLOAT8) END AS hourly,
+            CASE WHEN billed_cost IS NULL THEN quoted_basis
+                WHEN SUM(quoted_hourly * unbilled_seconds) OVER equal_nodes > 0 THEN 'mixed' ELSE 'bill' END AS cost_basis,
+            COALESCE(billed_cost, own_hourly, list_hourly) IS NULL AS is_by_rates,
+            CASE WHEN quoted_hourly IS NULL THEN COALESCE(unbilled_seconds * seconds / day_seconds, seconds) ELSE 0 END
+                AS unpriced_seconds,
+            CASE WHEN unsized_devices THEN 0 ELSE 1 END AS sized
+        FROM quotes
+        WINDOW equal_nodes AS (
+            PARTITION BY day_id, pool, instance_type, capacity_type, os, cpu_size, gpu_size, billed_cost IS NULL
+        )
+    ),
+    node_costs AS (
+        SELECT day_id, class_id, seconds, seconds_estimated, unpriced_seconds, idle_pool, own_hourly, cost_basis, sized,
+            is_by_weight,
+            CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE(core_hour, 0) * rates_scale
+                ELSE COALESCE(hourly * cpu_weight / NULLIF(weight, 0), 0) END / 3600000 AS cpu_rate,
+            cpu_size * seconds AS cpu_offered,
+            CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE(gib_hour, 0) * rates_scale
+                ELSE COALESCE(hourly * memory_weight / NULLIF(weight, 0), 0) END / 3686400 AS memory_rate,
+            memory_size * seconds AS memory_offered,
+            CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE(gpu_hour, 0) * rates_scale
+                ELSE COALESCE(hourly * gpu_weight / NULLIF(weight, 0), 0) END / 3600 AS gpu_rate,
+            gpu_size * seconds AS gpu_offered,
+            hourly * seconds / 3600 AS cost, CASE WHEN unpriced_seconds > 0 THEN 0 ELSE 1 END AS priced
+        FROM (
+            SELECT day_id, class_id, seconds, seconds_estimated, idle_pool, own_hourly, sized, weight,
+                cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight, core_hour, gib_hour, gpu_hour,
+                CASE WHEN invoice.cluster_id IS NULL THEN hourly ELSE COALESCE(hourly * scale, weight * weight_hourly) END
+                    AS hourly,
+                CASE WHEN invoice.cluster_id IS NULL THEN cost_basis ELSE 'invoice' END AS cost_basis,
+                CASE WHEN invoice.cluster_id IS NULL THEN unpriced_seconds ELSE 0 END AS unpriced_seconds,
+                invoice.cluster_id IS NOT NULL AND hourly IS NULL AS is_by_weight,
+                CASE WHEN is_by_rates AND invoice.cluster_id IS NULL THEN 1 WHEN is_by_rates AND hourly IS NOT NULL THEN scale
+                    END AS rates_scale
+            FROM (
+                SELECT * FROM node_prices
+            ) AS price
+            LEFT JOIN invoice_scales AS invoice ON invoice.cluster_id = price.cluster_id
+                AND invoice.starts_at <= price.starts_at AND price.starts_at < invoice.ends_at
+        ) AS price
+    ),
+    result AS (
+        -- A row is the nodes of one size in all zones, so its rates are means.
+        SELECT pool, instance_type, capacity_type, SUM(seconds) AS seconds, SUM(cost) AS cost,
+            SUM(cpu_rate * seconds) * 3600000
+                / SUM(CASE WHEN cost IS NOT NULL
+                    THEN CAST(seconds AS FLOAT8) END) AS core_hour,
+            SUM(memory_rate * seconds) * 3686400
+                / SUM(CASE WHEN cost IS NOT NULL
+                    THEN CAST(seconds AS FLOAT8) END) AS gib_hour,
+            SUM(gpu_rate * seconds) * 3600
+                / SUM(CASE WHEN cost IS NOT NULL AND gpu_offered > 0
+                    THEN CAST(seconds AS FLOAT8) END) AS gpu_hour,
+            CASE WHEN MIN(cost_basis) <> MAX(cost_basis) THEN 'mixed' ELSE MIN(cost_basis) END AS cost_basis
+        FROM node_costs
+        JOIN census_node_classes AS class ON class.id = class_id
+        GROUP BY pool, instance_type, capacity_type, cpu_allocatable_millis, memory_allocatable_bytes, gpu_allocatable
+    )
+    SELECT * FROM result
+) AS result;
+
+CREATE OR REPLACE VIEW census_volume_days AS
+SELECT this_day.cluster, this_day.day, this_day.sealed AS final, this_day.currency,
+    result.namespace, result.team, result.workload_kind, result.workload, result.storage_class, result.gib_seconds, result.cost, result.priced, result.cost_basis
+FROM census_kept_days AS this_day CROSS JOIN LATERAL (
+    WITH volume_seconds AS (
+        SELECT *, gib_seconds AS day_gib_seconds
+        FROM (
+            SELECT day_id, owner_id, storage_class, gib_seconds
+            FROM census_daily_volumes WHERE day_id IN (SELECT id FROM (
+                SELECT * FROM census_kept_days WHERE id = this_day.id
+            ) AS day)
+            UNION ALL
+            SELECT day_id, owner_id, storage_class, gib_seconds
+            FROM (
+                SELECT day_id, owner_id, storage_class, SUM(CAST(size_bytes AS FLOAT8) / 1073741824 * counted_seconds) AS gib_seconds
+                FROM (
+                    SELECT day.id AS day_id, owner_id, storage_class, handle, size_bytes,
+                        LEAST(ended_at, day.ends_at, COALESCE(last_whole_at, 0))
+                            - GREATEST(started_at, day.starts_at, COALESCE(first_whole_at, 0)) AS counted_seconds
+                    FROM (
+                        SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                    ) AS day
+                    JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
+                    JOIN census_volume_lifetimes AS lifetime ON lifetime.cluster_id = day.cluster_id AND ended_at > day.starts_at
+                ) AS span
+                WHERE counted_seconds > 0
+                GROUP BY day_id, owner_id, storage_class
+            ) AS unsealed
+        ) AS daily
+    ),
+    volume_costs AS (
+        WITH quotes AS (
+            SELECT volume.*, day.starts_at, COALESCE(exact.gib_hour, general.gib_hour) / 3600 AS quoted_rate,
+                billed.cost AS billed_cost, billed.unbilled_gib_seconds,
+                SUM(day_gib_seconds) OVER (PARTITION BY volume.day_id, volume.storage_class) AS class_gib_seconds,
+                billed.cost IS NOT NULL
+                    OR day.cluster_id IN (SELECT cluster_id FROM census_prices WHERE kind = 'storage') AS charged
+            FROM (
+                SELECT * FROM volume_seconds
+            ) AS volume
+            JOIN census_days AS day ON day.id = volume.day_id
+            LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+            LEFT JOIN census_prices AS exact ON exact.cluster_id = day.cluster_id AND exact.kind = 'storage'
+                AND exact.instance_type = volume.storage_class
+                AND exact.starts_at <= day.starts_at AND day.starts_at < exact.ends_at
+            LEFT JOIN census_prices AS general ON general.cluster_id = day.cluster_id AND general.kind = 'storage'
+                AND general.instance_type = ''
+                AND general.starts_at <= day.starts_at AND day.starts_at < general.ends_at
+            LEFT JOIN census_billed_volumes AS billed ON billed.day_id = day.id AND billed.storage_class = volume.storage_class
+                AND COALESCE(billed.currency, pricing.currency) = pricing.currency
+        )
+        SELECT day_id, owner_id, owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team) AS team, owner.workload_kind, owner.workload,
+            storage_class, gib_seconds, charged,
+            gib_seconds * COALESCE(
+                (billed_cost + COALESCE(quoted_rate * unbilled_gib_seconds, 0)) / class_gib_seconds, quoted_rate) AS cost,
+            CASE WHEN billed_cost <> 0 AND quoted_rate * unbilled_gib_seconds > 0 THEN 'mixed'
+                WHEN billed_cost <> 0 OR unbilled_gib_seconds = 0 THEN 'bill'
+                WHEN quoted_rate IS NOT NULL THEN 'prices' END AS cost_basis,
+            CASE WHEN quoted_rate IS NOT NULL OR unbilled_gib_seconds = 0 THEN 1 ELSE 0 END AS priced
+        FROM quotes
+        JOIN census_owners AS owner ON owner.id = quotes.owner_id
+        LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = owner.cluster_id
+            AND by_match.namespace = owner.namespace AND by_match.workload = owner.workload
+            AND by_match.former_name = COALESCE(owner.former_name, '')
+            AND by_match.starts_at <= quotes.starts_at AND quotes.starts_at < by_match.ends_at
+        LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
+            AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
+            AND by_workload.starts_at <= quotes.starts_at AND quotes.starts_at < by_workload.ends_at
+        LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
+            AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
+            AND by_namespace.starts_at <= quotes.starts_at AND quotes.starts_at < by_namespace.ends_at
+        LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
+            AND by_alias.alias = COALESCE(by_match.team, by_workload.team, by_namespace.team, owner.team)
+            AND by_alias.namespace = '' AND by_alias.workload = ''
+            AND by_alias.starts_at <= quotes.starts_at AND quotes.starts_at < by_alias.ends_at
+        WHERE gib_seconds > 0
+    ),
+    result AS (
+        SELECT namespace, team, workload_kind, workload, storage_class, SUM(gib_seconds) AS gib_seconds,
+            SUM(cost) AS cost, MIN(priced) AS priced, CASE WHEN MIN(cost_basis) <> MAX(cost_basis) THEN 'mixed' ELSE MIN(cost_basis) END AS cost_basis
+        FROM volume_costs
+        GROUP BY namespace, team, workload_kind, workload, storage_class
+    )
+    SELECT * FROM result
+) AS result;
+
+-- A run can span any days, so this works out all days that still have runs.
+CREATE OR REPLACE VIEW census_run_costs AS
+WITH invoice_scales AS MATERIALIZED (SELECT * FROM census_invoice_scales),
+run_days AS MATERIALIZED (
+    SELECT * FROM census_kept_days AS day
+    WHERE NOT sealed OR EXISTS (SELECT 1 FROM census_daily_runs WHERE day_id = day.id)
+),
+run_seconds AS MATERIALIZED (
+    SELECT day_id, run_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
+    cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
+    memory_billed, gpu_billed
+    FROM census_daily_runs WHERE day_id IN (SELECT id FROM (
+        SELECT * FROM run_days
+    ) AS day)
+    UNION ALL
+    SELECT day_id, run_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
+    cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
+    memory_billed, gpu_billed
+    FROM (
+        SELECT day_id, run_id, owner_id, class_id,
+            SUM(cpu_milli_seconds) AS cpu_milli_seconds,
+            SUM(memory_mib_seconds) AS memory_mib_seconds,
+            SUM(gpu_seconds) AS gpu_seconds,
+            SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
+            SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
+            SUM(gpu_seconds_estimated) AS gpu_seconds_estimated,
+            -- A billed figure is NULL where it equals the requested one.
+            NULLIF(SUM(cpu_billed), SUM(cpu_milli_seconds)) AS cpu_billed,
+            NULLIF(SUM(memory_billed), SUM(memory_mib_seconds)) AS memory_billed,
+            NULLIF(SUM(gpu_billed), SUM(gpu_seconds)) AS gpu_billed
+        FROM (
+            WITH node_runs AS (
+                SELECT day_id, node, class_id, day_start, day_end,
+                    GREATEST(counted_from, day_start) AS runs_from, LEAST(counted_until, day_end) AS runs_until
+                FROM (
+                    SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                        node.node, node.class_id, span.*
+                    FROM (
+                        SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                    ) AS day
+                    JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                    JOIN census_nodes AS node ON node.id = span.node_id
+                    WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                ) AS span
+            ),
+            -- Pods meet nodes by name and time. A name can belong to several machines or classes in turn, so each of them hosts
+            -- the name's pods from its own start until the next one's.
+            hosts AS (
+                SELECT day_id AS host_day_id, node AS host, class_id AS host_class_id, runs_from, runs_until,
+                    CASE WHEN ROW_NUMBER() OVER in_turn = 1 THEN day_start ELSE runs_from END AS hosts_from,
+                    LEAD(runs_from, 1, day_end) OVER in_turn AS hosts_until,
+                    CAST(SUM(runs_until - runs_from) OVER (PARTITION BY day_id, node, class_id) AS FLOAT8) AS host_seconds
+                FROM node_runs
+                WINDOW in_turn AS (PARTITION BY day_id, node ORDER BY runs_from, runs_until)
+            ),
+            -- A pod is paid for only while its node runs.
+            hosted_pods AS (
+                SELECT span.*, host_class_id, host_seconds,
+                    LEAST(counted_until, COALESCE(hosts_until, day_end)) - GREATEST(counted_from, COALESCE(hosts_from, day_start)) AS counted_seconds,
+                    GREATEST(LEAST(counted_until, sure_until, COALESCE(hosts_until, day_end)) - GREATEST(counted_from, sure_from, COALESCE(hosts_from, day_start)), 0)
+                        AS observed_seconds,
+                    GREATEST(LEAST(counted_until, COALESCE(runs_until, day_end), COALESCE(hosts_until, day_end))
+                        - GREATEST(counted_from, COALESCE(runs_from, day_start)), 0) AS paid_seconds
+                FROM (
+                    SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                        node.node, node.class_id, span.*
+                    FROM (
+                        SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                    ) AS day
+                    JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                    JOIN census_nodes AS node ON node.id = span.node_id
+                    WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                ) AS span
+                LEFT JOIN hosts ON host_day_id = day_id AND host = node AND provisioned_cpu_millis IS NULL
+                    AND hosts_from < counted_until AND counted_from < hosts_until AND hosts_from < hosts_until
+            ),
+            -- Fargate and Autopilot charge for the provisioned size.
+            requests AS (
+                SELECT day_id, node, COALESCE(host_class_id, class_id) AS class_id, owner_id, run_id, is_unsized,
+                    MAX(host_seconds) AS host_seconds, provisioned_cpu_millis IS NOT NULL AS is_provisioned,
+                    SUM(cpu_millis * counted_seconds) AS cpu_milli_seconds,
+                    SUM(memory_mib * counted_seconds) AS memory_mib_seconds,
+                    SUM(gpus * counted_seconds) AS gpu_seconds,
+                    SUM(cpu_millis * (counted_seconds - observed_seconds)) AS cpu_milli_seconds_estimated,
+                    SUM(memory_mib * (counted_seconds - observed_seconds)) AS memory_mib_seconds_estimated,
+                    SUM(gpus * (counted_seconds - observed_seconds)) AS gpu_seconds_estimated,
+                    COALESCE(SUM(COALESCE(provisioned_cpu_millis, cpu_millis) * paid_seconds), 0) AS cpu_held,
+                    COALESCE(SUM(COALESCE(provisioned_memory_mib, memory_mib) * paid_seconds), 0) AS memory_held,
+                    COALESCE(SUM(CASE WHEN provisioned_cpu_millis IS NULL THEN gpus * paid_seconds END), 0) AS gpu_held
+                FROM hosted_pods
+                GROUP BY day_id, node, COALESCE(host_class_id, class_id), owner_id, run_id, is_unsized,
+                    provisioned_cpu_millis IS NOT NULL
+            ),
+            node_requests AS (
+                SELECT *,
+                    SUM(cpu_held) OVER same_node AS node_cpu_held,
+                    SUM(memory_held) OVER same_node AS node_memory_held,
+                    SUM(gpu_held) OVER same_node AS node_gpu_held
+                FROM requests
+                WINDOW same_node AS (PARTITION BY day_id, node, class_id)
+            )
+            SELECT day_id, owner_id, run_id,
+                CASE WHEN is_provisioned AND is_autopilot THEN -2 WHEN is_provisioned THEN -1
+                    WHEN host_seconds IS NOT NULL AND is_stopped THEN -3 WHEN is_unsized THEN -5
+                    WHEN host_seconds IS NOT NULL OR stands_for_pool THEN class_id ELSE 0 END AS class_id,
+                cpu_milli_seconds,
+                memory_mib_seconds,
+                gpu_seconds,
+                cpu_milli_seconds_estimated,
+                memory_mib_seconds_estimated,
+                gpu_seconds_estimated,
+                -- Pods that requested more than their node offered are scaled down to that.
+                CASE WHEN node_cpu_held > cpu_size * host_seconds
+                    THEN cpu_held * (cpu_size * host_seconds / node_cpu_held)
+                    ELSE cpu_held END AS cpu_billed,
+                CASE WHEN node_memory_held > memory_size * host_seconds
+                    THEN memory_held * (memory_size * host_seconds / node_memory_held)
+                    ELSE memory_held END AS memory_billed,
+                CASE WHEN node_gpu_held > gpu_size * host_seconds
+                    THEN gpu_held * (gpu_size * host_seconds / node_gpu_held)
+                    ELSE gpu_held END AS gpu_billed
+            FROM node_requests JOIN census_class_sizes AS class ON class.id = node_requests.class_id
+        ) AS pod_seconds
+        WHERE run_id IS NOT NULL GROUP BY day_id, run_id, owner_id, class_id
+    ) AS unsealed
+),
+owner_seconds AS MATERIALIZED (
+    SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
+    cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
+    memory_billed, gpu_billed
+    FROM census_daily_usage WHERE day_id IN (SELECT id FROM (
+        SELECT * FROM run_days
+    ) AS day)
+    UNION ALL
+    SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
+    cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
+    memory_billed, gpu_billed
+    FROM (
+        SELECT day_id, owner_id, class_id,
+            SUM(cpu_milli_seconds) AS cpu_milli_seconds,
+            SUM(memory_mib_seconds) AS memory_mib_seconds,
+            SUM(gpu_seconds) AS gpu_seconds,
+            SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
+            SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
+            SUM(gpu_seconds_estimated) AS gpu_seconds_estimated,
+            -- A billed figure is NULL where it equals the requested one.
+            NULLIF(SUM(cpu_billed), SUM(cpu_milli_seconds)) AS cpu_billed,
+            NULLIF(SUM(memory_billed), SUM(memory_mib_seconds)) AS memory_billed,
+            NULLIF(SUM(gpu_billed), SUM(gpu_seconds)) AS gpu_billed
+        FROM (
+            WITH node_runs AS (
+                SELECT day_id, node, class_id, day_start, day_end,
+                    GREATEST(counted_from, day_start) AS runs_from, LEAST(counted_until, day_end) AS runs_until
+                FROM (
+                    SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                        node.node, node.class_id, span.*
+                    FROM (
+                        SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                    ) AS day
+                    JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                    JOIN census_nodes AS node ON node.id = span.node_id
+                    WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                ) AS span
+            ),
+            -- Pods meet nodes by name and time. A name can belong to several machines or classes in turn, so each of them hosts
+            -- the name's pods from its own start until the next one's.
+            hosts AS (
+                SELECT day_id AS host_day_id, node AS host, class_id AS host_class_id, runs_from, runs_until,
+                    CASE WHEN ROW_NUMBER() OVER in_turn = 1 THEN day_start ELSE runs_from END AS hosts_from,
+                    LEAD(runs_from, 1, day_end) OVER in_turn AS hosts_until,
+                    CAST(SUM(runs_until - runs_from) OVER (PARTITION BY day_id, node, class_id) AS FLOAT8) AS host_seconds
+                FROM node_runs
+                WINDOW in_turn AS (PARTITION BY day_id, node ORDER BY runs_from, runs_until)
+            ),
+            -- A pod is paid for only while its node runs.
+            hosted_pods AS (
+                SELECT span.*, host_class_id, host_seconds,
+                    LEAST(counted_until, COALESCE(hosts_until, day_end)) - GREATEST(counted_from, COALESCE(hosts_from, day_start)) AS counted_seconds,
+                    GREATEST(LEAST(counted_until, sure_until, COALESCE(hosts_until, day_end)) - GREATEST(counted_from, sure_from, COALESCE(hosts_from, day_start)), 0)
+                        AS observed_seconds,
+                    GREATEST(LEAST(counted_until, COALESCE(runs_until, day_end), COALESCE(hosts_until, day_end))
+                        - GREATEST(counted_from, COALESCE(runs_from, day_start)), 0) AS paid_seconds
+                FROM (
+                    SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                        node.node, node.class_id, span.*
+                    FROM (
+                        SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                    ) AS day
+                    JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                    JOIN census_nodes AS node ON node.id = span.node_id
+                    WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                ) AS span
+                LEFT JOIN hosts ON host_day_id = day_id AND host = node AND provisioned_cpu_millis IS NULL
+                    AND hosts_from < counted_until AND counted_from < hosts_until AND hosts_from < hosts_until
+            ),
+            -- Fargate and Autopilot charge for the provisioned size.
+            requests AS (
+                SELECT day_id, node, COALESCE(host_class_id, class_id) AS class_id, owner_id, run_id, is_unsized,
+                    MAX(host_seconds) AS host_seconds, provisioned_cpu_millis IS NOT NULL AS is_provisioned,
+                    SUM(cpu_millis * counted_seconds) AS cpu_milli_seconds,
+                    SUM(memory_mib * counted_seconds) AS memory_mib_seconds,
+                    SUM(gpus * counted_seconds) AS gpu_seconds,
+                    SUM(cpu_millis * (counted_seconds - observed_seconds)) AS cpu_milli_seconds_estimated,
+                    SUM(memory_mib * (counted_seconds - observed_seconds)) AS memory_mib_seconds_estimated,
+                    SUM(gpus * (counted_seconds - observed_seconds)) AS gpu_seconds_estimated,
+                    COALESCE(SUM(COALESCE(provisioned_cpu_millis, cpu_millis) * paid_seconds), 0) AS cpu_held,
+                    COALESCE(SUM(COALESCE(provisioned_memory_mib, memory_mib) * paid_seconds), 0) AS memory_held,
+                    COALESCE(SUM(CASE WHEN provisioned_cpu_millis IS NULL THEN gpus * paid_seconds END), 0) AS gpu_held
+                FROM hosted_pods
+                GROUP BY day_id, node, COALESCE(host_class_id, class_id), owner_id, run_id, is_unsized,
+                    provisioned_cpu_millis IS NOT NULL
+            ),
+            node_requests AS (
+                SELECT *,
+                    SUM(cpu_held) OVER same_node AS node_cpu_held,
+                    SUM(memory_held) OVER same_node AS node_memory_held,
+                    SUM(gpu_held) OVER same_node AS node_gpu_held
+                FROM requests
+                WINDOW same_node AS (PARTITION BY day_id, node, class_id)
+            )
+            SELECT day_id, owner_id, run_id,
+                CASE WHEN is_provisioned AND is_autopilot THEN -2 WHEN is_provisioned THEN -1
+                    WHEN host_seconds IS NOT NULL AND is_stopped THEN -3 WHEN is_unsized THEN -5
+                    WHEN host_seconds IS NOT NULL OR stands_for_pool THEN class_id ELSE 0 END AS class_id,
+                cpu_milli_seconds,
+                memory_mib_seconds,
+                gpu_seconds,
+                cpu_milli_seconds_estimated,
+                memory_mib_seconds_estimated,
+                gpu_seconds_estimated,
+                -- Pods that requested more than their node offered are scaled down to that.
+                CASE WHEN node_cpu_held > cpu_size * host_seconds
+                    THEN cpu_held * (cpu_size * host_seconds / node_cpu_held)
+                    ELSE cpu_held END AS cpu_billed,
+                CASE WHEN node_memory_held > memory_size * host_seconds
+                    THEN memory_held * (memory_size * host_seconds / node_memory_held)
+                    ELSE memory_held END AS memory_billed,
+                CASE WHEN node_gpu_held > gpu_size * host_seconds
+                    THEN gpu_held * (gpu_size * host_seconds / node_gpu_held)
+                    ELSE gpu_held END AS gpu_billed
+            FROM node_requests JOIN census_class_sizes AS class ON class.id = node_requests.class_id
+        ) AS pod_seconds
+        GROUP BY day_id, owner_id, class_id
+    ) AS unsealed
+),
+node_costs AS MATERIALIZED (
+    SELECT day_id, class_id, seconds, seconds_estimated, unpriced_seconds, idle_pool, own_hourly, cost_basis, sized,
+        is_by_weight,
+        CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE(core_hour, 0) * rates_scale
+            ELSE COALESCE(hourly * cpu_weight / NULLIF(weight, 0), 0) END / 3600000 AS cpu_rate,
+        cpu_size * seconds AS cpu_offered,
+        CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE(gib_hour, 0) * rates_scale
+            ELSE COALESCE(hourly * memory_weight / NULLIF(weight, 0), 0) END / 3686400 AS memory_rate,
+        memory_size * seconds AS memory_offered,
+        CASE WHEN hourly IS NULL THEN NULL WHEN rates_scale IS NOT NULL THEN COALESCE(gpu_hour, 0) * rates_scale
+            ELSE COALESCE(hourly * gpu_weight / NULLIF(weight, 0), 0) END / 3600 AS gpu_rate,
+        gpu_size * seconds AS gpu_offered,
+        hourly * seconds / 3600 AS cost, CASE WHEN unpriced_seconds > 0 THEN 0 ELSE 1 END AS priced
+    FROM (
+        SELECT day_id, class_id, seconds, seconds_estimated, idle_pool, own_hourly, sized, weight,
+            cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight, core_hour, gib_hour, gpu_hour,
+            CASE WHEN invoice.cluster_id IS NULL THEN hourly ELSE COALESCE(hourly * scale, weight * weight_hourly) END
+                AS hourly,
+            CASE WHEN invoice.cluster_id IS NULL THEN cost_basis ELSE 'invoice' END AS cost_basis,
+            CASE WHEN invoice.cluster_id IS NULL THEN unpriced_seconds ELSE 0 END AS unpriced_seconds,
+            invoice.cluster_id IS NOT NULL AND hourly IS NULL AS is_by_weight,
+            CASE WHEN is_by_rates AND invoice.cluster_id IS NULL THEN 1 WHEN is_by_rates AND hourly IS NOT NULL THEN scale
+                END AS rates_scale
+        FROM (
+            WITH offers AS (
+                SELECT node.*, day.cluster_id, day.starts_at, class.pool, class.instance_type, class.capacity_type, class.os,
+                    unsized_devices, cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight,
+                    CASE WHEN idle_by_pool THEN COALESCE(class.pool, '') ELSE '' END AS idle_pool,
+                    cpu_weight * cpu_size / 1000 + memory_weight * memory_size / 1024 + gpu_weight * gpu_size AS weight,
+                    -- The user's own price that fits best. A key that is empty fits any node, and sorts last.
+                    (
+                        SELECT price.hourly + COALESCE(price.gpu_hour, 0) * class.gpu_size FROM census_prices AS price
+                        WHERE price.cluster_id = day.cluster_id AND price.kind = 'node'
+                            AND price.instance_type IN ('', LOWER(class.instance_type))
+                            AND price.capacity_type IN ('', class.capacity_type) AND price.pool IN ('', class.pool)
+                            AND price.zone IN ('', class.zone) AND price.os IN ('', COALESCE(class.os, 'linux'))
+                            AND price.starts_at <= day.starts_at AND day.starts_at < price.ends_at
+                        ORDER BY price.pool DESC, price.instance_type DESC, price.os DESC, price.capacity_type DESC, price.zone DESC
+                        LIMIT 1
+                    ) AS own_hourly,
+                    list.hourly AS list_hourly, fallback.core_hour, fallback.gib_hour, fallback.gpu_hour,
+                    CASE WHEN unsized_devices IS NULL THEN
+                        CAST(cpu_allocatable_millis AS FLOAT8) / 1000 * fallback.core_hour
+                        + CAST(memory_allocatable_bytes AS FLOAT8) / 1073741824 * fallback.gib_hour
+                        + CASE WHEN gpu_size > 0 THEN gpu_size * fallback.gpu_hour ELSE 0 END END AS fallback_hourly,
+                    billed.cost AS billed_cost, billed.unbilled_seconds
+                FROM (
+                    SELECT *, seconds AS day_seconds
+                    FROM (
+                        SELECT day_id, class_id, seconds, seconds_estimated
+                        FROM census_daily_nodes WHERE day_id IN (SELECT id FROM (
+                            SELECT * FROM run_days
+                        ) AS day)
+                        UNION ALL
+                        SELECT day_id, class_id, seconds, seconds_estimated
+                        FROM (
+                            SELECT day_id, class_id, SUM(counted_seconds) AS seconds, SUM(counted_seconds - observed_seconds) AS seconds_estimated
+                            FROM (
+                                SELECT *,
+                                    LEAST(counted_until, day_end) - GREATEST(counted_from, day_start) AS counted_seconds,
+                                    GREATEST(LEAST(counted_until, sure_until, day_end) - GREATEST(counted_from, sure_from, day_start), 0)
+                                        AS observed_seconds
+                                FROM (
+                                    SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
+                                        node.node, node.class_id, span.*
+                                    FROM (
+                                        SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                                    ) AS day
+                                    JOIN census_node_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
+                                    JOIN census_nodes AS node ON node.id = span.node_id
+                                    WHERE span.counted_from < day.ends_at AND span.counted_until > day.starts_at AND span.counted_from < span.counted_until
+                                ) AS span
+                            ) AS span
+                            GROUP BY day_id, class_id
+                        ) AS unsealed
+                    ) AS daily
+                ) AS node
+                JOIN census_days AS day ON day.id = node.day_id
+                JOIN census_class_sizes AS class ON class.id = node.class_id
+                LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+                LEFT JOIN census_prices AS fallback ON fallback.cluster_id = day.cluster_id AND fallback.kind = 'rates'
+                    AND fallback.instance_type = ''
+                    AND fallback.starts_at <= day.starts_at AND day.starts_at < fallback.ends_at
+                LEFT JOIN census_list_prices AS list ON list.day_id = node.day_id AND list.class_id = node.class_id
+                    AND COALESCE(list.currency, pricing.currency) = pricing.currency
+                LEFT JOIN census_billed_nodes AS billed ON billed.day_id = node.day_id AND billed.class_id = node.class_id
+                    AND COALESCE(billed.currency, pricing.currency) = pricing.currency
+                    AND (billed.cost <> 0 OR billed.unbilled_seconds < day_seconds)
+                WHERE NOT is_virtual AND is_stopped IS NULL
+            ),
+            quotes AS (
+                SELECT *, COALESCE(own_hourly, list_hourly, fallback_hourly) AS quoted_hourly,
+                    CASE WHEN own_hourly IS NOT NULL THEN 'prices' WHEN list_hourly IS NOT NULL THEN 'list'
+                        WHEN fallback_hourly IS NOT NULL THEN 'prices' END AS quoted_basis
+                FROM offers
+            )
+            -- The bill's cost is pooled over equal nodes in all zones, so that it does not matter on which of them a Savings Plan
+            -- or a reservation landed. Nodes that the bill lacks stay on their price.
+            SELECT day_id, class_id, seconds, seconds_estimated, cluster_id, starts_at, idle_pool, own_hourly, weight,
+                cpu_size, memory_size, gpu_size, cpu_weight, memory_weight, gpu_weight, core_hour, gib_hour, gpu_hour,
+                CASE WHEN billed_cost IS NULL THEN quoted_hourly
+                    ELSE SUM(billed_cost * 3600 + COALESCE(quoted_hourly * unbilled_seconds, 0)) OVER equal_nodes
+                        / CAST(SUM(day_seconds) OVER equal_nodes AS FLOAT8) END AS hourly,
+                CASE WHEN billed_cost IS NULL THEN quoted_basis
+                    WHEN SUM(quoted_hourly * unbilled_seconds) OVER equal_nodes > 0 THEN 'mixed' ELSE 'bill' END AS cost_basis,
+                COALESCE(billed_cost, own_hourly, list_hourly) IS NULL AS is_by_rates,
+                CASE WHEN quoted_hourly IS NULL THEN COALESCE(unbilled_seconds * seconds / day_seconds, seconds) ELSE 0 END
+                    AS unpriced_seconds,
+                CASE WHEN unsized_devices THEN 0 ELSE 1 END AS sized
+            FROM quotes
+            WINDOW equal_nodes AS (
+                PARTITION BY day_id, pool, instance_type, capacity_type, os, cpu_size, gpu_size, billed_cost IS NULL
+            )
+        ) AS price
+        LEFT JOIN invoice_scales AS invoice ON invoice.cluster_id = price.cluster_id
+            AND invoice.starts_at <= price.starts_at AND price.starts_at < invoice.ends_at
+    ) AS price
+),
+rates AS MATERIALIZED (
+    WITH pods_and_nodes AS (
+        SELECT day_id, class_id, cpu_billed, memory_billed, gpu_billed, FALSE AS is_node, NULL AS cost_basis, NULL AS priced,
+            NULL AS cpu_rate, NULL AS memory_rate, NULL AS gpu_rate, NULL AS cpu_offered, NULL AS memory_offered,
+            NULL AS gpu_offered
+        FROM (
+            SELECT day_id, class_id,
+                SUM(COALESCE(cpu_billed, cpu_milli_seconds, 0)) AS cpu_billed,
+                SUM(COALESCE(memory_billed, memory_mib_seconds, 0)) AS memory_billed,
+                SUM(COALESCE(gpu_billed, gpu_seconds, 0)) AS gpu_billed
+            FROM owner_seconds AS usage GROUP BY day_id, class_id
+        ) AS usage
+        UNION ALL
+        SELECT day_id, class_id, 0, 0, 0, TRUE, cost_basis, priced * sized,
+            cpu_rate, memory_rate, gpu_rate, cpu_offered, memory_offered, gpu_offered
+        FROM node_costs WHERE cost IS NOT NULL
+    ),
+    -- Pods pay the rates of their node's class.
+    class_rates AS (
+        SELECT day_id, class_id, cpu_billed, memory_billed, gpu_billed, is_node, pool, capacity_type, stands_for_pool, cpu_offered, memory_offered, gpu_offered,
+            MAX(cpu_rate) OVER same_class AS cpu_rate,
+            MAX(memory_rate) OVER same_class AS memory_rate,
+            MAX(gpu_rate) OVER same_class AS gpu_rate,
+            MAX(cost_basis) OVER same_class AS cost_basis,
+            MAX(priced) OVER same_class AS priced
+        FROM pods_and_nodes LEFT JOIN census_node_classes AS class ON class.id = class_id
+        WINDOW same_class AS (PARTITION BY day_id, class_id)
+    ),
+    -- An estimated pod gets the mean rate of its workload's pool, if that is known and had priced nodes that day.
+    pool_means AS (
+        SELECT *, (stands_for_pool IS NOT NULL OR class_id = 0) AS has_no_node,
+            CASE WHEN stands_for_pool THEN SUM(cpu_rate * cpu_offered) OVER same_pool
+                    / NULLIF(SUM(cpu_offered) OVER same_pool, 0) END AS cpu_pool_mean,
+            CASE WHEN stands_for_pool THEN SUM(memory_rate * memory_offered) OVER same_pool
+                    / NULLIF(SUM(memory_offered) OVER same_pool, 0) END AS memory_pool_mean,
+            CASE WHEN stands_for_pool THEN SUM(gpu_rate * gpu_offered) OVER same_pool
+                    / NULLIF(SUM(gpu_offered) OVER same_pool, 0) END AS gpu_pool_mean,
+            CASE WHEN stands_for_pool THEN CASE WHEN MIN(cost_basis) OVER same_pool <> MAX(cost_basis) OVER same_pool THEN 'mixed' ELSE MIN(cost_basis) OVER same_pool END END AS pool_basis
+        FROM class_rates
+        WINDOW same_pool AS (PARTITION BY day_id, pool, capacity_type)
+    ),
+    -- Other pods with no known node get the cluster's mean. `asked` is what all of them would pay at those rates.
+    cluster_means AS (
+        SELECT *,
+            COALESCE(cpu_pool_mean, SUM(cpu_rate * cpu_offered) OVER same_day
+                    / NULLIF(SUM(cpu_offered) OVER same_day, 0)) AS cpu_mean,
+            COALESCE(SUM(cpu_billed * cpu_pool_mean) OVER same_day, 0)
+                + SUM(CASE WHEN has_no_node AND cpu_pool_mean IS NULL THEN cpu_billed ELSE 0 END)
+                    OVER same_day * SUM(cpu_rate * cpu_offered) OVER same_day
+                    / NULLIF(SUM(cpu_offered) OVER same_day, 0)
+                AS cpu_asked,
+            SUM(cpu_rate * (COALESCE(cpu_offered, 0) - cpu_billed)) OVER same_day
+                AS cpu_idle,
+            COALESCE(memory_pool_mean, SUM(memory_rate * memory_offered) OVER same_day
+                    / NULLIF(SUM(memory_offered) OVER same_day, 0)) AS memory_mean,
+            COALESCE(SUM(memory_billed * memory_pool_mean) OVER same_day, 0)
+                + SUM(CASE WHEN has_no_node AND memory_pool_mean IS NULL THEN memory_billed ELSE 0 END)
+                    OVER same_day * SUM(memory_rate * memory_offered) OVER same_day
+                    / NULLIF(SUM(memory_offered) OVER same_day, 0)
+                AS memory_asked,
+            SUM(memory_rate * (COALESCE(memory_offered, 0) - memory_billed)) OVER same_day
+                AS memory_idle,
+            COALESCE(gpu_pool_mean, SUM(gpu_rate * gpu_offered) OVER same_day
+                    / NULLIF(SUM(gpu_offered) OVER same_day, 0)) AS gpu_mean,
+            COALESCE(SUM(gpu_billed * gpu_pool_mean) OVER same_day, 0)
+                + SUM(CASE WHEN has_no_node AND gpu_pool_mean IS NULL THEN gpu_billed ELSE 0 END)
+                    OVER same_day * SUM(gpu_rate * gpu_offered) OVER same_day
+                    / NULLIF(SUM(gpu_offered) OVER same_day, 0)
+                AS gpu_asked,
+            SUM(gpu_rate * (COALESCE(gpu_offered, 0) - gpu_billed)) OVER same_day
+                AS gpu_idle,
+            COALESCE(pool_basis, CASE WHEN MIN(cost_basis) OVER same_day <> MAX(cost_basis) OVER same_day THEN 'mixed' ELSE MIN(cost_basis) OVER same_day END) AS mean_basis
+        FROM pool_means
+        WINDOW same_day AS (PARTITION BY day_id)
+    )
+    -- Pods with no known node pay out of idle cost, so their rates are lowered if there was too little of it.
+    -- Fargate and Autopilot have rates of their own, and pods on a stopped machine pay nothing.
+    SELECT day_id, class_id, cpu_billed, memory_billed, gpu_billed, day.cluster_id, day.starts_at,
+        CASE WHEN idle_by_pool THEN COALESCE(rated.pool, '') ELSE '' END AS idle_pool,
+        CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+            WHEN has_no_node AND cpu_asked > GREATEST(cpu_idle, 0)
+            THEN cpu_mean * GREATEST(cpu_idle, 0) / cpu_asked
+            WHEN has_no_node THEN cpu_mean
+            ELSE COALESCE(cpu_rate, flat.core_hour / 3600000) END AS cpu_rate,
+        CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+            WHEN has_no_node AND memory_asked > GREATEST(memory_idle, 0)
+            THEN memory_mean * GREATEST(memory_idle, 0) / memory_asked
+            WHEN has_no_node THEN memory_mean
+            ELSE COALESCE(memory_rate, flat.gib_hour / 3686400) END AS memory_rate,
+        CASE WHEN class_id = -3 AND currency IS NOT NULL THEN 0
+            WHEN has_no_node AND gpu_asked > GREATEST(gpu_idle, 0)
+            THEN gpu_mean * GREATEST(gpu_idle, 0) / gpu_asked
+            WHEN has_no_node THEN gpu_mean
+            ELSE COALESCE(gpu_rate, flat.gpu_hour / 3600) END AS gpu_rate,
+        CASE WHEN has_no_node THEN mean_basis WHEN flat.kind IS NULL THEN cost_basis ELSE 'prices' END AS cost_basis,
+        COALESCE(priced, 1) AS priced
+    FROM cluster_means AS rated
+    JOIN census_days AS day ON day.id = day_id
+    LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
+    LEFT JOIN census_prices AS flat ON flat.cluster_id = day.cluster_id AND flat.kind = CASE class_id WHEN -1 THEN 'fargate' WHEN -2 THEN 'rates' END
+            AND flat.instance_type = ''
+            AND flat.starts_at <= day.starts_at AND day.starts_at < flat.ends_at
+    WHERE NOT is_node
+)
+SELECT run_id, namespace, team, workload_kind, workload,
+    SUM(charge.cpu_milli_seconds) AS cpu_milli_seconds,
+    SUM(charge.memory_mib_seconds) AS memory_mib_seconds,
+    SUM(charge.gpu_seconds) AS gpu_seconds,
+    SUM(charge.cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
+    SUM(charge.memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
+    SUM(charge.gpu_seconds_estimated) AS gpu_seconds_estimated,
+    SUM(cost) AS cost, MIN(priced) AS priced, CASE WHEN MIN(cost_basis) <> MAX(cost_basis) THEN 'mixed' ELSE MIN(cost_basis) END AS cost_basis
+FROM (
+    SELECT day_id, class_id, run_id, idle_pool, namespace, team, workload_kind, workload,
+        cpu_milli_seconds,
+        memory_mib_seconds,
+        gpu_seconds,
+        cpu_milli_seconds_estimated,
+        memory_mib_seconds_estimated,
+        gpu_seconds_estimated,
+        CASE WHEN has_rates AND class_id >= 0 THEN cpu_billed * COALESCE(cpu_rate, 0) END
+            AS cpu_cost,
+        CASE WHEN has_rates AND class_id >= 0 THEN memory_billed * COALESCE(memory_rate, 0) END
+            AS memory_cost,
+        CASE WHEN has_rates AND class_id >= 0 THEN gpu_billed * COALESCE(gpu_rate, 0) END
+            AS gpu_cost,
+        CASE WHEN has_rates THEN cpu_billed * cpu_rate + memory_billed * COALESCE(memory_rate, 0)
+            + gpu_billed * COALESCE(gpu_rate, 0) END AS cost,
+        CASE WHEN has_rates THEN cost_basis END AS cost_basis, CASE WHEN has_rates THEN priced ELSE 0 END AS priced
+    FROM (
+        SELECT usage.*, owner.namespace, COALESCE(by_alias.team, by_match.team, by_workload.team, by_namespace.team, owner.team) AS team, owner.workload_kind, owner.workload,
+            cpu_rate IS NOT NULL AND (gpu_rate IS NOT NULL OR NOT ((usage.day_id, usage.owner_id, usage.class_id) IN (
+                SELECT day_id, owner_id, class_id FROM owner_seconds WHERE COALESCE(gpu_billed, gpu_seconds, 0) > 0))) AS has_rates
+        FROM (
+            SELECT rate.day_id, rate.class_id, owner_id, run_id,
+                cpu_milli_seconds,
+                memory_mib_seconds,
+                gpu_seconds,
+                cpu_milli_seconds_estimated,
+                memory_mib_seconds_estimated,
+                gpu_seconds_estimated,
+                COALESCE(usage.cpu_billed, cpu_milli_seconds, 0) AS cpu_billed,
+                COALESCE(usage.memory_billed, memory_mib_seconds, 0) AS memory_billed,
+                COALESCE(usage.gpu_billed, gpu_seconds, 0) AS gpu_billed,
+                cluster_id, starts_at, idle_pool, cpu_rate, memory_rate, gpu_rate, cost_basis, priced
+            FROM rates AS rate
+            JOIN run_seconds AS usage
+                ON usage.day_id = rate.day_id AND usage.class_id = rate.class_id
+        ) AS usage
+        JOIN census_owners AS owner ON owner.id = usage.owner_id
+        LEFT JOIN census_override_matches AS by_match ON by_match.cluster_id = owner.cluster_id
+            AND by_match.namespace = owner.namespace AND by_match.workload = owner.workload
+            AND by_match.former_name = COALESCE(owner.former_name, '')
+            AND by_match.starts_at <= usage.starts_at AND usage.starts_at < by_match.ends_at
+        LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
+            AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
+            AND by_workload.starts_at <= usage.starts_at AND usage.starts_at < by_workload.ends_at
+        LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
+            AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
+            AND by_namespace.starts_at <= usage.starts_at AND usage.starts_at < by_namespace.ends_at
+        LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
+            AND by_alias.alias = COALESCE(by_match.team, by_workload.team, by_namespace.team, owner.team)
+            AND by_alias.namespace = '' AND by_alias.workload = ''
+            AND by_alias.starts_at <= usage.starts_at AND usage.starts_at < by_alias.ends_at
+    ) AS charge
+) AS charge
+GROUP BY run_id, namespace, team, workload_kind, workload;
+
+-- The public views round to ten decimals, which drops floating-point noise and still adds up. Only a statement rounds
+-- to cents, once for its period. They have no UNION of their own, since DuckDB's SQLite reader fails on one.
 CREATE OR REPLACE VIEW daily_costs AS
-WITH days AS MATERIALIZED (
-    SELECT day.id, day.cluster_id, day.starts_at, day.ends_at
-    FROM census_days AS day JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-    WHERE day.starts_at >= cluster.daily_kept_from
-),
-owner_seconds AS MATERIALIZED (
-    SELECT day_id, owner_id, class_id,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated,
-        COALESCE(cpu_billed, cpu_milli_seconds, 0) AS cpu_billed,
-        COALESCE(memory_billed, memory_mib_seconds, 0) AS memory_billed,
-        COALESCE(gpu_billed, gpu_seconds, 0) AS gpu_billed
-    FROM (
-        SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
-        cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
-        memory_billed, gpu_billed FROM census_daily_usage
-        UNION ALL
-        SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
-        cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
-        memory_billed, gpu_billed FROM census_unsealed_usage
-    ) AS daily
-),
-node_seconds AS MATERIALIZED (
-    SELECT day_id, class_id, seconds, seconds_estimated FROM census_daily_nodes
-    UNION ALL
-    SELECT day_id, class_id, seconds, seconds_estimated FROM census_unsealed_nodes
-),
--- What one node of each class costs an hour. It takes the price of its instance type and capacity type, else that of
--- its instance type alone. Without either, it costs its size at the fallback rates. A cost is NULL where unknown.
-node_prices AS (
-    SELECT day_id, class_id, seconds, seconds_estimated, cores, gib, gpus, cpu_weight, memory_weight, gpu_weight,
-        COALESCE(exact.hourly, general.hourly) AS hourly,
-        cpu_weight * COALESCE(cores, 0) + memory_weight * COALESCE(gib, 0) + gpu_weight * COALESCE(gpus, 0) AS weight,
-        fallback.core_hour, fallback.gib_hour, fallback.gpu_hour,
-        cores * fallback.core_hour + gib * fallback.gib_hour
-            + CASE WHEN gpus > 0 THEN gpus * fallback.gpu_hour ELSE 0 END AS fallback_hourly
-    FROM node_seconds
-    JOIN days AS day ON day.id = node_seconds.day_id
-    JOIN (
-        SELECT *, CAST(cpu_allocatable_millis AS FLOAT8) / 1000 AS cores,
-            CAST(memory_allocatable_bytes AS FLOAT8) / 1073741824 AS gib, CAST(gpu_allocatable AS FLOAT8) AS gpus
-        FROM census_node_classes
-    ) AS class ON class.id = node_seconds.class_id
-    LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
-    LEFT JOIN census_prices AS exact ON exact.cluster_id = day.cluster_id AND exact.kind = 'node'
-        AND exact.instance_type = LOWER(class.instance_type) AND exact.capacity_type = class.capacity_type
-        AND exact.starts_at <= day.starts_at AND day.starts_at < exact.ends_at
-    LEFT JOIN census_prices AS general ON general.cluster_id = day.cluster_id AND general.kind = 'node'
-        AND general.instance_type = LOWER(class.instance_type) AND general.capacity_type = ''
-        AND general.starts_at <= day.starts_at AND day.starts_at < general.ends_at
-    LEFT JOIN census_prices AS fallback ON fallback.cluster_id = day.cluster_id AND fallback.kind = 'rates'
-        AND fallback.instance_type = '' AND fallback.capacity_type = ''
-        AND fallback.starts_at <= day.starts_at AND day.starts_at < fallback.ends_at
-    WHERE NOT class.is_virtual
-),
--- A node's price is split over its resources by the weights. A rate is for one second of a millicore, a MiB or a GPU.
-node_costs AS MATERIALIZED (
-    SELECT day_id, class_id, seconds, seconds_estimated,
-        CASE WHEN hourly IS NOT NULL THEN COALESCE(hourly * cpu_weight / NULLIF(weight, 0), 0)
-            WHEN fallback_hourly IS NOT NULL THEN COALESCE(core_hour, 0) END / (3600 * 1000) AS cpu_rate,
-        CASE WHEN hourly IS NOT NULL THEN COALESCE(hourly * memory_weight / NULLIF(weight, 0), 0)
-            WHEN fallback_hourly IS NOT NULL THEN COALESCE(gib_hour, 0) END / (3600 * 1024) AS memory_rate,
-        CASE WHEN hourly IS NOT NULL THEN COALESCE(hourly * gpu_weight / NULLIF(weight, 0), 0)
-            WHEN fallback_hourly IS NOT NULL THEN COALESCE(gpu_hour, 0) END / 3600 AS gpu_rate,
-        CAST(seconds AS FLOAT8) * COALESCE(cores, 0) * 1000 AS cpu_offered,
-        CAST(seconds AS FLOAT8) * COALESCE(gib, 0) * 1024 AS memory_offered,
-        CAST(seconds AS FLOAT8) * COALESCE(gpus, 0) AS gpu_offered,
-        COALESCE(hourly, fallback_hourly) * CAST(seconds AS FLOAT8) / 3600 AS cost
-    FROM node_prices
-),
--- What each day's priced nodes cost and offered, in all.
-node_days AS MATERIALIZED (
-    SELECT day_id,
-        SUM(cpu_rate * cpu_offered) AS cpu_cost,
-        SUM(CASE WHEN cost IS NOT NULL THEN cpu_offered END) AS cpu_offered,
-        SUM(memory_rate * memory_offered) AS memory_cost,
-        SUM(CASE WHEN cost IS NOT NULL THEN memory_offered END) AS memory_offered,
-        SUM(gpu_rate * gpu_offered) AS gpu_cost,
-        SUM(CASE WHEN cost IS NOT NULL THEN gpu_offered END) AS gpu_offered,
-        SUM(cost) AS cost, MIN(CASE WHEN cost IS NULL THEN 0 ELSE 1 END) AS priced
-    FROM node_costs GROUP BY day_id
-),
--- What pods paid towards nodes each day, and the seconds of those with no known node.
-pod_days AS (
-    SELECT usage.day_id,
-        COALESCE(SUM(cpu_billed * cpu_rate), 0) AS cpu_paid,
-        SUM(CASE WHEN usage.class_id = 0 THEN cpu_billed ELSE 0 END) AS cpu_unplaced,
-        COALESCE(SUM(memory_billed * memory_rate), 0) AS memory_paid,
-        SUM(CASE WHEN usage.class_id = 0 THEN memory_billed ELSE 0 END) AS memory_unplaced,
-        COALESCE(SUM(gpu_billed * gpu_rate), 0) AS gpu_paid,
-        SUM(CASE WHEN usage.class_id = 0 THEN gpu_billed ELSE 0 END) AS gpu_unplaced
-    FROM owner_seconds AS usage
-    LEFT JOIN node_costs ON node_costs.day_id = usage.day_id AND node_costs.class_id = usage.class_id
-    GROUP BY usage.day_id
-),
-rates AS MATERIALIZED (
-    SELECT day_id, class_id, cpu_rate, memory_rate, gpu_rate FROM node_costs
-    UNION ALL
-    -- Pods with no known node pay the day's mean rate, or less if that would exceed what was idle.
-    SELECT node_days.day_id, 0 AS class_id,
-        CASE WHEN cpu_offered > 0 THEN
-            CASE WHEN cpu_unplaced * cpu_cost / cpu_offered > GREATEST(cpu_cost - cpu_paid, 0)
-            THEN GREATEST(cpu_cost - cpu_paid, 0) / cpu_unplaced ELSE cpu_cost / cpu_offered END
-        END AS cpu_rate,
-        CASE WHEN memory_offered > 0 THEN
-            CASE WHEN memory_unplaced * memory_cost / memory_offered > GREATEST(memory_cost - memory_paid, 0)
-            THEN GREATEST(memory_cost - memory_paid, 0) / memory_unplaced ELSE memory_cost / memory_offered END
-        END AS memory_rate,
-        CASE WHEN gpu_offered > 0 THEN
-            CASE WHEN gpu_unplaced * gpu_cost / gpu_offered > GREATEST(gpu_cost - gpu_paid, 0)
-            THEN GREATEST(gpu_cost - gpu_paid, 0) / gpu_unplaced ELSE gpu_cost / gpu_offered END
-        END AS gpu_rate
-    FROM node_days JOIN pod_days ON pod_days.day_id = node_days.day_id
-    UNION ALL
-    SELECT day.id AS day_id, -1 AS class_id, core_hour / (3600 * 1000) AS cpu_rate,
-        gib_hour / (3600 * 1024) AS memory_rate, gpu_hour / 3600 AS gpu_rate
-    FROM days AS day
-    JOIN census_prices AS fargate ON fargate.cluster_id = day.cluster_id AND fargate.kind = 'fargate'
-        AND fargate.instance_type = '' AND fargate.capacity_type = ''
-        AND fargate.starts_at <= day.starts_at AND day.starts_at < fargate.ends_at
-),
--- The direct cost of each owner, by day and node class.
-charges AS MATERIALIZED (
-    SELECT day_id, class_id, cluster_id, namespace, team, workload_kind, workload, priced,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated,
-        CASE WHEN priced = 1 THEN cpu_cost END AS cpu_cost, CASE WHEN priced = 1 THEN memory_cost END AS memory_cost,
-        CASE WHEN priced = 1 THEN gpu_cost END AS gpu_cost,
-        CASE WHEN priced = 1 THEN cpu_cost + memory_cost + gpu_cost END AS cost
-    FROM (
-        SELECT usage.*, day.cluster_id, owner.namespace, owner.workload_kind, owner.workload,
-            COALESCE(by_alias.team, by_workload.team, by_namespace.team, owner.team) AS team,
-            cpu_billed * COALESCE(cpu_rate, 0) AS cpu_cost, memory_billed * COALESCE(memory_rate, 0) AS memory_cost,
-            gpu_billed * COALESCE(gpu_rate, 0) AS gpu_cost,
-            CASE WHEN cpu_rate IS NOT NULL
-                AND (gpu_rate IS NOT NULL OR gpu_billed = 0) THEN 1 ELSE 0 END AS priced
-        FROM owner_seconds AS usage
-        JOIN days AS day ON day.id = usage.day_id
-        JOIN census_owners AS owner ON owner.id = usage.owner_id
-        LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
-            AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
-            AND by_workload.starts_at <= day.starts_at AND day.starts_at < by_workload.ends_at
-        LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
-            AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
-            AND by_namespace.starts_at <= day.starts_at AND day.starts_at < by_namespace.ends_at
-        LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
-            AND by_alias.alias = COALESCE(by_workload.team, by_namespace.team, owner.team)
-            AND by_alias.namespace = '' AND by_alias.workload = ''
-            AND by_alias.starts_at <= day.starts_at AND day.starts_at < by_alias.ends_at
-        LEFT JOIN rates ON rates.day_id = usage.day_id AND rates.class_id = usage.class_id
-    ) AS charge
-),
--- The fixed cost runs for as long as hours do: from the first whole snapshot to the last.
-fixed_costs AS MATERIALIZED (
-    SELECT day.id AS day_id,
-        fixed.hourly * (LEAST(day.ends_at, last_whole_at) - GREATEST(day.starts_at, first_whole_at)) / 3600 AS cost
-    FROM days AS day
-    JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-    JOIN census_prices AS fixed ON fixed.cluster_id = day.cluster_id AND fixed.kind = 'fixed'
-        AND fixed.instance_type = '' AND fixed.capacity_type = ''
-        AND fixed.starts_at <= day.starts_at AND day.starts_at < fixed.ends_at
-    WHERE first_whole_at IS NOT NULL AND LEAST(day.ends_at, last_whole_at) - GREATEST(day.starts_at, first_whole_at) > 0
-),
--- The costs by resource are those paid towards nodes, by which idle cost is spread.
-team_days AS MATERIALIZED (
-    SELECT day_id, team,
-        SUM(cpu_milli_seconds) AS cpu_milli_seconds,
-        SUM(memory_mib_seconds) AS memory_mib_seconds,
-        SUM(gpu_seconds) AS gpu_seconds,
-        SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
-        SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
-        SUM(gpu_seconds_estimated) AS gpu_seconds_estimated,
-        COALESCE(SUM(CASE WHEN class_id <> -1 THEN cpu_cost END), 0) AS cpu_cost,
-        COALESCE(SUM(CASE WHEN class_id <> -1 THEN memory_cost END), 0) AS memory_cost,
-        COALESCE(SUM(CASE WHEN class_id <> -1 THEN gpu_cost END), 0) AS gpu_cost,
-        SUM(cost) AS cost, MIN(priced) AS priced
-    FROM charges GROUP BY day_id, team
-),
-all_teams AS (
-    SELECT day_id, SUM(CASE WHEN team <> '(shared)' THEN cost END) AS unshared_cost,
-        SUM(cpu_cost) AS cpu_paid,
-        SUM(CASE WHEN team <> '(shared)' THEN cpu_cost END) AS cpu_unshared,
-        SUM(memory_cost) AS memory_paid,
-        SUM(CASE WHEN team <> '(shared)' THEN memory_cost END) AS memory_unshared,
-        SUM(gpu_cost) AS gpu_paid,
-        SUM(CASE WHEN team <> '(shared)' THEN gpu_cost END) AS gpu_unshared,
-        SUM(CASE WHEN team = '(shared)' THEN cost END) AS shared_cost,
-        MIN(CASE WHEN team = '(shared)' THEN priced END) AS shared_priced
-    FROM team_days GROUP BY day_id
-),
--- Each day's shared and idle cost, and the denominators that spread them. A NULL basis means no spreading.
-cost_pools AS MATERIALIZED (
-    SELECT day.id AS day_id, pricing.currency, nodes.cost AS node_cost, nodes.priced AS nodes_priced,
-        fixed.cost AS fixed_cost, COALESCE(shared_cost + fixed.cost, shared_cost, fixed.cost) AS shared,
-        CASE WHEN spread_shared AND unshared_cost > 0 THEN unshared_cost END AS shared_basis,
-        GREATEST(COALESCE(nodes.cost, 0) - COALESCE(cpu_paid + memory_paid + gpu_paid, 0), 0) AS idle,
-        GREATEST(COALESCE(cpu_cost, 0) - COALESCE(cpu_paid, 0), 0) AS cpu_idle,
-        CASE WHEN spread_idle AND cpu_unshared > 0 THEN cpu_unshared END AS cpu_basis,
-        GREATEST(COALESCE(memory_cost, 0) - COALESCE(memory_paid, 0), 0) AS memory_idle,
-        CASE WHEN spread_idle AND memory_unshared > 0 THEN memory_unshared END AS memory_basis,
-        GREATEST(COALESCE(gpu_cost, 0) - COALESCE(gpu_paid, 0), 0) AS gpu_idle,
-        CASE WHEN spread_idle AND gpu_unshared > 0 THEN gpu_unshared END AS gpu_basis,
-        CASE WHEN spread_idle AND nodes.priced = 0 OR spread_shared AND shared_priced = 0 THEN 0 ELSE 1 END
-            AS spread_priced
-    FROM days AS day
-    LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
-    LEFT JOIN node_days AS nodes ON nodes.day_id = day.id
-    LEFT JOIN fixed_costs AS fixed ON fixed.day_id = day.id
-    LEFT JOIN all_teams ON all_teams.day_id = day.id
-),
--- Each day's statement. What is not spread, or has no team to go to, stays in a line of its own.
--- A cost times 0 is 0 where the cost is known, and NULL where it is not.
-statement_lines AS MATERIALIZED (
-    SELECT team_day.day_id, team, cost AS direct_cost, cost * COALESCE(shared / shared_basis, 0) AS shared_cost,
-        CASE WHEN cost IS NOT NULL THEN COALESCE(cpu_idle * cpu_cost / cpu_basis, 0)
-            + COALESCE(memory_idle * memory_cost / memory_basis, 0)
-            + COALESCE(gpu_idle * gpu_cost / gpu_basis, 0) END AS idle_cost,
-        priced * spread_priced AS priced,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated
-    FROM team_days AS team_day JOIN cost_pools AS pool ON pool.day_id = team_day.day_id
-    WHERE team <> '(shared)'
-    UNION ALL
-    SELECT pool.day_id, '(shared)' AS team, shared * 0 AS direct_cost,
-        shared * CASE WHEN shared_basis > 0 THEN 0 ELSE 1 END AS shared_cost,
-        shared * 0 AS idle_cost, COALESCE(priced, 1) AS priced,
-        COALESCE(cpu_milli_seconds, 0) AS cpu_milli_seconds,
-        COALESCE(memory_mib_seconds, 0) AS memory_mib_seconds,
-        COALESCE(gpu_seconds, 0) AS gpu_seconds,
-        COALESCE(cpu_milli_seconds_estimated, 0) AS cpu_milli_seconds_estimated,
-        COALESCE(memory_mib_seconds_estimated, 0) AS memory_mib_seconds_estimated,
-        COALESCE(gpu_seconds_estimated, 0) AS gpu_seconds_estimated
-    FROM cost_pools AS pool LEFT JOIN team_days AS team_day ON team_day.day_id = pool.day_id AND team = '(shared)'
-    WHERE team IS NOT NULL OR fixed_cost IS NOT NULL
-    UNION ALL
-    SELECT day_id, '(idle)' AS team, node_cost * 0 AS direct_cost, node_cost * 0 AS shared_cost,
-        node_cost * 0 + GREATEST(idle - (CASE WHEN cpu_basis > 0 THEN cpu_idle ELSE 0 END
-            + CASE WHEN memory_basis > 0 THEN memory_idle ELSE 0 END
-            + CASE WHEN gpu_basis > 0 THEN gpu_idle ELSE 0 END), 0) AS idle_cost,
-        nodes_priced AS priced,
-        0 AS cpu_milli_seconds,
-        0 AS memory_mib_seconds,
-        0 AS gpu_seconds,
-        0 AS cpu_milli_seconds_estimated,
-        0 AS memory_mib_seconds_estimated,
-        0 AS gpu_seconds_estimated
-    FROM cost_pools WHERE currency IS NOT NULL AND nodes_priced IS NOT NULL
-)
-SELECT cluster.name AS cluster, day.day, day.sealed AS final, namespace, team, workload_kind, workload,
-    SUM(cpu_milli_seconds) / 3600000 AS cpu_core_hours,
-    SUM(memory_mib_seconds) / 3686400 AS memory_gib_hours,
-    SUM(gpu_seconds) / 3600 AS gpu_hours,
-    SUM(cpu_milli_seconds_estimated) / 3600000 AS cpu_core_hours_estimated,
-    SUM(memory_mib_seconds_estimated) / 3686400 AS memory_gib_hours_estimated,
-    SUM(gpu_seconds_estimated) / 3600 AS gpu_hours_estimated,
-    pricing.currency, ROUND(SUM(cost) * 1e10) / 1e10 AS cost,
-    CASE WHEN pricing.currency IS NOT NULL THEN MIN(priced) = 1 END AS fully_priced
-FROM charges
-JOIN census_days AS day ON day.id = charges.day_id
-JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-LEFT JOIN census_terms AS pricing ON pricing.cluster_id = cluster.id
-GROUP BY cluster.name, day.day, day.sealed, pricing.currency, namespace, team, workload_kind, workload;
-
-CREATE OR REPLACE VIEW daily_chargeback AS
-WITH days AS MATERIALIZED (
-    SELECT day.id, day.cluster_id, day.starts_at, day.ends_at
-    FROM census_days AS day JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-    WHERE day.starts_at >= cluster.daily_kept_from
-),
-owner_seconds AS MATERIALIZED (
-    SELECT day_id, owner_id, class_id,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated,
-        COALESCE(cpu_billed, cpu_milli_seconds, 0) AS cpu_billed,
-        COALESCE(memory_billed, memory_mib_seconds, 0) AS memory_billed,
-        COALESCE(gpu_billed, gpu_seconds, 0) AS gpu_billed
-    FROM (
-        SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
-        cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
-        memory_billed, gpu_billed FROM census_daily_usage
-        UNION ALL
-        SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
-        cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
-        memory_billed, gpu_billed FROM census_unsealed_usage
-    ) AS daily
-),
-node_seconds AS MATERIALIZED (
-    SELECT day_id, class_id, seconds, seconds_estimated FROM census_daily_nodes
-    UNION ALL
-    SELECT day_id, class_id, seconds, seconds_estimated FROM census_unsealed_nodes
-),
--- What one node of each class costs an hour. It takes the price of its instance type and capacity type, else that of
--- its instance type alone. Without either, it costs its size at the fallback rates. A cost is NULL where unknown.
-node_prices AS (
-    SELECT day_id, class_id, seconds, seconds_estimated, cores, gib, gpus, cpu_weight, memory_weight, gpu_weight,
-        COALESCE(exact.hourly, general.hourly) AS hourly,
-        cpu_weight * COALESCE(cores, 0) + memory_weight * COALESCE(gib, 0) + gpu_weight * COALESCE(gpus, 0) AS weight,
-        fallback.core_hour, fallback.gib_hour, fallback.gpu_hour,
-        cores * fallback.core_hour + gib * fallback.gib_hour
-            + CASE WHEN gpus > 0 THEN gpus * fallback.gpu_hour ELSE 0 END AS fallback_hourly
-    FROM node_seconds
-    JOIN days AS day ON day.id = node_seconds.day_id
-    JOIN (
-        SELECT *, CAST(cpu_allocatable_millis AS FLOAT8) / 1000 AS cores,
-            CAST(memory_allocatable_bytes AS FLOAT8) / 1073741824 AS gib, CAST(gpu_allocatable AS FLOAT8) AS gpus
-        FROM census_node_classes
-    ) AS class ON class.id = node_seconds.class_id
-    LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
-    LEFT JOIN census_prices AS exact ON exact.cluster_id = day.cluster_id AND exact.kind = 'node'
-        AND exact.instance_type = LOWER(class.instance_type) AND exact.capacity_type = class.capacity_type
-        AND exact.starts_at <= day.starts_at AND day.starts_at < exact.ends_at
-    LEFT JOIN census_prices AS general ON general.cluster_id = day.cluster_id AND general.kind = 'node'
-        AND general.instance_type = LOWER(class.instance_type) AND general.capacity_type = ''
-        AND general.starts_at <= day.starts_at AND day.starts_at < general.ends_at
-    LEFT JOIN census_prices AS fallback ON fallback.cluster_id = day.cluster_id AND fallback.kind = 'rates'
-        AND fallback.instance_type = '' AND fallback.capacity_type = ''
-        AND fallback.starts_at <= day.starts_at AND day.starts_at < fallback.ends_at
-    WHERE NOT class.is_virtual
-),
--- A node's price is split over its resources by the weights. A rate is for one second of a millicore, a MiB or a GPU.
-node_costs AS MATERIALIZED (
-    SELECT day_id, class_id, seconds, seconds_estimated,
-        CASE WHEN hourly IS NOT NULL THEN COALESCE(hourly * cpu_weight / NULLIF(weight, 0), 0)
-            WHEN fallback_hourly IS NOT NULL THEN COALESCE(core_hour, 0) END / (3600 * 1000) AS cpu_rate,
-        CASE WHEN hourly IS NOT NULL THEN COALESCE(hourly * memory_weight / NULLIF(weight, 0), 0)
-            WHEN fallback_hourly IS NOT NULL THEN COALESCE(gib_hour, 0) END / (3600 * 1024) AS memory_rate,
-        CASE WHEN hourly IS NOT NULL THEN COALESCE(hourly * gpu_weight / NULLIF(weight, 0), 0)
-            WHEN fallback_hourly IS NOT NULL THEN COALESCE(gpu_hour, 0) END / 3600 AS gpu_rate,
-        CAST(seconds AS FLOAT8) * COALESCE(cores, 0) * 1000 AS cpu_offered,
-        CAST(seconds AS FLOAT8) * COALESCE(gib, 0) * 1024 AS memory_offered,
-        CAST(seconds AS FLOAT8) * COALESCE(gpus, 0) AS gpu_offered,
-        COALESCE(hourly, fallback_hourly) * CAST(seconds AS FLOAT8) / 3600 AS cost
-    FROM node_prices
-),
--- What each day's priced nodes cost and offered, in all.
-node_days AS MATERIALIZED (
-    SELECT day_id,
-        SUM(cpu_rate * cpu_offered) AS cpu_cost,
-        SUM(CASE WHEN cost IS NOT NULL THEN cpu_offered END) AS cpu_offered,
-        SUM(memory_rate * memory_offered) AS memory_cost,
-        SUM(CASE WHEN cost IS NOT NULL THEN memory_offered END) AS memory_offered,
-        SUM(gpu_rate * gpu_offered) AS gpu_cost,
-        SUM(CASE WHEN cost IS NOT NULL THEN gpu_offered END) AS gpu_offered,
-        SUM(cost) AS cost, MIN(CASE WHEN cost IS NULL THEN 0 ELSE 1 END) AS priced
-    FROM node_costs GROUP BY day_id
-),
--- What pods paid towards nodes each day, and the seconds of those with no known node.
-pod_days AS (
-    SELECT usage.day_id,
-        COALESCE(SUM(cpu_billed * cpu_rate), 0) AS cpu_paid,
-        SUM(CASE WHEN usage.class_id = 0 THEN cpu_billed ELSE 0 END) AS cpu_unplaced,
-        COALESCE(SUM(memory_billed * memory_rate), 0) AS memory_paid,
-        SUM(CASE WHEN usage.class_id = 0 THEN memory_billed ELSE 0 END) AS memory_unplaced,
-        COALESCE(SUM(gpu_billed * gpu_rate), 0) AS gpu_paid,
-        SUM(CASE WHEN usage.class_id = 0 THEN gpu_billed ELSE 0 END) AS gpu_unplaced
-    FROM owner_seconds AS usage
-    LEFT JOIN node_costs ON node_costs.day_id = usage.day_id AND node_costs.class_id = usage.class_id
-    GROUP BY usage.day_id
-),
-rates AS MATERIALIZED (
-    SELECT day_id, class_id, cpu_rate, memory_rate, gpu_rate FROM node_costs
-    UNION ALL
-    -- Pods with no known node pay the day's mean rate, or less if that would exceed what was idle.
-    SELECT node_days.day_id, 0 AS class_id,
-        CASE WHEN cpu_offered > 0 THEN
-            CASE WHEN cpu_unplaced * cpu_cost / cpu_offered > GREATEST(cpu_cost - cpu_paid, 0)
-            THEN GREATEST(cpu_cost - cpu_paid, 0) / cpu_unplaced ELSE cpu_cost / cpu_offered END
-        END AS cpu_rate,
-        CASE WHEN memory_offered > 0 THEN
-            CASE WHEN memory_unplaced * memory_cost / memory_offered > GREATEST(memory_cost - memory_paid, 0)
-            THEN GREATEST(memory_cost - memory_paid, 0) / memory_unplaced ELSE memory_cost / memory_offered END
-        END AS memory_rate,
-        CASE WHEN gpu_offered > 0 THEN
-            CASE WHEN gpu_unplaced * gpu_cost / gpu_offered > GREATEST(gpu_cost - gpu_paid, 0)
-            THEN GREATEST(gpu_cost - gpu_paid, 0) / gpu_unplaced ELSE gpu_cost / gpu_offered END
-        END AS gpu_rate
-    FROM node_days JOIN pod_days ON pod_days.day_id = node_days.day_id
-    UNION ALL
-    SELECT day.id AS day_id, -1 AS class_id, core_hour / (3600 * 1000) AS cpu_rate,
-        gib_hour / (3600 * 1024) AS memory_rate, gpu_hour / 3600 AS gpu_rate
-    FROM days AS day
-    JOIN census_prices AS fargate ON fargate.cluster_id = day.cluster_id AND fargate.kind = 'fargate'
-        AND fargate.instance_type = '' AND fargate.capacity_type = ''
-        AND fargate.starts_at <= day.starts_at AND day.starts_at < fargate.ends_at
-),
--- The direct cost of each owner, by day and node class.
-charges AS MATERIALIZED (
-    SELECT day_id, class_id, cluster_id, namespace, team, workload_kind, workload, priced,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated,
-        CASE WHEN priced = 1 THEN cpu_cost END AS cpu_cost, CASE WHEN priced = 1 THEN memory_cost END AS memory_cost,
-        CASE WHEN priced = 1 THEN gpu_cost END AS gpu_cost,
-        CASE WHEN priced = 1 THEN cpu_cost + memory_cost + gpu_cost END AS cost
-    FROM (
-        SELECT usage.*, day.cluster_id, owner.namespace, owner.workload_kind, owner.workload,
-            COALESCE(by_alias.team, by_workload.team, by_namespace.team, owner.team) AS team,
-            cpu_billed * COALESCE(cpu_rate, 0) AS cpu_cost, memory_billed * COALESCE(memory_rate, 0) AS memory_cost,
-            gpu_billed * COALESCE(gpu_rate, 0) AS gpu_cost,
-            CASE WHEN cpu_rate IS NOT NULL
-                AND (gpu_rate IS NOT NULL OR gpu_billed = 0) THEN 1 ELSE 0 END AS priced
-        FROM owner_seconds AS usage
-        JOIN days AS day ON day.id = usage.day_id
-        JOIN census_owners AS owner ON owner.id = usage.owner_id
-        LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
-            AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
-            AND by_workload.starts_at <= day.starts_at AND day.starts_at < by_workload.ends_at
-        LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
-            AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
-            AND by_namespace.starts_at <= day.starts_at AND day.starts_at < by_namespace.ends_at
-        LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
-            AND by_alias.alias = COALESCE(by_workload.team, by_namespace.team, owner.team)
-            AND by_alias.namespace = '' AND by_alias.workload = ''
-            AND by_alias.starts_at <= day.starts_at AND day.starts_at < by_alias.ends_at
-        LEFT JOIN rates ON rates.day_id = usage.day_id AND rates.class_id = usage.class_id
-    ) AS charge
-),
--- The fixed cost runs for as long as hours do: from the first whole snapshot to the last.
-fixed_costs AS MATERIALIZED (
-    SELECT day.id AS day_id,
-        fixed.hourly * (LEAST(day.ends_at, last_whole_at) - GREATEST(day.starts_at, first_whole_at)) / 3600 AS cost
-    FROM days AS day
-    JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-    JOIN census_prices AS fixed ON fixed.cluster_id = day.cluster_id AND fixed.kind = 'fixed'
-        AND fixed.instance_type = '' AND fixed.capacity_type = ''
-        AND fixed.starts_at <= day.starts_at AND day.starts_at < fixed.ends_at
-    WHERE first_whole_at IS NOT NULL AND LEAST(day.ends_at, last_whole_at) - GREATEST(day.starts_at, first_whole_at) > 0
-),
--- The costs by resource are those paid towards nodes, by which idle cost is spread.
-team_days AS MATERIALIZED (
-    SELECT day_id, team,
-        SUM(cpu_milli_seconds) AS cpu_milli_seconds,
-        SUM(memory_mib_seconds) AS memory_mib_seconds,
-        SUM(gpu_seconds) AS gpu_seconds,
-        SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
-        SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
-        SUM(gpu_seconds_estimated) AS gpu_seconds_estimated,
-        COALESCE(SUM(CASE WHEN class_id <> -1 THEN cpu_cost END), 0) AS cpu_cost,
-        COALESCE(SUM(CASE WHEN class_id <> -1 THEN memory_cost END), 0) AS memory_cost,
-        COALESCE(SUM(CASE WHEN class_id <> -1 THEN gpu_cost END), 0) AS gpu_cost,
-        SUM(cost) AS cost, MIN(priced) AS priced
-    FROM charges GROUP BY day_id, team
-),
-all_teams AS (
-    SELECT day_id, SUM(CASE WHEN team <> '(shared)' THEN cost END) AS unshared_cost,
-        SUM(cpu_cost) AS cpu_paid,
-        SUM(CASE WHEN team <> '(shared)' THEN cpu_cost END) AS cpu_unshared,
-        SUM(memory_cost) AS memory_paid,
-        SUM(CASE WHEN team <> '(shared)' THEN memory_cost END) AS memory_unshared,
-        SUM(gpu_cost) AS gpu_paid,
-        SUM(CASE WHEN team <> '(shared)' THEN gpu_cost END) AS gpu_unshared,
-        SUM(CASE WHEN team = '(shared)' THEN cost END) AS shared_cost,
-        MIN(CASE WHEN team = '(shared)' THEN priced END) AS shared_priced
-    FROM team_days GROUP BY day_id
-),
--- Each day's shared and idle cost, and the denominators that spread them. A NULL basis means no spreading.
-cost_pools AS MATERIALIZED (
-    SELECT day.id AS day_id, pricing.currency, nodes.cost AS node_cost, nodes.priced AS nodes_priced,
-        fixed.cost AS fixed_cost, COALESCE(shared_cost + fixed.cost, shared_cost, fixed.cost) AS shared,
-        CASE WHEN spread_shared AND unshared_cost > 0 THEN unshared_cost END AS shared_basis,
-        GREATEST(COALESCE(nodes.cost, 0) - COALESCE(cpu_paid + memory_paid + gpu_paid, 0), 0) AS idle,
-        GREATEST(COALESCE(cpu_cost, 0) - COALESCE(cpu_paid, 0), 0) AS cpu_idle,
-        CASE WHEN spread_idle AND cpu_unshared > 0 THEN cpu_unshared END AS cpu_basis,
-        GREATEST(COALESCE(memory_cost, 0) - COALESCE(memory_paid, 0), 0) AS memory_idle,
-        CASE WHEN spread_idle AND memory_unshared > 0 THEN memory_unshared END AS memory_basis,
-        GREATEST(COALESCE(gpu_cost, 0) - COALESCE(gpu_paid, 0), 0) AS gpu_idle,
-        CASE WHEN spread_idle AND gpu_unshared > 0 THEN gpu_unshared END AS gpu_basis,
-        CASE WHEN spread_idle AND nodes.priced = 0 OR spread_shared AND shared_priced = 0 THEN 0 ELSE 1 END
-            AS spread_priced
-    FROM days AS day
-    LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
-    LEFT JOIN node_days AS nodes ON nodes.day_id = day.id
-    LEFT JOIN fixed_costs AS fixed ON fixed.day_id = day.id
-    LEFT JOIN all_teams ON all_teams.day_id = day.id
-),
--- Each day's statement. What is not spread, or has no team to go to, stays in a line of its own.
--- A cost times 0 is 0 where the cost is known, and NULL where it is not.
-statement_lines AS MATERIALIZED (
-    SELECT team_day.day_id, team, cost AS direct_cost, cost * COALESCE(shared / shared_basis, 0) AS shared_cost,
-        CASE WHEN cost IS NOT NULL THEN COALESCE(cpu_idle * cpu_cost / cpu_basis, 0)
-            + COALESCE(memory_idle * memory_cost / memory_basis, 0)
-            + COALESCE(gpu_idle * gpu_cost / gpu_basis, 0) END AS idle_cost,
-        priced * spread_priced AS priced,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated
-    FROM team_days AS team_day JOIN cost_pools AS pool ON pool.day_id = team_day.day_id
-    WHERE team <> '(shared)'
-    UNION ALL
-    SELECT pool.day_id, '(shared)' AS team, shared * 0 AS direct_cost,
-        shared * CASE WHEN shared_basis > 0 THEN 0 ELSE 1 END AS shared_cost,
-        shared * 0 AS idle_cost, COALESCE(priced, 1) AS priced,
-        COALESCE(cpu_milli_seconds, 0) AS cpu_milli_seconds,
-        COALESCE(memory_mib_seconds, 0) AS memory_mib_seconds,
-        COALESCE(gpu_seconds, 0) AS gpu_seconds,
-        COALESCE(cpu_milli_seconds_estimated, 0) AS cpu_milli_seconds_estimated,
-        COALESCE(memory_mib_seconds_estimated, 0) AS memory_mib_seconds_estimated,
-        COALESCE(gpu_seconds_estimated, 0) AS gpu_seconds_estimated
-    FROM cost_pools AS pool LEFT JOIN team_days AS team_day ON team_day.day_id = pool.day_id AND team = '(shared)'
-    WHERE team IS NOT NULL OR fixed_cost IS NOT NULL
-    UNION ALL
-    SELECT day_id, '(idle)' AS team, node_cost * 0 AS direct_cost, node_cost * 0 AS shared_cost,
-        node_cost * 0 + GREATEST(idle - (CASE WHEN cpu_basis > 0 THEN cpu_idle ELSE 0 END
-            + CASE WHEN memory_basis > 0 THEN memory_idle ELSE 0 END
-            + CASE WHEN gpu_basis > 0 THEN gpu_idle ELSE 0 END), 0) AS idle_cost,
-        nodes_priced AS priced,
-        0 AS cpu_milli_seconds,
-        0 AS memory_mib_seconds,
-        0 AS gpu_seconds,
-        0 AS cpu_milli_seconds_estimated,
-        0 AS memory_mib_seconds_estimated,
-        0 AS gpu_seconds_estimated
-    FROM cost_pools WHERE currency IS NOT NULL AND nodes_priced IS NOT NULL
-)
-SELECT cluster.name AS cluster, day.day, day.sealed AS final, team,
+SELECT cluster, day, final, namespace, team, workload_kind, workload,
     CAST(cpu_milli_seconds AS FLOAT8) / 3600000 AS cpu_core_hours,
     CAST(memory_mib_seconds AS FLOAT8) / 3686400 AS memory_gib_hours,
     CAST(gpu_seconds AS FLOAT8) / 3600 AS gpu_hours,
     CAST(cpu_milli_seconds_estimated AS FLOAT8) / 3600000 AS cpu_core_hours_estimated,
     CAST(memory_mib_seconds_estimated AS FLOAT8) / 3686400 AS memory_gib_hours_estimated,
     CAST(gpu_seconds_estimated AS FLOAT8) / 3600 AS gpu_hours_estimated,
-    pricing.currency, ROUND(direct_cost * 1e10) / 1e10 AS direct_cost,
+    currency, ROUND(cost * 1e10) / 1e10 AS cost, CASE WHEN currency IS NOT NULL THEN priced = 1 END AS fully_priced, cost_basis
+FROM census_workload_days;
+
+CREATE OR REPLACE VIEW daily_chargeback AS
+SELECT cluster, day, final, team,
+    CAST(cpu_milli_seconds AS FLOAT8) / 3600000 AS cpu_core_hours,
+    CAST(memory_mib_seconds AS FLOAT8) / 3686400 AS memory_gib_hours,
+    CAST(gpu_seconds AS FLOAT8) / 3600 AS gpu_hours,
+    CAST(cpu_milli_seconds_estimated AS FLOAT8) / 3600000 AS cpu_core_hours_estimated,
+    CAST(memory_mib_seconds_estimated AS FLOAT8) / 3686400 AS memory_gib_hours_estimated,
+    CAST(gpu_seconds_estimated AS FLOAT8) / 3600 AS gpu_hours_estimated,
+    currency, ROUND(direct_cost * 1e10) / 1e10 AS direct_cost,
     ROUND(shared_cost * 1e10) / 1e10 AS shared_cost, ROUND(idle_cost * 1e10) / 1e10 AS idle_cost,
     ROUND((direct_cost + shared_cost + idle_cost) * 1e10) / 1e10 AS total_cost,
-    CASE WHEN pricing.currency IS NOT NULL THEN priced = 1 END AS fully_priced
-FROM statement_lines
-JOIN census_days AS day ON day.id = statement_lines.day_id
-JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-LEFT JOIN census_terms AS pricing ON pricing.cluster_id = cluster.id;
+    CASE WHEN currency IS NOT NULL THEN priced = 1 END AS fully_priced, cost_basis
+FROM census_team_days;
 
 CREATE OR REPLACE VIEW daily_node_costs AS
-WITH days AS MATERIALIZED (
-    SELECT day.id, day.cluster_id, day.starts_at, day.ends_at
-    FROM census_days AS day JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-    WHERE day.starts_at >= cluster.daily_kept_from
-),
-owner_seconds AS MATERIALIZED (
-    SELECT day_id, owner_id, class_id,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated,
-        COALESCE(cpu_billed, cpu_milli_seconds, 0) AS cpu_billed,
-        COALESCE(memory_billed, memory_mib_seconds, 0) AS memory_billed,
-        COALESCE(gpu_billed, gpu_seconds, 0) AS gpu_billed
-    FROM (
-        SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
-        cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
-        memory_billed, gpu_billed FROM census_daily_usage
-        UNION ALL
-        SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
-        cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
-        memory_billed, gpu_billed FROM census_unsealed_usage
-    ) AS daily
-),
-node_seconds AS MATERIALIZED (
-    SELECT day_id, class_id, seconds, seconds_estimated FROM census_daily_nodes
-    UNION ALL
-    SELECT day_id, class_id, seconds, seconds_estimated FROM census_unsealed_nodes
-),
--- What one node of each class costs an hour. It takes the price of its instance type and capacity type, else that of
--- its instance type alone. Without either, it costs its size at the fallback rates. A cost is NULL where unknown.
-node_prices AS (
-    SELECT day_id, class_id, seconds, seconds_estimated, cores, gib, gpus, cpu_weight, memory_weight, gpu_weight,
-        COALESCE(exact.hourly, general.hourly) AS hourly,
-        cpu_weight * COALESCE(cores, 0) + memory_weight * COALESCE(gib, 0) + gpu_weight * COALESCE(gpus, 0) AS weight,
-        fallback.core_hour, fallback.gib_hour, fallback.gpu_hour,
-        cores * fallback.core_hour + gib * fallback.gib_hour
-            + CASE WHEN gpus > 0 THEN gpus * fallback.gpu_hour ELSE 0 END AS fallback_hourly
-    FROM node_seconds
-    JOIN days AS day ON day.id = node_seconds.day_id
-    JOIN (
-        SELECT *, CAST(cpu_allocatable_millis AS FLOAT8) / 1000 AS cores,
-            CAST(memory_allocatable_bytes AS FLOAT8) / 1073741824 AS gib, CAST(gpu_allocatable AS FLOAT8) AS gpus
-        FROM census_node_classes
-    ) AS class ON class.id = node_seconds.class_id
-    LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
-    LEFT JOIN census_prices AS exact ON exact.cluster_id = day.cluster_id AND exact.kind = 'node'
-        AND exact.instance_type = LOWER(class.instance_type) AND exact.capacity_type = class.capacity_type
-        AND exact.starts_at <= day.starts_at AND day.starts_at < exact.ends_at
-    LEFT JOIN census_prices AS general ON general.cluster_id = day.cluster_id AND general.kind = 'node'
-        AND general.instance_type = LOWER(class.instance_type) AND general.capacity_type = ''
-        AND general.starts_at <= day.starts_at AND day.starts_at < general.ends_at
-    LEFT JOIN census_prices AS fallback ON fallback.cluster_id = day.cluster_id AND fallback.kind = 'rates'
-        AND fallback.instance_type = '' AND fallback.capacity_type = ''
-        AND fallback.starts_at <= day.starts_at AND day.starts_at < fallback.ends_at
-    WHERE NOT class.is_virtual
-),
--- A node's price is split over its resources by the weights. A rate is for one second of a millicore, a MiB or a GPU.
-node_costs AS MATERIALIZED (
-    SELECT day_id, class_id, seconds, seconds_estimated,
-        CASE WHEN hourly IS NOT NULL THEN COALESCE(hourly * cpu_weight / NULLIF(weight, 0), 0)
-            WHEN fallback_hourly IS NOT NULL THEN COALESCE(core_hour, 0) END / (3600 * 1000) AS cpu_rate,
-        CASE WHEN hourly IS NOT NULL THEN COALESCE(hourly * memory_weight / NULLIF(weight, 0), 0)
-            WHEN fallback_hourly IS NOT NULL THEN COALESCE(gib_hour, 0) END / (3600 * 1024) AS memory_rate,
-        CASE WHEN hourly IS NOT NULL THEN COALESCE(hourly * gpu_weight / NULLIF(weight, 0), 0)
-            WHEN fallback_hourly IS NOT NULL THEN COALESCE(gpu_hour, 0) END / 3600 AS gpu_rate,
-        CAST(seconds AS FLOAT8) * COALESCE(cores, 0) * 1000 AS cpu_offered,
-        CAST(seconds AS FLOAT8) * COALESCE(gib, 0) * 1024 AS memory_offered,
-        CAST(seconds AS FLOAT8) * COALESCE(gpus, 0) AS gpu_offered,
-        COALESCE(hourly, fallback_hourly) * CAST(seconds AS FLOAT8) / 3600 AS cost
-    FROM node_prices
-),
--- What each day's priced nodes cost and offered, in all.
-node_days AS MATERIALIZED (
-    SELECT day_id,
-        SUM(cpu_rate * cpu_offered) AS cpu_cost,
-        SUM(CASE WHEN cost IS NOT NULL THEN cpu_offered END) AS cpu_offered,
-        SUM(memory_rate * memory_offered) AS memory_cost,
-        SUM(CASE WHEN cost IS NOT NULL THEN memory_offered END) AS memory_offered,
-        SUM(gpu_rate * gpu_offered) AS gpu_cost,
-        SUM(CASE WHEN cost IS NOT NULL THEN gpu_offered END) AS gpu_offered,
-        SUM(cost) AS cost, MIN(CASE WHEN cost IS NULL THEN 0 ELSE 1 END) AS priced
-    FROM node_costs GROUP BY day_id
-),
--- What pods paid towards nodes each day, and the seconds of those with no known node.
-pod_days AS (
-    SELECT usage.day_id,
-        COALESCE(SUM(cpu_billed * cpu_rate), 0) AS cpu_paid,
-        SUM(CASE WHEN usage.class_id = 0 THEN cpu_billed ELSE 0 END) AS cpu_unplaced,
-        COALESCE(SUM(memory_billed * memory_rate), 0) AS memory_paid,
-        SUM(CASE WHEN usage.class_id = 0 THEN memory_billed ELSE 0 END) AS memory_unplaced,
-        COALESCE(SUM(gpu_billed * gpu_rate), 0) AS gpu_paid,
-        SUM(CASE WHEN usage.class_id = 0 THEN gpu_billed ELSE 0 END) AS gpu_unplaced
-    FROM owner_seconds AS usage
-    LEFT JOIN node_costs ON node_costs.day_id = usage.day_id AND node_costs.class_id = usage.class_id
-    GROUP BY usage.day_id
-),
-rates AS MATERIALIZED (
-    SELECT day_id, class_id, cpu_rate, memory_rate, gpu_rate FROM node_costs
-    UNION ALL
-    -- Pods with no known node pay the day's mean rate, or less if that would exceed what was idle.
-    SELECT node_days.day_id, 0 AS class_id,
-        CASE WHEN cpu_offered > 0 THEN
-            CASE WHEN cpu_unplaced * cpu_cost / cpu_offered > GREATEST(cpu_cost - cpu_paid, 0)
-            THEN GREATEST(cpu_cost - cpu_paid, 0) / cpu_unplaced ELSE cpu_cost / cpu_offered END
-        END AS cpu_rate,
-        CASE WHEN memory_offered > 0 THEN
-            CASE WHEN memory_unplaced * memory_cost / memory_offered > GREATEST(memory_cost - memory_paid, 0)
-            THEN GREATEST(memory_cost - memory_paid, 0) / memory_unplaced ELSE memory_cost / memory_offered END
-        END AS memory_rate,
-        CASE WHEN gpu_offered > 0 THEN
-            CASE WHEN gpu_unplaced * gpu_cost / gpu_offered > GREATEST(gpu_cost - gpu_paid, 0)
-            THEN GREATEST(gpu_cost - gpu_paid, 0) / gpu_unplaced ELSE gpu_cost / gpu_offered END
-        END AS gpu_rate
-    FROM node_days JOIN pod_days ON pod_days.day_id = node_days.day_id
-    UNION ALL
-    SELECT day.id AS day_id, -1 AS class_id, core_hour / (3600 * 1000) AS cpu_rate,
-        gib_hour / (3600 * 1024) AS memory_rate, gpu_hour / 3600 AS gpu_rate
-    FROM days AS day
-    JOIN census_prices AS fargate ON fargate.cluster_id = day.cluster_id AND fargate.kind = 'fargate'
-        AND fargate.instance_type = '' AND fargate.capacity_type = ''
-        AND fargate.starts_at <= day.starts_at AND day.starts_at < fargate.ends_at
-),
--- The direct cost of each owner, by day and node class.
-charges AS MATERIALIZED (
-    SELECT day_id, class_id, cluster_id, namespace, team, workload_kind, workload, priced,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated,
-        CASE WHEN priced = 1 THEN cpu_cost END AS cpu_cost, CASE WHEN priced = 1 THEN memory_cost END AS memory_cost,
-        CASE WHEN priced = 1 THEN gpu_cost END AS gpu_cost,
-        CASE WHEN priced = 1 THEN cpu_cost + memory_cost + gpu_cost END AS cost
-    FROM (
-        SELECT usage.*, day.cluster_id, owner.namespace, owner.workload_kind, owner.workload,
-            COALESCE(by_alias.team, by_workload.team, by_namespace.team, owner.team) AS team,
-            cpu_billed * COALESCE(cpu_rate, 0) AS cpu_cost, memory_billed * COALESCE(memory_rate, 0) AS memory_cost,
-            gpu_billed * COALESCE(gpu_rate, 0) AS gpu_cost,
-            CASE WHEN cpu_rate IS NOT NULL
-                AND (gpu_rate IS NOT NULL OR gpu_billed = 0) THEN 1 ELSE 0 END AS priced
-        FROM owner_seconds AS usage
-        JOIN days AS day ON day.id = usage.day_id
-        JOIN census_owners AS owner ON owner.id = usage.owner_id
-        LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
-            AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
-            AND by_workload.starts_at <= day.starts_at AND day.starts_at < by_workload.ends_at
-        LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
-            AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
-            AND by_namespace.starts_at <= day.starts_at AND day.starts_at < by_namespace.ends_at
-        LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
-            AND by_alias.alias = COALESCE(by_workload.team, by_namespace.team, owner.team)
-            AND by_alias.namespace = '' AND by_alias.workload = ''
-            AND by_alias.starts_at <= day.starts_at AND day.starts_at < by_alias.ends_at
-        LEFT JOIN rates ON rates.day_id = usage.day_id AND rates.class_id = usage.class_id
-    ) AS charge
-),
--- The fixed cost runs for as long as hours do: from the first whole snapshot to the last.
-fixed_costs AS MATERIALIZED (
-    SELECT day.id AS day_id,
-        fixed.hourly * (LEAST(day.ends_at, last_whole_at) - GREATEST(day.starts_at, first_whole_at)) / 3600 AS cost
-    FROM days AS day
-    JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-    JOIN census_prices AS fixed ON fixed.cluster_id = day.cluster_id AND fixed.kind = 'fixed'
-        AND fixed.instance_type = '' AND fixed.capacity_type = ''
-        AND fixed.starts_at <= day.starts_at AND day.starts_at < fixed.ends_at
-    WHERE first_whole_at IS NOT NULL AND LEAST(day.ends_at, last_whole_at) - GREATEST(day.starts_at, first_whole_at) > 0
-),
--- The costs by resource are those paid towards nodes, by which idle cost is spread.
-team_days AS MATERIALIZED (
-    SELECT day_id, team,
-        SUM(cpu_milli_seconds) AS cpu_milli_seconds,
-        SUM(memory_mib_seconds) AS memory_mib_seconds,
-        SUM(gpu_seconds) AS gpu_seconds,
-        SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
-        SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
-        SUM(gpu_seconds_estimated) AS gpu_seconds_estimated,
-        COALESCE(SUM(CASE WHEN class_id <> -1 THEN cpu_cost END), 0) AS cpu_cost,
-        COALESCE(SUM(CASE WHEN class_id <> -1 THEN memory_cost END), 0) AS memory_cost,
-        COALESCE(SUM(CASE WHEN class_id <> -1 THEN gpu_cost END), 0) AS gpu_cost,
-        SUM(cost) AS cost, MIN(priced) AS priced
-    FROM charges GROUP BY day_id, team
-),
-all_teams AS (
-    SELECT day_id, SUM(CASE WHEN team <> '(shared)' THEN cost END) AS unshared_cost,
-        SUM(cpu_cost) AS cpu_paid,
-        SUM(CASE WHEN team <> '(shared)' THEN cpu_cost END) AS cpu_unshared,
-        SUM(memory_cost) AS memory_paid,
-        SUM(CASE WHEN team <> '(shared)' THEN memory_cost END) AS memory_unshared,
-        SUM(gpu_cost) AS gpu_paid,
-        SUM(CASE WHEN team <> '(shared)' THEN gpu_cost END) AS gpu_unshared,
-        SUM(CASE WHEN team = '(shared)' THEN cost END) AS shared_cost,
-        MIN(CASE WHEN team = '(shared)' THEN priced END) AS shared_priced
-    FROM team_days GROUP BY day_id
-),
--- Each day's shared and idle cost, and the denominators that spread them. A NULL basis means no spreading.
-cost_pools AS MATERIALIZED (
-    SELECT day.id AS day_id, pricing.currency, nodes.cost AS node_cost, nodes.priced AS nodes_priced,
-        fixed.cost AS fixed_cost, COALESCE(shared_cost + fixed.cost, shared_cost, fixed.cost) AS shared,
-        CASE WHEN spread_shared AND unshared_cost > 0 THEN unshared_cost END AS shared_basis,
-        GREATEST(COALESCE(nodes.cost, 0) - COALESCE(cpu_paid + memory_paid + gpu_paid, 0), 0) AS idle,
-        GREATEST(COALESCE(cpu_cost, 0) - COALESCE(cpu_paid, 0), 0) AS cpu_idle,
-        CASE WHEN spread_idle AND cpu_unshared > 0 THEN cpu_unshared END AS cpu_basis,
-        GREATEST(COALESCE(memory_cost, 0) - COALESCE(memory_paid, 0), 0) AS memory_idle,
-        CASE WHEN spread_idle AND memory_unshared > 0 THEN memory_unshared END AS memory_basis,
-        GREATEST(COALESCE(gpu_cost, 0) - COALESCE(gpu_paid, 0), 0) AS gpu_idle,
-        CASE WHEN spread_idle AND gpu_unshared > 0 THEN gpu_unshared END AS gpu_basis,
-        CASE WHEN spread_idle AND nodes.priced = 0 OR spread_shared AND shared_priced = 0 THEN 0 ELSE 1 END
-            AS spread_priced
-    FROM days AS day
-    LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
-    LEFT JOIN node_days AS nodes ON nodes.day_id = day.id
-    LEFT JOIN fixed_costs AS fixed ON fixed.day_id = day.id
-    LEFT JOIN all_teams ON all_teams.day_id = day.id
-),
--- Each day's statement. What is not spread, or has no team to go to, stays in a line of its own.
--- A cost times 0 is 0 where the cost is known, and NULL where it is not.
-statement_lines AS MATERIALIZED (
-    SELECT team_day.day_id, team, cost AS direct_cost, cost * COALESCE(shared / shared_basis, 0) AS shared_cost,
-        CASE WHEN cost IS NOT NULL THEN COALESCE(cpu_idle * cpu_cost / cpu_basis, 0)
-            + COALESCE(memory_idle * memory_cost / memory_basis, 0)
-            + COALESCE(gpu_idle * gpu_cost / gpu_basis, 0) END AS idle_cost,
-        priced * spread_priced AS priced,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated
-    FROM team_days AS team_day JOIN cost_pools AS pool ON pool.day_id = team_day.day_id
-    WHERE team <> '(shared)'
-    UNION ALL
-    SELECT pool.day_id, '(shared)' AS team, shared * 0 AS direct_cost,
-        shared * CASE WHEN shared_basis > 0 THEN 0 ELSE 1 END AS shared_cost,
-        shared * 0 AS idle_cost, COALESCE(priced, 1) AS priced,
-        COALESCE(cpu_milli_seconds, 0) AS cpu_milli_seconds,
-        COALESCE(memory_mib_seconds, 0) AS memory_mib_seconds,
-        COALESCE(gpu_seconds, 0) AS gpu_seconds,
-        COALESCE(cpu_milli_seconds_estimated, 0) AS cpu_milli_seconds_estimated,
-        COALESCE(memory_mib_seconds_estimated, 0) AS memory_mib_seconds_estimated,
-        COALESCE(gpu_seconds_estimated, 0) AS gpu_seconds_estimated
-    FROM cost_pools AS pool LEFT JOIN team_days AS team_day ON team_day.day_id = pool.day_id AND team = '(shared)'
-    WHERE team IS NOT NULL OR fixed_cost IS NOT NULL
-    UNION ALL
-    SELECT day_id, '(idle)' AS team, node_cost * 0 AS direct_cost, node_cost * 0 AS shared_cost,
-        node_cost * 0 + GREATEST(idle - (CASE WHEN cpu_basis > 0 THEN cpu_idle ELSE 0 END
-            + CASE WHEN memory_basis > 0 THEN memory_idle ELSE 0 END
-            + CASE WHEN gpu_basis > 0 THEN gpu_idle ELSE 0 END), 0) AS idle_cost,
-        nodes_priced AS priced,
-        0 AS cpu_milli_seconds,
-        0 AS memory_mib_seconds,
-        0 AS gpu_seconds,
-        0 AS cpu_milli_seconds_estimated,
-        0 AS memory_mib_seconds_estimated,
-        0 AS gpu_seconds_estimated
-    FROM cost_pools WHERE currency IS NOT NULL AND nodes_priced IS NOT NULL
-)
-SELECT cluster.name AS cluster, day.day, day.sealed AS final, class.pool, class.instance_type, class.capacity_type,
-    CAST(seconds AS FLOAT8) / 3600 AS node_hours, pricing.currency, ROUND(cost * 1e10) / 1e10 AS cost,
-    ROUND(cpu_rate * 1000 * 3600 * 1e10) / 1e10 AS core_hour,
-    ROUND(memory_rate * 1024 * 3600 * 1e10) / 1e10 AS gib_hour,
-    CASE WHEN class.gpu_allocatable > 0 THEN ROUND(gpu_rate * 3600 * 1e10) / 1e10 END AS gpu_hour
-FROM node_costs
-JOIN census_days AS day ON day.id = node_costs.day_id
-JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-LEFT JOIN census_terms AS pricing ON pricing.cluster_id = cluster.id
-JOIN census_node_classes AS class ON class.id = node_costs.class_id;
+SELECT cluster, day, final, pool, instance_type, capacity_type, CAST(seconds AS FLOAT8) / 3600 AS node_hours, currency,
+    ROUND(cost * 1e10) / 1e10 AS cost,
+    ROUND(core_hour * 1e10) / 1e10 AS core_hour,
+    ROUND(gib_hour * 1e10) / 1e10 AS gib_hour,
+    ROUND(gpu_hour * 1e10) / 1e10 AS gpu_hour,
+    cost_basis
+FROM census_node_days;
+
+CREATE OR REPLACE VIEW daily_volumes AS
+SELECT cluster, day, final, namespace, team, workload_kind, workload, NULLIF(storage_class, '') AS storage_class,
+    CAST(gib_seconds AS FLOAT8) / 3600 AS gib_hours,
+    currency, ROUND(cost * 1e10) / 1e10 AS cost, CASE WHEN currency IS NOT NULL THEN priced = 1 END AS fully_priced, cost_basis
+FROM census_volume_days;
 
 CREATE OR REPLACE VIEW spark_run_costs AS
-WITH days AS MATERIALIZED (
-    SELECT day.id, day.cluster_id, day.starts_at, day.ends_at
-    FROM census_days AS day JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-    WHERE day.starts_at >= cluster.daily_kept_from
-),
-owner_seconds AS MATERIALIZED (
-    SELECT day_id, owner_id, class_id,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated,
-        COALESCE(cpu_billed, cpu_milli_seconds, 0) AS cpu_billed,
-        COALESCE(memory_billed, memory_mib_seconds, 0) AS memory_billed,
-        COALESCE(gpu_billed, gpu_seconds, 0) AS gpu_billed
-    FROM (
-        SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
-        cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
-        memory_billed, gpu_billed FROM census_daily_usage
-        UNION ALL
-        SELECT day_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
-        cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
-        memory_billed, gpu_billed FROM census_unsealed_usage
-    ) AS daily
-),
-node_seconds AS MATERIALIZED (
-    SELECT day_id, class_id, seconds, seconds_estimated FROM census_daily_nodes
-    UNION ALL
-    SELECT day_id, class_id, seconds, seconds_estimated FROM census_unsealed_nodes
-),
--- What one node of each class costs an hour. It takes the price of its instance type and capacity type, else that of
--- its instance type alone. Without either, it costs its size at the fallback rates. A cost is NULL where unknown.
-node_prices AS (
-    SELECT day_id, class_id, seconds, seconds_estimated, cores, gib, gpus, cpu_weight, memory_weight, gpu_weight,
-        COALESCE(exact.hourly, general.hourly) AS hourly,
-        cpu_weight * COALESCE(cores, 0) + memory_weight * COALESCE(gib, 0) + gpu_weight * COALESCE(gpus, 0) AS weight,
-        fallback.core_hour, fallback.gib_hour, fallback.gpu_hour,
-        cores * fallback.core_hour + gib * fallback.gib_hour
-            + CASE WHEN gpus > 0 THEN gpus * fallback.gpu_hour ELSE 0 END AS fallback_hourly
-    FROM node_seconds
-    JOIN days AS day ON day.id = node_seconds.day_id
-    JOIN (
-        SELECT *, CAST(cpu_allocatable_millis AS FLOAT8) / 1000 AS cores,
-            CAST(memory_allocatable_bytes AS FLOAT8) / 1073741824 AS gib, CAST(gpu_allocatable AS FLOAT8) AS gpus
-        FROM census_node_classes
-    ) AS class ON class.id = node_seconds.class_id
-    LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
-    LEFT JOIN census_prices AS exact ON exact.cluster_id = day.cluster_id AND exact.kind = 'node'
-        AND exact.instance_type = LOWER(class.instance_type) AND exact.capacity_type = class.capacity_type
-        AND exact.starts_at <= day.starts_at AND day.starts_at < exact.ends_at
-    LEFT JOIN census_prices AS general ON general.cluster_id = day.cluster_id AND general.kind = 'node'
-        AND general.instance_type = LOWER(class.instance_type) AND general.capacity_type = ''
-        AND general.starts_at <= day.starts_at AND day.starts_at < general.ends_at
-    LEFT JOIN census_prices AS fallback ON fallback.cluster_id = day.cluster_id AND fallback.kind = 'rates'
-        AND fallback.instance_type = '' AND fallback.capacity_type = ''
-        AND fallback.starts_at <= day.starts_at AND day.starts_at < fallback.ends_at
-    WHERE NOT class.is_virtual
-),
--- A node's price is split over its resources by the weights. A rate is for one second of a millicore, a MiB or a GPU.
-node_costs AS MATERIALIZED (
-    SELECT day_id, class_id, seconds, seconds_estimated,
-        CASE WHEN hourly IS NOT NULL THEN COALESCE(hourly * cpu_weight / NULLIF(weight, 0), 0)
-            WHEN fallback_hourly IS NOT NULL THEN COALESCE(core_hour, 0) END / (3600 * 1000) AS cpu_rate,
-        CASE WHEN hourly IS NOT NULL THEN COALESCE(hourly * memory_weight / NULLIF(weight, 0), 0)
-            WHEN fallback_hourly IS NOT NULL THEN COALESCE(gib_hour, 0) END / (3600 * 1024) AS memory_rate,
-        CASE WHEN hourly IS NOT NULL THEN COALESCE(hourly * gpu_weight / NULLIF(weight, 0), 0)
-            WHEN fallback_hourly IS NOT NULL THEN COALESCE(gpu_hour, 0) END / 3600 AS gpu_rate,
-        CAST(seconds AS FLOAT8) * COALESCE(cores, 0) * 1000 AS cpu_offered,
-        CAST(seconds AS FLOAT8) * COALESCE(gib, 0) * 1024 AS memory_offered,
-        CAST(seconds AS FLOAT8) * COALESCE(gpus, 0) AS gpu_offered,
-        COALESCE(hourly, fallback_hourly) * CAST(seconds AS FLOAT8) / 3600 AS cost
-    FROM node_prices
-),
--- What each day's priced nodes cost and offered, in all.
-node_days AS MATERIALIZED (
-    SELECT day_id,
-        SUM(cpu_rate * cpu_offered) AS cpu_cost,
-        SUM(CASE WHEN cost IS NOT NULL THEN cpu_offered END) AS cpu_offered,
-        SUM(memory_rate * memory_offered) AS memory_cost,
-        SUM(CASE WHEN cost IS NOT NULL THEN memory_offered END) AS memory_offered,
-        SUM(gpu_rate * gpu_offered) AS gpu_cost,
-        SUM(CASE WHEN cost IS NOT NULL THEN gpu_offered END) AS gpu_offered,
-        SUM(cost) AS cost, MIN(CASE WHEN cost IS NULL THEN 0 ELSE 1 END) AS priced
-    FROM node_costs GROUP BY day_id
-),
--- What pods paid towards nodes each day, and the seconds of those with no known node.
-pod_days AS (
-    SELECT usage.day_id,
-        COALESCE(SUM(cpu_billed * cpu_rate), 0) AS cpu_paid,
-        SUM(CASE WHEN usage.class_id = 0 THEN cpu_billed ELSE 0 END) AS cpu_unplaced,
-        COALESCE(SUM(memory_billed * memory_rate), 0) AS memory_paid,
-        SUM(CASE WHEN usage.class_id = 0 THEN memory_billed ELSE 0 END) AS memory_unplaced,
-        COALESCE(SUM(gpu_billed * gpu_rate), 0) AS gpu_paid,
-        SUM(CASE WHEN usage.class_id = 0 THEN gpu_billed ELSE 0 END) AS gpu_unplaced
-    FROM owner_seconds AS usage
-    LEFT JOIN node_costs ON node_costs.day_id = usage.day_id AND node_costs.class_id = usage.class_id
-    GROUP BY usage.day_id
-),
-rates AS MATERIALIZED (
-    SELECT day_id, class_id, cpu_rate, memory_rate, gpu_rate FROM node_costs
-    UNION ALL
-    -- Pods with no known node pay the day's mean rate, or less if that would exceed what was idle.
-    SELECT node_days.day_id, 0 AS class_id,
-        CASE WHEN cpu_offered > 0 THEN
-            CASE WHEN cpu_unplaced * cpu_cost / cpu_offered > GREATEST(cpu_cost - cpu_paid, 0)
-            THEN GREATEST(cpu_cost - cpu_paid, 0) / cpu_unplaced ELSE cpu_cost / cpu_offered END
-        END AS cpu_rate,
-        CASE WHEN memory_offered > 0 THEN
-            CASE WHEN memory_unplaced * memory_cost / memory_offered > GREATEST(memory_cost - memory_paid, 0)
-            THEN GREATEST(memory_cost - memory_paid, 0) / memory_unplaced ELSE memory_cost / memory_offered END
-        END AS memory_rate,
-        CASE WHEN gpu_offered > 0 THEN
-            CASE WHEN gpu_unplaced * gpu_cost / gpu_offered > GREATEST(gpu_cost - gpu_paid, 0)
-            THEN GREATEST(gpu_cost - gpu_paid, 0) / gpu_unplaced ELSE gpu_cost / gpu_offered END
-        END AS gpu_rate
-    FROM node_days JOIN pod_days ON pod_days.day_id = node_days.day_id
-    UNION ALL
-    SELECT day.id AS day_id, -1 AS class_id, core_hour / (3600 * 1000) AS cpu_rate,
-        gib_hour / (3600 * 1024) AS memory_rate, gpu_hour / 3600 AS gpu_rate
-    FROM days AS day
-    JOIN census_prices AS fargate ON fargate.cluster_id = day.cluster_id AND fargate.kind = 'fargate'
-        AND fargate.instance_type = '' AND fargate.capacity_type = ''
-        AND fargate.starts_at <= day.starts_at AND day.starts_at < fargate.ends_at
-),
--- The direct cost of each owner, by day and node class.
-charges AS MATERIALIZED (
-    SELECT day_id, class_id, cluster_id, namespace, team, workload_kind, workload, priced,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated,
-        CASE WHEN priced = 1 THEN cpu_cost END AS cpu_cost, CASE WHEN priced = 1 THEN memory_cost END AS memory_cost,
-        CASE WHEN priced = 1 THEN gpu_cost END AS gpu_cost,
-        CASE WHEN priced = 1 THEN cpu_cost + memory_cost + gpu_cost END AS cost
-    FROM (
-        SELECT usage.*, day.cluster_id, owner.namespace, owner.workload_kind, owner.workload,
-            COALESCE(by_alias.team, by_workload.team, by_namespace.team, owner.team) AS team,
-            cpu_billed * COALESCE(cpu_rate, 0) AS cpu_cost, memory_billed * COALESCE(memory_rate, 0) AS memory_cost,
-            gpu_billed * COALESCE(gpu_rate, 0) AS gpu_cost,
-            CASE WHEN cpu_rate IS NOT NULL
-                AND (gpu_rate IS NOT NULL OR gpu_billed = 0) THEN 1 ELSE 0 END AS priced
-        FROM owner_seconds AS usage
-        JOIN days AS day ON day.id = usage.day_id
-        JOIN census_owners AS owner ON owner.id = usage.owner_id
-        LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
-            AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
-            AND by_workload.starts_at <= day.starts_at AND day.starts_at < by_workload.ends_at
-        LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
-            AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
-            AND by_namespace.starts_at <= day.starts_at AND day.starts_at < by_namespace.ends_at
-        LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
-            AND by_alias.alias = COALESCE(by_workload.team, by_namespace.team, owner.team)
-            AND by_alias.namespace = '' AND by_alias.workload = ''
-            AND by_alias.starts_at <= day.starts_at AND day.starts_at < by_alias.ends_at
-        LEFT JOIN rates ON rates.day_id = usage.day_id AND rates.class_id = usage.class_id
-    ) AS charge
-),
--- The fixed cost runs for as long as hours do: from the first whole snapshot to the last.
-fixed_costs AS MATERIALIZED (
-    SELECT day.id AS day_id,
-        fixed.hourly * (LEAST(day.ends_at, last_whole_at) - GREATEST(day.starts_at, first_whole_at)) / 3600 AS cost
-    FROM days AS day
-    JOIN census_clusters AS cluster ON cluster.id = day.cluster_id
-    JOIN census_prices AS fixed ON fixed.cluster_id = day.cluster_id AND fixed.kind = 'fixed'
-        AND fixed.instance_type = '' AND fixed.capacity_type = ''
-        AND fixed.starts_at <= day.starts_at AND day.starts_at < fixed.ends_at
-    WHERE first_whole_at IS NOT NULL AND LEAST(day.ends_at, last_whole_at) - GREATEST(day.starts_at, first_whole_at) > 0
-),
--- The costs by resource are those paid towards nodes, by which idle cost is spread.
-team_days AS MATERIALIZED (
-    SELECT day_id, team,
-        SUM(cpu_milli_seconds) AS cpu_milli_seconds,
-        SUM(memory_mib_seconds) AS memory_mib_seconds,
-        SUM(gpu_seconds) AS gpu_seconds,
-        SUM(cpu_milli_seconds_estimated) AS cpu_milli_seconds_estimated,
-        SUM(memory_mib_seconds_estimated) AS memory_mib_seconds_estimated,
-        SUM(gpu_seconds_estimated) AS gpu_seconds_estimated,
-        COALESCE(SUM(CASE WHEN class_id <> -1 THEN cpu_cost END), 0) AS cpu_cost,
-        COALESCE(SUM(CASE WHEN class_id <> -1 THEN memory_cost END), 0) AS memory_cost,
-        COALESCE(SUM(CASE WHEN class_id <> -1 THEN gpu_cost END), 0) AS gpu_cost,
-        SUM(cost) AS cost, MIN(priced) AS priced
-    FROM charges GROUP BY day_id, team
-),
-all_teams AS (
-    SELECT day_id, SUM(CASE WHEN team <> '(shared)' THEN cost END) AS unshared_cost,
-        SUM(cpu_cost) AS cpu_paid,
-        SUM(CASE WHEN team <> '(shared)' THEN cpu_cost END) AS cpu_unshared,
-        SUM(memory_cost) AS memory_paid,
-        SUM(CASE WHEN team <> '(shared)' THEN memory_cost END) AS memory_unshared,
-        SUM(gpu_cost) AS gpu_paid,
-        SUM(CASE WHEN team <> '(shared)' THEN gpu_cost END) AS gpu_unshared,
-        SUM(CASE WHEN team = '(shared)' THEN cost END) AS shared_cost,
-        MIN(CASE WHEN team = '(shared)' THEN priced END) AS shared_priced
-    FROM team_days GROUP BY day_id
-),
--- Each day's shared and idle cost, and the denominators that spread them. A NULL basis means no spreading.
-cost_pools AS MATERIALIZED (
-    SELECT day.id AS day_id, pricing.currency, nodes.cost AS node_cost, nodes.priced AS nodes_priced,
-        fixed.cost AS fixed_cost, COALESCE(shared_cost + fixed.cost, shared_cost, fixed.cost) AS shared,
-        CASE WHEN spread_shared AND unshared_cost > 0 THEN unshared_cost END AS shared_basis,
-        GREATEST(COALESCE(nodes.cost, 0) - COALESCE(cpu_paid + memory_paid + gpu_paid, 0), 0) AS idle,
-        GREATEST(COALESCE(cpu_cost, 0) - COALESCE(cpu_paid, 0), 0) AS cpu_idle,
-        CASE WHEN spread_idle AND cpu_unshared > 0 THEN cpu_unshared END AS cpu_basis,
-        GREATEST(COALESCE(memory_cost, 0) - COALESCE(memory_paid, 0), 0) AS memory_idle,
-        CASE WHEN spread_idle AND memory_unshared > 0 THEN memory_unshared END AS memory_basis,
-        GREATEST(COALESCE(gpu_cost, 0) - COALESCE(gpu_paid, 0), 0) AS gpu_idle,
-        CASE WHEN spread_idle AND gpu_unshared > 0 THEN gpu_unshared END AS gpu_basis,
-        CASE WHEN spread_idle AND nodes.priced = 0 OR spread_shared AND shared_priced = 0 THEN 0 ELSE 1 END
-            AS spread_priced
-    FROM days AS day
-    LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
-    LEFT JOIN node_days AS nodes ON nodes.day_id = day.id
-    LEFT JOIN fixed_costs AS fixed ON fixed.day_id = day.id
-    LEFT JOIN all_teams ON all_teams.day_id = day.id
-),
--- Each day's statement. What is not spread, or has no team to go to, stays in a line of its own.
--- A cost times 0 is 0 where the cost is known, and NULL where it is not.
-statement_lines AS MATERIALIZED (
-    SELECT team_day.day_id, team, cost AS direct_cost, cost * COALESCE(shared / shared_basis, 0) AS shared_cost,
-        CASE WHEN cost IS NOT NULL THEN COALESCE(cpu_idle * cpu_cost / cpu_basis, 0)
-            + COALESCE(memory_idle * memory_cost / memory_basis, 0)
-            + COALESCE(gpu_idle * gpu_cost / gpu_basis, 0) END AS idle_cost,
-        priced * spread_priced AS priced,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated
-    FROM team_days AS team_day JOIN cost_pools AS pool ON pool.day_id = team_day.day_id
-    WHERE team <> '(shared)'
-    UNION ALL
-    SELECT pool.day_id, '(shared)' AS team, shared * 0 AS direct_cost,
-        shared * CASE WHEN shared_basis > 0 THEN 0 ELSE 1 END AS shared_cost,
-        shared * 0 AS idle_cost, COALESCE(priced, 1) AS priced,
-        COALESCE(cpu_milli_seconds, 0) AS cpu_milli_seconds,
-        COALESCE(memory_mib_seconds, 0) AS memory_mib_seconds,
-        COALESCE(gpu_seconds, 0) AS gpu_seconds,
-        COALESCE(cpu_milli_seconds_estimated, 0) AS cpu_milli_seconds_estimated,
-        COALESCE(memory_mib_seconds_estimated, 0) AS memory_mib_seconds_estimated,
-        COALESCE(gpu_seconds_estimated, 0) AS gpu_seconds_estimated
-    FROM cost_pools AS pool LEFT JOIN team_days AS team_day ON team_day.day_id = pool.day_id AND team = '(shared)'
-    WHERE team IS NOT NULL OR fixed_cost IS NOT NULL
-    UNION ALL
-    SELECT day_id, '(idle)' AS team, node_cost * 0 AS direct_cost, node_cost * 0 AS shared_cost,
-        node_cost * 0 + GREATEST(idle - (CASE WHEN cpu_basis > 0 THEN cpu_idle ELSE 0 END
-            + CASE WHEN memory_basis > 0 THEN memory_idle ELSE 0 END
-            + CASE WHEN gpu_basis > 0 THEN gpu_idle ELSE 0 END), 0) AS idle_cost,
-        nodes_priced AS priced,
-        0 AS cpu_milli_seconds,
-        0 AS memory_mib_seconds,
-        0 AS gpu_seconds,
-        0 AS cpu_milli_seconds_estimated,
-        0 AS memory_mib_seconds_estimated,
-        0 AS gpu_seconds_estimated
-    FROM cost_pools WHERE currency IS NOT NULL AND nodes_priced IS NOT NULL
-),
-run_seconds AS (
-    SELECT day_id, run_id, owner_id, class_id,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated,
-        COALESCE(cpu_billed, cpu_milli_seconds, 0) AS cpu_billed,
-        COALESCE(memory_billed, memory_mib_seconds, 0) AS memory_billed,
-        COALESCE(gpu_billed, gpu_seconds, 0) AS gpu_billed
-    FROM (
-        SELECT day_id, run_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
-        cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
-        memory_billed, gpu_billed FROM census_daily_runs
-        UNION ALL
-        SELECT day_id, run_id, owner_id, class_id, cpu_milli_seconds, memory_mib_seconds, gpu_seconds,
-        cpu_milli_seconds_estimated, memory_mib_seconds_estimated, gpu_seconds_estimated, cpu_billed,
-        memory_billed, gpu_billed FROM census_unsealed_runs
-    ) AS daily
-),
--- A run is a part of its owner's row in `charges`, so it has a price only where that row has one.
-run_charges AS MATERIALIZED (
-    SELECT run_id, cluster_id, namespace, team, workload_kind, workload, priced,
-        cpu_milli_seconds,
-        memory_mib_seconds,
-        gpu_seconds,
-        cpu_milli_seconds_estimated,
-        memory_mib_seconds_estimated,
-        gpu_seconds_estimated,
-        CASE WHEN priced = 1 THEN cpu_cost END AS cpu_cost, CASE WHEN priced = 1 THEN memory_cost END AS memory_cost,
-        CASE WHEN priced = 1 THEN gpu_cost END AS gpu_cost,
-        CASE WHEN priced = 1 THEN cpu_cost + memory_cost + gpu_cost END AS cost
-    FROM (
-        SELECT usage.*, day.cluster_id, owner.namespace, owner.workload_kind, owner.workload,
-            COALESCE(by_alias.team, by_workload.team, by_namespace.team, owner.team) AS team,
-            cpu_billed * COALESCE(cpu_rate, 0) AS cpu_cost, memory_billed * COALESCE(memory_rate, 0) AS memory_cost,
-            gpu_billed * COALESCE(gpu_rate, 0) AS gpu_cost,
-            CASE WHEN cpu_rate IS NOT NULL
-                AND (gpu_rate IS NOT NULL OR usage.class_id <> 0 OR (usage.day_id, usage.owner_id) NOT IN (
-                    SELECT day_id, owner_id FROM owner_seconds WHERE class_id = 0 AND gpu_billed > 0)) THEN 1 ELSE 0 END AS priced
-        FROM run_seconds AS usage
-        JOIN days AS day ON day.id = usage.day_id
-        JOIN census_owners AS owner ON owner.id = usage.owner_id
-        LEFT JOIN census_corrections AS by_workload ON by_workload.cluster_id = owner.cluster_id
-            AND by_workload.alias = '' AND by_workload.namespace = owner.namespace AND by_workload.workload = owner.workload
-            AND by_workload.starts_at <= day.starts_at AND day.starts_at < by_workload.ends_at
-        LEFT JOIN census_corrections AS by_namespace ON by_namespace.cluster_id = owner.cluster_id
-            AND by_namespace.alias = '' AND by_namespace.namespace = owner.namespace AND by_namespace.workload = ''
-            AND by_namespace.starts_at <= day.starts_at AND day.starts_at < by_namespace.ends_at
-        LEFT JOIN census_corrections AS by_alias ON by_alias.cluster_id = owner.cluster_id
-            AND by_alias.alias = COALESCE(by_workload.team, by_namespace.team, owner.team)
-            AND by_alias.namespace = '' AND by_alias.workload = ''
-            AND by_alias.starts_at <= day.starts_at AND day.starts_at < by_alias.ends_at
-        LEFT JOIN rates ON rates.day_id = usage.day_id AND rates.class_id = usage.class_id
-    ) AS charge
-)
 SELECT cluster.name AS cluster, charge.namespace, team, workload_kind, workload, run.name, run.run_id,
-    SUM(charge.cpu_milli_seconds) / 3600000 AS cpu_core_hours,
-    SUM(charge.memory_mib_seconds) / 3686400 AS memory_gib_hours,
-    SUM(charge.gpu_seconds) / 3600 AS gpu_hours,
-    SUM(charge.cpu_milli_seconds_estimated) / 3600000 AS cpu_core_hours_estimated,
-    SUM(charge.memory_mib_seconds_estimated) / 3686400 AS memory_gib_hours_estimated,
-    SUM(charge.gpu_seconds_estimated) / 3600 AS gpu_hours_estimated,
-    pricing.currency, ROUND(SUM(cost) * 1e10) / 1e10 AS cost,
-    CASE WHEN pricing.currency IS NOT NULL THEN MIN(priced) = 1 END AS fully_priced
-FROM run_charges AS charge
+    charge.cpu_milli_seconds / 3600000 AS cpu_core_hours,
+    charge.memory_mib_seconds / 3686400 AS memory_gib_hours,
+    charge.gpu_seconds / 3600 AS gpu_hours,
+    charge.cpu_milli_seconds_estimated / 3600000 AS cpu_core_hours_estimated,
+    charge.memory_mib_seconds_estimated / 3686400 AS memory_gib_hours_estimated,
+    charge.gpu_seconds_estimated / 3600 AS gpu_hours_estimated,
+    currency, ROUND(cost * 1e10) / 1e10 AS cost, CASE WHEN currency IS NOT NULL THEN priced = 1 END AS fully_priced, cost_basis,
+    CASE WHEN run.state IN ('FAILING', 'FAILED') THEN ROUND(cost * 1e10) / 1e10 WHEN run.state IN ('SUCCEEDING', 'COMPLETED') THEN 0 END AS wasted_cost
+FROM census_run_costs AS charge
 JOIN census_runs AS run ON run.id = charge.run_id
-JOIN census_clusters AS cluster ON cluster.id = charge.cluster_id
-LEFT JOIN census_terms AS pricing ON pricing.cluster_id = cluster.id
-GROUP BY cluster.name, pricing.currency, run.id, charge.namespace, team, workload_kind, workload;
+JOIN census_clusters AS cluster ON cluster.id = run.cluster_id
+LEFT JOIN census_terms AS pricing ON pricing.cluster_id = cluster.id;
+
+-- The views of format 0001 read these, so they can go only after those have been replaced.
+DROP VIEW IF EXISTS census_unsealed_usage;
+DROP VIEW IF EXISTS census_unsealed_runs;
+DROP VIEW IF EXISTS census_unsealed_nodes;
+
+-- Every value that the stored prices, team rules and retention have had. Those in force have no replaced_at.
+CREATE OR REPLACE VIEW settings_history AS
+SELECT cluster.name AS cluster, entry.setting, entry.subject, entry.field, entry.value, entry.amount,
+    to_timestamp(NULLIF(entry.starts_at, 0)) AS valid_from,
+    to_timestamp(NULLIF(entry.ends_at, 253402300799)) AS valid_until,
+    entry.added_by AS version, added.source AS stored_by,
+    to_timestamp(added.changed_at) AS stored_at,
+    entry.removed_by AS replaced_by_version,
+    to_timestamp(removed.changed_at) AS replaced_at
+FROM census_setting_entries AS entry
+JOIN census_clusters AS cluster ON cluster.id = entry.cluster_id
+LEFT JOIN census_changes AS added ON added.id = entry.added_by
+LEFT JOIN census_changes AS removed ON removed.id = entry.removed_by;

@@ -15,10 +15,10 @@ SELECT
     lifetime.uid, lifetime.pod, lifetime.owner_id, lifetime.size_id, lifetime.run_id, lifetime.role,
     CAST(size.cpu_request_millis AS FLOAT8) AS cpu_millis,
     CAST(size.memory_request_bytes AS FLOAT8) / 1048576 AS memory_mib,
-    COALESCE(size.devices, CAST(size.gpu_request AS FLOAT8), 0) AS gpus, size.gpu_request IS NULL AS is_unsized,
+    COALESCE(size.devices, CAST(size.gpu_request AS FLOAT8), 0) AS gpus,
     CAST(provisioned.cpu_request_millis AS FLOAT8) AS provisioned_cpu_millis,
     CAST(provisioned.memory_request_bytes AS FLOAT8) / 1048576 AS provisioned_memory_mib,
-    lifetime.pending_seconds, lifetime.end_reason
+    lifetime.pending_seconds, lifetime.end_reason, size.gpu_request IS NULL AS is_unsized
 FROM census_pod_lifetimes AS lifetime
 JOIN census_clusters AS cluster ON cluster.id = lifetime.cluster_id
 JOIN census_sizes AS size ON size.id = lifetime.size_id
@@ -43,8 +43,8 @@ WHERE day.starts_at >= cluster.daily_kept_from;
 -- The size of one node of each class, in millicores, MiB and physical accelerators.
 CREATE OR REPLACE VIEW census_class_sizes AS
 SELECT
-    {{ columns("census_node_classes") }},
     CAST(COALESCE(cpu_allocatable_millis, 0) AS FLOAT8) AS cpu_size,
     CAST(COALESCE(memory_allocatable_bytes, 0) AS FLOAT8) / 1048576 AS memory_size,
-    COALESCE(devices, CAST(gpu_allocatable AS FLOAT8), 0) AS gpu_size
+    COALESCE(devices, CAST(gpu_allocatable AS FLOAT8), 0) AS gpu_size,
+    {{ columns("census_node_classes") }}
 FROM census_node_classes;

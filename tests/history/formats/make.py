@@ -13,9 +13,11 @@ from sqlalchemy import inspect
 from report.history.db import open_database
 from report.history.migrations import REVISIONS
 from tests.support.billing import pod_metrics
-from tests.support.builders import minutes, node, pod, quota
+from tests.support.builders import minutes, node, node_pool, pod, quota
 from tests.support.history import DAY, History
+from tests.support.outcomes import crashing
 from tests.support.spark import application, driver
+from tests.support.volumes import claim, disk
 
 FOLDER = Path(__file__).parent
 LAST_MINUTE = 3 * DAY + 5
@@ -25,6 +27,9 @@ SETTINGS = {
     "currency": "EUR",
     "rates": {"core_hour": 0.03, "gib_hour": 0.004},
     "team_aliases": [{"alias": "shop", "team": "storefront"}],
+    "team_overrides": [{"namespace": "spa*", "team": "data"}],
+    "storage_prices": {"gib_month": 0.08},
+    "invoices": [{"month": "2026-03", "nodes": 30, "items": [{"name": "Support", "amount": 10}]}],
 }
 
 
@@ -34,10 +39,16 @@ def fill(history):
         SERVICE,
         pod_metrics("web", ("250m", "1Gi")),
         quota("cores", hard={"cpu": "8"}, used={"cpu": "1"}),
+        claim("data"),
+        disk("data"),
+        node_pool(limits={"cpu": "100"}, used={"cpu": "4"}),
     ]
     running = [application("nightly", run="s2", submitted=0), driver("nightly", run="s2", started=0)]
     history.snapshot(0, *long_lived, *running, pod_metrics("nightly-driver", ("1", "1Gi"), namespace="spark"))
-    history.snapshot(5, *long_lived, application(submitted=1, ended=4), driver(started=1, finished=4))
+    finished = [application(submitted=1, ended=4), driver(started=1, finished=4)]
+    history.snapshot(
+        5, *long_lived, *finished, crashing(1, at=3, started=1, reason="OOMKilled", name="leaky")
+    )
     history.snapshot(LAST_MINUTE - 5, *long_lived, nodes=[node(), node("node-b")])
     history.snapshot(
         LAST_MINUTE, *long_lived, pod("job", requests={"cpu": "2"}, started=minutes(LAST_MINUTE - 3))

@@ -6,6 +6,9 @@ VENV ?= .venv
 SERVERS ?= $(if $(filter 0,$(shell id -u)),/var/cache/kube-census/servers,.servers)
 PYTEST_ARGS ?= -n 2
 
+# Without bytecode, each process that a test starts would compile the code and the templates again.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(VENV)/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.txt
 SERVER_PACKAGES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm=4 \

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 
 from report.findings import RULES, period_findings
 from report.tables.advice import PoolAdviceRow, RequestCosts
-from report.tables.period import ContainerFailureRow, Hours, SparkApplicationRow
+from report.tables.period import ContainerFailureRow, Hours, NodePoolPeakRow, SparkApplicationRow
 from report.tables.runs import Comparison, Usual
+from report.tables.snapshot.node_pools import build_pool_peak
 from tests.support.outcomes import recorded_run
 from tests.support.pages import END, START, busy_objects, pool, priced_week, snapshot_report, week, workload
 
@@ -39,6 +40,12 @@ def week_with_idle_cost(idle, *, saving):
     return priced_week(
         {}, pool_advice=[PoolAdviceRow(**cells | {"idle_cost": idle, "monthly_node_saving": saving})]
     )
+
+
+def week_with_pool_peak(percent):
+    peak = build_pool_peak("spark", "cpu", hard=100_000, peak=percent * 1000)
+    row = NodePoolPeakRow(period_start=START, period_end=END, final=True, cluster="test", peak=peak)
+    return replace(week([]), node_pools=[row])
 
 
 CASES = {
@@ -87,6 +94,8 @@ CASES = {
         week_with_runs(unusual=[THREE_TIMES_THE_USUAL]),
         [("unusual_runs", "medium")],
     ),
+    "a NodePool at 89% of its limit": (week_with_pool_peak(89), []),
+    "a NodePool at 90% of its limit": (week_with_pool_peak(90), [("pool_near_limit", "medium")]),
     "another cluster's rows": (week([workload("web", 100, cpu_efficiency=0, cluster="other")]), []),
 }
 

@@ -58,7 +58,9 @@ def test_pods_never_overfill_their_node_or_leave_their_pool(scenario):
     assert waiting > 0
 
 
-def test_platform_has_about_thirty_nodes_and_is_bursty(day):
+def test_platform_has_about_thirty_nodes_and_is_bursty():
+    simulation = simulate(replace(PLATFORM, has_faults=True), hours=24)
+    day = [objects for _, objects in watch(simulation, seconds=1733)]
     nodes, pods = [len(of_kind(objects, "Node")) for objects in day], [len(held(objects)) for objects in day]
     assert 27 <= mean(nodes) <= 38
     assert 200 <= mean(pods) <= 300

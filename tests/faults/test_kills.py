@@ -109,6 +109,9 @@ def test_kills_lose_nothing_double_nothing_and_leave_no_half_file(command, reque
             only = ("--cluster", *taken) if len(taken) < len(names) else ()
             assert command(*calm.arguments(step), *only).status in (0, 3)
     for view in VIEWS:
-        assert killed.rows(command, view) == calm.rows(command, view) != []
+        actual, expected = killed.rows(command, view), calm.rows(command, view)
+        assert len(actual) == len(expected) > 0, view
+        for row, expected_row in zip(actual, expected, strict=True):
+            assert row == expected_row, view
     assert lasting_figures(published(killed.output, s3)) == lasting_figures(published("calm"))
     print(f"\n{setup}: {kills} kills; {len(made)} of {(last + 1) * len(names)} snapshots were made")

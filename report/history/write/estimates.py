@@ -78,7 +78,8 @@ def store_estimates(
     pools = LikelyPools(connection, cluster_id, unwatched.values(), census.nodes, now=snapshot.now)
 
     lifetimes = []
-    for run_id, run in unwatched.items():
+    # Earlier runs take the room first, whatever order the database returns them in.
+    for run_id, run in sorted(unwatched.items(), key=lambda item: (_submitted_at(item[1]), item[1].key)):
         observed = observed_by_run[run_id]
         owner_ids = {row.role: row.owner_id for row in observed if row.run_id}
         earlier_count = bisect_left(snapshot_times, ends[run_id])

@@ -23,12 +23,10 @@ def test_a_workload_keeps_a_daily_mean_and_peak_of_its_pods_together(history):
     usage = history.usage(0, 60)
 
     assert history.rows(f"SELECT {FIGURES} FROM daily_real_usage") == [(2, 0.6, 0.8, 3 * GIB, 0.3)]
-    [row] = usage.workloads
-    assert (row.mean_cpu_usage_cores, row.peak_cpu_usage_cores, row.peak_memory_usage_bytes) == (
-        0.6,
-        0.8,
-        4 * GIB,
-    )
+    assert [(row.team, row.mean_cpu_usage_cores) for row in usage.workloads] == [("a", 0.2), ("b", 0.4)]
+    assert {(row.peak_cpu_usage_cores, row.peak_memory_usage_bytes) for row in usage.workloads} == {
+        (0.8, 4 * GIB)
+    }
     assert [(row.team, row.cpu_efficiency) for row in usage.teams] == [("a", 0.2), ("b", 0.4)]
 
 
@@ -44,8 +42,9 @@ def test_a_namespace_averages_over_all_measured_snapshots_and_a_run_only_over_it
         ("default", 1),
         ("spark", 0.25),
     ]
-    assert (usage.runs[0].mean_cpu_usage_cores, usage.runs[0].memory_efficiency) == (0.5, 0.5)
-    assert history.rows(f"SELECT {FIGURES} FROM spark_run_real_usage") == [(1, 0.5, 0.5, 704 * 2**20, 0.5)]
+    # A driver alone says nothing about a run's efficiency.
+    assert (usage.runs[0].mean_cpu_usage_cores, usage.runs[0].memory_efficiency) == (0.5, None)
+    assert history.rows(f"SELECT {FIGURES} FROM spark_run_real_usage") == [(1, 0.5, 0.5, 704 * 2**20, None)]
 
 
 def test_samples_hold_real_usage_or_null_without_metrics(history):

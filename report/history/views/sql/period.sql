@@ -158,16 +158,28 @@ no_node_rates AS (
 
 {# Real usage is stored by day, so this covers all of each day that the period touches. #}
 {% macro real_usage_by_account(sources) %}
-SELECT {{ TEAM }} AS team, owner.namespace, owner.workload_kind, owner.workload, SUM(sample_count) AS sample_count,
+{% set compared = ("cpu_compared", "cpu_requested", "memory_compared", "memory_requested") %}
+SELECT team, namespace, workload_kind, workload, CAST(SUM(sample_count) AS BIGINT) AS sample_count,
     SUM(cpu_used) AS cpu_used, SUM(memory_used) AS memory_used,
     {# A Spark job whose executors were not measured has nothing to compare. #}
-    {% for name in ("cpu_compared", "cpu_requested", "memory_compared", "memory_requested") %}
+    {% for name in compared %}
     CASE WHEN SUM(executor_count) = 0 THEN 0 ELSE SUM({{ name }}) END AS {{ name }},
     {% endfor %}
     MAX(cpu_peak) AS cpu_peak, MAX(memory_peak) AS memory_peak
-FROM ({{ days(sources) }}) AS day
-JOIN census_daily_measurements AS measurement ON measurement.day_id = day.id
-JOIN census_owners AS owner ON owner.id = measurement.owner_id
-{{ join_team_rules(at="day.starts_at") }}
-GROUP BY {{ TEAM }}, owner.namespace, owner.workload_kind, owner.workload
+FROM (
+    {# Where teams share a workload, only one of their rows holds its count and peaks, which apply to all of them. #}
+    SELECT {{ TEAM }} AS team, owner.namespace, owner.workload_kind, owner.workload,
+        {% for name in ("cpu_used", "memory_used", "executor_count") + compared %}
+        SUM({{ name }}) AS {{ name }},
+        {% endfor %}
+        SUM(SUM(sample_count)) OVER same_workload AS sample_count,
+        MAX(MAX(cpu_peak)) OVER same_workload AS cpu_peak, MAX(MAX(memory_peak)) OVER same_workload AS memory_peak
+    FROM ({{ days(sources) }}) AS day
+    JOIN census_daily_measurements AS measurement ON measurement.day_id = day.id
+    JOIN census_owners AS owner ON owner.id = measurement.owner_id
+    {{ join_team_rules(at="day.starts_at") }}
+    GROUP BY day.id, owner.namespace, owner.workload_kind, owner.workload, {{ TEAM }}
+    WINDOW same_workload AS (PARTITION BY day.id, owner.namespace, owner.workload_kind, owner.workload)
+) AS team_day
+GROUP BY team, namespace, workload_kind, workload
 {%- endmacro %}

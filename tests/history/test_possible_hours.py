@@ -1,5 +1,6 @@
 """No pod has hours that it cannot have had. Times are minutes after noon; core-minutes are (total, estimated)."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,10 @@ def test_a_dump_that_is_dated_too_early_counts_nothing_before_its_creation(histo
 def test_a_first_dump_that_is_dated_too_early_starts_no_fixed_cost_and_no_report(command):
     objects = [node(metadata=created(-60)), pod("web", requests=ONE_CORE, metadata=created(-30))]
     Path("census.yaml").write_text("{currency: USD, fixed_costs: [{hourly: 1}]}")
-    first, _ = (command.run_at(minute, objects, "--config", "census.yaml") for minute in (-730 * DAY, 0))
+    long_ago = minutes(-730 * DAY).timestamp()
+    os.utime(dump := command.dump(objects), (long_ago, long_ago))
+    first = command("run", "--from-file", dump, "--complete", "--config", "census.yaml")
+    command.run_at(0, objects, "--config", "census.yaml")
 
     assert "the history begins at 2026-03-02T11:00:00Z" in first.messages("warning")[-1]
     assert query(command, "SELECT SUM(total_cost), SUM(cpu_core_hours) FROM daily_chargeback") == [(1, 0.5)]

@@ -4,7 +4,8 @@ PYTHON ?= python3
 VENV ?= .venv
 # Under root, PostgreSQL runs as another user, who may be unable to enter the checkout.
 SERVERS ?= $(if $(filter 0,$(shell id -u)),/var/cache/kube-census/servers,.servers)
-PYTEST_ARGS ?= -n 2
+# Many tests wait for a server, so three workers keep two cores busy.
+PYTEST_ARGS ?= -n 3 --dist worksteal
 
 # Without bytecode, each process that a test starts would compile the code and the templates again.
 unexport PYTHONDONTWRITEBYTECODE

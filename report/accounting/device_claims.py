@@ -62,7 +62,7 @@ def claimed_accelerators(devices: Iterable[ClaimedDevice], labels: Labels) -> fl
 
 def count_published_accelerators(slices: Iterable[ResourceSlice]) -> dict[str, int]:
     """Return the physical accelerators by node name. All the MIG slices of one GPU count as one."""
-    by_node = defaultdict(set)
+    by_node: dict[str, set[DeviceId]] = defaultdict(set)
     for spec in (resource_slice.spec for resource_slice in slices):
         if _ACCELERATOR_DRIVER.match(spec.driver):
             names = (device.name.partition(_MIG_INFIX)[0] for device in spec.devices)

@@ -1,7 +1,6 @@
 """Prune old history. This never changes a kept day's totals, and never drops what is open, unsealed or due."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from sqlalchemy import Connection, exists, func, select, text
 
@@ -69,8 +68,8 @@ def _retention_in_force(cluster: Cluster, stored: dict[str, int | None], now: in
     Otherwise a first run by hand, without the config file, would prune what the job was keeping.
     """
     if now < (cluster.default_retention_from or 0):
-        everything: dict[str, Any] = dict.fromkeys(RetentionSettings.model_fields, now // DAY)
-        return RetentionSettings.model_construct(**everything | stored)
+        everything = dict.fromkeys(RetentionSettings.model_fields, now // DAY)
+        return RetentionSettings().model_copy(update={**everything, **stored})
     return RetentionSettings.model_validate(stored)
 
 

@@ -88,7 +88,8 @@ def test_from_a_scheduled_event_to_the_csv_behind_the_mailed_link(
         table = urllib3.request("GET", address.replace("index.html", "usage.csv"))
         [row] = rows_of(table.data.decode())
         assert (row["cluster"], row["namespace"], row["cpu_core_hours"]) == ("prod", "shop", "0.5")
-        assert urllib3.request("GET", address.replace("/week/", "/day/")).status == 403
+        assert urllib3.request("GET", address.partition("/week/")[0] + "/index.html").status == 200
+        assert urllib3.request("GET", address.replace("/week/", "0/week/")).status == 403
 
         eks.groups = None
         with pytest.raises(FunctionError, match=r"ClusterError: .*create-access-entry"):

@@ -255,7 +255,7 @@ def test_runs_that_keep_vanishing_are_reported_with_the_fix(history):
     [notice] = [notice for notice in history.usage(0, 20).notices if notice.code == "vanishing_runs"]
     assert "3 Spark runs" in notice.message
     assert "Keep finished CRs" in notice.message
-    assert "snapshot more often" in notice.message
+    assert "kube-census watch" in notice.message
 
 
 def test_a_cr_that_stays_listed_past_retention_is_not_counted_again(history):

@@ -201,7 +201,7 @@ class _YamlParser:
         self._size = self._size_by_aliases = self._object_start = 0
         self._deepest = 0
 
-    def read(self, _size: int) -> str:
+    def read(self, _size: int = -1, /) -> str:
         """Give PyYAML the next chunk. troubleshoot.sh's mark for a redacted value would be a broken alias."""
         return self._text.read().replace(f"***{REDACTED}***", REDACTED)
 

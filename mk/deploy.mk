@@ -1,5 +1,7 @@
 ARCHITECTURE ?= x86_64
 OSLS_VERSION := 4.3.1
+# Its dependencies are those of this date, since a release of the AWS SDK's many packages can be half published.
+OSLS_DATE := 2026-12-24
 RIC_VERSION := 4.2.3
 
 TOOLS := build/tools
@@ -40,4 +42,4 @@ $(LAMBDA_PYTHON): | $(BIN)/uv
 
 $(OSLS):
 	npm install --prefix $(TOOLS)/osls --no-save --no-package-lock --ignore-scripts --no-audit --no-fund \
-		--loglevel error osls@$(OSLS_VERSION)
+		--loglevel error --before $(OSLS_DATE) osls@$(OSLS_VERSION)

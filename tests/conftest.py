@@ -1,5 +1,6 @@
 """An environment that reaches nothing real, and the servers that tests share. Each starts on first use."""
 
+import gc
 import os
 
 import hypothesis
@@ -46,6 +47,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SERVER_FIXTURES.intersection(item.fixturenames) or item.path.parent.name in SERVER_FOLDERS:
             item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection would walk through all modules and tests again.
 
 
 def fail_if_skipped_in_ci(report):

@@ -9,7 +9,7 @@ import pytest
 from report.accounting.prices import Price, PriceList, PricingConfig
 from report.history.billing_config import price_list_checksum
 from report.settings import Settings
-from tests.history.formats.make import FOLDER, SETTINGS
+from tests.history.formats.make import FOLDER, SETTINGS_OF_0001
 from tests.support.command import command
 
 __all__ = ["command"]
@@ -54,7 +54,10 @@ def test_every_field_of_a_price_changes_the_checksum(field):
 def test_rendering_a_released_database_with_its_own_settings_writes_nothing(command):
     released = gzip.decompress((FOLDER / "0001.db.gz").read_bytes())
     Path("census.db").write_bytes(released)
-    Path("census.yaml").write_text(json.dumps(SETTINGS))
+    Path("census.yaml").write_text(json.dumps(SETTINGS_OF_0001))
 
     assert command("render", "--period", "day", "--config", "census.yaml").status == 0
-    assert Path("census.db").read_bytes() == released
+    is_unchanged = (
+        Path("census.db").read_bytes() == released
+    )  # pytest would take minutes to show a difference.
+    assert is_unchanged

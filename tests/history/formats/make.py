@@ -22,11 +22,13 @@ from tests.support.volumes import claim, disk
 FOLDER = Path(__file__).parent
 LAST_MINUTE = 3 * DAY + 5
 SERVICE = pod("web", requests={"cpu": "1", "memory": "2Gi"}, metadata={"labels": {"team": "shop"}})
-SETTINGS = {
+SETTINGS_OF_0001 = {
     "time_zone": "Europe/Berlin",
     "currency": "EUR",
     "rates": {"core_hour": 0.03, "gib_hour": 0.004},
     "team_aliases": [{"alias": "shop", "team": "storefront"}],
+}
+SETTINGS = SETTINGS_OF_0001 | {
     "team_overrides": [{"namespace": "spa*", "team": "data"}],
     "storage_prices": {"gib_month": 0.08},
     "invoices": [{"month": "2026-03", "nodes": 30, "items": [{"name": "Support", "amount": 10}]}],

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from report.accounting.pods import SizedPod
 from report.workloads.model import Workload
+from report.workloads.spark.grouping import RunGroup
 from report.workloads.spark.identity import KUBEFLOW, SPARK_SUBMIT, application_name
-from report.workloads.spark.runs import RunGroup
 
 _JOB_ID_LABEL = "emr-containers.amazonaws.com/job.id"
 _COMPONENT_LABEL = "emr-containers.amazonaws.com/component"

@@ -37,6 +37,7 @@ from report.workloads.spark.declared import (
     read_cluster_declaration,
     read_declaration,
 )
+from report.workloads.spark.grouping import RunGroup, attach_crs, attach_placeholders, group_pods
 from report.workloads.spark.objects import (
     APPLICATIONS,
     CONNECTS,
@@ -46,14 +47,7 @@ from report.workloads.spark.objects import (
     ScheduleStatus,
     SparkConnect,
 )
-from report.workloads.spark.runs import (
-    RunGroup,
-    attach_crs,
-    attach_placeholders,
-    build_run,
-    group_pods,
-    run_state,
-)
+from report.workloads.spark.runs import build_run, run_state
 
 # The launchers whose CRs must be read for a snapshot to be complete, and the kind of those CRs.
 _CR_KINDS: dict[str, Kind[Any]] = {identity.KUBEFLOW: APPLICATIONS, identity.CONNECT: CONNECTS}

@@ -8,7 +8,7 @@ from report.formatting import bytes_text, count_text, join_names, number_text
 from report.notices import Notice
 from report.workloads.model import SparkEntry, SparkPodTally, SparkProblem, SparkRun
 from report.workloads.spark.declared import SparkDeclaration
-from report.workloads.spark.runs import RunGroup
+from report.workloads.spark.grouping import RunGroup
 
 CLEANUP_TIME = timedelta(minutes=1)
 STARTUP_TIME = timedelta(minutes=5)  # Long enough for an autoscaler to add a node.

@@ -22,9 +22,9 @@ from report.notices import Notice
 from report.tables.advice import rank_by_saving
 from report.tables.packed import pack
 from report.tables.period import Basis, NodePoolPeakRow, PeriodReport, PeriodRow
+from report.tables.period.build import build_period_report
 from report.tables.period.cost_allocation import ClusterUsage, CostAllocation
 from report.tables.period.reconciliation import bill_notices, build_reconciliation_rows
-from report.tables.period.rows import build_period_report
 
 
 def read_period_report(connection: Connection, clusters: Sequence[Cluster], period: Period) -> PeriodReport:

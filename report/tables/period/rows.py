@@ -1,207 +1,262 @@
-"""Build a period's report, and its usage rows by namespace, workload, Spark run and node class."""
+"""The rows of a period's report: usage and cost by team, namespace, workload, Spark run and node class.
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, groupby
-from operator import attrgetter, itemgetter
+Money is rounded to cents in such a way that every table adds up to the statement. `cost` is direct cost, with no
+share of idle or shared cost. It is None where nothing has a price. Where only a part has one, it is the cost of
+that part, and `fully_priced` is false.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from math import fsum
 from typing import Any
 
-from report.accounting.lifetimes import OPEN
-from report.accounting.periods import Period, as_datetime
-from report.tables.packed import fold_by, pack, pack_sorted
-from report.tables.period import (
-    Change,
-    Coverage,
-    Hours,
-    NamespaceUsageRow,
-    NodeUsageRow,
-    PeriodReport,
-    RunUsageRow,
-    SnapshotRow,
-    VolumeUsageRow,
-    WorkloadUsageRow,
-    chargeback,
-    cost_notes,
-    total_hours,
-)
-from report.tables.period.changes import explain_changes, length_ratio
-from report.tables.period.cost_allocation import (
-    ClusterUsage,
-    CostAllocation,
-    UsageSamples,
-    efficiency_cells,
-    main_team,
-)
-from report.tables.runs import NO_OUTCOME
-from report.workloads.spark.states import FAILURES, SUCCESSES
+from msgspec import structs
 
-_MIB = 2**20
-_NO_HOURS = Hours()
-_WORKLOAD_ORDER = attrgetter("cluster", "namespace", "workload_kind", "workload", "team")
+from report.accounting.statement import CostBasis
+from report.tables.columns import Row
+from report.tables.packed import in_batches
+from report.tables.runs import NO_OUTCOME, Comparison, RunAccount, RunOutcome
+from report.tables.snapshot.node_pools import PoolPeak
 
 
-def build_period_report(
-    period: Period,
-    allocations: Sequence[CostAllocation],
-    previous: Mapping[str, ClusterUsage],
-    *,
-    final: bool,
-    history_id: str,
-    coverage: Coverage,
-    snapshots: list[SnapshotRow],
-) -> PeriodReport:
-    """Build every table from the clusters' allocations. `previous` is the period before, by cluster name."""
-    usages = [allocation.usage for allocation in allocations]
-    namespaces = [row for allocation in allocations for row in _namespace_rows(allocation)]
-    has_history = bool(namespaces) or any(cluster.observed_hours for cluster in coverage.clusters)
-    totals = total_hours(row.hours for row in namespaces) if has_history else None
-    previous_hours = (direct.hours for usage in previous.values() for direct in usage.accounts.values())
-    current_names = {usage.cluster for usage in usages}
-    retired = [usage for name, usage in previous.items() if name not in current_names]
-    cost = chargeback.build_statement(allocations, retired)
-    return PeriodReport(
-        kind=period.kind,
-        first_day=period.first_day,
-        start=as_datetime(period.start),
-        end=as_datetime(period.end),
-        time_zone=period.zone.key,
-        final=final,
-        history_id=history_id,
-        coverage=coverage,
-        snapshots=snapshots,
-        totals=totals,
-        change=_compare_hours(totals, total_hours(previous_hours)) if totals and previous else Change(),
-        namespaces=namespaces,
-        workloads=pack_sorted(chain.from_iterable(map(_workload_rows, allocations)), key=_WORKLOAD_ORDER),
-        runs=[row for allocation in allocations for row in _run_rows(allocation)],
-        nodes=[row for allocation in allocations for row in _node_rows(allocation)],
-        volumes=[row for allocation in allocations for row in _volume_rows(allocation)],
-        teams=[row for allocation in allocations for row in chargeback.build_team_rows(allocation)],
-        charges=pack(chain.from_iterable(map(chargeback.build_charge_rows, allocations))),
-        cost=cost,
-        team_days=chargeback.build_team_days(period, usages, cost),
-        changes=explain_changes(usages, previous, cost, length_ratio(period.kind, period.first_day)),
-        cost_rules=cost_notes.describe_cost_rules(usages),
-        unpriced=[row for usage in usages for row in usage.unpriced],
-        notices=list(cost_notes.cost_notices(usages)),
-    )
+class Hours(Row, frozen=True):
+    """Resource-hours, with a field for each per-day figure. An `_estimated` figure is included in the plain one."""
+
+    cpu_core_hours: float = 0
+    memory_gib_hours: float = 0
+    gpu_hours: float = 0
+    cpu_core_hours_estimated: float = 0
+    memory_gib_hours_estimated: float = 0
+    gpu_hours_estimated: float = 0
 
 
-def _namespace_rows(allocation: CostAllocation) -> list[NamespaceUsageRow]:
-    previous = _hours_by_namespace(allocation.previous) if allocation.previous else {}
-    samples = allocation.samples_by(lambda account: account.namespace)
-    rows = []
-    for name, total in sorted(allocation.totals_by(lambda account: account.namespace).items()):
-        cells = allocation.sum_items([total]) | efficiency_cells(samples.get(name))
-        cells |= _mean_cells(samples.get(name), allocation.details.measured_snapshots)
-        change = (
-            _compare_hours(total.hours, previous.get(name, _NO_HOURS)) if allocation.previous else Change()
-        )
-        rows.append(NamespaceUsageRow(**cells, namespace=name, change=change))
-    return rows
+class Change(Row, frozen=True):
+    """The change from the previous period, where 0.1 is a tenth more. It is None if that period had no hours."""
+
+    previous_cpu_core_hours: float | None = None
+    previous_memory_gib_hours: float | None = None
+    previous_gpu_hours: float | None = None
+    cpu_change_fraction: float | None = None
+    memory_change_fraction: float | None = None
+    gpu_change_fraction: float | None = None
 
 
-def _hours_by_namespace(usage: ClusterUsage) -> dict[str, Hours]:
-    folded = fold_by(
-        ((account.namespace, direct.hours) for account, direct in usage.accounts.items()),
-        itemgetter(0),
-        lambda pairs: (pairs[0][0], total_hours(hours for _, hours in pairs)),
-    )
-    return dict(folded.values())
+class PeriodRow(Row, frozen=True, kw_only=True):
+    """The columns with which every table of a period begins."""
+
+    period_start: datetime
+    period_end: datetime
+    final: bool
+    cluster: str
 
 
-def _workload_rows(allocation: CostAllocation) -> Iterator[WorkloadUsageRow]:
-    for account, items in groupby(allocation.items, key=attrgetter("account")):
-        yield WorkloadUsageRow(
-            **allocation.sum_items(list(items)),
-            **_real_usage_cells(allocation.details.samples.get(account)),
-            **account._asdict(),
-        )
+class NamespaceUsageRow(PeriodRow, frozen=True, kw_only=True):
+    namespace: str
+    hours: Hours
+    change: Change
+    currency: str | None = None
+    cost: float | None = None
+    fully_priced: bool | None = None
+    # The means are over all snapshots that had metrics.
+    mean_cpu_usage_cores: float | None = None
+    mean_memory_usage_bytes: int | None = None
+    cpu_efficiency: float | None = None
+    memory_efficiency: float | None = None
+    cost_basis: CostBasis | None = None
 
 
-def _run_rows(allocation: CostAllocation) -> list[RunUsageRow]:
-    by_run = allocation.items_by_run
-    order = attrgetter("namespace", "workload", "name", "run_id")
-    return [
-        RunUsageRow(
-            **_with_waste(allocation.sum_items(by_run[key]), run.state),
-            **_real_usage_cells(allocation.details.run_samples.get(key)),
-            namespace=run.namespace,
-            workload=run.workload,
-            name=run.name,
-            run_id=run.run_id,
-            state=run.state,
-            started_at=as_datetime(run.started_at),
-            ended_at=None if run.ended_at == OPEN else as_datetime(run.ended_at),
-            team=main_team(by_run[key]),
-            attempt=run.attempt,
-            retried=bool(run.retried),
-            outcome=allocation.details.outcomes.get(key, NO_OUTCOME),
-        )
-        for key, run in sorted(allocation.details.runs.items(), key=lambda pair: order(pair[1]))
-    ]
+class WorkloadUsageRow(PeriodRow, frozen=True, kw_only=True):
+    namespace: str
+    workload_kind: str
+    workload: str
+    hours: Hours
+    team: str = "unowned"  # A workload that had several teams has a row for each.
+    currency: str | None = None
+    cost: float | None = None
+    fully_priced: bool | None = None
+    # The means are over the snapshots that measured the workload, so over the time in which it ran.
+    mean_cpu_usage_cores: float | None = None
+    mean_memory_usage_bytes: int | None = None
+    peak_cpu_usage_cores: float | None = None
+    peak_memory_usage_bytes: int | None = None
+    cpu_efficiency: float | None = None
+    memory_efficiency: float | None = None
+    cost_basis: CostBasis | None = None
 
 
-def _with_waste(cells: dict[str, Any], state: str) -> dict[str, Any]:
-    """Add to a run's cells what it wasted, if its state tells whether it failed."""
-    if state in FAILURES or state in SUCCESSES:
-        hours, cost = (cells["hours"], cells.get("cost")) if state in FAILURES else (_NO_HOURS, 0.0)
-        cells["wasted_core_hours"], cells["wasted_gib_hours"] = hours.cpu_core_hours, hours.memory_gib_hours
-        cells["wasted_gpu_hours"], cells["wasted_cost"] = (
-            hours.gpu_hours,
-            cost if "currency" in cells else None,
-        )
-    return cells
+class RunUsageRow(PeriodRow, frozen=True, kw_only=True):
+    """A Spark run. Its hours and cost are those within the period, but its real usage covers the entire run."""
+
+    namespace: str
+    workload: str
+    name: str
+    run_id: str
+    state: str
+    started_at: datetime
+    ended_at: datetime | None
+    hours: Hours
+    team: str = "unowned"
+    currency: str | None = None
+    cost: float | None = None
+    fully_priced: bool | None = None
+    mean_cpu_usage_cores: float | None = None
+    mean_memory_usage_bytes: int | None = None
+    peak_cpu_usage_cores: float | None = None
+    peak_memory_usage_bytes: int | None = None
+    cpu_efficiency: float | None = None
+    memory_efficiency: float | None = None
+    attempt: int | None = None
+    retried: bool = False
+    outcome: RunOutcome = NO_OUTCOME
+    # All of a failed run was wasted, and none of one that succeeded. For any other run, it is not known.
+    wasted_core_hours: float | None = None
+    wasted_gib_hours: float | None = None
+    wasted_gpu_hours: float | None = None
+    wasted_cost: float | None = None
+    cost_basis: CostBasis | None = None
 
 
-def _node_rows(allocation: CostAllocation) -> list[NodeUsageRow]:
-    return [
-        NodeUsageRow(
-            **allocation.cells(allocation.cents.nodes.get(group), node.fully_priced, node.basis),
-            **group._asdict(),
-            **node.hours._asdict(),
-        )
-        for group, node in allocation.usage.nodes.items()
-    ]
+class SparkApplicationRow(PeriodRow, frozen=True, kw_only=True):
+    """The runs of one Spark workload, in which each attempt is a run. Only the page and the findings use it."""
+
+    namespace: str
+    workload: str
+    team: str | None  # It is None if its runs have no hours in the period.
+    hours: Hours
+    run_count: int
+    failed_count: int = 0
+    last_run_failed: bool = False
+    longest_wait_seconds: int | None = None
+    executors_lost: int | None = None
+    wasted_core_hours: float = 0
+    wasted_cost: float | None = None
+    currency: str | None = None
+    cost: float | None = None
+    fully_priced: bool | None = None
+    cpu_efficiency: float | None = None
+    memory_efficiency: float | None = None
+    unusual: Sequence[Comparison] = ()  # The runs that were far above the usual.
+    accounts: Sequence[RunAccount] = ()  # Those of the worst runs.
+    cost_basis: CostBasis | None = None
 
 
-def _volume_rows(allocation: CostAllocation) -> list[VolumeUsageRow]:
-    cents = allocation.cents.volumes
-    return [
-        VolumeUsageRow(
-            **allocation.cells(cents.get((account, storage_class)), volume.fully_priced, volume.basis),
-            **account._asdict(),
-            storage_class=storage_class or None,
-            gib_hours=volume.gib_hours,
-        )
-        for (account, storage_class), volume in allocation.usage.volumes.items()
-    ]
+class ContainerFailureRow(PeriodRow, frozen=True, kw_only=True):
+    """How often one container of a workload restarted or ran out of memory, on the days that the period touches."""
+
+    namespace: str
+    team: str
+    workload_kind: str
+    workload: str
+    container: str
+    role: str | None = None
+    restart_count: int = 0
+    oom_kill_count: int = 0
+    heap_exhaustion_count: int = 0
+    memory_limit_bytes: int | None = None  # The highest limit at which it ran out of memory.
+    crash_loop_restart_count: int = 0
 
 
-def _compare_hours(hours: Hours, previous: Hours) -> Change:
-    return Change(
-        previous_cpu_core_hours=previous.cpu_core_hours,
-        previous_memory_gib_hours=previous.memory_gib_hours,
-        previous_gpu_hours=previous.gpu_hours,
-        cpu_change_fraction=chargeback.change_fraction(hours.cpu_core_hours, previous.cpu_core_hours),
-        memory_change_fraction=chargeback.change_fraction(hours.memory_gib_hours, previous.memory_gib_hours),
-        gpu_change_fraction=chargeback.change_fraction(hours.gpu_hours, previous.gpu_hours),
-    )
+class NodeUsageRow(PeriodRow, frozen=True, kw_only=True):
+    pool: str | None
+    instance_type: str | None
+    capacity_type: str | None
+    node_hours: float
+    node_hours_estimated: float
+    cpu_allocatable_core_hours: float | None
+    memory_allocatable_gib_hours: float | None
+    gpu_allocatable_hours: float | None
+    currency: str | None = None
+    cost: float | None = None
+    fully_priced: bool | None = None
+    cost_basis: CostBasis | None = None
 
 
-def _mean_cells(samples: UsageSamples | None, snapshot_count: int) -> dict[str, Any]:
-    if samples is None or not snapshot_count:
-        return {}
-    return {
-        "mean_cpu_usage_cores": samples.cpu_used / snapshot_count / 1000,
-        "mean_memory_usage_bytes": round(samples.memory_used / snapshot_count * _MIB),
-    }
+class VolumeUsageRow(PeriodRow, frozen=True, kw_only=True):
+    """A workload's volumes of one storage class. Their cost is a part of the workload's."""
+
+    namespace: str
+    team: str
+    workload_kind: str
+    workload: str
+    storage_class: str | None
+    gib_hours: float
+    currency: str | None = None
+    cost: float | None = None
+    fully_priced: bool | None = None
+    cost_basis: CostBasis | None = None
 
 
-def _real_usage_cells(samples: UsageSamples | None) -> dict[str, Any]:
-    """Return the means, peaks and efficiency over the time in which a workload or run was measured."""
-    if samples is None:
-        return {}
-    cells = _mean_cells(samples, samples.sample_count) | efficiency_cells(samples)
-    cells["peak_cpu_usage_cores"] = samples.cpu_peak / 1000
-    cells["peak_memory_usage_bytes"] = round(samples.memory_peak * _MIB)
-    return cells
+class NodePoolPeakRow(PeriodRow, frozen=True, kw_only=True):
+    """A NodePool's peak on the days that the period touches."""
+
+    peak: PoolPeak
+
+
+class ChargebackRow(PeriodRow, frozen=True, kw_only=True):
+    """A team's line of the statement. Cost that is not spread has its own line, as `(shared)` or `(idle)`."""
+
+    team: str
+    hours: Hours
+    currency: str | None = None
+    direct_cost: float | None = None
+    shared_cost: float | None = None  # Shared namespaces and the fixed cost.
+    idle_cost: float | None = None
+    total_cost: float | None = None
+    fully_priced: bool | None = None
+    previous_total_cost: float | None = None
+    cost_change_fraction: float | None = None
+    cpu_efficiency: float | None = None
+    memory_efficiency: float | None = None
+    cost_basis: CostBasis | None = None
+
+
+class ChargeRow(PeriodRow, frozen=True, kw_only=True):
+    """An item behind a team's line. A `workload` item is the part of a workload that is in no `run` item."""
+
+    team: str
+    item: str  # `workload`, `run`, `item`, `shared` or `idle`. The team `(shared)` also has `fixed` and `spread`.
+    namespace: str | None = None
+    workload_kind: str | None = None
+    workload: str | None = None
+    name: str | None = None
+    run_id: str | None = None
+    hours: Hours
+    currency: str | None = None
+    cost: float | None = None
+    fully_priced: bool | None = None
+    cost_basis: CostBasis | None = None
+
+
+class UnpricedRow(Row, frozen=True, kw_only=True):
+    """Nodes or pods that no price covers, and that are therefore left out of every cost."""
+
+    cluster: str
+    # `node`; `devices` that could not be sized; a `volume`; or pods on `fargate`, on `autopilot`, on another
+    # `virtual` node, on `no_node` with no rate, or with `claims` that no snapshot saw.
+    kind: str
+    instance_type: str | None
+    capacity_type: str | None
+    node_hours: float | None
+    cpu_core_hours: float  # What pods requested there.
+
+
+class ReconciliationRow(PeriodRow, frozen=True, kw_only=True):
+    """A kind of cost in the bill and in the statement, or a node that the bill lacks."""
+
+    item: str  # `nodes`, `volumes`, `shared`, `unallocated`, `missing_node` or `unidentified_nodes`.
+    name: str | None = None
+    instance_id: str | None = None
+    node_hours: float | None = None
+    currency: str | None = None
+    billed_cost: float | None = None
+    allocated_cost: float | None = None
+    gap: float | None = None
+
+
+def total_hours(parts: Iterable[Hours]) -> Hours:
+    """Add hours up, figure by figure. A figure that is unknown in any part is unknown in the total."""
+    totals: list[Any] = []
+    for batch in in_batches(parts):
+        figures = zip(*filter(None, [totals]), *map(structs.astuple, batch), strict=True)
+        totals = [None if None in amounts else fsum(amounts) for amounts in figures]
+    return Hours(*totals)

@@ -33,6 +33,7 @@ from report.history.db.database import Database
 from report.history.metadata import SIMULATED_NOTICE, mark_simulated
 from report.history.outbox import due_reports
 from report.history.write import cluster_identity, record_snapshot
+from report.iterables import in_batches
 from report.logs import log
 from report.pipeline.billing_config import store_billing_config
 from report.pipeline.collect import Progress
@@ -203,8 +204,7 @@ def replay(history: Database, censuses: Iterable[Census], options: StoreOptions)
             )
         store_billing_config(connection, recorded.cluster, options.billing)
 
-    remaining = iter(censuses)
-    while batch := list(islice(remaining, _SNAPSHOTS_PER_TRANSACTION)):
+    for batch in in_batches(censuses, _SNAPSHOTS_PER_TRANSACTION):
         history.write_transaction(partial(write, batch))
 
 

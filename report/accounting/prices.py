@@ -3,7 +3,6 @@
 A new field of `Price` or `PricingConfig` must also go into `price_list_checksum`.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import Literal, NamedTuple
@@ -11,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from report.accounting.lifetimes import OPEN
 from report.accounting.periods import day_start_seconds, effective_date
+from report.iterables import group_by
 
 
 class Price(NamedTuple):
@@ -73,9 +73,7 @@ class Invoice(NamedTuple):
 
 def price_validity_ranges(prices: Iterable[Price], zone: ZoneInfo) -> Iterator[tuple[Price, int, int]]:
     """Yield each price with its start and end. A price holds until the next one for the same thing starts."""
-    by_subject = defaultdict(list)
-    for price in prices:
-        by_subject[price.subject].append(price)
+    by_subject = group_by(prices, lambda price: price.subject)
     for successive in by_subject.values():
         successive.sort(key=effective_date)
         starts = [day_start_seconds(effective_date(price), zone) for price in successive]

@@ -1,6 +1,5 @@
 """Add up what metrics measured. CPU is in nanocores, so that sums need no rounding, and memory in bytes."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -11,6 +10,7 @@ from report.accounting.pods import SizedPod
 from report.accounting.quantity import NANO, QuantityError, parse_amount, to_scheduler_units
 from report.cluster.inventory import NODE_METRICS, POD_METRICS, Inventory, Unreadable
 from report.cluster.objects import ContainerMetrics, PodMetrics
+from report.iterables import group_by
 
 K = TypeVar("K")
 
@@ -100,9 +100,7 @@ class RealUsage:
 
     def measure_by(self, key: Callable[[SizedPod], K]) -> dict[K, MeasuredUsage]:
         """Group the pods that have metrics by a key, and add up each group."""
-        groups = defaultdict(list)
-        for pod in self.pods:
-            groups[key(pod)].append(pod)
+        groups = group_by(self.pods, key)
         return {name: measured for name, pods in groups.items() if (measured := self.measure(pods))}
 
 

@@ -8,8 +8,8 @@ from report.advice.evidence import ContainerHistory, ContainerSpec
 from report.advice.injectors import INJECTORS
 from report.advice.requests import MIB
 from report.advice.spark import jvm_size
+from report.iterables import sum_of_known
 from report.tables.advice import Patch
-from report.tables.resources import sum_of_known
 from report.workloads.spark.identity import KUBEFLOW, SCHEDULE
 from report.workloads.spark.objects import SPARK_OPERATOR_GROUP
 

@@ -13,6 +13,7 @@ from report.accounting.nodes import NodeAllocation
 from report.advice.evidence import WorkloadRole
 from report.advice.sampling import workload_role
 from report.census import Census
+from report.iterables import group_by
 from report.scheduling.pod_shape import PodShape
 from report.scheduling.pools import is_in_service
 from report.scheduling.selectors import AffinityTerm, find_untolerated_taint, format_taint, matches
@@ -68,9 +69,7 @@ def node_key(name: str) -> WorkloadRole:
 
 def summarize_placement(census: Census) -> dict[WorkloadRole, PlacementRules]:
     """Return the rules of each node, and of each workload that holds pods. One pod stands for its replicas."""
-    by_pool = defaultdict(list)
-    for node in census.nodes:
-        by_pool[node.pool].append(node)
+    by_pool = group_by(census.nodes, lambda node: node.pool)
     shapes: dict[WorkloadRole, PodShape] = {}
     rules: dict[WorkloadRole, PlacementRules] = defaultdict(PlacementRules)
     for nodes in by_pool.values():

@@ -13,9 +13,9 @@ from report.formatting import (
     number_text,
     singular_or_plural,
 )
+from report.iterables import sum_of_known
 from report.notices import Finding
 from report.tables.period import ContainerFailureRow, PeriodReport
-from report.tables.resources import sum_of_known
 from report.tables.runs.account import cost_ratio_text, duration_ratio_text
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.failures import ListedFailureRow

@@ -2,11 +2,12 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
 from operator import itemgetter
 from typing import Any, TypeVar
 
 from sqlalchemy import JSON, Column, Connection, Date, Table, bindparam, func, select
+
+from report.iterables import in_batches
 
 T = TypeVar("T")
 
@@ -15,9 +16,7 @@ BATCH_SIZE = 5000  # It is below both databases' limits on bound values, and tak
 
 def batches(items: Iterable[T]) -> Iterator[Sequence[T]]:
     """Yield the items in lists of at most `BATCH_SIZE`."""
-    remaining = iter(items)
-    while batch := list(islice(remaining, BATCH_SIZE)):
-        yield batch
+    return in_batches(items, BATCH_SIZE)
 
 
 def insert_all(connection: Connection, table: Table, rows: Iterable[dict[str, Any]]) -> None:

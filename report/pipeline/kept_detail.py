@@ -10,12 +10,12 @@ from msgspec.structs import astuple, replace
 from report.accounting.periods import as_seconds
 from report.advice.recommendations import BATCH_SECONDS
 from report.findings import period_findings, rank_findings
+from report.iterables import group_by
 from report.notices import Finding, Notice
 from report.pipeline.published import PublishedReport
 from report.tables.advice import PoolAdviceRow, RecommendationRow, RequestChangeRow, rank_by_saving
 from report.tables.columns import Row
 from report.tables.period import ChargeRow, PeriodReport, RunUsageRow, SparkApplicationRow
-from report.tables.period.cost_allocation import group_by
 from report.tables.period.pruned_runs import restore_pruned_runs, total_runs
 from report.tables.trends import Trend
 

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ from report.history.aws.list_prices import (
 from report.history.billing_config import read_pricing_config
 from report.history.clusters import Cluster, all_clusters, lock_cluster
 from report.history.db.database import Database
+from report.iterables import group_by
 from report.logs import log_notices
 from report.notices import Notice
 
@@ -112,9 +112,7 @@ def _ask(
     due: Mapping[Subject, int], quotes: Mapping[Subject, Quote], now: int
 ) -> Iterator[tuple[Subject, Quote]]:
     """Ask for each list price, and for the spot prices of each region at once."""
-    questions = defaultdict(list)
-    for subject in due:
-        questions[subject._replace(instance_type="") if subject.spot else subject].append(subject)
+    questions = group_by(due, lambda subject: subject._replace(instance_type="") if subject.spot else subject)
     client, stop_at = PriceClient(), time.monotonic() + _MAX_SECONDS
     failures: dict[tuple[bool, str], str] = {}  # A service that has failed is not tried again in this run.
     for question, subjects in questions.items():

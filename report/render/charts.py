@@ -6,13 +6,13 @@ lets a chart stretch while its text keeps its size.
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from report.formatting import number_text
+from report.iterables import group_by, max_of_known
 from report.tables.period import RunUsageRow
 from report.tables.trends import RunSpan, Trend
 
@@ -122,7 +122,7 @@ def build_line_charts(trend: Trend) -> list[LineChart]:
     charts = []
     for title, columns in _CHART_COLUMNS.items():
         series = [[getattr(row, column) if column else None for row in trend.rows] for column in columns]
-        highest = _max_known(value for values in series for value in values)
+        highest = max_of_known(value for values in series for value in values)
         if not highest:
             continue
         unit, divisor = _choose_unit(title, highest)
@@ -133,7 +133,7 @@ def build_line_charts(trend: Trend) -> list[LineChart]:
         levels = [
             (round(100 - 100 * n / step_count, 2), format_level(n * step)) for n in range(step_count + 1)
         ]
-        peak = _max_known(series[0])
+        peak = max_of_known(series[0])
         charts.append(
             LineChart(
                 title=title,
@@ -152,16 +152,14 @@ def build_line_charts(trend: Trend) -> list[LineChart]:
 def sparkline_paths(values: Sequence[float | None]) -> tuple[str, str]:
     """Return the SVG paths of a line and the area under it, scaled to its peak and broken at unknown values."""
     xs = [round(100 * index / max(len(values) - 1, 1)) for index in range(len(values))]
-    exact = _split_segments(xs, values, _max_known(values) or 1)
+    exact = _split_segments(xs, values, max_of_known(values) or 1)
     rounded: list[Segment] = [[(x, round(y)) for x, y in segment] for segment in exact]
     return _line_path(rounded), _area_path(rounded)
 
 
 def build_timeline(runs: Iterable[TimelineRun], axis: Axis) -> Timeline:
     """Give a lane to the applications with the most core-hours, or the most running time if runs have no hours."""
-    by_application = defaultdict(list)
-    for run in runs:
-        by_application[run.namespace, run.workload].append(run)
+    by_application = group_by(runs, lambda run: (run.namespace, run.workload))
     weights = {key: sum(_run_weight(run, axis) for run in runs) for key, runs in by_application.items()}
     largest = sorted(weights, key=lambda key: (-weights[key], key))[:MAX_LANES]
     lanes = [_build_lane(by_application[key], axis) for key in largest]
@@ -171,10 +169,6 @@ def build_timeline(runs: Iterable[TimelineRun], axis: Axis) -> Timeline:
 def svg_percent(fraction: float | None) -> str:
     """Format a fraction as an SVG length between 0% and 100%."""
     return f"{min(max(fraction or 0, 0), 1) * 100:.3g}%"
-
-
-def _max_known(values: Iterable[float | None]) -> float | None:
-    return max((value for value in values if value is not None), default=None)
 
 
 def _choose_unit(title: str, highest: float) -> tuple[str, int]:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
-from itertools import islice
 from operator import itemgetter
 from types import NoneType
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 import msgspec
 
 from report.formatting import time_text
+from report.iterables import in_batches
 from report.tables.columns import Cell, Table
 
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # The last four are their full-width forms.
@@ -30,8 +30,7 @@ class CsvFile:
 
     def add_rows(self, rows: Iterable[Sequence[Cell]]) -> None:
         """Append rows. They are formatted column by column, which is much faster than cell by cell."""
-        remaining = iter(rows)
-        while batch := list(islice(remaining, _ROWS_PER_BATCH)):
+        for batch in in_batches(rows, _ROWS_PER_BATCH):
             columns = [_format_column(column) for column in zip(*batch, strict=True)]
             text = io.StringIO()
             csv.writer(text).writerows(zip(*columns, strict=True))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from report.findings.nodes import bad_conditions
+from report.iterables import max_of_known
 from report.tables.snapshot.nodes import NodeRow
 
 _SHADE_THRESHOLDS = (0.25, 0.5, 0.75, 0.9)
@@ -32,7 +33,7 @@ def heat_class(fraction: float | None) -> str:
 def fullness(node: NodeRow) -> float | None:
     """Return the requested fraction of the node's fullest resource."""
     fractions = (node.cpu_request_fraction, node.memory_request_fraction, node.gpu_request_fraction)
-    return max((fraction for fraction in fractions if fraction is not None), default=None)
+    return max_of_known(fractions)
 
 
 def is_unhealthy(node: NodeRow) -> bool:

@@ -24,6 +24,7 @@ from msgspec.structs import replace
 from report import formatting
 from report.accounting.periods import SEAL_AFTER
 from report.findings import notices_not_in_findings
+from report.iterables import sum_of_known
 from report.navigation import name_downloads
 from report.notices import Finding, Notice
 from report.render import cells, charts, heat_map, overview
@@ -31,7 +32,7 @@ from report.render.team_chart import chart_of_days
 from report.tables.cost_rate import total_rate
 from report.tables.period import PeriodReport
 from report.tables.period.changes import compare_per_day
-from report.tables.resources import period_resources, snapshot_resources, sum_of_known
+from report.tables.resources import period_resources, snapshot_resources
 from report.tables.snapshot import SnapshotReport
 from report.tables.trends import MAX_RECENT_RUNS, RecentHistory, Trend, TrendRow
 from report.template_cache import TemplateCache

@@ -7,8 +7,8 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 from report.formatting import count_text
+from report.iterables import sum_of_known
 from report.tables.period import PeriodReport
-from report.tables.resources import sum_of_known
 from report.tables.site import ListedReport
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.totals import SnapshotTotals

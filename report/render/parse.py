@@ -10,9 +10,9 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
+from report.iterables import in_batches
 from report.render.formats import is_formula
 from report.tables.columns import Row
-from report.tables.packed import in_batches
 
 R = TypeVar("R", bound=Row)
 FileParts = Sequence[bytes]  # Each is a compressed CSV file with some of the rows.

@@ -9,9 +9,8 @@ from typing import Any
 import yaml
 
 from report.formatting import escape_unprintable, fixed_text
+from report.iterables import group_by, sum_of_known
 from report.tables.advice import Patch, rank_by_saving
-from report.tables.period.cost_allocation import group_by
-from report.tables.resources import sum_of_known
 from report.workloads.spark.objects import SPARK_OPERATOR_GROUP
 
 _COMMENT_WIDTH = 110

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from report.accounting.team_rules import IDLE, SHARED
 from report.formatting import count_text
+from report.iterables import group_by
 from report.render.charts import Tick, format_level, round_up_step
 from report.tables.trends import TeamDays
 
@@ -64,11 +65,7 @@ def chart_of_days(costs: TeamDays) -> TeamChart | None:
     """Chart a period's days. Those of a long range are added up by week, or by month."""
     days = sorted(costs.amounts)
     step = "day" if len(days) <= _MAX_COLUMNS else "week" if len(days) <= 7 * _MAX_COLUMNS else "month"
-    groups = defaultdict(list)
-    for day in days:
-        groups[day - timedelta(days={"day": 0, "week": day.weekday(), "month": day.day - 1}[step])].append(
-            day
-        )
+    groups = group_by(days, lambda day: _first_day(step, day))
     columns = []
     for first_day, members in groups.items():
         amounts: dict[str, float] = defaultdict(float)
@@ -130,6 +127,10 @@ def _stack(series: Sequence[Series], amounts: Sequence[float], top: float) -> li
             y -= height
             blocks.append(Block(one, amount, round(y, 2), round(height, 2)))
     return blocks
+
+
+def _first_day(step: str, day: date) -> date:
+    return day - timedelta(days={"day": 0, "week": day.weekday(), "month": day.day - 1}[step])
 
 
 def _label(first_day: date, step: str) -> str:

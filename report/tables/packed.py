@@ -7,18 +7,18 @@ import heapq
 import pickle
 import zlib
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, TypeVar
+
+from report.iterables import group_by, in_batches
 
 K = TypeVar("K", bound=tuple[Any, ...])
 G = TypeVar("G")
 T = TypeVar("T")
 
 MAX_PLAIN_ROWS = 30_000
-_ROWS_PER_BATCH = 10_000
 _ROWS_PER_CHUNK = 250
 
 
@@ -111,19 +111,9 @@ def fold_by(rows: Iterable[T], key: Callable[[T], G], combine: Callable[[list[T]
     """Combine the rows that have the same key, a batch at a time. `combine` must also accept its own results."""
     folded: dict[G, T] = {}
     for batch in in_batches(rows):
-        groups = defaultdict(list)
-        for row in batch:
-            groups[key(row)].append(row)
-        for name, group in groups.items():
+        for name, group in group_by(batch, key).items():
             folded[name] = combine([folded[name], *group] if name in folded else group)
     return folded
-
-
-def in_batches(rows: Iterable[T], size: int = _ROWS_PER_BATCH) -> Iterator[list[T]]:
-    """Yield the rows in lists of this size."""
-    remaining = iter(rows)
-    while batch := list(islice(remaining, size)):
-        yield batch
 
 
 def _drain(items: list[T]) -> Iterator[T]:

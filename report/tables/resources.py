@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from math import fsum
 from typing import Literal
 
+from report.iterables import sum_of_known
 from report.tables.columns import Row
 from report.tables.period import PeriodReport
 from report.tables.snapshot.totals import SnapshotTotals
@@ -82,12 +83,6 @@ def period_resources(report: PeriodReport) -> list[ResourceSummary]:
         build("memory", totals.memory_gib_hours, (row.memory_allocatable_gib_hours for row in nodes), memory),
         build("gpu", totals.gpu_hours, (row.gpu_allocatable_hours for row in nodes)),
     ]
-
-
-def sum_of_known(amounts: Iterable[float | None]) -> float | None:
-    """Add up the amounts that are known, or return None if none is."""
-    known = [amount for amount in amounts if amount is not None]
-    return fsum(known) if known else None
 
 
 def _mean_efficiency(namespaces: Iterable[tuple[float, float | None]], requested: float) -> float | None:

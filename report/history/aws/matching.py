@@ -16,6 +16,7 @@ from report.history.clusters import Cluster, all_clusters, lock_cluster
 from report.history.metadata import read_metadata
 from report.history.sql import lock
 from report.history.views import load_macros
+from report.iterables import group_by
 
 _REASON = "AWS's bill has arrived or was restated."
 _COST_TABLES = (schema.billed_days, schema.billed_nodes, schema.billed_volumes, schema.billed_items)
@@ -150,9 +151,7 @@ def _sum_by_group(
     day: Day, costs: Mapping[Stay, float], totals: Mapping[Any, float]
 ) -> Iterator[tuple[Any, ...]]:
     """Yield each group's cost, with the part of its total that the bill lacks."""
-    groups = defaultdict(list)
-    for stay in costs:
-        groups[stay.group].append(stay)
+    groups = group_by(costs, lambda stay: stay.group)
     for group, stays in groups.items():
         unbilled = round(totals.get(group, 0) - sum(stay.seconds for stay in stays), 2)
         yield day.id, group, sum(costs[stay] for stay in stays), max(unbilled, 0.0)

@@ -38,7 +38,8 @@ from report.history.schema import (
     sizes,
 )
 from report.history.sql import BATCH_SIZE
-from report.tables.period.cost_allocation import ClusterUsage, group_by
+from report.iterables import group_by
+from report.tables.period.cost_allocation import ClusterUsage
 
 _RIVAL_SHARE = (
     0.6  # A resource's peak is packed if it fills this share of the nodes that the fullest one does.

@@ -7,7 +7,8 @@ from typing import Any
 from report.accounting.statement import NodeGroup, as_exact_money
 from report.advice.evidence import WorkloadRole
 from report.advice.recommendations import Rates
-from report.tables.period.cost_allocation import ClusterUsage, DirectCost, NodeCost, group_by
+from report.iterables import group_by
+from report.tables.period.cost_allocation import ClusterUsage, DirectCost, NodeCost
 
 
 class NodeRates:

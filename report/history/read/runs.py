@@ -14,8 +14,9 @@ from report.history.clusters import Cluster
 from report.history.read.costs import PeriodSources, find_sources, read_cluster_usage
 from report.history.schema import node_classes, node_lifetimes, nodes, owners, pod_lifetimes, runs
 from report.history.sql import batches
+from report.iterables import group_by
 from report.tables.period import SparkApplicationRow
-from report.tables.period.cost_allocation import ClusterUsage, CostAllocation, group_by
+from report.tables.period.cost_allocation import ClusterUsage, CostAllocation
 from report.tables.period.spark import build_application_rows, review_application
 from report.tables.runs import USUAL_RUN_COUNT, RecordedRun, RunAccount, RunPod, WorkloadRuns
 from report.tables.runs.account import Narrator

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Boolean, Connection, Date, column, select, table
 
 from report.accounting.budgets import DayCost
-from report.tables.resources import sum_of_known
+from report.iterables import group_by, sum_of_known
 
 _STATEMENT_LINES = table(
     "daily_chargeback",
@@ -36,9 +36,7 @@ def read_daily_costs(connection: Connection, first_day: date, last_day: date) ->
     rows = connection.execute(query).all()
     currencies = {row.currency for row in rows if row.currency}
     currency = currencies.pop() if len(currencies) == 1 else None
-    lines = defaultdict(list)
-    for row in rows:
-        lines[row.team, row.day].append(row)
+    lines = group_by(rows, lambda row: (row.team, row.day))
     by_team: dict[str, dict[date, DayCost]] = defaultdict(dict)
     for (team, day), by_cluster in lines.items():
         by_team[team][day] = DayCost(

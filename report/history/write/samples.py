@@ -4,7 +4,7 @@ These serve peaks, charts and efficiency. Hours never come from them, and nothin
 Real usage is stored in millicores and MiB.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +19,7 @@ from report.history import schema
 from report.history.clusters import Cluster
 from report.history.sql import insert_all, upsert
 from report.history.write.dimensions import DimensionTables, Owner, size_values
+from report.iterables import group_by, max_of_known
 from report.workloads.model import RunKey
 
 _MAX_MEAN = 9e18  # A larger double may not fit 64 bits.
@@ -85,7 +86,7 @@ def store_quotas(connection: Connection, cluster_id: int, census: Census, day_id
     rows = {}
     for line, quota_id in DimensionTables(connection, cluster_id).ids(schema.quotas, quotas).items():
         stored_hard, stored_peak = stored.get(quota_id, (None, None))
-        peak = max((used for used in (stored_peak, line.used) if used is not None), default=None)
+        peak = max_of_known((stored_peak, line.used))
         if (stored_hard, stored_peak) != (line.hard, peak):
             rows[quota_id] = {"day_id": day_id, "quota_id": quota_id, "hard": line.hard, "peak_used": peak}
     upsert(connection, schema.daily_quotas, list(rows.values()))
@@ -120,9 +121,7 @@ def store_measurements(
     )
     by_owner = {Owner(*key): measured for key, measured in groups.items()}
     owner_ids = DimensionTables(connection, cluster_id).owner_ids(by_owner)
-    by_workload = defaultdict(list)
-    for owner in by_owner:
-        by_workload[owner.namespace, owner.workload].append(owner)
+    by_workload = group_by(by_owner, lambda owner: (owner.namespace, owner.workload))
     rows = []
     for owners in by_workload.values():
         for owner in owners:

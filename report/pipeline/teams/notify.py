@@ -17,6 +17,7 @@ from report.history import outbox, team_outbox
 from report.history.db.database import Database
 from report.history.metadata import read_metadata
 from report.history.outbox import EmailState, OutboxEntry
+from report.iterables import group_by
 from report.logs import log
 from report.pipeline.chat import Channels
 from report.pipeline.failures import Failures
@@ -24,7 +25,6 @@ from report.pipeline.mail import all_rejected_error, log_rejections
 from report.pipeline.plan import WEBHOOK_PREFIX, ReportOptions, TeamOptions
 from report.pipeline.teams.alerts import Alert, alert_state, find_alerts
 from report.pipeline.teams.messages import Composer, Outgoing
-from report.tables.period.cost_allocation import group_by
 from report.tables.teams import team_folder
 
 _LIST_PREFIX = "teams/"  # In the outbox, a team is a mailing list with this before its name.

@@ -21,6 +21,7 @@ from report.history.clusters import all_clusters
 from report.history.metadata import read_metadata
 from report.history.outbox import watermark
 from report.history.read.team_costs import read_daily_costs
+from report.iterables import group_by
 from report.pipeline.published import PublishedReport, read_published
 from report.render.files import CHARGEBACK_CSV, CHARGEBACK_DETAIL_CSV, PERIOD_TABLES
 from report.render.parse import FileParts, parse_parts, read_columns, split_rows
@@ -34,7 +35,6 @@ from report.tables.period import (
     VolumeUsageRow,
     WorkloadUsageRow,
 )
-from report.tables.period.cost_allocation import group_by
 from report.tables.teams import TeamStatement
 from report.tables.teams.rows import OwnRows, cut_to_team
 from report.tables.teams.summary import (

@@ -16,8 +16,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from report.accounting.statement import MICROCENTS_PER_CENT, Account
+from report.iterables import group_by
 from report.tables.period import Change, ChangeRow, Changes, Hours, PeriodReport, Statement
-from report.tables.period.cost_allocation import ClusterUsage, DirectCost, NodeCost, group_by
+from report.tables.period.cost_allocation import ClusterUsage, DirectCost, NodeCost
 
 MAX_WORKLOADS = 200
 

@@ -4,7 +4,7 @@
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, groupby
 from typing import Any, NamedTuple, TypeVar
 
@@ -25,12 +25,12 @@ from report.accounting.statement import (
     combine_bases,
     round_to_cents,
 )
+from report.iterables import group_by
 from report.tables.packed import fold_by, pack
 from report.tables.period import Hours, PeriodRow, UnpricedRow, total_hours
 from report.tables.runs import RunOutcome
 
 K = TypeVar("K")
-V = TypeVar("V")
 
 _NOISE_HOURS = 1e-7  # A difference below this is floating-point noise.
 
@@ -272,14 +272,6 @@ class CostAllocation:
             LineItem(account, run, part.hours, cents.get(run), part.fully_priced, part.basis)
             for run, part in parts.items()
         ]
-
-
-def group_by(values: Iterable[V], key: Callable[[V], K]) -> dict[K, list[V]]:
-    """Group values by a key, keeping their order."""
-    groups = defaultdict(list)
-    for value in values:
-        groups[key(value)].append(value)
-    return dict(groups)
 
 
 def combine_items(items: Sequence[LineItem]) -> LineItem:

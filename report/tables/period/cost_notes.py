@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from report.accounting.team_rules import SHARED
 from report.formatting import join_names, number_text
+from report.iterables import group_by
 from report.notices import Notice
 from report.tables.period import UnpricedRow
-from report.tables.period.cost_allocation import ClusterUsage, group_by
+from report.tables.period.cost_allocation import ClusterUsage
 
 # For each kind of unpriced pods: what to call them, and a hint.
 _UNPRICED_PODS = {

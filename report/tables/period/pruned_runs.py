@@ -13,10 +13,10 @@ from msgspec.structs import asdict, replace
 from report.accounting.periods import as_seconds
 from report.accounting.statement import MICROCENTS_PER_CENT, apportion, as_money, combine_bases
 from report.accounting.team_rules import RulesInForce
+from report.iterables import group_by
 from report.notices import Notice
 from report.tables.packed import pack
 from report.tables.period import ChargeRow, Hours, PeriodReport, RunUsageRow, SparkApplicationRow, total_hours
-from report.tables.period.cost_allocation import group_by
 from report.workloads.spark.states import FAILURES
 
 _NOISE_HOURS = 1e-6

@@ -13,8 +13,8 @@ from typing import Any
 from msgspec import structs
 
 from report.accounting.statement import CostBasis
+from report.iterables import in_batches
 from report.tables.columns import Row
-from report.tables.packed import in_batches
 from report.tables.runs import NO_OUTCOME, Comparison, RunAccount, RunOutcome
 from report.tables.snapshot.node_pools import PoolPeak
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from report.accounting.statement import as_money
+from report.iterables import max_of_known
 from report.tables.period import SparkApplicationRow
 from report.tables.period.cost_allocation import (
     CostAllocation,
@@ -71,7 +72,6 @@ def build_application_rows(
         wasted = [item for run in failed for item in items_by_run.get(run.id, ())]
         wasted_cents = [item.cents for item in wasted if item.cents is not None]
         outcomes = [details.outcomes.get(run.id, NO_OUTCOME) for run in runs]
-        waits = (wait for outcome in outcomes if (wait := outcome.longest_wait_seconds) is not None)
         lost = [outcome.executors_lost for outcome in outcomes if outcome.executors_lost is not None]
         samples = [details.run_samples[run.id] for run in runs if run.id in details.run_samples]
         cells = allocation.sum_items(items)
@@ -85,7 +85,7 @@ def build_application_rows(
                 run_count=len(runs),
                 failed_count=len(failed),
                 last_run_failed=runs[-1].failed,
-                longest_wait_seconds=max(waits, default=None),
+                longest_wait_seconds=max_of_known(outcome.longest_wait_seconds for outcome in outcomes),
                 executors_lost=sum(lost) if lost else None,
                 wasted_core_hours=sum(item.hours.cpu_core_hours for item in wasted),
                 wasted_cost=as_money(sum(wasted_cents)) if wasted_cents or not wasted else None,

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from report.accounting.lifetimes import OPEN
+from report.iterables import max_of_known
 from report.tables.columns import Row
 from report.workloads.spark.states import FAILURES
 
@@ -40,8 +41,7 @@ class RunOutcome(Row, frozen=True):
 
     @property
     def longest_wait_seconds(self) -> int | None:
-        waits = (self.driver_pending_seconds, self.executor_pending_seconds)
-        return max((wait for wait in waits if wait is not None), default=None)
+        return max_of_known((self.driver_pending_seconds, self.executor_pending_seconds))
 
 
 NO_OUTCOME = RunOutcome()

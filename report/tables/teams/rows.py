@@ -14,6 +14,7 @@ from msgspec.structs import asdict, replace
 from report.accounting.lifetimes import OPEN
 from report.accounting.periods import as_seconds
 from report.accounting.statement import combine_bases
+from report.iterables import group_by, sum_of_known
 from report.notices import Notice
 from report.tables.advice import RecommendationRow, RequestChangeRow
 from report.tables.packed import fold_by, pack, pack_mapping, pack_sorted
@@ -31,8 +32,6 @@ from report.tables.period import (
     WorkloadUsageRow,
     total_hours,
 )
-from report.tables.period.cost_allocation import group_by
-from report.tables.resources import sum_of_known
 from report.tables.runs import RecordedRun, WorkloadRuns
 from report.workloads.spark.states import FAILURES
 

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from report.accounting.budgets import DayCost, TeamDays, assess_budget
 from report.accounting.periods import DAY, Period, period_containing
 from report.accounting.statement import combine_bases
+from report.iterables import sum_of_known
 from report.notices import Finding
 from report.tables.period import ChargebackRow, PeriodReport, Revision
 from report.tables.period.chargeback import change_fraction
-from report.tables.resources import sum_of_known
 from report.tables.teams import Largest, MonthTotal, PeriodBounds, TeamCost, TeamSummary
 from report.tables.teams.rows import sum_cents
 

@@ -67,12 +67,10 @@ class CensusOptions:
 class Replay:
     """What watching adds to a live census. Only the history uses it, so the latest report shows just the lists."""
 
-    census: (
-        "Census | None"  # The listed and the departed pods, nodes and runs together. None if nothing left.
-    )
-    watched: Sequence[
-        tuple[str, int, int]
-    ]  # Each range in which a resource was watched, with its start and end.
+    # The listed and the departed pods, nodes and runs together. None if nothing left.
+    census: "Census | None"
+    # Each range in which a resource was watched, with its start and end.
+    watched: Sequence[tuple[str, int, int]]
     done_through: int  # The number of the last batch of changes that the next snapshot will not need.
     has_backlog: bool  # There were more changes than one snapshot folds in.
     discard: Callable[[], None] = lambda: None  # Deletes those batches. Call it once the snapshot is stored.

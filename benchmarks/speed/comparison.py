@@ -25,9 +25,8 @@ from report.cluster.inventory import PODS
 
 RIVAL = "kube-resource-report==21.2.1"
 NODES = 500
-OUR_RUNS = (
-    3  # Of each sort in a round. They are short, so a shared host's noise does not even out within one.
-)
+# The runs of each sort in a round. They are short, so a shared host's noise does not even out within one.
+OUR_RUNS = 3
 TIMES_FASTER, MAX_MEGABYTES = 7, 200
 PODS_PATH = "/api/v1/pods"
 _LISTS = {

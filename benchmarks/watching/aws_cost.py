@@ -51,9 +51,8 @@ def invoke(event, memory_mb, requests):
     with redirect_stdout(io.StringIO()):  # A run prints its metrics.
         handler.handler(event, None)
     cpu = time.process_time() - cpu_began
-    waiting = min(
-        time.monotonic() - began - cpu, 1
-    )  # It waits for the replay. Any more is other work's doing.
+    # It waits for the replay. Any more is other work's doing.
+    waiting = min(time.monotonic() - began - cpu, 1)
     seconds = waiting + cpu * FULL_CORE_MB / memory_mb + requests.total() * S3_SECONDS
     return Call(seconds, sum(S3_REQUEST.get(name, 0) * count for name, count in requests.items()))
 

@@ -20,9 +20,8 @@ GROUP = "sparkoperator.k8s.io"
 class Truth:
     """Times are whole seconds, as in the API. A pod starts when the scheduler says that it bound it."""
 
-    pods: dict = field(
-        default_factory=dict
-    )  # By UID: its namespace, cores, start, end and reason for ending.
+    # By UID: its namespace, cores, start, end and reason for ending.
+    pods: dict = field(default_factory=dict)
     runs: dict = field(default_factory=dict)  # The final states, by submission id.
     nodes: dict = field(default_factory=dict)  # By UID: its start and end.
 

@@ -119,9 +119,8 @@ def _partition(resource: str, labels: Labels) -> float | None:
 
 def _replicas(resource: str, units: Mapping[str, int], labels: Labels) -> int | None:
     """Return how often each device or slice is advertised, if it is shared and a label says so."""
-    if (
-        f"{resource}.shared" in units
-    ):  # The replicas go by that name, so these are the devices that are not shared.
+    # The replicas go by that name, so these are the devices that are not shared.
+    if f"{resource}.shared" in units:
         return None
     own_label = f"{resource.removesuffix('.shared')}.replicas"
     replicas = _number(labels, own_label) or _number(

@@ -83,9 +83,8 @@ def is_billed_by_pod(node: Node) -> bool:
         return False
     if node.metadata.name.startswith(_AUTOPILOT_NODE_PREFIX):
         return compute_class in _POD_BILLED_CLASSES
-    return (
-        compute_class.startswith("autopilot") and compute_class in _POD_BILLED_CLASSES
-    )  # In a Standard cluster.
+    # The node is in a Standard cluster.
+    return compute_class.startswith("autopilot") and compute_class in _POD_BILLED_CLASSES
 
 
 def is_stopped(node: Node) -> bool:

@@ -15,10 +15,8 @@ _HPA_FLAGS = {"cpu": Autoscaling.HPA_CPU, "memory": Autoscaling.HPA_MEMORY}
 _VPA_FLAGS = {"cpu": Autoscaling.VPA_CPU, "memory": Autoscaling.VPA_MEMORY}
 _OFF = ("Off", False)
 _SCALABLE_KINDS = frozenset({"Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Rollout"})
-_PARENT_KINDS = {
-    "ReplicaSet": ("Deployment", "Rollout"),
-    "Job": ("CronJob",),
-}  # They add a suffix to their name.
+# These parents name their children after themselves, with a suffix.
+_PARENT_KINDS = {"ReplicaSet": ("Deployment", "Rollout"), "Job": ("CronJob",)}
 
 _Target = tuple[str, str, str]  # A namespace, a kind and a name.
 

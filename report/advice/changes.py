@@ -42,9 +42,8 @@ def find_changes(
         changed_at, old, new = after[0].started_at, before[0].requests, after[0].requests
         if changed_at <= known_from or changed_at < min(start, end - _FOLLOW_SECONDS):
             continue
-        if all(
-            pod.ended_at > end for pod in before
-        ):  # The new pods are of another sort, and replaced nothing.
+        # If all the old pods live on, the new ones are of another sort and replaced nothing.
+        if all(pod.ended_at > end for pod in before):
             continue
         hours = [
             (pod.rates, max(min(pod.ended_at, end) - max(pod.started_at, start), 0) / HOUR) for pod in after

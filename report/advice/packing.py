@@ -140,9 +140,8 @@ def _consolidate(nodes: Sequence[PeakNode]) -> list[PeakNode]:
         return found
 
     bins = _first_fit(nodes, [candidate for candidate in empty if candidate.must_stay], take_spare)
-    in_use = [
-        node for node in nodes if node.tenants or node.must_stay
-    ]  # The scheduler's own placement is valid too.
+    # The scheduler's own placement is valid too.
+    in_use = [node for node in nodes if node.tenants or node.must_stay]
     return in_use if bins is None or len(in_use) < len(bins) else [used.node for used in bins]
 
 

@@ -59,9 +59,8 @@ class ClusterFacts:
 class Resizes:
     """What the worthwhile advice would do to the pools."""
 
-    pods: dict[tuple[WorkloadRole, Amounts], Amounts] = field(
-        default_factory=dict
-    )  # From old requests to new.
+    # From old requests to new.
+    pods: dict[tuple[WorkloadRole, Amounts], Amounts] = field(default_factory=dict)
     monthly_saving_by_pool: dict[str | None, float] = field(default_factory=dict)
 
 

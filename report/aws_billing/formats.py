@@ -82,9 +82,8 @@ def _cur_charge(
     line_type = (line_type or "").strip().lower()
     if line_type in _COMMITMENT_TYPES or (line_type == "fee" and reservation not in NULLS):
         return None
-    if (
-        split_from not in NULLS
-    ):  # A pod's row in split cost allocation data repeats a part of its node's cost.
+    # A pod's row in split cost allocation data repeats a part of its node's cost.
+    if split_from not in NULLS:
         return None
     first = {"discountedusage": 2, "savingsplancoveredusage": 4}.get(line_type, 0)
     net, gross = costs[first : first + 2]

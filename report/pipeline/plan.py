@@ -42,9 +42,8 @@ class Source:
     dump_is_whole: bool
     census_options: CensusOptions
     interval_seconds: int
-    database: str | None = field(
-        repr=False
-    )  # The history whose change log it replays, if it is to be stored.
+    # The history whose change log it replays, if it is to be stored.
+    database: str | None = field(repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -155,9 +155,8 @@ def _reasons(published: PublishedReport, report: PeriodReport) -> list[str]:
 
 def _keep_revision(published: PublishedReport) -> str:
     """Copy all of a final report that is about to be revised, and return where it is, relative to its folder."""
-    set_links(
-        published.storage, published.period.folder, PageLinks()
-    )  # They would lead nowhere from the copy.
+    # The page's links would lead nowhere from the copy.
+    set_links(published.storage, published.period.folder, PageLinks())
     published = read_published(published.storage, published.period) or published
     kept_in = archive_name(published.read(CHARGEBACK_CSV) or published.manifest_json)
     files = chain(published.files(), [(MANIFEST_FILE, published.manifest_json)])

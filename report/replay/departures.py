@@ -22,9 +22,8 @@ MAX_BATCHES = 1000
 _MAX_OBJECTS = 45_000  # With the batch that exceeds this, a small cluster's snapshot stays under 300 MB.
 _MAX_OBJECTS_AT_LONG_INTERVALS = 150_000  # With the lower limit, rare snapshots might never catch up.
 _LONG_INTERVAL = 15 * 60
-_LIST_SECONDS = (
-    60  # The other kinds' lists can be this much older than a snapshot's time, which is the pods'.
-)
+# The other kinds' lists can be this much older than a snapshot's time, which is the pods'.
+_LIST_SECONDS = 60
 
 
 class _Tracked(Struct, gc=False):

@@ -57,9 +57,8 @@ class PodShape:
     size: Size
     pod: SizedPod | None = None  # This is set for a listed pod, so that its own nomination is ignored.
     unread_settings: tuple[str, ...] = ()  # These may add rules, overhead or tolerations to `spec`.
-    uncounted: tuple[
-        str, ...
-    ] = ()  # These are the resources that it requests and only its own scheduler counts.
+    # These are the resources that it requests and only its own scheduler counts.
+    uncounted: tuple[str, ...] = ()
 
     @classmethod
     def from_pod(cls, pod: SizedPod) -> Self:

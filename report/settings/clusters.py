@@ -125,9 +125,8 @@ class ClusterSettings(_ClusterSource):
 
     def for_cluster(self, entry: ClusterEntry) -> Self:
         """Return the settings for reading one cluster of the fleet."""
-        at = (
-            self.at if entry.from_file else None
-        )  # It dates the dumps of a fleet. Live clusters are read now.
+        # `at` dates the dumps of a fleet. Live clusters are read now.
+        at = self.at if entry.from_file else None
         return self.model_copy(update=entry.as_settings() | {"clusters": None, "at": at})
 
     def require_fleet_clusters(self) -> list[Self]:

@@ -37,9 +37,8 @@ class FitRow(Row, frozen=True, kw_only=True):
     caveats: str | None
     requests: str
     size: SizeColumns
-    scaling_adds: int | None = (
-        None  # The most that NodePools could add. It is None without any, or without a limit.
-    )
+    # The most that NodePools could add. It is None without any, or without a limit.
+    scaling_adds: int | None = None
     scaling: str | None = None  # This says which NodePools could add how many.
 
 

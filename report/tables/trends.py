@@ -76,9 +76,8 @@ class RecentHistory(Struct, frozen=True, kw_only=True):
     runs: list[RunSpan] = []
     periods: list[PeriodTotal] = []
     cost_rates: list[CostRateRow] = []
-    out_of_memory: set[tuple[str, str]] = (
-        set()
-    )  # The namespaces and names of workloads that lately ran out of it.
+    # The namespaces and names of workloads that lately ran out of it.
+    out_of_memory: set[tuple[str, str]] = set()
 
 
 class TeamDays(Struct, frozen=True, kw_only=True):

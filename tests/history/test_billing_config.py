@@ -57,7 +57,6 @@ def test_rendering_a_released_database_with_its_own_settings_writes_nothing(comm
     Path("census.yaml").write_text(json.dumps(SETTINGS_OF_0001))
 
     assert command("render", "--period", "day", "--config", "census.yaml").status == 0
-    is_unchanged = (
-        Path("census.db").read_bytes() == released
-    )  # pytest would take minutes to show a difference.
+    # pytest would take minutes to show a difference.
+    is_unchanged = Path("census.db").read_bytes() == released
     assert is_unchanged

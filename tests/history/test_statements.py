@@ -244,9 +244,8 @@ class Costs(NamedTuple):
         total = 0
         for day in range(2, 7):
             hourly = 2 + (in_force(self.fixed, day) or 0)  # The Fargate pod costs 2.
-            hourly += self.billed["volume"].get(
-                day, self.gib_month
-            )  # It has as many GiB as a month has hours.
+            # The volume has as many GiB as a month has hours.
+            hourly += self.billed["volume"].get(day, self.gib_month)
             hourly += (
                 self.billed["item"].get(day, 0)
                 + sum(item["amount"] for item in self.items) * Decimal(60) / LAST

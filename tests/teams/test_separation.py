@@ -107,9 +107,8 @@ def settings_of(world, names, *, revised):
 )
 @hypothesis.given(world=worlds)
 def test_the_statements_add_up_and_leak_nothing(command, relay, s3, aws, monkeypatch, world):
-    hypothesis.assume(
-        world["hourly"] > 0.001
-    )  # Hypothesis begins with the smallest values, which are no test.
+    # Hypothesis begins with the smallest values, which are no test.
+    hypothesis.assume(world["hourly"] > 0.001)
     names = {word: spelling.format(word) for word, spelling in zip(WORDS, world["spellings"], strict=False)}
     unique = str(uuid.uuid4())
     output = f"s3://{s3.bucket}/{unique}"
@@ -178,9 +177,8 @@ def assert_emails_keep_to_themselves(word, folder, files, relay, mode):
     messages = [
         message for recipients, message in pairs if recipients == [f"{word}@{mode.replace('_', '-')}.example"]
     ]
-    assert len(messages) == (
-        3 if mode == "function" else 2
-    )  # The alert, the statement, and perhaps its revision.
+    # The alert, the statement, and perhaps its revision.
+    assert len(messages) == (3 if mode == "function" else 2)
     for message in messages:
         parts = (
             *map(str, message.values()),

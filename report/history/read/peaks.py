@@ -41,9 +41,8 @@ from report.history.sql import BATCH_SIZE
 from report.iterables import group_by
 from report.tables.period.cost_allocation import ClusterUsage
 
-_RIVAL_SHARE = (
-    0.6  # A resource's peak is packed if it fills this share of the nodes that the fullest one does.
-)
+# A resource's peak is packed if it fills this share of the nodes that the fullest one does.
+_RIVAL_SHARE = 0.6
 _DEFAULT_POD_SLOTS = 110
 _NO_RULES = PlacementRules()
 

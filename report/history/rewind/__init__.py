@@ -36,9 +36,8 @@ class Rewind:
     final_day_count: int
     lifetime_count: int
     periods: list[Period]  # Those whose reports may hold what is dropped.
-    over_until: (
-        int  # Periods that end by this time are still over afterwards, since another cluster has reached it.
-    )
+    # Periods that end by this time are still over afterwards, since another cluster has reached it.
+    over_until: int
 
 
 def plan_rewind(connection: Connection, name: str, to: int) -> Rewind | None:

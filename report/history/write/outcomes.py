@@ -110,9 +110,8 @@ def _store_retries(connection: Connection, cluster: Cluster, census: Census, run
         attempts = stored[run.cr_uid]
         if retry := next((each for each in attempts if each.id == run_table.row_id(run.key)), None):
             failed.update(find_retried((each for each in attempts if each < retry), (run.attempt or 1) - 1))
-    for (
-        cr
-    ) in waiting:  # A run without a number may be the next attempt, whose driver the CR does not know yet.
+    # A run without a number may be the next attempt, whose driver the CR does not know yet.
+    for cr in waiting:
         numbered = (each for each in stored[cr.metadata.uid] if each.attempt)
         failed.update(find_retried(numbered, attempt_count(cr) or 0))
     updates = (

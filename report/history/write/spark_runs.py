@@ -202,9 +202,8 @@ class RunTable:
         if row and not run.ended_at and (row["end_recorded"] or run.finished):
             values |= {"ended_at": row["ended_at"], "end_recorded": row["end_recorded"]}
         if row and (row["end_recorded"] or row["retried"]) and not (run.has_cr and run.finished):
-            values["state"] = row[
-                "state"
-            ]  # Leftover pods know less than the CR did, and so does an older CR.
+            # Leftover pods know less than the CR did, and so does an older CR.
+            values["state"] = row["state"]
         return values
 
 

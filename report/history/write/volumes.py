@@ -69,9 +69,8 @@ def _observe(
     volume: ClaimedVolume, owner_ids: Sequence[int], known: Mapping[str, Lifetime], snapshot: SnapshotContext
 ) -> Iterator[tuple[str, Observation]]:
     first = known.get(_uid(volume, 0))
-    handle = volume.handle or (
-        first.shape.handle if first else None
-    )  # PersistentVolumes may be unread this time.
+    # PersistentVolumes may be unread this time.
+    handle = volume.handle or (first.shape.handle if first else None)
     if first:  # A further owner's share starts where that of the first one shrinks.
         started_at: int | None = (snapshot.last_seen(first) + snapshot.now) // 2
     else:

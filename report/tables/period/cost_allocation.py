@@ -118,9 +118,8 @@ class ClusterUsage(Struct, frozen=True, kw_only=True):
     unpriced: Sequence[UnpricedRow]
     no_node_rates: HourlyRates  # What pods with no known node paid.
     doubtful_types: Sequence[str]  # The instance types whose nodes differ, and yet take the same price.
-    node_hours_by_weight: (
-        float  # The time of the nodes that have no price, and so share an invoice by their size.
-    )
+    # The time of the nodes that have no price, and so share an invoice by their size.
+    node_hours_by_weight: float
     daily_lines: Sequence[DailyLine] = ()
 
     @property

@@ -77,12 +77,10 @@ class PoolFitRow(Row, frozen=True, kw_only=True):
     exact: bool
     requests: str | None
     caveats: str | None
-    can_scale: bool | None = (
-        None  # A NodePool admits the shape and is under its limits. It is None without NodePools.
-    )
-    scaling_adds: int | None = (
-        None  # This is the most copies that it could add, or None if no limit bounds them.
-    )
+    # A NodePool admits the shape and is under its limits. It is None without NodePools.
+    can_scale: bool | None = None
+    # This is the most copies that it could add, or None if no limit bounds them.
+    scaling_adds: int | None = None
     limiting_quota: str | None = None  # It is set if a quota stops the copies before this pool's nodes do.
 
 

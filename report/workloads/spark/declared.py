@@ -75,9 +75,8 @@ class DeclaredPod:
     spec: PodSpec
     labels: Mapping[str, str]  # Without those that differ from run to run.
     size: Size
-    memory: (
-        SparkMemory | None
-    )  # None for a SparkConnect server, a master or a worker, which Spark does not size.
+    # None for a SparkConnect server, a master or a worker, which Spark does not size.
+    memory: SparkMemory | None
     has_template_file: bool = False  # `sparkConf` names a template file that we cannot read.
     offloaded: bool = False  # Admiralty will place it, possibly in another cluster.
 

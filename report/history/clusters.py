@@ -84,6 +84,11 @@ def get_cluster(connection: Connection, name: str, *, for_update: bool = False) 
     return cluster
 
 
+def chosen_clusters(connection: Connection, name: str | None) -> list[Cluster]:
+    """Return the cluster that `--cluster` names or, without a name, all of them."""
+    return [get_cluster(connection, name)] if name else all_clusters(connection)
+
+
 def find_cluster(
     connection: Connection, identity: ClusterIdentity, *, for_update: bool = False
 ) -> Cluster | None:

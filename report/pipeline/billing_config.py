@@ -24,7 +24,7 @@ from report.history.billing_config import (
     store_team_rules,
 )
 from report.history.changes import Source, last_source
-from report.history.clusters import Cluster, all_clusters, get_cluster, lock_cluster
+from report.history.clusters import Cluster, chosen_clusters, lock_cluster
 from report.history.db.database import Database
 from report.history.invoices import has_invoices, store_invoices
 from report.history.metadata import read_metadata
@@ -90,7 +90,7 @@ def find_updates(
     connection: Connection, options: StoreOptions, source: Source, *, only: str | None = None
 ) -> list[Update]:
     """Return each cluster whose stored settings are outdated, with the settings to store for it."""
-    clusters = [get_cluster(connection, only)] if only else all_clusters(connection)
+    clusters = chosen_clusters(connection, only)
     groups = [(clusters, options.billing)]
     if options.billing_by_cluster:
         # A cluster that has left `clusters` may have had its own price file, so it keeps its prices unless named.

@@ -1,4 +1,4 @@
-"""The first stage: list each cluster's objects, from its API server or from dumps, and take its census."""
+"""List each cluster's objects, from its API server or from dumps, and take its census."""
 
 import random
 import threading

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from report.accounting.periods import DAY, as_datetime, period_containing
 from report.errors import ConfigError
 from report.formatting import join_first, join_names, local_time_text
-from report.history.clusters import Cluster, all_clusters, get_cluster
+from report.history.clusters import Cluster, chosen_clusters
 from report.history.db import open_database
 from report.history.metadata import read_metadata
 from report.history.read.outcomes import read_failures, read_pod_ends, read_workload_names
@@ -40,7 +40,7 @@ def explain_workload(settings: Settings, name: str, run_id: str | None) -> RunAc
 
 
 def _find_cluster(connection: Connection, chosen: str | None, namespace: str, workload: str) -> Cluster:
-    clusters = [get_cluster(connection, chosen)] if chosen else all_clusters(connection)
+    clusters = chosen_clusters(connection, chosen)
     name = f"{namespace}/{workload}"
     names = {cluster.name: read_workload_names(connection, cluster) for cluster in clusters}
     matches = [cluster for cluster in clusters if name in names[cluster.name]]

@@ -1,5 +1,6 @@
-"""Let independent pieces of work go on after one of them has failed."""
+"""Let independent pieces of work go on after one of them has failed, and stop when time has run out."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -32,3 +33,8 @@ class Failures:
         except CensusError as error:
             if str(error) not in map(str, self._errors):
                 self._errors.append(error.with_traceback(None))  # Its frames may hold a month's rows.
+
+
+def is_past(deadline: float | None) -> bool:
+    """Return whether a deadline, which is a `time.monotonic()`, has passed. None never does."""
+    return deadline is not None and time.monotonic() > deadline

@@ -1,4 +1,4 @@
-"""The third stage: publish `latest/`, the report of each cluster's latest snapshot."""
+"""Publish `latest/`, the report of each cluster's latest snapshot."""
 
 import shlex
 import time

@@ -1,8 +1,6 @@
-"""The fourth stage: publish the reports of the days, weeks and months that are due."""
+"""Publish the reports of the days, weeks and months that are due."""
 
-import time
 from collections.abc import Sequence
-from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -12,7 +10,7 @@ from report.accounting.periods import Period, as_datetime, period_containing
 from report.delivery.storage import Storage
 from report.errors import DeliveryError
 from report.findings import is_near_period, period_findings, rank_findings
-from report.history.clusters import all_clusters, clusters_in_period, get_cluster
+from report.history.clusters import all_clusters, chosen_clusters, clusters_in_period
 from report.history.db.database import Database
 from report.history.latest_cache import load_latest_without_pods
 from report.history.metadata import read_metadata
@@ -21,13 +19,13 @@ from report.history.read import read_period_report
 from report.history.read.trends import read_trend
 from report.logs import log
 from report.notices import Finding, Notice
-from report.pipeline.failures import Failures
+from report.pipeline.failures import Failures, is_past
 from report.pipeline.plan import ReportOptions
+from report.pipeline.published import read_json
 from report.pipeline.revisions import Publication, publish_period
+from report.render.files import MANIFEST_FILE
 from report.tables.period import PeriodReport
 from report.tables.trends import PeriodTotal
-
-T = TypeVar("T")
 
 
 # The parts of a published `report.json` that are read back.
@@ -81,7 +79,7 @@ def find_published(history: Database, options: ReportOptions) -> list[ReportVers
     published = []
     for version in due:
         try:
-            found = _read_report_json(options.storage, version.period, _JsonVersion)
+            found = read_json(options.storage, f"{version.period.folder}/{MANIFEST_FILE}", _JsonVersion)
         except DeliveryError:
             continue  # The snapshot is stored all the same, and publishing then reports the error.
         is_ours = found and found.history_id == history_id and found.by_schedule and not found.kept_in
@@ -105,7 +103,7 @@ def publish_due(
     pages: list[str] = []
     with history.one_connection(), Failures() as failures:
         for done, period in enumerate(periods):
-            if deadline is not None and time.monotonic() > deadline:
+            if is_past(deadline):
                 left = len(periods) - done
                 log.warning("Time has run out. The next run publishes the remaining %d period reports.", left)
                 break
@@ -135,7 +133,7 @@ def read_full_report(
     connection: Connection, period: Period, *, cluster: str | None = None, outages: Sequence[Notice] = ()
 ) -> PeriodReport:
     """Do what `load_period_report` does, in a transaction that is already open."""
-    clusters = [get_cluster(connection, cluster)] if cluster else all_clusters(connection)
+    clusters = chosen_clusters(connection, cluster)
     members = clusters_in_period(clusters, period)
     report = read_period_report(connection, clusters, period)
     report = replace(report, trends=[read_trend(connection, member, period) for member in members])
@@ -158,7 +156,7 @@ def last_period_totals(history: Database, options: ReportOptions, now: int) -> l
     for kind in dict.fromkeys(options.periods):
         period = period_containing(kind, now, metadata.zone).previous
         try:
-            summary = _read_report_json(options.storage, period, _JsonSummary)
+            summary = read_json(options.storage, f"{period.folder}/{MANIFEST_FILE}", _JsonSummary)
         except DeliveryError:
             continue  # Publishing reports the error.
         if summary and summary.history_id == metadata.history_id:
@@ -178,11 +176,3 @@ def last_period_totals(history: Database, options: ReportOptions, now: int) -> l
                 )
             )
     return totals
-
-
-def _read_report_json(storage: Storage, period: Period, part: type[T]) -> T | None:
-    """Return None if the period is not published, or if its `report.json` lacks that part."""
-    try:
-        return msgspec.json.decode(storage.read(f"{period.folder}/report.json") or b"", type=part)
-    except msgspec.DecodeError:
-        return None

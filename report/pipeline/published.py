@@ -33,6 +33,7 @@ from report.tables.period import (
 )
 
 R = TypeVar("R", bound=Row)
+T = TypeVar("T")
 
 
 class _Checksum(msgspec.Struct):
@@ -59,6 +60,10 @@ class Manifest(msgspec.Struct, kw_only=True):
     # This is set just before a revision overwrites the files, so that a run that dies halfway loses nothing.
     kept_in: Annotated[str, msgspec.Meta(pattern=r"^replaced/[\w-]+$")] | None = None
 
+    @property
+    def is_simulated(self) -> bool:
+        return any(note.code == SIMULATED_NOTICE.code for note in self.notes)
+
 
 @dataclass(frozen=True)
 class PublishedReport:
@@ -72,8 +77,7 @@ class PublishedReport:
     @property
     def is_binding(self) -> bool:
         """Whether it may change only by a revision. That holds from the time that it is first final."""
-        is_simulated = any(note.code == SIMULATED_NOTICE.code for note in self.manifest.notes)
-        return (self.manifest.final or self.manifest.revision > 0) and not is_simulated
+        return (self.manifest.final or self.manifest.revision > 0) and not self.manifest.is_simulated
 
     def is_intact(self) -> bool:
         """Return whether the folder has every file just as `report.json` describes it."""
@@ -95,8 +99,7 @@ class PublishedReport:
 
     def rows(self, row_type: type[R]) -> Iterator[R] | None:
         """Return the rows of the file that has this type of row, or None if it cannot be read."""
-        [name] = (table.name for table in PERIOD_TABLES if table.row_type is row_type)
-        content = self.read(name)
+        content = self.read(file_of(row_type))
         return None if content is None else parse_rows(row_type, content)
 
     def page_data(self) -> PageData:
@@ -139,6 +142,20 @@ class PublishedReport:
         self.storage.publish(self.period.folder, [(MANIFEST_FILE, content)])
 
 
+def file_of(row_type: type[Row]) -> str:
+    """Return the name of the period's file that has this type of row."""
+    [name] = (table.name for table in PERIOD_TABLES if table.row_type is row_type)
+    return name
+
+
+def read_json(storage: Storage, path: str, as_type: type[T]) -> T | None:
+    """Return a JSON file of the output, or None if it is missing or does not fit the type."""
+    try:
+        return msgspec.json.decode(storage.read(path) or b"", type=as_type)
+    except msgspec.DecodeError:
+        return None
+
+
 def read_published(storage: Storage, period: Period) -> PublishedReport | None:
     """Return None if the period has no readable `report.json`."""
     content = storage.read(f"{period.folder}/{MANIFEST_FILE}") or b""
@@ -153,8 +170,6 @@ def read_binding(history: Database, storage: Storage, period: Period) -> Publish
     with history.read_transaction() as connection:
         history_id = read_metadata(connection).history_id
     published = read_published(storage, period)
-    return (
-        published
-        if published and published.is_binding and published.manifest.history_id == history_id
-        else None
-    )
+    if published and published.is_binding and published.manifest.history_id == history_id:
+        return published
+    return None

@@ -4,7 +4,6 @@ A restated bill or a changed invoice revises them. Changed prices or team rules 
 slip, so the job only says which statements now differ, and `render` revises them.
 """
 
-import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -17,7 +16,7 @@ from report.history.metadata import read_metadata
 from report.history.outbox import OutboxEntry, ReportVersion, Review, due_reviews, mark_published
 from report.history.read.costs import PrunedError
 from report.logs import log
-from report.pipeline.failures import Failures
+from report.pipeline.failures import Failures, is_past
 from report.pipeline.mail import claim_due
 from report.pipeline.plan import MailOptions
 from report.pipeline.publish import load_period_report
@@ -48,7 +47,7 @@ class Reviewer:
             with self._history.one_connection():
                 # Revisions come first, since people are waiting for them.
                 for review in sorted(reviews, key=lambda review: not review.revises):
-                    if deadline is not None and time.monotonic() > deadline:
+                    if is_past(deadline):
                         log.warning("Time has run out. The next run goes on comparing the final statements.")
                         break
                     with failures.deferred():

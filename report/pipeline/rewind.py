@@ -16,6 +16,7 @@ from report.history.db.database import Database
 from report.history.metadata import read_metadata
 from report.history.rewind import Rewind, last_snapshot_time, plan_rewind, rewind_cluster
 from report.logs import log
+from report.pipeline.published import read_json
 from report.pipeline.site import set_links, update_site
 from report.render.files import MANIFEST_FILE
 from report.tables.site import PageLinks
@@ -75,9 +76,7 @@ def _withdraw(storage: Storage, folders: Sequence[str], statements: Sequence[str
 
 def _is_withdrawn(storage: Storage, history_id: str, over_until: int, period: Period, folder: str) -> bool:
     """A final statement that other clusters have a part in stays, and the next run revises it."""
-    try:
-        origin = msgspec.json.decode(storage.read(f"{folder}/{MANIFEST_FILE}") or b"", type=_JsonOrigin)
-    except msgspec.DecodeError:
+    if (origin := read_json(storage, f"{folder}/{MANIFEST_FILE}", _JsonOrigin)) is None:
         return False
     return origin.history_id == history_id and not (origin.final and period.end <= over_until)
 

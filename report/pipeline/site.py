@@ -1,10 +1,9 @@
-"""The last stage: list the output's reports at its root, and link their pages to each other.
+"""List the output's reports at its root, and link their pages to each other.
 
 It goes by what the output holds, and not by the history, so no link leads to a report that has expired or was
 withdrawn. `index.json` remembers the figures, so that a run reads only the reports that have changed.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
@@ -18,11 +17,10 @@ from msgspec.structs import replace
 from report.accounting.periods import PERIOD_KINDS
 from report.delivery.storage import Storage
 from report.errors import DeliveryError
-from report.history.metadata import SIMULATED_NOTICE
 from report.logs import log
 from report.navigation import remove_period_card, replace_bar
-from report.pipeline.failures import Failures
-from report.pipeline.published import Manifest, PublishedReport
+from report.pipeline.failures import Failures, is_past
+from report.pipeline.published import Manifest, PublishedReport, read_json
 from report.render.files import MANIFEST_FILE, PAGE_FILE, file_checksums
 from report.render.formats import json_text
 from report.render.site import render_bar, render_index
@@ -52,19 +50,16 @@ def update_site(storage: Storage, teams: Collection[str] = (), *, deadline: floa
     except DeliveryError as error:
         log.warning("The reports are not listed or linked. %s", error, extra={"code": "site_not_updated"})
         return
-    before = _read_index(storage)
+    before = read_json(storage, INDEX_FILE, SiteIndex)
     known = {report.folder: report for report in before.reports} if before else {}
     for gone, folder in product(known.keys() - stamps.keys(), snapshot_folders):
         _edit_page(storage, folder, partial(remove_period_card, folder=gone))
     reports = {folder: report for folder, report in known.items() if folder in stamps}
 
-    def has_time() -> bool:
-        return deadline is None or time.monotonic() <= deadline
-
     def read_changed(stamps: Mapping[str, str]) -> SiteIndex:
         for folder, stamp in sorted(stamps.items(), reverse=True):
             old = reports.get(folder)
-            if (old is None or old.stamp != stamp) and has_time():
+            if (old is None or old.stamp != stamp) and not is_past(deadline):
                 with failures.deferred():
                     reports.pop(folder, None)
                     if report := _read_report(storage, folder, stamp):
@@ -75,12 +70,12 @@ def update_site(storage: Storage, teams: Collection[str] = (), *, deadline: floa
     with Failures() as failures:
         index, has_relinked = read_changed(stamps), False
         for folder, links in reversed(link_reports(index).items()):
-            if links != reports[folder].links and has_time():
+            if links != reports[folder].links and not is_past(deadline):
                 with failures.deferred():
                     has_relinked |= set_links(storage, folder, links)
         if has_relinked:  # This leaves the next run nothing to write.
             index = read_changed(_list_periods(storage))
-        index = _add_statements(storage, index, teams if has_time() else ())
+        index = _add_statements(storage, index, () if is_past(deadline) else teams)
         if index != before or storage.read(PAGE_FILE) is None:
             storage.publish("", [(PAGE_FILE, render_index(index)), (INDEX_FILE, json_text(index).encode())])
 
@@ -128,13 +123,6 @@ def _edit_page(
     return True
 
 
-def _read_index(storage: Storage) -> SiteIndex | None:
-    try:
-        return msgspec.json.decode(storage.read(INDEX_FILE) or b"", type=SiteIndex)
-    except msgspec.DecodeError:
-        return None
-
-
 def _read_report(storage: Storage, folder: str, stamp: str) -> ListedReport | None:
     """Return None for a folder that holds no report of its own period, such as a copy that someone made."""
     content = storage.read(f"{folder}/{MANIFEST_FILE}") or b""
@@ -150,7 +138,7 @@ def _read_report(storage: Storage, folder: str, stamp: str) -> ListedReport | No
         clusters=[row.cluster for row in coverage.clusters],
         final=manifest.final,
         revision=manifest.revision,
-        simulated=any(note.code == SIMULATED_NOTICE.code for note in manifest.notes),
+        simulated=manifest.is_simulated,
         observed_fraction=coverage.fraction,
         previous_is_comparable=False,
         cpu_core_hours=manifest.totals["cpu_core_hours"],

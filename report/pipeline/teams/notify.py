@@ -20,7 +20,7 @@ from report.history.outbox import EmailState, OutboxEntry
 from report.iterables import group_by
 from report.logs import log
 from report.pipeline.chat import Channels
-from report.pipeline.failures import Failures
+from report.pipeline.failures import Failures, is_past
 from report.pipeline.mail import all_rejected_error, log_rejections
 from report.pipeline.plan import WEBHOOK_PREFIX, ReportOptions, TeamOptions
 from report.pipeline.teams.alerts import Alert, alert_state, find_alerts
@@ -61,7 +61,7 @@ class TeamNotifier:
         with Failures() as failures:
             try:
                 for entries in messages.values():
-                    if deadline is not None and time.monotonic() > deadline:
+                    if is_past(deadline):
                         log.warning("Time has run out. The next run sends the teams' messages that are left.")
                         break
                     with failures.deferred():

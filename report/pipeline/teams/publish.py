@@ -1,7 +1,6 @@
 """Publish the teams' statements, and keep them in step with the report that they are parts of."""
 
 import hashlib
-import time
 from collections.abc import Iterator, Mapping
 from functools import partial
 
@@ -16,10 +15,10 @@ from report.history.metadata import read_metadata
 from report.history.team_outbox import Candidate, TeamPublication, find_candidates, record_team_publications
 from report.logs import log
 from report.notices import Notice
-from report.pipeline.failures import Failures
+from report.pipeline.failures import Failures, is_past
 from report.pipeline.plan import ReportOptions
 from report.pipeline.publish import publish_current
-from report.pipeline.published import PublishedReport, read_published
+from report.pipeline.published import PublishedReport, read_json, read_published
 from report.pipeline.revisions import archive_name
 from report.pipeline.teams.split import split_report
 from report.render.files import CHARGEBACK_CSV, MANIFEST_FILE, PAGE_FILE, ReportFile
@@ -61,10 +60,7 @@ def publish_statement(storage: Storage, period: Period, statement: TeamStatement
 
 def read_summary(storage: Storage, folder: str) -> TeamSummary | None:
     """Return the `report.json` of a team's folder, or None if there is none that can be read."""
-    try:
-        return msgspec.json.decode(storage.read(f"{folder}/{MANIFEST_FILE}") or b"", type=TeamSummary)
-    except msgspec.DecodeError:
-        return None
+    return read_json(storage, f"{folder}/{MANIFEST_FILE}", TeamSummary)
 
 
 def read_files(storage: Storage, folder: str, summary: TeamSummary) -> Iterator[ReportFile]:
@@ -173,5 +169,5 @@ class _Publisher:
         return None
 
     def _has_time(self) -> bool:
-        self.is_out_of_time |= self._deadline is not None and time.monotonic() > self._deadline
+        self.is_out_of_time |= is_past(self._deadline)
         return not self.is_out_of_time

@@ -22,8 +22,8 @@ from report.history.metadata import read_metadata
 from report.history.outbox import watermark
 from report.history.read.team_costs import read_daily_costs
 from report.iterables import group_by
-from report.pipeline.published import PublishedReport, read_published
-from report.render.files import CHARGEBACK_CSV, CHARGEBACK_DETAIL_CSV, PERIOD_TABLES
+from report.pipeline.published import PublishedReport, file_of, read_published
+from report.render.files import CHARGEBACK_CSV, CHARGEBACK_DETAIL_CSV
 from report.render.parse import FileParts, parse_parts, read_columns, split_rows
 from report.tables.advice import RecommendationRow, RequestChangeRow
 from report.tables.columns import Row
@@ -99,7 +99,7 @@ class SplitReport:
         return TeamStatement(summary, rows)
 
     def _split(self, row_type: type[Row]) -> Mapping[str, FileParts]:
-        [name] = (table.name for table in PERIOD_TABLES if table.row_type is row_type)
+        name = file_of(row_type)
         if name not in self._published.manifest.files:  # An earlier release published the report.
             return {}
         if row_type is RunUsageRow:

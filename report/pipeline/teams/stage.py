@@ -1,4 +1,4 @@
-"""The last stage: publish each listed team's statements, and send it those and its alerts."""
+"""Publish each listed team's statements, and send it those and its alerts."""
 
 from report.history.db.database import Database
 from report.pipeline.failures import Failures

@@ -12,8 +12,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
-from report.accounting.periods import Period, as_seconds
-from report.advice.recommendations import HOURS_PER_MONTH
+from report.accounting.periods import HOURS_PER_MONTH, Period, as_seconds
 from report.demo import replay, simulated_censuses
 from report.history.db import open_database
 from report.pipeline.plan import store_options

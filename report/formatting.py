@@ -24,6 +24,10 @@ def fixed_text(amount: float | None, decimals: int = 2) -> str:
     return UNKNOWN if amount is None else f"{amount:z,.{decimals}f}"
 
 
+def money_text(amount: float | None, currency: str | None) -> str:
+    return "unpriced" if amount is None else f"{fixed_text(amount)} {currency}"
+
+
 def hours_text(hours: float | None) -> str:
     """Keep two decimals, except from 1,000 on, where they would only be noise."""
     return fixed_text(hours, 0 if hours and abs(round(hours, 2)) >= 1000 else 2)

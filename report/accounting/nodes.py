@@ -32,8 +32,8 @@ POOL_LABELS = (
     "nodepool",
     "pool",
 )
-_ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
-_INSTANCE_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
+ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
+INSTANCE_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -115,8 +115,8 @@ def account_nodes(
                 pods=held,
                 held=sum_sizes(pod.size for pod in held),
                 pool=_first_value(labels, pool_labels),
-                zone=_first_value(labels, _ZONE_LABELS),
-                instance_type=_first_value(labels, _INSTANCE_TYPE_LABELS),
+                zone=_first_value(labels, ZONE_LABELS),
+                instance_type=_first_value(labels, INSTANCE_TYPE_LABELS),
                 capacity_type=capacity_type(node, spot_labels),
                 virtual=virtual_kind(node),
                 is_stopped=is_stopped(node),

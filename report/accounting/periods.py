@@ -15,6 +15,7 @@ PeriodKind = Literal["day", "week", "month"]
 PERIOD_KINDS: tuple[PeriodKind, ...] = ("day", "week", "month")
 HOUR = 3600
 DAY = 24 * HOUR
+HOURS_PER_MONTH = 730  # A twelfth of a year, which is what the clouds' monthly prices assume.
 SEAL_AFTER = 48 * HOUR  # A day becomes final at the first whole snapshot that is this long after its end.
 
 

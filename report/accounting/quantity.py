@@ -9,6 +9,7 @@ from functools import lru_cache
 from report.cluster.objects import Quantity
 
 NANO = 10**9
+MIB = 2**20
 INT64_MAX = 2**63 - 1
 MAX_LENGTH = 64
 MAX_EXPONENT = 100

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from report.accounting.team_rules import SHARED
+from report.accounting.team_rules import IDLE, SHARED
 
 K = TypeVar("K")
 
@@ -157,3 +157,13 @@ def as_exact_money(microcents: int) -> float:
 def as_money(cents: int | None) -> float | None:
     """Return the nearest float, which prints as exactly these cents."""
     return None if cents is None else cents / 100
+
+
+def round_money(amount: float | None) -> float | None:
+    """Round an amount that is no part of a statement to cents. It never comes out as -0."""
+    return None if amount is None else round(amount, 2) + 0.0
+
+
+def statement_order(team: str) -> tuple[bool, bool, str]:
+    """Return a key that sorts teams by name, with `(shared)` and `(idle)` last."""
+    return team == IDLE, team == SHARED, team

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from report.accounting.periods import DAY, HOUR, as_datetime
+from report.accounting.statement import round_money
 from report.advice.evidence import Amounts, MemoryFailures, WorkloadRole
 from report.advice.recommendations import Rates
 from report.tables.advice import RequestChangeRow
@@ -66,7 +67,7 @@ def find_changes(
             cpu_request_cores=new.cpu_millis / 1000,
             previous_memory_request_bytes=old.memory_bytes,
             memory_request_bytes=new.memory_bytes,
-            saving=round(fsum(savings), 2) + 0.0 if is_priced else None,
+            saving=round_money(fsum(savings)) if is_priced else None,
             oom_kills_since=_count_kills(failures, after[0], until),
         )
 

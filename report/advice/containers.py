@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from report.accounting.quantity import MIB
 from report.advice.evidence import Autoscaling, ContainerHistory, MemoryFailures
-from report.advice.requests import MIB, Observations, cpu_request_millis, memory_request_mib
+from report.advice.requests import Observations, cpu_request_millis, memory_request_mib
 from report.formatting import bytes_text, count_text
 
 OOM_RAISE = 1.25

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from report.accounting.quantity import MIB
 from report.advice.containers import Advice
 from report.advice.evidence import ContainerHistory, ContainerSpec
 from report.advice.injectors import INJECTORS
-from report.advice.requests import MIB
 from report.advice.spark import jvm_size
 from report.iterables import sum_of_known
 from report.tables.advice import Patch

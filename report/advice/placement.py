@@ -9,20 +9,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from report.accounting.nodes import NodeAllocation
+from report.accounting.nodes import INSTANCE_TYPE_LABELS, ZONE_LABELS, NodeAllocation
 from report.advice.evidence import WorkloadRole
 from report.advice.sampling import workload_role
 from report.census import Census
 from report.iterables import group_by
+from report.scheduling.node_pools import HOSTNAME
 from report.scheduling.pod_shape import PodShape
 from report.scheduling.pools import is_in_service
 from report.scheduling.selectors import AffinityTerm, find_untolerated_taint, format_taint, matches
 
 PER_NODE_KINDS = ("DaemonSet", "StaticPod")
-_HOSTNAME = "kubernetes.io/hostname"
 _CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
-_ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
-_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 
 
 class PlacementRules(Struct, kw_only=True, omit_defaults=True):
@@ -42,7 +40,7 @@ class _Pool:
     def __init__(self, nodes: Sequence[NodeAllocation]) -> None:
         labels = [node.node.metadata.labels for node in nodes]
         common = set(labels[0].items()).intersection(*(other.items() for other in labels))
-        self.varying_labels = set().union(*labels) - {key for key, _ in common} | {_HOSTNAME}
+        self.varying_labels = set().union(*labels) - {key for key, _ in common} | {HOSTNAME}
         # A taint that all nodes have is tolerated by all their pods. Others keep some pods off some nodes.
         self._in_service = [node for node in nodes if is_in_service(node)]
         taints = [
@@ -97,10 +95,10 @@ def _add_own_rules(rules: PlacementRules, workload: WorkloadRole, shape: PodShap
     spec = shape.spec
     terms = shape.node_affinity.node_selector_terms if shape.node_affinity else ()
     selected = {*spec.node_selector, *(rule.key for term in terms for rule in term.match_expressions)}
-    rules.keeps_instance_type |= not selected.isdisjoint(_TYPE_LABELS)
+    rules.keeps_instance_type |= not selected.isdisjoint(INSTANCE_TYPE_LABELS)
     _keep_domains(rules, selected & pool.varying_labels)
     for spread in shape.spreads:
-        if spread.topology_key == _HOSTNAME:  # One pod a node is within every skew.
+        if spread.topology_key == HOSTNAME:  # One pod a node is within every skew.
             rules.marks.add(_mark(workload))
             rules.avoids.add(_mark(workload))
         else:
@@ -138,7 +136,7 @@ def _add_affinity_rules(
 
     for holder, shape in holders.items():
         for term in (*shape.affinity, *shape.anti_affinity):
-            if term.topology_key == _HOSTNAME and term in shape.anti_affinity:
+            if term.topology_key == HOSTNAME and term in shape.anti_affinity:
                 rules[holder].avoids.add(_mark(holder))
                 for workload in selected_by(term):
                     rules[workload].marks.add(_mark(holder))
@@ -149,9 +147,9 @@ def _add_affinity_rules(
 
 def _keep_domains(rules: PlacementRules, labels: Iterable[str]) -> None:
     for label in labels:
-        if label in _ZONE_LABELS:
+        if label in ZONE_LABELS:
             rules.keeps_zone = True
-        elif label not in _TYPE_LABELS:
+        elif label not in INSTANCE_TYPE_LABELS:
             rules.keeps_node = True
 
 

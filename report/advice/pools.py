@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from math import ceil, fsum
 from operator import le
 
-from report.accounting.periods import HOUR, as_datetime
+from report.accounting.periods import HOUR, HOURS_PER_MONTH, as_datetime
+from report.accounting.statement import round_money
 from report.advice.evidence import Amounts, WorkloadRole
 from report.advice.packing import NodeShape, PeakNode, PeakPod, count_nodes_of_shape, fewest_nodes
-from report.advice.recommendations import HOURS_PER_MONTH, Resizes
+from report.advice.recommendations import Resizes
 from report.formatting import count_text, percent_text
 from report.tables.advice import PoolAdviceRow
 
@@ -42,19 +43,18 @@ def advise_pool(
         )
         after = max(resized, key=lambda kept: (_hourly(kept), len(kept)))
     cheaper = _find_cheaper_shape(history, needed)
+    request_saving = None if history.cost is None else resizes.monthly_saving_by_pool.get(history.pool, 0)
     return PoolAdviceRow(
         cluster=cluster,
         pool=history.pool,
         currency=currency,
-        cost=_money(history.cost),
-        idle_cost=_money(history.idle_cost),
+        cost=round_money(history.cost),
+        idle_cost=round_money(history.idle_cost),
         peak_at=as_datetime(peak_at),
         peak_node_count=len(nodes),
         needed_node_count=len(needed),
         monthly_node_saving=_monthly_node_saving(history, needed),
-        monthly_request_saving=None
-        if history.cost is None
-        else _money(resizes.monthly_saving_by_pool.get(history.pool, 0)),
+        monthly_request_saving=round_money(request_saving),
         needed_node_count_after_advice=len(after),
         monthly_node_saving_after_advice=_monthly_node_saving(history, after),
         cheaper_instance_type=cheaper[0].instance_type if cheaper else None,
@@ -69,7 +69,7 @@ def _monthly_node_saving(history: PoolHistory, kept: Sequence[PeakNode]) -> floa
         return None
     spans, ceiling = history.seconds_by_hourly_cost, _hourly(kept)
     saved = fsum(max(hourly - ceiling, 0) * seconds / HOUR for hourly, seconds in spans.items())
-    return _money(saved * HOURS_PER_MONTH * HOUR / sum(spans.values()))
+    return round_money(saved * HOURS_PER_MONTH * HOUR / sum(spans.values()))
 
 
 def _find_cheaper_shape(history: PoolHistory, needed: Sequence[PeakNode]) -> tuple[NodeShape, int] | None:
@@ -147,7 +147,3 @@ def _resize(node: PeakNode, sizes: Mapping[tuple[WorkloadRole, Amounts], Amounts
 
 def _hourly(nodes: Sequence[PeakNode]) -> float:
     return fsum(node.shape.hourly or 0 for node in nodes)
-
-
-def _money(amount: float | None) -> float | None:
-    return None if amount is None else round(amount, 2) + 0.0

@@ -8,7 +8,8 @@ from math import fsum
 from operator import attrgetter
 from typing import NamedTuple
 
-from report.accounting.periods import DAY
+from report.accounting.periods import DAY, HOURS_PER_MONTH
+from report.accounting.statement import round_money
 from report.advice.containers import Advice, advise_container
 from report.advice.evidence import Amounts, ContainerHistory, WorkloadRole
 from report.advice.patches import build_patch
@@ -16,7 +17,6 @@ from report.advice.requests import WINDOW_DAYS, Observations, observe
 from report.advice.spark import NodeRoom, advise_spark
 from report.tables.advice import Patch, RecommendationRow
 
-HOURS_PER_MONTH = 730
 # A saving assumes that a service goes on as in its last week, and a job as in its last month.
 SERVICE_SECONDS, BATCH_SECONDS = 7 * DAY, 31 * DAY
 
@@ -130,7 +130,7 @@ def _add_workload(
         for holding, pod_hours in hours:
             by_pool[holding.pool] += holding.rates.hourly(cpu, memory) * pod_hours if holding.rates else 0
         is_advised = advice.cpu_millis is not None or advice.memory_bytes is not None
-        saving = round(fsum(by_pool.values()), 2) + 0.0 if is_advised and is_priced else None
+        saving = round_money(fsum(by_pool.values())) if is_advised and is_priced else None
         if (cpu, memory) != (item.freed("cpu_millis"), item.freed("memory_bytes")):
             advice.sentences.append("An init container requests more than that, which limits the saving.")
         result.rows.append(_build_row(facts.cluster, history, observations, advice, saving))

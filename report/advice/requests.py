@@ -13,7 +13,6 @@ from report.accounting.periods import DAY
 from report.advice.evidence import ContainerHistory, DailyEvidence
 from report.formatting import count_text
 
-MIB = 2**20
 WINDOW_DAYS = 14
 LOOKBACK_DAYS = 100  # For a job that runs rarely, and for OOM kills. It holds three monthly runs.
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from report.accounting.quantity import MIB
 from report.advice.containers import (
     OOM_RAISE,
     Advice,
@@ -19,7 +20,7 @@ from report.advice.containers import (
     may_advise,
 )
 from report.advice.evidence import Amounts, ContainerHistory, ContainerSpec
-from report.advice.requests import MIB, Observations
+from report.advice.requests import Observations
 from report.formatting import percent_text
 from report.workloads.spark.conf import SparkConf, SparkMemory, container_memory
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from zoneinfo import ZoneInfo
 
+from report.accounting.team_rules import UNOWNED
 from report.formatting import count_text
 from report.iterables import sum_of_known
 from report.tables.period import PeriodReport
@@ -14,7 +15,6 @@ from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.totals import SnapshotTotals
 
 _MAX_NAMED = 5
-_UNOWNED = "unowned"
 _COST_POOL_STYLES = {"(shared)": "shared", "(idle)": "idle"}
 
 
@@ -72,7 +72,7 @@ def period_rankings(report: PeriodReport) -> list[Ranking]:
     unit, total = (cost.currency, cost.total_cost) if cost else ("core-hours", report.totals.cpu_core_hours)
     if cost and not cost.fully_priced:
         unit += ", of what is priced"
-    if cost or any(row.team != _UNOWNED for row in report.teams):
+    if cost or any(row.team != UNOWNED for row in report.teams):
         noun = "team"
         owners = [
             RankingEntry(row.team, row.total_cost if cost else row.hours.cpu_core_hours)
@@ -97,7 +97,7 @@ def snapshot_rankings(snapshots: Sequence[SnapshotReport], totals: SnapshotTotal
     teams = [row for snapshot in snapshots for row in snapshot.teams]
     namespaces = [row for snapshot in snapshots for row in snapshot.namespaces]
     spark = [row for snapshot in snapshots for row in snapshot.spark if row.pod_count]
-    if any(row.team != _UNOWNED for row in teams):
+    if any(row.team != UNOWNED for row in teams):
         noun = "team"
         owners = [RankingEntry(row.team, row.size.cpu_request_cores) for row in teams]
     else:

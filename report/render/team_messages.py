@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
 from report.accounting.budgets import Budget, Cause, Jump
-from report.formatting import change_text, count_text, escape_unprintable, fixed_text, number_text
+from report.formatting import change_text, count_text, escape_unprintable, fixed_text, money_text, number_text
 from report.render.files import PAGE_FILE
 from report.render.html import render_template
 from report.render.mail import EmailBody, Message, ReportLinks
@@ -17,13 +17,13 @@ _PERIOD_NAMES = {"day": "{:%Y-%m-%d}", "week": "the week of {:%Y-%m-%d}", "month
 
 def budget_alert(team: str, budget: Budget) -> Message:
     """Say that a team has passed its budget, or is on course to."""
-    month, amount = f"{budget.month:%B %Y}", _money(budget.amount, budget.currency)
+    month, amount = f"{budget.month:%B %Y}", money_text(budget.amount, budget.currency)
     if budget.is_passed:
         title = f"{team} has passed its budget for {month}"
-        lead = f"It has spent {_money(-budget.remaining, budget.currency)} more than its {amount}."
+        lead = f"It has spent {money_text(-budget.remaining, budget.currency)} more than its {amount}."
     else:
         title = f"{team} is on course to pass its budget for {month}"
-        excess = _money((budget.projected or 0) - budget.amount, budget.currency)
+        excess = money_text((budget.projected or 0) - budget.amount, budget.currency)
         lead = f"At its recent rate, it ends the month {excess} above its {amount}."
     return Message(title=title, lead=lead, figures=_budget_figures(budget), notes=[budget.assumption])
 
@@ -33,11 +33,11 @@ def jump_alert(team: str, jump: Jump, causes: Sequence[Cause], currency: str) ->
     day, rest = jump.day.first_day, len(causes) - _MAX_ITEMS
     notes = [f"{count_text(rest, 'more workload')} also cost more than usual."] if rest > 0 else []
     return Message(
-        title=f"{team}: cost jumped to {_money(jump.cost, currency)} on {day}",
-        lead=f"On {day:%A}, its workloads cost {_money(jump.cost, currency)}, against a usual "
-        f"{_money(jump.usual, currency)} a day. These rose the most:",
+        title=f"{team}: cost jumped to {money_text(jump.cost, currency)} on {day}",
+        lead=f"On {day:%A}, its workloads cost {money_text(jump.cost, currency)}, against a usual "
+        f"{money_text(jump.usual, currency)} a day. These rose the most:",
         figures=[
-            (cause.workload, f"{_money(cause.cost, currency)}, usually {fixed_text(cause.usual)}")
+            (cause.workload, f"{money_text(cause.cost, currency)}, usually {fixed_text(cause.usual)}")
             for cause in causes[:_MAX_ITEMS]
         ],
         notes=[
@@ -51,7 +51,7 @@ def statement_message(summary: TeamSummary) -> Message:
     """Sum up a statement for a chat channel."""
     cost, budget = summary.cost, summary.budget
     figures = [
-        (row.workload, _money(row.cost, cost.currency) if cost else _hours(row.cpu_core_hours))
+        (row.workload, money_text(row.cost, cost.currency) if cost else _hours(row.cpu_core_hours))
         for row in summary.largest[:3]
     ]
     notes = [f"Warning: {notice.message}" for notice in summary.warnings[:2]]
@@ -115,7 +115,7 @@ def _subject_suffix(summary: TeamSummary) -> str:
     if cost is None:
         amount = _hours(summary.totals.cpu_core_hours)
     else:
-        amount = ("" if cost.fully_priced else "at least ") + _money(cost.total_cost, cost.currency)
+        amount = ("" if cost.fully_priced else "at least ") + money_text(cost.total_cost, cost.currency)
     if summary.coverage.fraction < 1:
         return f", {amount} (partly observed)"
     change = cost.daily_cost_change_fraction if cost and not summary.warnings else None
@@ -128,7 +128,9 @@ def _total_sentence(summary: TeamSummary) -> str:
         return "No figures are known for this period."
     if cost is None:
         return f"The team requested {_hours(summary.totals.cpu_core_hours)}, which have no price."
-    total = f"The total is {'' if cost.fully_priced else 'at least '}{_money(cost.total_cost, cost.currency)}"
+    total = (
+        f"The total is {'' if cost.fully_priced else 'at least '}{money_text(cost.total_cost, cost.currency)}"
+    )
     if cost.daily_cost_change_fraction is None:
         return f"{total}."
     per_day = " a day" if kind == "month" else ""
@@ -136,17 +138,13 @@ def _total_sentence(summary: TeamSummary) -> str:
 
 
 def _budget_figures(budget: Budget) -> list[tuple[str, str]]:
-    projected = "not yet" if budget.projected is None else _money(budget.projected, budget.currency)
+    projected = "not yet" if budget.projected is None else money_text(budget.projected, budget.currency)
     return [
-        ("Budget", _money(budget.amount, budget.currency)),
-        ("Spent", _money(budget.spent, budget.currency)),
+        ("Budget", money_text(budget.amount, budget.currency)),
+        ("Spent", money_text(budget.spent, budget.currency)),
         *([] if budget.month_is_over else [("Projected", projected)]),
-        ("Remaining", _money(budget.remaining, budget.currency)),
+        ("Remaining", money_text(budget.remaining, budget.currency)),
     ]
-
-
-def _money(amount: float | None, currency: str) -> str:
-    return "unpriced" if amount is None else f"{fixed_text(amount)} {currency}"
 
 
 def _hours(core_hours: float) -> str:

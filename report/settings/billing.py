@@ -9,16 +9,11 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from report.accounting.periods import HOURS_PER_MONTH
 from report.accounting.prices import Invoice, InvoiceItem, Price, PriceList, PricingConfig
 from report.accounting.team_rules import IDLE, SHARED, RuleSubject, TeamRule, resolve_team_rules
 from report.errors import ConfigError
-from report.settings.money_and_dates import (
-    HOURS_PER_MONTH,
-    find_currencies,
-    parse_day,
-    parse_money,
-    parse_month,
-)
+from report.settings.money_and_dates import find_currencies, parse_day, parse_money, parse_month
 from report.settings.price_file import (
     parse_capacity_type,
     parse_instance_type,

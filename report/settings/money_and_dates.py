@@ -9,8 +9,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date
 
+from report.accounting.periods import HOURS_PER_MONTH
+
 MAX_AMOUNT = 10**9
-HOURS_PER_MONTH = 730  # A twelfth of a year, which is what the clouds' monthly prices assume.
 _CURRENCIES_BY_SIGN = {
     "$": {"USD", "CAD", "AUD", "NZD", "SGD", "HKD", "TWD", "MXN", "BRL", "ARS", "CLP", "COP"},
     **{"US$": {"USD"}, "R$": {"BRL"}, "A$": {"AUD"}, "C$": {"CAD"}},

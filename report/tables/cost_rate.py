@@ -5,11 +5,18 @@ from datetime import datetime
 from math import fsum
 from typing import NamedTuple
 
-from report.accounting.statement import CostBasis, apportion, combine_bases, nearest_cent, to_microcents
+from report.accounting.periods import HOURS_PER_MONTH
+from report.accounting.statement import (
+    CostBasis,
+    apportion,
+    combine_bases,
+    nearest_cent,
+    statement_order,
+    to_microcents,
+)
 from report.accounting.team_rules import IDLE, SHARED
 from report.tables.columns import Row
 
-_HOURS_PER_MONTH = 730  # A twelfth of a year, as in the clouds' monthly prices.
 _HOURLY_DECIMALS = 6  # A small team's hour costs far less than a cent.
 
 
@@ -42,9 +49,9 @@ def build_cost_rates(
     cluster: str, taken_at: datetime, currency: str, costs: Mapping[str, HourlyCost]
 ) -> list[CostRateRow]:
     """Return a row for each team, and then `(shared)` and `(idle)`. They add up to the rounded total."""
-    teams = sorted(costs, key=lambda team: (team == IDLE, team == SHARED, team))
+    teams = sorted(costs, key=statement_order)
     known = {team: cost for team in teams if (cost := costs[team].cost) is not None}
-    hourly, monthly = _round_together(known, 1, _HOURLY_DECIMALS), _round_together(known, _HOURS_PER_MONTH, 2)
+    hourly, monthly = _round_together(known, 1, _HOURLY_DECIMALS), _round_together(known, HOURS_PER_MONTH, 2)
     rates = {
         team: CostRate(
             currency=currency,

@@ -7,6 +7,7 @@ from typing import Any
 
 from report.accounting.lifetimes import OPEN
 from report.accounting.periods import Period, as_datetime
+from report.accounting.quantity import MIB
 from report.tables.packed import fold_by, pack, pack_sorted
 from report.tables.period import (
     Change,
@@ -34,7 +35,6 @@ from report.tables.period.cost_allocation import (
 from report.tables.runs import NO_OUTCOME
 from report.workloads.spark.states import FAILURES, SUCCESSES
 
-_MIB = 2**20
 _NO_HOURS = Hours()
 _WORKLOAD_ORDER = attrgetter("cluster", "namespace", "workload_kind", "workload", "team")
 
@@ -193,7 +193,7 @@ def _mean_cells(samples: UsageSamples | None, snapshot_count: int) -> dict[str, 
         return {}
     return {
         "mean_cpu_usage_cores": samples.cpu_used / snapshot_count / 1000,
-        "mean_memory_usage_bytes": round(samples.memory_used / snapshot_count * _MIB),
+        "mean_memory_usage_bytes": round(samples.memory_used / snapshot_count * MIB),
     }
 
 
@@ -203,5 +203,5 @@ def _real_usage_cells(samples: UsageSamples | None) -> dict[str, Any]:
         return {}
     cells = _mean_cells(samples, samples.sample_count) | efficiency_cells(samples)
     cells["peak_cpu_usage_cores"] = samples.cpu_peak / 1000
-    cells["peak_memory_usage_bytes"] = round(samples.memory_peak * _MIB)
+    cells["peak_memory_usage_bytes"] = round(samples.memory_peak * MIB)
     return cells

@@ -7,7 +7,14 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from report.accounting.periods import Period, periods_between
-from report.accounting.statement import FIXED, CostBasis, RoundedCosts, as_money, combine_bases
+from report.accounting.statement import (
+    FIXED,
+    CostBasis,
+    RoundedCosts,
+    as_money,
+    combine_bases,
+    statement_order,
+)
 from report.accounting.team_rules import IDLE, SHARED
 from report.tables.period import ChargebackRow, ChargeRow, Hours, Statement
 from report.tables.period.cost_allocation import ClusterUsage, CostAllocation, efficiency_cells
@@ -139,7 +146,7 @@ def _listed_teams(allocation: CostAllocation) -> list[str]:
         item.team for item in usage.items if item.name
     }
     teams = (team for team in usage.teams if team in with_items or cents.team_total(team))
-    return sorted(teams, key=lambda team: (team == IDLE, team == SHARED, team))
+    return sorted(teams, key=statement_order)
 
 
 def _other_items(allocation: CostAllocation, team: str) -> Iterator[tuple[str, str | None, _Cost]]:

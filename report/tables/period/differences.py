@@ -9,7 +9,7 @@ from math import isclose
 from operator import attrgetter
 from typing import Any
 
-from report.formatting import fixed_text, number_text
+from report.formatting import money_text, number_text
 from report.tables.period import ChargebackRow, Difference, PeriodReport
 
 # What to call each figure, by its column.
@@ -50,7 +50,7 @@ def total_differences(old: PeriodReport, new: PeriodReport) -> Iterator[Differen
         (cost.total_cost, cost.currency) if cost else (None, None) for cost in (old.cost, new.cost)
     )
     if (before, was) != (after, now):
-        message = f"The total cost changed from {_money_text(before, was)} to {_money_text(after, now)}."
+        message = f"The total cost changed from {money_text(before, was)} to {money_text(after, now)}."
         yield Difference(message=message, column="total_cost", before=before, after=after)
     for column, label in _HOURS.items():
         before, after = (getattr(report.totals, column, None) for report in (old, new))
@@ -91,7 +91,7 @@ def _line_differences(
     for column, label in _COSTS.items():
         costs = [getattr(row, column, None) for row in (old, new)]
         if costs[0] != costs[1] or (costs[0] is not None and currencies[0] != currencies[1]):
-            yield difference(column, label, costs, map(_money_text, costs, currencies))
+            yield difference(column, label, costs, map(money_text, costs, currencies))
             break
     for column, label in _HOURS.items():
         hours = [getattr(row.hours, column) if row else 0 for row in (old, new)]
@@ -105,7 +105,3 @@ def _is_same(before: float | None, after: float | None) -> bool:
     if before is None or after is None:
         return before is after
     return isclose(before, after, rel_tol=1e-9, abs_tol=1e-7)
-
-
-def _money_text(amount: float | None, currency: str | None) -> str:
-    return "unpriced" if amount is None else f"{fixed_text(amount)} {currency}"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from datetime import UTC, datetime
 
+from report.accounting.quantity import MIB
 from report.accounting.quotas import QuotaLine
 from report.accounting.real_usage import MeasuredUsage
 from report.accounting.size import fraction_or_none, sum_counted_sizes
@@ -12,7 +13,6 @@ from report.scheduling.pod_shape import PodShape
 from report.scheduling.quota import fit_in_quotas, group_quotas_by_namespace
 from report.tables.columns import Row, SizeColumns, size_columns, usage_cells
 from report.workloads.model import SparkEntry
-from report.workloads.spark.conf import MIB
 from report.workloads.spark.declared import DeclaredPod, SparkDeclaration
 
 _DeclaredPods = list[tuple[DeclaredPod, int]]  # Each pod comes with its count.

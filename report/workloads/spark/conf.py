@@ -12,11 +12,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from report.accounting.quantity import MIB
 from report.workloads.spark.objects import ApplicationSpec, RoleSpec, Scalar, format_scalar, format_scalars
 
 SparkRole = Literal["driver", "executor"]
 
-MIB = 2**20
 INT_MAX = 2**31 - 1
 DEFAULT_HEAP_MIB = 1024
 MIN_OVERHEAD_MIB = 384

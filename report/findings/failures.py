@@ -111,9 +111,9 @@ def unusual_runs(report: PeriodReport, cluster: str) -> Finding | None:
         return None
     worst = max(unusual, key=lambda each: each.run.core_hours - each.usual.core_hours)
     name = f"{worst.run.namespace}/{worst.run.workload}"
-    ratios = [cost_ratio_text(worst)] * worst.costs_far_more + [
-        duration_ratio_text(worst)
-    ] * worst.takes_far_longer
+    ratios = [cost_ratio_text(worst)] if worst.costs_far_more else []
+    if worst.takes_far_longer:
+        ratios.append(duration_ratio_text(worst))
     others = sorted({f"{each.run.namespace}/{each.run.workload}" for each in unusual} - {name})
     return Finding(
         "unusual_runs",

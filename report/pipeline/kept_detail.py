@@ -17,6 +17,7 @@ from report.tables.advice import PoolAdviceRow, RecommendationRow, RequestChange
 from report.tables.columns import Row
 from report.tables.period import ChargeRow, PeriodReport, RunUsageRow, SparkApplicationRow
 from report.tables.period.pruned_runs import restore_pruned_runs, total_runs
+from report.tables.period.rows import workload_key
 from report.tables.trends import Trend
 
 # These warnings come from rows that are pruned long before the period's hours are.
@@ -27,8 +28,7 @@ _KEPT_NOTICE = Notice(
     "The history no longer has the pods behind some advice or some accounts of Spark runs. Those are shown as they "
     "were published before, so the money that they name is at the prices of that time.",
 )
-_application_of = attrgetter("cluster", "namespace", "workload")
-_workload_of = attrgetter("cluster", "namespace", "workload_kind", "workload")
+_application_key = attrgetter("cluster", "namespace", "workload")
 
 
 def keep_detail(report: PeriodReport, published: PublishedReport) -> PeriodReport:
@@ -143,10 +143,10 @@ def _fuller_applications(
     report: PeriodReport, old_rows: Iterable[SparkApplicationRow]
 ) -> list[SparkApplicationRow]:
     """Take the published row of each application whose pruned runs are listed again, with those runs' new cost."""
-    rows = {_application_of(row): row for row in report.applications}
-    runs = group_by(report.runs, _application_of)
+    rows = {_application_key(row): row for row in report.applications}
+    runs = group_by(report.runs, _application_key)
     for old in old_rows:
-        key = _application_of(old)
+        key = _application_key(old)
         if len(runs.get(key, ())) > (rows[key].run_count if key in rows else 0):
             rows[key] = total_runs(old, runs[key])
     return [rows[key] for key in sorted(rows)]
@@ -154,12 +154,12 @@ def _fuller_applications(
 
 def _with_current_teams(rows: Sequence[Any], report: PeriodReport) -> list[Any]:
     """A row whose workload has gone to another team goes with it, or it would be in the wrong team's statement."""
-    wanted = set(map(_workload_of, rows))
+    wanted = set(map(workload_key, rows))
     teams = defaultdict(list)
     for workload in report.workloads:
-        if _workload_of(workload) in wanted:
-            teams[_workload_of(workload)].append(workload.team)
-    current = ((row, teams.get(_workload_of(row), [row.team])) for row in rows)
+        if workload_key(workload) in wanted:
+            teams[workload_key(workload)].append(workload.team)
+    current = ((row, teams.get(workload_key(row), [row.team])) for row in rows)
     return [row if row.team in names else replace(row, team=names[0]) for row, names in current]
 
 

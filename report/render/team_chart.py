@@ -12,7 +12,7 @@ from report.accounting.team_rules import IDLE, SHARED
 from report.formatting import count_text
 from report.iterables import group_by
 from report.render.charts import Tick, format_level, round_up_step
-from report.tables.trends import TeamDays
+from report.tables.trends import TeamsByDay
 
 _MAX_NAMED = 7
 _MAX_TICKS = 8
@@ -61,7 +61,7 @@ class TeamChart:
     ticks: list[Tick]
 
 
-def chart_of_days(costs: TeamDays) -> TeamChart | None:
+def chart_of_days(costs: TeamsByDay) -> TeamChart | None:
     """Chart a period's days. Those of a long range are added up by week, or by month."""
     days = sorted(costs.amounts)
     step = "day" if len(days) <= _MAX_COLUMNS else "week" if len(days) <= 7 * _MAX_COLUMNS else "month"

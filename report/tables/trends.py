@@ -80,7 +80,7 @@ class RecentHistory(Struct, frozen=True, kw_only=True):
     out_of_memory: set[tuple[str, str]] = set()
 
 
-class TeamDays(Struct, frozen=True, kw_only=True):
+class TeamsByDay(Struct, frozen=True, kw_only=True):
     """Each team's line on each whole day of a period, in `unit`, which is a currency or core-hours."""
 
     unit: str

@@ -13,7 +13,7 @@ from report.render.html import MAX_PAGE_BYTES, render_latest_page, render_period
 from report.render.overview import period_title
 from report.render.team_chart import chart_of_days
 from report.tables.period import UnpricedRow
-from report.tables.trends import TeamDays
+from report.tables.trends import TeamsByDay
 from tests.support.builders import node, pod
 from tests.support.command import rows_of
 from tests.support.pages import (
@@ -245,6 +245,6 @@ def test_a_table_that_is_cut_keeps_the_failed_runs():
 
 def test_a_long_range_is_charted_by_week_and_says_which_weeks_are_incomplete():
     days = {date(2026, 3, 2) + timedelta(days=number): {"a": 2.0, "b": 1.0} for number in range(65)}
-    chart = chart_of_days(TeamDays(unit="EUR", amounts=days, partial={date(2026, 3, 3)}))
+    chart = chart_of_days(TeamsByDay(unit="EUR", amounts=days, partial={date(2026, 3, 3)}))
     assert [column.amounts["a"] for column in chart.columns] == [14] * 9 + [4]
     assert [column.is_partial for column in chart.columns] == [True] + [False] * 8 + [True]

@@ -93,9 +93,7 @@ class SplitReport:
             for line in rows.teams
             for finding in period_findings(replace(rows, cost=priced), line.cluster, None)
         )
-        summary = summarize_team(
-            team, self._published.period, self._whole, rows, self._history, budget=budget, findings=findings
-        )
+        summary = summarize_team(team, self._whole, rows, self._history, budget=budget, findings=findings)
         return TeamStatement(summary, rows)
 
     def _split(self, row_type: type[Row]) -> Mapping[str, FileParts]:

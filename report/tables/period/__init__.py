@@ -1,6 +1,6 @@
 """The report of a day, a week, a month or a range.
 
-`rows` and `report` define it, and other packages import those types from here. To see how it is made, start at `build`.
+`rows` and `report` define it, and their types can be imported from here. To see how it is made, start at `build`.
 """
 
 from report.tables.period.report import (

@@ -32,6 +32,7 @@ from report.tables.period.cost_allocation import (
     efficiency_cells,
     main_team,
 )
+from report.tables.period.rows import wasted_cells
 from report.tables.runs import NO_OUTCOME
 from report.workloads.spark.states import FAILURES, SUCCESSES
 
@@ -143,13 +144,10 @@ def _run_rows(allocation: CostAllocation) -> list[RunUsageRow]:
 
 def _with_waste(cells: dict[str, Any], state: str) -> dict[str, Any]:
     """Add to a run's cells what it wasted, if its state tells whether it failed."""
-    if state in FAILURES or state in SUCCESSES:
-        hours, cost = (cells["hours"], cells.get("cost")) if state in FAILURES else (_NO_HOURS, 0.0)
-        cells["wasted_core_hours"], cells["wasted_gib_hours"] = hours.cpu_core_hours, hours.memory_gib_hours
-        cells["wasted_gpu_hours"], cells["wasted_cost"] = (
-            hours.gpu_hours,
-            cost if "currency" in cells else None,
-        )
+    if state in FAILURES:
+        cells |= wasted_cells(cells["hours"], cells.get("cost"))
+    elif state in SUCCESSES:
+        cells |= wasted_cells(_NO_HOURS, 0.0 if "currency" in cells else None)
     return cells
 
 

@@ -18,7 +18,7 @@ from report.accounting.statement import (
 from report.accounting.team_rules import IDLE, SHARED
 from report.tables.period import ChargebackRow, ChargeRow, Hours, Statement
 from report.tables.period.cost_allocation import ClusterUsage, CostAllocation, efficiency_cells
-from report.tables.trends import TeamDays
+from report.tables.trends import TeamsByDay
 
 
 class _Cost(NamedTuple):
@@ -112,7 +112,7 @@ def build_statement(
 
 def build_team_days(
     period: Period, usages: Sequence[ClusterUsage], cost: Statement | None
-) -> TeamDays | None:
+) -> TeamsByDay | None:
     """Add up all clusters' lines on the days that lie entirely in the period, if there are at least two of those."""
     touched = periods_between("day", period.start, period.end - 1, period.zone)
     days = {
@@ -131,7 +131,7 @@ def build_team_days(
                 amounts[day][line.team] = amounts[day].get(line.team, 0) + round(amount, 10)
             if cost and not (usage.pricing and line.priced):
                 partial.add(day)
-    return TeamDays(unit=cost.currency if cost else "core-hours", amounts=amounts, partial=partial)
+    return TeamsByDay(unit=cost.currency if cost else "core-hours", amounts=amounts, partial=partial)
 
 
 def change_fraction(current: float | None, previous: float | None) -> float | None:

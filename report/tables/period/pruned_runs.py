@@ -17,6 +17,7 @@ from report.iterables import group_by
 from report.notices import Notice
 from report.tables.packed import pack
 from report.tables.period import ChargeRow, Hours, PeriodReport, RunUsageRow, SparkApplicationRow, total_hours
+from report.tables.period.rows import run_key, workload_key
 from report.workloads.spark.states import FAILURES
 
 _NOISE_HOURS = 1e-6
@@ -33,16 +34,14 @@ _INHERITED = (set(RunUsageRow.__struct_fields__) & set(ChargeRow.__struct_fields
     "hours",
     "cost",
 }
-_workload_of = attrgetter("cluster", "namespace", "workload_kind", "workload")
-_run_of = attrgetter("cluster", "namespace", "run_id")
 
 
 def restore_pruned_runs(
     report: PeriodReport, old_runs: Iterable[RunUsageRow], old_charges: Iterable[ChargeRow], *, had_all: bool
 ) -> PeriodReport:
     """Add the published runs that the report lacks. `had_all` says that the published report listed every run."""
-    listed = set(map(_run_of, report.runs))
-    pruned = {_run_of(run): run for run in old_runs if _run_of(run) not in listed}
+    listed = set(map(run_key, report.runs))
+    pruned = {run_key(run): run for run in old_runs if run_key(run) not in listed}
     if not pruned:
         return report
     names = {(run.cluster, run.namespace, run.workload) for run in pruned.values()}
@@ -50,15 +49,15 @@ def restore_pruned_runs(
         (
             item
             for item in old_charges
-            if _run_of(item) in pruned
+            if run_key(item) in pruned
             or (item.item == "workload" and (item.cluster, item.namespace, item.workload) in names)
         ),
-        _workload_of,
+        workload_key,
     )
     old_items = {key: items for key, items in old_items.items() if any(item.run_id for item in items)}
     rests = group_by(
-        (item for item in report.charges if item.item == "workload" and _workload_of(item) in old_items),
-        _workload_of,
+        (item for item in report.charges if item.item == "workload" and workload_key(item) in old_items),
+        workload_key,
     )
     if not rests:
         return report
@@ -67,7 +66,7 @@ def restore_pruned_runs(
     for workload, candidates in rests.items():
         for rest, items in _assign(report, old_items[workload], candidates, pruned).items():
             parts[rest] = _split(rest, items)
-    by_run = group_by((item for items in parts.values() for item in items if item.run_id), _run_of)
+    by_run = group_by((item for items in parts.values() for item in items if item.run_id), run_key)
     runs = [*report.runs, *(_reprice(pruned[key], items) for key, items in by_run.items())]
     notices = [notice for notice in report.notices if not (had_all and notice.code == "runs_pruned")]
     return replace(
@@ -110,7 +109,7 @@ def _assign(
     room = {rest: rest.hours.cpu_core_hours for rest in rests}
     assigned = defaultdict(list)
     for item in sorted(old_items, key=lambda item: item.run_id is None):
-        start = max(runs[_run_of(item)].started_at, report.start) if item.run_id else report.start
+        start = max(runs[run_key(item)].started_at, report.start) if item.run_id else report.start
         in_force = RulesInForce(rules, as_seconds(start))
         team = in_force.apply(item.team, item.namespace or "", item.workload or "")
         needed = item.hours.cpu_core_hours - _NOISE_HOURS

@@ -29,7 +29,7 @@ from report.tables.period.rows import (
     VolumeUsageRow,
     WorkloadUsageRow,
 )
-from report.tables.trends import TeamDays, Trend
+from report.tables.trends import TeamsByDay, Trend
 
 WELL_OBSERVED = 0.95  # From this coverage on, a period's figures need no caveat.
 
@@ -183,7 +183,7 @@ class PeriodReport(Struct, frozen=True, kw_only=True):
     basis: Basis = Basis()
     revisions: list[Revision] = []  # Oldest first.
     changes: Changes | None = None
-    team_days: TeamDays | None = None
+    team_days: TeamsByDay | None = None
 
     @property
     def period(self) -> Period:

@@ -8,6 +8,7 @@ that part, and `fully_priced` is false.
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from math import fsum
+from operator import attrgetter
 from typing import Any
 
 from msgspec import structs
@@ -17,6 +18,10 @@ from report.iterables import in_batches
 from report.tables.columns import Row
 from report.tables.runs import NO_OUTCOME, Comparison, RunAccount, RunOutcome
 from report.tables.snapshot.node_pools import PoolPeak
+
+# These keys match the rows of different tables to each other.
+workload_key = attrgetter("cluster", "namespace", "workload_kind", "workload")
+run_key = attrgetter("cluster", "namespace", "run_id")
 
 
 class Hours(Row, frozen=True):
@@ -260,3 +265,13 @@ def total_hours(parts: Iterable[Hours]) -> Hours:
         figures = zip(*filter(None, [totals]), *map(structs.astuple, batch), strict=True)
         totals = [None if None in amounts else fsum(amounts) for amounts in figures]
     return Hours(*totals)
+
+
+def wasted_cells(hours: Hours, cost: float | None) -> dict[str, Any]:
+    """Return the cells of a `RunUsageRow` that wasted so much."""
+    return {
+        "wasted_core_hours": hours.cpu_core_hours,
+        "wasted_gib_hours": hours.memory_gib_hours,
+        "wasted_gpu_hours": hours.gpu_hours,
+        "wasted_cost": cost,
+    }

@@ -38,7 +38,7 @@ def review_application(
 ) -> ApplicationReview:
     """Pick the runs whose trouble took the most core-hours or, if none had any, the largest run."""
     comparisons = filter(None, map(workload.compare, current))
-    unusual = {each.run.id: each for each in comparisons if each.costs_far_more or each.takes_far_longer}
+    unusual = {each.run.id: each for each in comparisons if each.is_unusual}
     attempts = {run.id: workload.earlier_attempts(run) for run in current}
     told_with_a_later_one = {attempt.id for earlier in attempts.values() for attempt in earlier}
     troubled = []

@@ -140,6 +140,10 @@ class Comparison(NamedTuple):
         extra_seconds = self.run.seconds - self.usual.seconds
         return self._is_far_above(self.duration_ratio) and extra_seconds >= _FAR_ABOVE_SECONDS
 
+    @property
+    def is_unusual(self) -> bool:
+        return self.costs_far_more or self.takes_far_longer
+
     def _is_far_above(self, ratio: float) -> bool:
         return ratio >= _FAR_ABOVE_RATIO and self.usual.run_count >= _FAR_ABOVE_RUN_COUNT
 

@@ -32,6 +32,7 @@ from report.tables.period import (
     WorkloadUsageRow,
     total_hours,
 )
+from report.tables.period.rows import run_key, wasted_cells, workload_key
 from report.tables.runs import RecordedRun, WorkloadRuns
 from report.workloads.spark.states import FAILURES
 
@@ -44,8 +45,6 @@ _INCOMPLETE = Notice(
 _UNPRICED = Notice(
     "warning", "unpriced", "Some of what this team pays for has no price, so its true cost is higher."
 )
-_workload_of = attrgetter("cluster", "namespace", "workload_kind", "workload")
-_run_of = attrgetter("cluster", "namespace", "run_id")
 
 
 class OwnRows(NamedTuple):
@@ -165,8 +164,8 @@ def _own_workloads(
     team: str, rows: Iterable[WorkloadUsageRow], pods: Iterable[ChargeRow]
 ) -> Iterator[WorkloadUsageRow]:
     """The hours and cost come from the items, since an earlier release gave a workload one row for all its teams."""
-    published = pack_mapping((_workload_of(row), row) for row in rows)
-    for key, items in groupby(pack_sorted(pods, key=_workload_of), key=_workload_of):
+    published = pack_mapping((workload_key(row), row) for row in rows)
+    for key, items in groupby(pack_sorted(pods, key=workload_key), key=workload_key):
         cells = _sum_cells(list(items))
         if row := published.get(key):
             yield replace(row, **cells)
@@ -175,20 +174,15 @@ def _own_workloads(
 
 
 def _own_runs(team: str, runs: Iterable[RunUsageRow], charges: Iterable[ChargeRow]) -> Iterator[RunUsageRow]:
-    by_run = group_by((item for item in charges if item.item == "run"), _run_of)
+    by_run = group_by((item for item in charges if item.item == "run"), run_key)
     for run in runs:
-        items = by_run.get(_run_of(run), ())
+        items = by_run.get(run_key(run), ())
         if run.team == team and (not items or (items[0].hours, items[0].cost) == (run.hours, run.cost)):
             yield run
             continue
         cells = _sum_cells(items)
         if run.state in FAILURES:
-            hours = cells["hours"]
-            cells["wasted_core_hours"], cells["wasted_gib_hours"] = (
-                hours.cpu_core_hours,
-                hours.memory_gib_hours,
-            )
-            cells["wasted_gpu_hours"], cells["wasted_cost"] = hours.gpu_hours, cells["cost"]
+            cells |= wasted_cells(cells["hours"], cells["cost"])
         yield replace(run, **cells, team=team)
 
 
@@ -207,7 +201,7 @@ def _applications(runs: Sequence[RunUsageRow]) -> Iterator[SparkApplicationRow]:
             last_run_failed=workload.runs[-1].failed,
             wasted_core_hours=sum(run.hours.cpu_core_hours for run in failed),
             wasted_cost=sum_cents([run.cost for run in failed]),
-            unusual=[each for each in comparisons if each.costs_far_more or each.takes_far_longer],
+            unusual=[each for each in comparisons if each.is_unusual],
         )
 
 

@@ -59,7 +59,6 @@ def as_day_costs(lines: Iterable[ChargebackRow], currency: str | None) -> Iterat
 
 def summarize_team(
     team: str,
-    period: Period,
     whole: PeriodReport,
     rows: PeriodReport,
     history: TeamHistory,
@@ -68,7 +67,8 @@ def summarize_team(
     findings: list[Finding],
 ) -> TeamSummary:
     """`rows` is the team's part of `whole`."""
-    cost = _team_cost(team, period, whole, rows.teams, history.previous_lines)
+    period = whole.period
+    cost = _team_cost(team, whole, rows.teams, history.previous_lines)
     month = last_month(period, history.until)
     days = TeamDays(history.days.get(team, {}), history.since, history.until)
     month_so_far: DayCost | None = add_days(days.costs.values())
@@ -114,7 +114,6 @@ def summarize_team(
 
 def _team_cost(
     team: str,
-    period: Period,
     whole: PeriodReport,
     lines: Sequence[ChargebackRow],
     previous_lines: Sequence[ChargebackRow] | None,
@@ -124,7 +123,8 @@ def _team_cost(
     if whole.cost is None or total is None:
         return None
     previous = _previous_total(team, whole, lines, previous_lines)
-    days, previous_days = (round((each.end - each.start) / DAY) or 1 for each in (period, period.previous))
+    periods = whole.period, whole.period.previous
+    days, previous_days = (round((period.end - period.start) / DAY) or 1 for period in periods)
     return TeamCost(
         currency=whole.cost.currency,
         total_cost=total,

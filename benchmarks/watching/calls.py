@@ -31,6 +31,7 @@ def run_case(folder, endpoint, node_count, place, change_count, events_per_pod):
         f"s3://{minio.new_bucket(endpoint).bucket}/census.db" if place == "S3" else folder / "census.db"
     )
     variables = s3_variables(endpoint) | {"PYTHONPYCACHEPREFIX": str(folder.parent / "bytecode")}
+    variables["CENSUS_INTERVAL"] = "15m"  # From this interval on, one snapshot counts all of these changes.
 
     def census(*arguments):
         places = ["--kubeconfig", folder / "kubeconfig", "--database", database]
@@ -41,9 +42,6 @@ def run_case(folder, endpoint, node_count, place, change_count, events_per_pod):
         time.sleep(1)
         server.churn(change_count, events_per_pod=events_per_pod)
         watch, snapshot = measure(census("watch"), **variables), measure(census("snapshot"), **variables)
-        for _ in range(change_count // events_per_pod // 50_000):  # One snapshot counts only about so many.
-            time.sleep(1)
-            measure(census("snapshot"), **variables)
     query = census(
         "query", "SELECT COUNT(*) AS pods FROM pod_lifetimes WHERE end_reason = 'deleted'", "--format=json"
     )

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,10 +13,10 @@ from report.accounting.periods import as_datetime
 from report.census import Census
 from report.cluster.api.client import ApiClient, RequestError
 from report.cluster.api.watching import WatchResult, find_paths, read_cluster_uid, watch_kind
-from report.cluster.inventory import Kind
+from report.cluster.inventory import NODES, PODS, Kind
 from report.errors import CensusError, ClusterError, ConfigError, HistoryError
 from report.formatting import count_text, join_names, time_text
-from report.history.change_log import BatchStore, ChangeLog, Head, open_batch_store
+from report.history.change_log import BatchStore, ChangeLog, Head, KnownLogName, open_batch_store
 from report.logs import log, log_notices
 from report.notices import Notice
 from report.pipeline.plan import Source
@@ -29,6 +29,8 @@ T = TypeVar("T")
 _ROUND_SECONDS = 30
 _PAUSE_SECONDS = 5
 _MAX_LOST_RACES = 3
+# The server forgets changes after about 75 s, so `watch` gives a lookup only this share of the timeout.
+_LOOKUP_SHARE = 1 / 6
 _CONSEQUENCE = "what comes and goes between two snapshots is estimated or missed"
 _BACKLOG_NOTICE = Notice(
     "note",
@@ -134,8 +136,8 @@ class SnapshotReplay:
     def _record(self, client: ApiClient) -> Recorded:
         self._after()
         try:
-            log_name = read_cluster_uid(client) or self._name
             with open_batch_store(self._database) as store:
+                log_name = _find_log_name(client, store, self._name, seconds=None)
                 return _record(client, self._source, store, log_name, seconds=1, verify=True)
         except RequestError as error:
             return Recorded(log_name="", notices=[_failure_notice("the cluster", error)])
@@ -167,7 +169,8 @@ def _follow(source: Source, store: BatchStore, until: float, deadline: float | N
             started = time.monotonic()
             seconds = max(min(round(until - started), _ROUND_SECONDS), 1)
             try:
-                recorded = _record(client, source, store, _log_name(client, name), seconds=seconds)
+                log_name = _log_name(client, source, store, name)
+                recorded = _record(client, source, store, log_name, seconds=seconds)
             except CensusError as error:
                 if time.monotonic() + _PAUSE_SECONDS >= until:
                     raise
@@ -186,9 +189,22 @@ def _follow(source: Source, store: BatchStore, until: float, deadline: float | N
             time.sleep(max(started + (_PAUSE_SECONDS if logged else 1) - time.monotonic(), 0))
 
 
-def _log_name(client: ApiClient, name: str) -> str:
+def _find_log_name(client: ApiClient, store: BatchStore, name: str, *, seconds: float | None) -> str:
+    """Return the cluster's UID, or else its name. If that fails or takes over `seconds`, use the last known one."""
+    lookup, known = in_background(partial(read_cluster_uid, client)), KnownLogName(store, name, client.server)
+    has_failed = not wait([lookup], seconds).done or lookup.exception()
+    if has_failed and (log_name := known.read()):
+        client.get("/version", bytes)  # This raises if it is not only namespaces that fail.
+        return log_name
+    log_name = lookup.result() or name
+    if seconds is None:  # Leaving this to snapshots saves each call of `watch` a read.
+        known.write(log_name)
+    return log_name
+
+
+def _log_name(client: ApiClient, source: Source, store: BatchStore, name: str) -> str:
     try:
-        return read_cluster_uid(client) or name
+        return _find_log_name(client, store, name, seconds=source.timeout * _LOOKUP_SHARE)
     except RequestError as error:
         raise ClusterError(
             f"Cannot watch the cluster {name} at {client.server}: {error.cause}. {error.hint}."
@@ -200,7 +216,14 @@ def _record(
 ) -> Recorded:
     """Read every kind from its cursor, and append the changes. After a lost race, go on from the winner's."""
     change_log, recorded, lost_races = ChangeLog(store, log_name), Recorded(log_name=log_name), 0
-    paths = find_paths(client, kinds_to_watch(source.census_options))
+    discovery = in_background(partial(find_paths, client, kinds_to_watch(source.census_options)))
+    if verify or wait([discovery], source.timeout * _LOOKUP_SHARE).done:
+        paths = discovery.result()
+    else:
+        paths = find_paths(client, [NODES, PODS])
+        recorded.notices.append(
+            _failure_notice("Spark's CRs", RequestError("their API group is slow to respond"))
+        )
     while lost_races < _MAX_LOST_RACES:
         head = change_log.head()
         cursors = head.resumed_cursors()

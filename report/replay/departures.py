@@ -12,7 +12,6 @@ from report.accounting.lifetimes import GAP_INTERVALS
 from report.accounting.periods import HOUR, as_seconds
 from report.accounting.pods import deletion_requested_at, finish_time
 from report.cluster.changes import Batch, Change, Cursor, Departure
-from report.cluster.interning import Interner
 from report.cluster.inventory import NODES, PODS, Inventory, Kind
 from report.cluster.objects import ApiObject, Pod
 from report.replay.compact import Identity, identity_of
@@ -93,7 +92,6 @@ class _Tracker:
         self._listed |= {(item.uid, "") for item in inventory.unreadable if item.kind == kind}
         self._is_whole = inventory.is_whole(kind)
         self._current: dict[str, _Tracked] = {}  # By UID, for the objects that are present.
-        self._interner = Interner()
 
     def apply(self, change: Change[Any], batch_number: int) -> None:
         identity = uid, attempt = identity_of(change.item)
@@ -102,9 +100,8 @@ class _Tracker:
         is_deleted = change.type == "DELETED"
         if not uid or attempt is None:
             return
-        item = self._interner.intern(change.item)
         tracked = _Tracked(
-            item, "gone" if is_deleted else "present", change.earliest, change.latest, batch_number
+            change.item, "gone" if is_deleted else "present", change.earliest, change.latest, batch_number
         )
         self.objects[identity] = tracked
         if not is_deleted:

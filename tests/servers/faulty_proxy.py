@@ -50,14 +50,17 @@ class Exchange(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle(self):
+        with suppress(ConnectionError):  # A client that leaves a response unread resets the connection.
+            super().handle()
+
     def do_GET(self):
         self.server.paths.append(self.path)
         self.server.accepted.append(self.headers["Accept"])
         rule = next((rule for rule in self.server.rules if rule.times and rule.part in self.path), None)
         if rule:
             rule.times -= 1
-        with suppress(ConnectionError):
-            (rule.fault if rule else Exchange.forward)(self)
+        (rule.fault if rule else Exchange.forward)(self)
 
     def forward(self):
         response = self.request_upstream(self.headers["Accept-Encoding"])

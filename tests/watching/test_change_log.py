@@ -5,7 +5,7 @@ import pytest
 from report.cluster.changes import Change, Cursor
 from report.cluster.inventory import PODS
 from report.cluster.objects import Metadata, Pod
-from report.history.change_log import ChangeLog, Head, open_batch_store
+from report.history.change_log import ChangeLog, Head, KnownLogName, open_batch_store
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def store(database_url):
 
 
 def append(log, head, name):
-    item = Pod(metadata=Metadata(name=name))
+    item = Pod(metadata=Metadata(name=name, labels={"app": "web"}))
     change = Change(resource="pods", type="DELETED", version="1", item=item, earliest=0, latest=1)
     return log.append(head, {"pods": Cursor(name, 0, 1)}, [change])
 
@@ -34,6 +34,24 @@ def test_only_one_call_continues_from_a_cursor_however_late_the_other_is(store):
     append(log, start, "straggler")
 
     assert (unfolded(log), log.head().cursors["pods"].version) == ([], "winner")
+
+
+def test_a_known_log_name_is_replaced_and_holds_for_one_name_and_address(store):
+    for uid in ("old", "rebuilt"):
+        KnownLogName(store, "prod", "https://a").write(uid)
+
+    others = [("prod", "https://a"), ("prod", "https://b"), ("test", "https://a")]
+    assert [KnownLogName(store, *each).read() for each in others] == ["rebuilt", "", ""]
+
+
+def test_pods_share_their_equal_parts_as_soon_as_they_are_read(store):
+    log = ChangeLog(store, "prod")
+    for name in ("first", "second"):
+        append(log, log.head(), name)
+
+    first, second = (batch.changes[0].item.metadata for batch in log.read_unfolded([PODS]))
+
+    assert first.labels is second.labels
 
 
 def test_a_damaged_batch_costs_its_own_changes_and_the_cursor(store):

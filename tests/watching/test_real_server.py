@@ -2,12 +2,13 @@
 
 import gzip
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import handler
 from benchmarks.watching.spark_platform import Truth, prepare
 from benchmarks.watching.trial import compare, play
-from tests.servers.faulty_proxy import faulty_proxy, rewritten
+from tests.servers.faulty_proxy import faulty_proxy, rewritten, silent, status
 from tests.support.builders import container, node, pod
 from tests.support.command import json_file
 from tests.support.mail import configure
@@ -64,7 +65,8 @@ def test_with_a_history_in_s3_overlapping_calls_store_each_change_once_and_no_se
 ):
     def batches():
         listed = s3.client.list_objects_v2(Bucket=s3.bucket, Prefix="census.db.changes/")["Contents"]
-        bodies = (s3.client.get_object(Bucket=s3.bucket, Key=item["Key"])["Body"].read() for item in listed)
+        keys = [item["Key"] for item in listed if "/.uid" not in item["Key"]]
+        bodies = (s3.client.get_object(Bucket=s3.bucket, Key=key)["Body"].read() for key in keys)
         return [gzip.decompress(body).decode() for body in bodies]
 
     apiserver.create(node())
@@ -97,6 +99,33 @@ def test_with_a_history_in_s3_overlapping_calls_store_each_change_once_and_no_se
     assert stored_pods(command) == ["first", "second"]
     [cursors] = batches()
     assert cursors.endswith("\n[]")
+
+
+def test_pods_are_watched_while_namespaces_and_discovery_are_slow(apiserver, command, monkeypatch):
+    with faulty_proxy(apiserver) as proxy:
+        configure(monkeypatch, kubeconfig=proxy.kubeconfig)
+        assert command("snapshot").status == 0
+        come_and_go(apiserver, "brief")
+        proxy.inject("/namespaces", silent)
+        proxy.inject("/apis/sparkoperator.k8s.io", silent)
+        configure(monkeypatch, timeout="6s")
+        started = time.monotonic()
+
+        slow = command("watch")
+
+        assert time.monotonic() - started < 12  # That is what one silent request takes with its retry.
+        assert (slow.status, codes(slow)) == (3, {"watch_failed"})
+        assert any("Could not watch Spark's CRs" in line["message"] for line in slow.logs)
+        proxy.rules.clear()
+        proxy.inject("/", status(401))
+        assert command("watch").status == 1
+        proxy.rules.clear()
+        # The server's own copy of the changes is out of reach, so the pod can only come from the slow call.
+        proxy.inject("watch=1", status(410))
+        proxy.inject("/namespaces", status(404))
+        assert command("snapshot").status == 3
+
+    assert stored_pods(command) == ["brief"]
 
 
 def test_a_role_that_may_only_list_gets_a_note_and_no_failure(apiserver, command, monkeypatch):

@@ -17,6 +17,7 @@ from msgspec import DecodeError, Raw, Struct, json, structs
 
 from report.cluster.changes import Batch, Change, Cursor
 from report.cluster.decoding import decode_object
+from report.cluster.interning import Interner
 from report.cluster.inventory import Kind, Unreadable
 from report.history.db import S3Location, open_database, parse_location
 
@@ -81,10 +82,10 @@ class ChangeLog:
     def read_unfolded(self, kinds: Sequence[Kind[Any]]) -> Iterator[Batch]:
         """Yield the batches that are not yet in the history, oldest first. A damaged one leaves a gap."""
         folded_through = self.head().folded_through
-        by_resource = {kind.resource: kind for kind in kinds}
+        by_resource, interner = {kind.resource: kind for kind in kinds}, Interner()
         for number in self._store.numbers(self._cluster):
             if number > folded_through and (
-                batch := _decode(self._store.read(self._cluster, number), by_resource)
+                batch := _decode(self._store.read(self._cluster, number), by_resource, interner)
             ):
                 yield batch
 
@@ -97,6 +98,21 @@ class ChangeLog:
                 numbers = self._store.numbers(self._cluster)[:-1]
                 self._store.delete(self._cluster, [number for number in numbers if number <= through])
                 return
+
+
+class KnownLogName:
+    """The name of the log that was last used for a cluster of this name and address."""
+
+    def __init__(self, store: BatchStore, cluster: str, server: str) -> None:
+        self._store, self._key = store, f".uid {cluster} {server}"
+
+    def read(self) -> str:
+        return (self._store.read(self._key, 0) or b"").decode(errors="replace")
+
+    def write(self, log_name: str) -> None:
+        if (known := self.read()) != log_name:
+            self._store.delete(self._key, [0] if known else [])
+            self._store.create(self._key, 0, log_name.encode())
 
 
 @contextmanager
@@ -123,14 +139,17 @@ def probe_batch_store(database: str) -> None:
         store.delete(".check", store.numbers(".check"))
 
 
-def _decode(payload: bytes | None, kinds: Mapping[str, Kind[Any]]) -> Batch | None:
+def _decode(payload: bytes | None, kinds: Mapping[str, Kind[Any]], interner: Interner) -> Batch | None:
+    """Intern each object as soon as it is decoded. Until then, it takes several times the memory."""
     try:
-        first_line, _, rest = gzip.decompress(payload or b"").partition(b"\n")
-        head, stored = json.decode(first_line, type=Head), json.decode(rest, type=list[Change[Raw]])
+        text = gzip.decompress(payload or b"")
+        view, line_end = memoryview(text), text.find(b"\n")
+        head = json.decode(view[:line_end], type=Head)
+        stored = json.decode(view[line_end:], type=list[Change[Raw]])
     except _DAMAGED:
         return None
     changes: list[Change[Any]] = [change for change in stored if change.resource in kinds]
     for change in changes:
-        change.item = decode_object(change.item, kinds[change.resource])
+        change.item = interner.intern(decode_object(change.item, kinds[change.resource]))
     readable = [change for change in changes if not isinstance(change.item, Unreadable)]
     return Batch(number=head.number, cursors=head.cursors, changes=readable)

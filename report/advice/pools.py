@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, fsum
 from operator import le
+from typing import NamedTuple
 
 from report.accounting.periods import HOUR, HOURS_PER_MONTH, as_datetime
 from report.accounting.statement import round_money
@@ -27,6 +28,13 @@ class PoolHistory:
     peaks: Mapping[int, Sequence[PeakNode]]  # Its nodes at the times when its requests of a resource peaked.
     seconds_by_hourly_cost: Mapping[float, int]  # For how long its nodes together cost so much an hour.
     shapes: Sequence[NodeShape]  # The shapes with a known price that its nodes could have.
+
+
+class _Replacement(NamedTuple):
+    """So many nodes of another shape would hold the pool's pods."""
+
+    shape: NodeShape
+    node_count: int
 
 
 def advise_pool(
@@ -57,8 +65,8 @@ def advise_pool(
         monthly_request_saving=round_money(request_saving),
         needed_node_count_after_advice=len(after),
         monthly_node_saving_after_advice=_monthly_node_saving(history, after),
-        cheaper_instance_type=cheaper[0].instance_type if cheaper else None,
-        cheaper_node_count=cheaper[1] if cheaper else None,
+        cheaper_instance_type=cheaper.shape.instance_type if cheaper else None,
+        cheaper_node_count=cheaper.node_count if cheaper else None,
         reason=" ".join(_describe(nodes, needed, after, cheaper)),
     )
 
@@ -72,7 +80,7 @@ def _monthly_node_saving(history: PoolHistory, kept: Sequence[PeakNode]) -> floa
     return round_money(saved * HOURS_PER_MONTH * HOUR / sum(spans.values()))
 
 
-def _find_cheaper_shape(history: PoolHistory, needed: Sequence[PeakNode]) -> tuple[NodeShape, int] | None:
+def _find_cheaper_shape(history: PoolHistory, needed: Sequence[PeakNode]) -> _Replacement | None:
     """Compare like with like: spot nodes are cheaper, but moving to them is a decision about risk."""
     if history.cost is None:
         return None
@@ -107,7 +115,7 @@ def _find_cheaper_shape(history: PoolHistory, needed: Sequence[PeakNode]) -> tup
         counts = [count_nodes_of_shape(nodes, shape) for nodes in history.peaks.values()]
         count = 0 if None in counts else max(count or 0 for count in counts)
         if count and count * (shape.hourly or 0) < ceiling:
-            best, ceiling = (shape, count), count * (shape.hourly or 0)
+            best, ceiling = _Replacement(shape, count), count * (shape.hourly or 0)
     return best
 
 
@@ -115,7 +123,7 @@ def _describe(
     nodes: Sequence[PeakNode],
     needed: Sequence[PeakNode],
     after: Sequence[PeakNode],
-    cheaper: tuple[NodeShape, int] | None,
+    cheaper: _Replacement | None,
 ) -> Iterator[str]:
     if not needed:
         yield "It ran only DaemonSet and static pods, or none."

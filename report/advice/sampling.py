@@ -140,6 +140,8 @@ def _container_specs(
     )
     declaration = entry.declaration if entry else None
     declared = getattr(declaration, workload.role, None)
+    executors = declaration.counts if declaration and workload.role == "executor" else None
+    has_pod_level = bool(spec.resources and (spec.resources.requests or spec.resources.limits))
     spark_name, is_patchable = _spark_container_name(spec, workload.role), _is_patchable(pod, workload, entry)
     for container in (*spec.containers, *sidecars):
         size, is_spark = _size(container), container.name == spark_name
@@ -153,17 +155,13 @@ def _container_specs(
                 limits=Amounts(size.cpu_limit_millis, size.memory_limit_bytes),
                 pod_requests=_requests(pod.size),
                 init_requests=init_requests,
-                has_pod_level_resources=bool(
-                    spec.resources and (spec.resources.requests or spec.resources.limits)
-                ),
+                has_pod_level_resources=has_pod_level,
                 is_native_sidecar=container.is_sidecar,
                 injector=find_injector(container.name, pod.pod.metadata.annotations),
                 is_patchable=is_patchable and (is_spark or not may_be_injected(container.name, pod.pod)),
                 is_spark=is_spark,
                 spark_memory=memory if is_declared else None,
-                executors=declaration.counts
-                if declaration and is_spark and workload.role == "executor"
-                else None,
+                executors=executors if is_spark else None,
             ),
         )
 

@@ -190,12 +190,9 @@ def _cluster_status(
     # A cluster that has just answered is judged by its own clock.
     cluster_now = stored.snapshots[name].taken_at if name in stored.live else now
     age = None
-    if (
-        taken_at
-        and not (cluster and cluster.is_ahead)
-        and (fleet.as_of or as_seconds(taken_at) <= cluster_now + MAX_AHEAD)
-    ):
-        age = max(now - as_seconds(taken_at), 0)
+    if taken_at and not (cluster and cluster.is_ahead):
+        is_in_future = not fleet.as_of and as_seconds(taken_at) > cluster_now + MAX_AHEAD
+        age = None if is_in_future else max(now - as_seconds(taken_at), 0)
 
     status: Status = "stale"
     cause = None

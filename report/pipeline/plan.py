@@ -169,10 +169,7 @@ def build_plan(settings: Settings, step: Step) -> Plan:
         query_timeout=settings.query_timeout_seconds,
         store=store_options(settings),
         asks_for_prices=settings.price_source is not None,
-        # The run must have ended when the next snapshot is due.
-        bill=BillOptions(location=settings.bill, seconds=settings.interval_seconds / 2)
-        if settings.bill
-        else None,
+        bill=_bill_options(settings),
         reports=reports,
         mail=mail,
         teams=teams,
@@ -216,6 +213,13 @@ def _fleet_options(settings: Settings) -> FleetOptions:
         only_dumps=all(entry.from_file for entry in entries),
         as_of=settings.at,
     )
+
+
+def _bill_options(settings: Settings) -> BillOptions | None:
+    if not settings.bill:
+        return None
+    # The run must have ended when the next snapshot is due.
+    return BillOptions(location=settings.bill, seconds=settings.interval_seconds / 2)
 
 
 def store_options(settings: Settings) -> StoreOptions:

@@ -14,9 +14,9 @@ from report.tables.period.reconciliation import BilledPeriod, UnbilledNode
 def read_billed_period(connection: Connection, cluster: Cluster, period: Period) -> BilledPeriod | None:
     """Return None if no bill in the cluster's currency was ever read."""
     pricing, days = read_pricing_config(connection, cluster.id), schema.days.c
-    if pricing is None or not connection.scalar(
-        select(exists().where(schema.bill_months.c.currency == pricing.currency))
-    ):
+    if pricing is None:
+        return None
+    if not connection.scalar(select(exists().where(schema.bill_months.c.currency == pricing.currency))):
         return None
     in_period = (
         (days.cluster_id == cluster.id) & (days.starts_at >= period.start) & (days.ends_at <= period.end)

@@ -80,12 +80,8 @@ def read_measured_until(connection: Connection, cluster_id: int, end: int) -> in
         days.c.cluster_id == cluster_id, days.c.starts_at < end, days.c.measured_count > 0
     )
     last_day = measured.order_by(days.c.starts_at.desc()).limit(1).scalar_subquery()
-    return (
-        connection.scalar(
-            select(func.max(daily_evidence.c.seen_at)).where(daily_evidence.c.day_id == last_day)
-        )
-        or 0
-    )
+    query = select(func.max(daily_evidence.c.seen_at)).where(daily_evidence.c.day_id == last_day)
+    return connection.scalar(query) or 0
 
 
 def read_memory_failures(connection: Connection, cluster_id: int, end: int) -> FailuresByContainer:

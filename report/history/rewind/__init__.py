@@ -117,32 +117,32 @@ def rewind_cluster(connection: Connection, name: str, to: int) -> None:
 
 
 def _cut(connection: Connection, cluster: Cluster, time: int) -> None:
-    date = period_containing("day", time, read_metadata(connection).zone)
-    day = _reopened_day(connection, cluster, date)
+    day = period_containing("day", time, read_metadata(connection).zone)
+    row = _reopened_day(connection, cluster, day)
     pruned = None
-    if day and day.sealed and cluster.lifetimes_kept_from > date.start:
+    if row and row.sealed and cluster.lifetimes_kept_from > day.start:
         # If pruned lifetimes went on past this day, only the share of the time before the cut can be told.
-        share = (time - date.start) / (date.end - date.start) if cluster.lifetimes_kept_from > date.end else 1
-        pruned = read_pruned_hours(connection, day, share=share)
+        share = (time - day.start) / (day.end - day.start) if cluster.lifetimes_kept_from > day.end else 1
+        pruned = read_pruned_hours(connection, row, share=share)
 
     _apply_rules(connection, cluster, time)
-    _turn_back(connection, cluster, time, date)
-    if pruned and (start := max(date.start, cluster.first_whole_at or cluster.first_at)) < time:
+    _turn_back(connection, cluster, time, day)
+    if pruned and (start := max(day.start, cluster.first_whole_at or cluster.first_at)) < time:
         restore_pruned_hours(connection, cluster.id, pruned, start, time)
     if cluster.retired:
         retire_cluster(connection, cluster.name)
     prune_dimensions(connection, cluster.id)
 
 
-def _reopened_day(connection: Connection, cluster: Cluster, date: Period) -> Row[Any] | None:
+def _reopened_day(connection: Connection, cluster: Cluster, day: Period) -> Row[Any] | None:
     """Return the day's row, with its full length again if it was cut short when the cluster was retired."""
     update = (
-        schema.days.update().filter_by(cluster_id=cluster.id, starts_at=date.start).values(ends_at=date.end)
+        schema.days.update().filter_by(cluster_id=cluster.id, starts_at=day.start).values(ends_at=day.end)
     )
     return connection.execute(update.returning(schema.days)).first()
 
 
-def _turn_back(connection: Connection, cluster: Cluster, time: int, date: Period) -> None:
+def _turn_back(connection: Connection, cluster: Cluster, time: int, day: Period) -> None:
     """Make the cluster's row say how far its history had got at that time."""
     snapshots = schema.snapshots.c
     cluster.last_at, cluster.last_slot = time, None
@@ -157,11 +157,11 @@ def _turn_back(connection: Connection, cluster: Cluster, time: int, date: Period
         cluster.nodes_whole_at = _latest(connection, cluster, snapshots.taken_at, time, listed_nodes) or time
     cluster.rolled_until = min(cluster.rolled_until, time - time % HOUR)
     cluster.pruned_at = min(cluster.pruned_at, time)
-    cluster.sealed_until = min(cluster.sealed_until, date.start)
-    cluster.lifetimes_kept_from = min(cluster.lifetimes_kept_from, date.start)
-    cluster.daily_kept_from = min(cluster.daily_kept_from, date.start)
+    cluster.sealed_until = min(cluster.sealed_until, day.start)
+    cluster.lifetimes_kept_from = min(cluster.lifetimes_kept_from, day.start)
+    cluster.daily_kept_from = min(cluster.daily_kept_from, day.start)
     cluster.absences = [
-        [start, min(end, date.start)] for start, end in cluster.absences or () if start < date.start
+        [start, min(end, day.start)] for start, end in cluster.absences or () if start < day.start
     ]
     clusters.save(connection, cluster)
 

@@ -25,8 +25,8 @@ _MIN_DELAY_SAMPLES = 5
 _MAX_DELAY_SAMPLES = 200
 
 
-class RunPod(NamedTuple):
-    """A pod of a stored Spark run. An estimated pod may have no name."""
+class RunPodKey(NamedTuple):
+    """What identifies a pod of a stored Spark run. An estimated pod may have no name."""
 
     run_id: int | None
     role: str | None
@@ -34,7 +34,7 @@ class RunPod(NamedTuple):
 
 
 class _EstimatedLifetime(NamedTuple):
-    pod: RunPod
+    pod: RunPodKey
     size: Size
     owner: int | Owner  # The owner id of the run's observed pods in this role, or else what the CR declares.
     pool: Pool | None
@@ -52,27 +52,18 @@ def store_estimates(
     """Estimate the missing pods of these runs, by row id. The snapshot's own pods must be stored already."""
     if not ended_runs:
         return
-    ends = {run_id: as_seconds(run.ended_at) if run.ended_at else 0 for run_id, run in ended_runs.items()}
     since = max(min(_submitted_at(run) for run in ended_runs.values()), snapshot.mutable_from)
     observed_by_run = _observed_pods(connection, cluster_id, ended_runs, since)
     pending = _pending_executors(connection, ended_runs)
-    done = {"estimated": True, "pending_executors": None}
-    delays = {
-        run_id: _executor_delay(run, observed_by_run[run_id], snapshot) for run_id, run in ended_runs.items()
-    }
     usual_delay = _usual_executor_delay(connection, cluster_id)
-    update_all(connection, runs, ((run_id, done | {"executor_delay": delays[run_id]}) for run_id in delays))
+    _mark_estimated(connection, ended_runs, observed_by_run, snapshot)
 
-    # Every pod of a watched run was seen, whatever its CR says of others.
-    watched = read_watched(connection, cluster_id, since, OPEN)
-    unwatched = {
-        run_id: run
-        for run_id, run in ended_runs.items()
-        if not any(start <= max(_submitted_at(run), since) and ends[run_id] <= end for start, end in watched)
-    }
+    unwatched = _unwatched_runs(connection, cluster_id, ended_runs, since)
     if not unwatched:
         return
-    snapshot_times = _whole_snapshot_times(connection, cluster_id, since=min(ends.values()))
+    snapshot_times = _whole_snapshot_times(
+        connection, cluster_id, since=min(map(_ended_at, ended_runs.values()))
+    )
     room = read_room(connection, cluster_id, since=since)
     listed_nodes = listed_node_ids(connection, cluster_id, since=since)
     pools = LikelyPools(connection, cluster_id, unwatched.values(), census.nodes, now=snapshot.now)
@@ -82,7 +73,7 @@ def store_estimates(
     for run_id, run in sorted(unwatched.items(), key=lambda item: (_submitted_at(item[1]), item[1].key)):
         observed = observed_by_run[run_id]
         owner_ids = {row.role: row.owner_id for row in observed if row.run_id}
-        earlier_count = bisect_left(snapshot_times, ends[run_id])
+        earlier_count = bisect_left(snapshot_times, _ended_at(run))
         last_snapshot = snapshot_times[earlier_count - 1] if earlier_count else None
         # A pod on a node that no snapshot listed shows that the cluster had more room than we know of.
         room_is_known = all(row.node_id in listed_nodes for row in observed if row.ended_at > since)
@@ -102,14 +93,14 @@ def store_estimates(
             )
             owner, pool = owner_ids.get(role, declared), pools.find(run_id, run, role)
             lifetimes += [
-                _EstimatedLifetime(RunPod(run_id, role, name), size, owner, pool, start, end)
+                _EstimatedLifetime(RunPodKey(run_id, role, name), size, owner, pool, start, end)
                 for name, start, end in estimates
             ]
     if lifetimes:
         _insert_lifetimes(connection, cluster_id, lifetimes)
 
 
-def drop_replaced_estimates(connection: Connection, pods: Sequence[RunPod], mutable_from: int) -> None:
+def drop_replaced_estimates(connection: Connection, pods: Sequence[RunPodKey], mutable_from: int) -> None:
     """Remove the estimates of pods that have now been observed after all."""
     # `uid IS NULL` would lead the database to the UID index, and so to every estimate ever made.
     unsealed = select(pod_lifetimes).where(
@@ -118,14 +109,43 @@ def drop_replaced_estimates(connection: Connection, pods: Sequence[RunPod], muta
     estimates = defaultdict(list)
     for batch in batches({pod.run_id for pod in pods if pod.run_id is not None}):
         for row in connection.execute(unsealed.where(pod_lifetimes.c.run_id.in_(batch))):
-            estimates[RunPod(row.run_id, row.role, row.pod)].append(row)
+            estimates[RunPodKey(row.run_id, row.role, row.pod)].append(row)
     for pod in pods:
-        if matches := estimates.get(pod) or estimates.get(RunPod(pod.run_id, pod.role, None)):
+        if matches := estimates.get(pod) or estimates.get(RunPodKey(pod.run_id, pod.role, None)):
             row = matches.pop()
             if row.started_at < mutable_from:  # Its sealed part stays.
                 update_all(connection, pod_lifetimes, [(row.id, {"ended_at": mutable_from})])
             else:
                 connection.execute(pod_lifetimes.delete().filter_by(id=row.id))
+
+
+def _mark_estimated(
+    connection: Connection,
+    ended_runs: Mapping[int, SparkRun],
+    observed_by_run: Mapping[int, list[Row[Any]]],
+    snapshot: SnapshotContext,
+) -> None:
+    """Record that these runs need no further estimates, and how long each waited for its first executor."""
+    done = {"estimated": True, "pending_executors": None}
+    updates = (
+        (run_id, done | {"executor_delay": _executor_delay(run, observed_by_run[run_id], snapshot)})
+        for run_id, run in ended_runs.items()
+    )
+    update_all(connection, runs, updates)
+
+
+def _unwatched_runs(
+    connection: Connection, cluster_id: int, ended_runs: Mapping[int, SparkRun], since: int
+) -> dict[int, SparkRun]:
+    """Leave out the runs that were watched throughout. All their pods were seen, whatever their CR says."""
+    watched = read_watched(connection, cluster_id, since, OPEN)
+    return {
+        run_id: run
+        for run_id, run in ended_runs.items()
+        if not any(
+            start <= max(_submitted_at(run), since) and _ended_at(run) <= end for start, end in watched
+        )
+    }
 
 
 def _insert_lifetimes(connection: Connection, cluster_id: int, lifetimes: list[_EstimatedLifetime]) -> None:
@@ -205,6 +225,10 @@ def _pending_executors(connection: Connection, run_ids: Iterable[int]) -> dict[i
 
 def _submitted_at(run: SparkRun) -> int:
     return as_seconds(run.started_at) if run.started_at else OPEN
+
+
+def _ended_at(run: SparkRun) -> int:
+    return as_seconds(run.ended_at) if run.ended_at else 0
 
 
 def _in_mutable_time(estimates: list[PodEstimate], snapshot: SnapshotContext) -> list[PodEstimate]:

@@ -21,7 +21,7 @@ from report.history import schema
 from report.history.clusters import Cluster
 from report.history.sql import batches, insert_tuples, update_all, update_tuples
 from report.history.write.dimensions import DimensionTables
-from report.history.write.estimates import RunPod, drop_replaced_estimates, store_estimates
+from report.history.write.estimates import RunPodKey, drop_replaced_estimates, store_estimates
 from report.history.write.spark_runs import RunTable
 
 _FETCH_SIZE = 1000
@@ -99,7 +99,12 @@ def store_pod_lifetimes(
     shapes = _pod_shapes(dimensions, runs, census, pods.values())
     observations = {
         uid: _observe_pod(
-            pod, shape, known.get(uid), departures.get(uid), census.attribution.degraded, pod.node in node_ids
+            pod,
+            shape,
+            known.get(uid),
+            departures.get(uid),
+            degraded=census.attribution.degraded,
+            node_is_listed=pod.node in node_ids,
         )
         for (uid, pod), shape in zip(pods.items(), shapes, strict=True)
     }
@@ -118,7 +123,7 @@ def store_pod_lifetimes(
     _update_node_ids(connection, cluster_id, node_ids)
 
     new_run_pods = [
-        RunPod(runs.row_id(attributions[pod].run), attributions[pod].role, pod.name)
+        RunPodKey(runs.row_id(attributions[pod].run), attributions[pod].role, pod.name)
         for pod in new_pods.values()
         if attributions[pod].run
     ]
@@ -284,6 +289,7 @@ def _observe_pod(
     shape: _PodLifetimeShape,
     known: Lifetime | None,
     departure: Departure | None,
+    *,
     degraded: bool,
     node_is_listed: bool,
 ) -> Observation:

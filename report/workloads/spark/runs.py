@@ -60,13 +60,9 @@ def build_run(
         has_proxies=any(is_proxy(pod.pod) for pod in group.pods),
         executor_states=status.executor_state or {},
         pending_executors=_pending_executors(group, status),
-        driver_name=group.driver.name
-        if group.driver
-        else status.driver_info.pod_name or f"{group.name}-driver",
+        driver_name=_driver_name(group, status),
         cr_uid=_cr_uid(group),
-        attempt=attempt_count(group.cr)
-        if isinstance(group.cr, SparkApplication) and status.execution_attempts
-        else None,
+        attempt=_attempt(group, status),
     )
 
 
@@ -93,6 +89,16 @@ def _run_status(group: RunGroup) -> ApplicationStatus:
     if isinstance(cr, SparkApplication) and states.application_state(cr) not in states.ABOUT_TO_START:
         return states.application_status(cr)
     return ApplicationStatus()
+
+
+def _driver_name(group: RunGroup, status: ApplicationStatus) -> str:
+    return group.driver.name if group.driver else status.driver_info.pod_name or f"{group.name}-driver"
+
+
+def _attempt(group: RunGroup, status: ApplicationStatus) -> int | None:
+    if isinstance(group.cr, SparkApplication) and status.execution_attempts:
+        return attempt_count(group.cr)
+    return None
 
 
 def _cr_uid(group: RunGroup) -> str | None:

@@ -57,6 +57,7 @@ RULES = (
     FindingRule("idle_gpus", efficiency.idle_gpus, efficiency.idle_gpu_hours),
     FindingRule("spark_leftovers", workloads.spark_leftovers, notice_codes=workloads.LEFTOVER_NOTICES),
     FindingRule("spark_misconfigured", workloads.spark_misconfigured, notice_codes=workloads.SPEC_NOTICES),
+    FindingRule("workload_per_run", workloads.workload_per_run, notice_codes=["workload_per_run"]),
     FindingRule("stranded_capacity", nodes.stranded_capacity),
     FindingRule("unused_volumes", volumes.unused_volumes),
     FindingRule("pods_without_requests", workloads.pods_without_requests),

@@ -124,6 +124,16 @@ def spark_misconfigured(snapshot: SnapshotReport) -> Finding | None:
     )
 
 
+def workload_per_run(snapshot: SnapshotReport) -> Finding | None:
+    """Report namespaces that keep making new workloads. Only the history can tell, and it leaves a notice."""
+    for notice in snapshot.notices:
+        if notice.code == "workload_per_run":
+            evidence, _, action = notice.message.rpartition(". ")
+            title = "Each run seems to be a workload of its own, which spoils trends and advice"
+            return Finding("workload_per_run", title, f"{evidence}.", action)
+    return None
+
+
 def _blocks_pods(row: QuotaRow) -> bool:
     """A full count of objects other than pods does not matter, because it is often meant to be full."""
     return (row.used_fraction or 0) >= 1 and (row.unit != "count" or row.held is not None)

@@ -142,6 +142,7 @@ def test_a_snapshot_gives_the_expected_finding(objects, code, severity):
 
 def test_every_rule_for_snapshots_has_a_case():
     tested = {code for _, code, _ in CASES.values() if code} | set(UNUSED_COLUMNS)
+    tested.add("workload_per_run")  # It needs a history, so its case is in test_workload_names.py.
     assert tested == {rule.code for rule in RULES if rule.check_snapshot}
 
 

@@ -1,5 +1,6 @@
 """Overrides with patterns and former names, EMR's late names, and the warning about a workload for each run."""
 
+from report.findings import period_findings
 from report.history import schema
 from tests.support.builders import pod
 from tests.workloads.objects import labelled, owner
@@ -137,17 +138,23 @@ def test_all_pods_of_an_emr_job_take_its_executors_name_and_keep_their_overrides
 
 
 def test_a_namespace_that_keeps_making_workloads_gets_a_warning_but_one_that_grows_does_not(history):
+    reports = []
+
     def warnings(step):
         runs = [pod(f"build{step}x{number}", namespace="ci") for number in range(12)]
         services = [pod(f"service{number}", namespace="shop") for number in range(20 * step)]
         tasks = [
             labelled(f"{dag}{step}", {"dag_id": dag, "task_id": "x" * (step + 1)}) for dag in "abcdefghijkl"
         ]
-        notices = history.snapshot(5 * step, *runs, *services, *tasks).report.notices
-        return [notice.message for notice in notices if notice.code == "workload_per_run"]
+        reports.append(history.snapshot(5 * step, *runs, *services, *tasks).report)
+        return [notice.message for notice in reports[-1].notices if notice.code == "workload_per_run"]
 
     assert [warnings(step) for step in range(3)] == [[], [], []]
     [message] = warnings(3)
     assert message.startswith("The namespace ci keeps making new workloads: 36 names")
     assert "`workload_labels`" in message
     assert "The same goes for" not in message
+    findings = period_findings(history.usage(0, 15), "test", reports[-1])
+    [finding] = [finding for finding in findings if finding.code == "workload_per_run"]
+    assert f"{finding.evidence} {finding.action}".endswith(message)
+    assert finding.action.startswith("If they are runs")

@@ -24,6 +24,10 @@ _TARGETS = {
     KUBEFLOW: (f"{SPARK_OPERATOR_GROUP}/v1beta2", ("spec",)),
     SCHEDULE: (f"{SPARK_OPERATOR_GROUP}/v1beta2", ("spec", "template")),
 }
+_MAY_BE_INJECTED = (
+    "If this is refused with `image: Required value`, a webhook adds one of these containers. "
+    "Take it out, and size it in that webhook's settings."
+)
 
 
 def build_patch(cluster: str, changes: Sequence[tuple[ContainerHistory, Advice, float | None]]) -> Patch:
@@ -45,6 +49,9 @@ def build_patch(cluster: str, changes: Sequence[tuple[ContainerHistory, Advice, 
             note += f" Set its requests to {requests} where the container is defined."
         notes.append(note)
         savings.append(saving)
+    # A pod does not say which of its containers are in its template, unless it has only one.
+    if "spec" in template and first.latest.spec.requests != first.latest.spec.pod_requests:
+        notes.append(_MAY_BE_INJECTED)
     manifest = None
     if template:
         api_version, path = _TARGETS[workload.kind]

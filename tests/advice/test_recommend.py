@@ -291,6 +291,12 @@ def owner_of(name, kind):
     }
 
 
+def test_a_patch_says_what_to_do_if_a_webhook_may_have_added_a_container(recommend):
+    documents = recommend("--format", "yaml").out.replace("\n# ", " ").split("--- ")[1:]
+    warned = {text.split()[1] for text in documents if "`image: Required value`" in text}
+    assert warned == {"default/meshed", "default/injected"}
+
+
 def test_a_real_api_server_accepts_the_patches_as_they_are(recommend, apiserver, tmp_path):
     apiserver.install_crd("sparkoperator.k8s.io", "SparkApplication", "sparkapplications", ["v1beta2"])
     apiserver.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "spark"}})

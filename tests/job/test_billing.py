@@ -9,18 +9,13 @@ from report.demo import run_demo
 from tests.servers.faulty_proxy import faulty_proxy, status
 from tests.support.billing import machine, node_metrics, pod_metrics, priced, team_pod
 from tests.support.builders import minutes, namespace
-from tests.support.command import csv_file, json_file
+from tests.support.command import config, csv_file, json_file
 
 pytestmark = pytest.mark.slow
 
 CLUSTER = [namespace("kube-system"), machine(), team_pod("p", "data")]
 DAY = Path("reports/day/2026-03-02")
 RENDER = ("render", "--period", "day", "--at", "2026-03-03T01:00:00Z")
-
-
-def config(**settings):
-    Path("census.yaml").write_text(json.dumps(settings))
-    return "--config", "census.yaml"
 
 
 def first_day(command, *options, objects=CLUSTER):

@@ -13,7 +13,7 @@ from report.navigation import replace_bar
 from tests.support.advice import deployment_pod, record, usage
 from tests.support.billing import machine, priced, team_pod
 from tests.support.builders import minutes, namespace, stamp
-from tests.support.command import csv_file, files_under, json_file
+from tests.support.command import config, csv_file, files_under, json_file
 from tests.support.fleets import first_screen, query
 from tests.support.mail import FINANCE, LEAD, SENDER, WEEK_END, attachments_of, configure, text_of
 from tests.support.published import out_of_step
@@ -31,11 +31,6 @@ RENDER = ("render", "--period", "week", "--at", stamp(minutes(WEEK_END)))
 @pytest.fixture(autouse=True)
 def _weekly(monkeypatch):
     configure(monkeypatch, periods="week")
-
-
-def config(**settings):
-    Path("census.yaml").write_text(json.dumps(settings))
-    return "--config", "census.yaml"
 
 
 def final_week(command, *options):

@@ -1,7 +1,6 @@
 """The index, the links between pages, and what changed. Times are minutes after noon on Monday 2 March."""
 
 import html
-import json
 import re
 import shutil
 from pathlib import Path
@@ -11,7 +10,7 @@ import pytest
 from report.navigation import replace_bar
 from tests.support.billing import machine, priced, team_pod
 from tests.support.builders import minutes, namespace, stamp
-from tests.support.command import csv_file, files_under, json_file
+from tests.support.command import config, csv_file, files_under, json_file
 from tests.support.history import DAY
 from tests.support.mail import WEEK_END, configure
 from tests.support.pages import section, visible_text
@@ -26,11 +25,6 @@ APRIL = 30 * DAY - 12 * 60
 
 def cluster(*pods):
     return [namespace("kube-system"), machine(), team_pod("web", "shop"), *pods]
-
-
-def config(**settings):
-    Path("census.yaml").write_text(json.dumps(settings))
-    return "--config", "census.yaml"
 
 
 def links_of(page):

@@ -31,10 +31,6 @@ class Chat:
     def titles(self):
         return [texts_of(post)[0] for post in self.posts]
 
-    def forget_rate(self):
-        """As if time had passed until the next run."""
-        self._last_post_at.clear()
-
     def answer(self, request, body):
         if self.replies:
             return self.replies.pop(0)

@@ -59,6 +59,12 @@ def command(tmp_path, monkeypatch, capsys):
     return Command(capsys)
 
 
+def config(**settings):
+    """Write a config file, and return the options that name it."""
+    Path("census.yaml").write_text(json.dumps(settings))
+    return "--config", "census.yaml"
+
+
 def rows_of(text):
     return list(csv.DictReader(io.StringIO(text, newline="")))
 

@@ -126,13 +126,10 @@ def build_line_charts(trend: Trend) -> list[LineChart]:
         if not highest:
             continue
         unit, divisor = _choose_unit(title, highest)
-        step = round_up_step(highest / divisor / 4)
-        step_count = math.ceil(highest / divisor / step)
-        top = step_count * step * divisor
-        requested, allocatable, used = (_split_segments(xs, values, top, breaks) for values in series)
-        levels = [
-            (round(100 - 100 * n / step_count, 2), format_level(n * step)) for n in range(step_count + 1)
-        ]
+        top, levels = value_axis(highest / divisor)
+        requested, allocatable, used = (
+            _split_segments(xs, values, top * divisor, breaks) for values in series
+        )
         peak = max_of_known(series[0])
         charts.append(
             LineChart(
@@ -166,6 +163,15 @@ def build_timeline(runs: Iterable[TimelineRun], axis: Axis) -> Timeline:
     return Timeline(lanes=lanes, application_count=len(by_application))
 
 
+def value_axis(highest: float) -> tuple[float, list[Tick]]:
+    """Return the value at the top of a chart that reaches `highest`, and its labelled levels at round steps."""
+    step = _round_up_step(highest / 4)
+    count = math.ceil(highest / step)
+    return count * step, [
+        (round(100 - 100 * n / count, 2), _format_level(n * step)) for n in range(count + 1)
+    ]
+
+
 def svg_percent(fraction: float | None) -> str:
     """Format a fraction as an SVG length between 0% and 100%."""
     return f"{min(max(fraction or 0, 0), 1) * 100:.3g}%"
@@ -177,13 +183,13 @@ def _choose_unit(title: str, highest: float) -> tuple[str, int]:
     return "cores" if title == "CPU" else "GPUs", 1
 
 
-def round_up_step(minimum: float) -> float:
+def _round_up_step(minimum: float) -> float:
     """Round up to 1, 2 or 5 times a power of ten."""
     power = 10.0 ** math.floor(math.log10(minimum))
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= minimum)
 
 
-def format_level(value: float) -> str:
+def _format_level(value: float) -> str:
     return f"{number_text(value / 1000)}k" if value >= 10_000 else number_text(value)
 
 

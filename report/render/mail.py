@@ -36,6 +36,12 @@ class ReportLinks:
     stored_at: str
     related: Mapping[str, str] = field(default_factory=dict)  # The URLs of other pages, by their labels.
 
+    @property
+    def context(self) -> dict[str, object]:
+        """The variables by which the templates of an email link to the page and the other files."""
+        files = {name: url for name, url in self.urls.items() if name != PAGE_FILE}
+        return {"links": self, "page_url": self.urls.get(PAGE_FILE), "file_urls": files}
+
 
 @dataclass(frozen=True, kw_only=True)
 class EmailBody:
@@ -67,14 +73,12 @@ def render_email(report: PeriodReport, links: ReportLinks) -> EmailBody:
     context = {
         "title": _title(report),
         "report": report,
-        "links": links,
         "teams": _rank_teams(report),
         "figures": _build_figures(report),
         "outages": [notice.message for notice in report.notices if notice.code == OUTAGE_CODE],
         "warnings": [notice.message for notice in warnings if notice.code != OUTAGE_CODE],
         "namespaces": sorted(report.namespaces, key=lambda row: -row.hours.cpu_core_hours)[:_MAX_ITEMS],
-        "page_url": links.urls.get(PAGE_FILE),
-        "file_urls": {name: url for name, url in links.urls.items() if name != PAGE_FILE},
+        **links.context,
         "max_items": _MAX_ITEMS,
         "max_changes": _MAX_CHANGES,
     }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from zoneinfo import ZoneInfo
 
-from report.accounting.team_rules import UNOWNED
+from report.accounting.team_rules import IDLE, SHARED, UNOWNED
 from report.formatting import count_text
 from report.iterables import sum_of_known
 from report.tables.period import PeriodReport
@@ -15,7 +15,7 @@ from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.totals import SnapshotTotals
 
 _MAX_NAMED = 5
-_COST_POOL_STYLES = {"(shared)": "shared", "(idle)": "idle"}
+COST_POOL_STYLES = {SHARED: "shared", IDLE: "idle"}
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,8 @@ def period_title(report: PeriodReport | ListedReport) -> str:
 
 def period_before(kind: str) -> str:
     """Name what a period of this kind is compared with."""
-    return {"range": "the period before", "month": "the month before, per day"}.get(
-        kind, f"the {kind} before"
-    )
+    names = {"range": "the period before", "month": "the month before, per day"}
+    return names.get(kind, f"the {kind} before")
 
 
 def period_rankings(report: PeriodReport) -> list[Ranking]:
@@ -117,12 +116,12 @@ def _rank_owners(
 ) -> Ranking:
     """List the largest teams or namespaces, then the sum of the rest, then shared and idle cost."""
     merged = _merge_by_name(entries)
-    listed = [entry for entry in merged if entry.name not in _COST_POOL_STYLES]
+    listed = [entry for entry in merged if entry.name not in COST_POOL_STYLES]
     if len(rest := listed[_MAX_NAMED:]) > 1:
         amount = sum_of_known(entry.amount for entry in rest)
         listed[_MAX_NAMED:] = [RankingEntry(count_text(len(rest), f"other {noun}"), amount, bar_style=None)]
     amounts = {entry.name: entry.amount for entry in merged}
-    for name, style in _COST_POOL_STYLES.items():
+    for name, style in COST_POOL_STYLES.items():
         if amounts.get(name):
             listed.append(RankingEntry(name, amounts[name], bar_style=style))
     return Ranking(title=f"{noun.title()}s", unit=unit, entries=listed, total=total, decimals=decimals)

@@ -3,7 +3,6 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from operator import attrgetter
 from typing import Any
 
 import yaml
@@ -11,6 +10,7 @@ import yaml
 from report.formatting import escape_unprintable, fixed_text
 from report.iterables import group_by, sum_of_known
 from report.tables.advice import Patch, rank_by_saving
+from report.tables.period.rows import workload_key
 from report.workloads.spark.objects import SPARK_OPERATOR_GROUP
 
 _COMMENT_WIDTH = 110
@@ -19,9 +19,7 @@ _COMMENT_WIDTH = 110
 def patches_text(patches: Sequence[Patch]) -> str:
     """Return the documents. Advice that no object can take follows them, as comments only."""
     documents, remarks = [], []
-    by_object = group_by(
-        rank_by_saving(patches), attrgetter("cluster", "namespace", "workload_kind", "workload")
-    )
+    by_object = group_by(rank_by_saving(patches), workload_key)
     for parts in by_object.values():
         comments = "".join(f"# {line}\n" for line in _describe(parts))
         manifests = [part.manifest for part in parts if part.manifest]

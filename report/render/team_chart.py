@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from report.accounting.team_rules import IDLE, SHARED
 from report.formatting import count_text
 from report.iterables import group_by
-from report.render.charts import Tick, format_level, round_up_step
+from report.render.charts import Tick, value_axis
+from report.render.overview import COST_POOL_STYLES
 from report.tables.trends import TeamsByDay
 
 _MAX_NAMED = 7
 _MAX_TICKS = 8
 _MAX_COLUMNS = 62
-_POOL_STYLES = {SHARED: "shared", IDLE: "idle"}
 
 
 class Column(NamedTuple):
@@ -86,7 +85,9 @@ def build_team_chart(columns: Sequence[Column], step: str, unit: str) -> TeamCha
     for column in columns:
         for team, amount in (column.amounts or {}).items():
             totals[team] += amount
-    teams = sorted(filter(totals.get, totals), key=lambda team: (team in _POOL_STYLES, -totals[team], team))
+    teams = sorted(
+        filter(totals.get, totals), key=lambda team: (team in COST_POOL_STYLES, -totals[team], team)
+    )
     series = _choose_series(teams)
     stacks = [
         [max(sum((column.amounts or {}).get(team, 0) for team in one.teams), 0) for one in series]
@@ -94,8 +95,7 @@ def build_team_chart(columns: Sequence[Column], step: str, unit: str) -> TeamCha
     ]
     if not (highest := max(map(sum, stacks), default=0)):
         return None
-    level = round_up_step(highest / 4)
-    count = math.ceil(highest / level)
+    top, levels = value_axis(highest)
     labels = [_label(column.first_day, step) for column in columns]
     every = math.ceil(len(columns) / _MAX_TICKS)
     return TeamChart(
@@ -105,19 +105,19 @@ def build_team_chart(columns: Sequence[Column], step: str, unit: str) -> TeamCha
         labels=labels,
         teams=teams,
         series=series,
-        bars=[_stack(series, amounts, count * level) for amounts in stacks],
-        levels=[(round(100 - 100 * n / count, 2), format_level(n * level)) for n in range(count + 1)],
+        bars=[_stack(series, amounts, top) for amounts in stacks],
+        levels=levels,
         ticks=[(round(100 * (n + 0.5) / len(labels), 2), labels[n]) for n in range(0, len(labels), every)],
     )
 
 
 def _choose_series(teams: Sequence[str]) -> list[Series]:
-    named = [team for team in teams if team not in _POOL_STYLES]
+    named = [team for team in teams if team not in COST_POOL_STYLES]
     rest = named[_MAX_NAMED:]
     series = [Series(team, f"c{number}", [team]) for number, team in enumerate(named[:_MAX_NAMED])]
     if rest:
         series.append(Series(count_text(len(rest), "other team") if rest[1:] else rest[0], "others", rest))
-    return series + [Series(team, style, [team]) for team, style in _POOL_STYLES.items() if team in teams]
+    return series + [Series(team, style, [team]) for team, style in COST_POOL_STYLES.items() if team in teams]
 
 
 def _stack(series: Sequence[Series], amounts: Sequence[float], top: float) -> list[Block]:

@@ -4,8 +4,14 @@ from collections.abc import Sequence
 from zoneinfo import ZoneInfo
 
 from report.accounting.budgets import Budget, Cause, Jump
-from report.formatting import change_text, count_text, escape_unprintable, fixed_text, money_text, number_text
-from report.render.files import PAGE_FILE
+from report.formatting import (
+    change_text,
+    count_text,
+    escape_unprintable,
+    fixed_text,
+    money_text,
+    short_hours_text,
+)
 from report.render.html import render_template
 from report.render.mail import EmailBody, Message, ReportLinks
 from report.render.team_files import build_month_chart
@@ -54,16 +60,16 @@ def statement_message(summary: TeamSummary) -> Message:
         (row.workload, money_text(row.cost, cost.currency) if cost else _hours(row.cpu_core_hours))
         for row in summary.largest[:3]
     ]
-    notes = [f"Warning: {notice.message}" for notice in summary.warnings[:2]]
+    notes = [
+        f"Revision {revision.number}: {revision.changes[0].message} {' '.join(revision.reasons)}"
+        for revision in summary.revisions[-1:]
+    ]
     if budget:
         standing = ", ".join(f"{label.lower()} {value}" for label, value in _budget_figures(budget)[1:])
-        notes.insert(
-            0, f"Budget of {fixed_text(budget.amount)} for {budget.month:%B}: {standing}. {budget.assumption}"
+        notes.append(
+            f"Budget of {fixed_text(budget.amount)} for {budget.month:%B}: {standing}. {budget.assumption}"
         )
-    for revision in summary.revisions[-1:]:
-        notes.insert(
-            0, f"Revision {revision.number}: {revision.changes[0].message} {' '.join(revision.reasons)}"
-        )
+    notes += [f"Warning: {notice.message}" for notice in summary.warnings[:2]]
     notes += [f"Finding: {finding.title}. {finding.evidence}" for finding in summary.findings[:3]]
     lead = f"{_total_sentence(summary)} The figures are {'final' if summary.final else 'provisional'}."
     lead += " The largest workloads were:" if figures else ""
@@ -79,9 +85,7 @@ def render_team_email(summary: TeamSummary, links: ReportLinks) -> EmailBody:
         "total": _total_sentence(summary),
         "budget_figures": _budget_figures(summary.budget) if summary.budget else [],
         "chart": build_month_chart(summary),
-        "links": links,
-        "page_url": links.urls.get(PAGE_FILE),
-        "file_urls": {name: url for name, url in links.urls.items() if name != PAGE_FILE},
+        **links.context,
         "max_items": _MAX_ITEMS,
     }
     return EmailBody(
@@ -148,4 +152,4 @@ def _budget_figures(budget: Budget) -> list[tuple[str, str]]:
 
 
 def _hours(core_hours: float) -> str:
-    return f"{number_text(core_hours, 0 if core_hours >= 1000 else 2)} core-hours"
+    return f"{short_hours_text(core_hours)} core-hours"

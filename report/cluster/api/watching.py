@@ -16,9 +16,8 @@ from report.cluster.changes import Change, Cursor
 from report.cluster.decoding import decode_object
 from report.cluster.inventory import Kind, Unreadable
 
-MAX_CHANGES = (
-    10_000  # Reading stops after so many, which bounds the memory. The caller stores them and goes on.
-)
+# Reading stops after so many, which bounds the memory. The caller stores them and goes on.
+MAX_CHANGES = 10_000
 _RETRY_SECONDS = (1, 5)  # The lengths of the further requests after one that was cut short.
 _RETRY_PAUSE_SECONDS = 0.25
 _MAX_CLOCK_STEP_SECONDS = 300

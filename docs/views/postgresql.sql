@@ -412,7 +412,10 @@ FROM census_kept_days AS this_day CROSS JOIN LATERAL (
                         SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
                             node.node, node.class_id, span.*
                         FROM (
-                            SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                            SELECT id, cluster_id, starts_at, ends_at FROM (
+                                SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                            ) AS day
+
                         ) AS day
                         JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
                         JOIN census_nodes AS node ON node.id = span.node_id
@@ -1044,7 +1047,10 @@ FROM census_kept_days AS this_day CROSS JOIN LATERAL (
                     SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
                         node.node, node.class_id, span.*
                     FROM (
-                        SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                        SELECT id, cluster_id, starts_at, ends_at FROM (
+                            SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                        ) AS day
+
                     ) AS day
                     JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
                     JOIN census_nodes AS node ON node.id = span.node_id
@@ -1683,7 +1689,10 @@ FROM census_kept_days AS this_day CROSS JOIN LATERAL (
                     SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
                         node.node, node.class_id, span.*
                     FROM (
-                        SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                        SELECT id, cluster_id, starts_at, ends_at FROM (
+                            SELECT * FROM (SELECT * FROM census_kept_days WHERE id = this_day.id) AS day WHERE NOT sealed
+                        ) AS day
+
                     ) AS day
                     JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
                     JOIN census_nodes AS node ON node.id = span.node_id
@@ -2398,7 +2407,10 @@ run_seconds AS MATERIALIZED (
                     SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
                         node.node, node.class_id, span.*
                     FROM (
-                        SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                        SELECT id, cluster_id, starts_at, ends_at FROM (
+                            SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                        ) AS day
+
                     ) AS day
                     JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
                     JOIN census_nodes AS node ON node.id = span.node_id
@@ -2517,7 +2529,10 @@ owner_seconds AS MATERIALIZED (
                     SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
                         node.node, node.class_id, span.*
                     FROM (
-                        SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                        SELECT id, cluster_id, starts_at, ends_at FROM (
+                            SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                        ) AS day
+
                     ) AS day
                     JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
                     JOIN census_nodes AS node ON node.id = span.node_id
@@ -2797,6 +2812,7 @@ rates AS MATERIALIZED (
             AND flat.instance_type = ''
             AND flat.starts_at <= day.starts_at AND day.starts_at < flat.ends_at
     WHERE NOT is_node
+
 )
 SELECT run_id, namespace, team, workload_kind, workload,
     SUM(charge.cpu_milli_seconds) AS cpu_milli_seconds,

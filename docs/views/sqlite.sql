@@ -435,7 +435,7 @@ FROM (
                             CAST(SUM(runs_until - runs_from) OVER (PARTITION BY day_id, node, class_id) AS FLOAT8) AS host_seconds
                         FROM node_runs
                         WINDOW in_turn AS (PARTITION BY day_id, node ORDER BY runs_from, runs_until)
-                        -- This adds no row. Without it SQLite expects few rows from a window query, and joins every pod with every node.
+                        -- This adds no row. It makes SQLite expect many, and so index the join that follows.
                         UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM census_pod_lifetimes WHERE 0
                     ),
                     -- A pod is paid for only while its node runs.
@@ -1097,7 +1097,7 @@ FROM (
                         CAST(SUM(runs_until - runs_from) OVER (PARTITION BY day_id, node, class_id) AS FLOAT8) AS host_seconds
                     FROM node_runs
                     WINDOW in_turn AS (PARTITION BY day_id, node ORDER BY runs_from, runs_until)
-                    -- This adds no row. Without it SQLite expects few rows from a window query, and joins every pod with every node.
+                    -- This adds no row. It makes SQLite expect many, and so index the join that follows.
                     UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM census_pod_lifetimes WHERE 0
                 ),
                 -- A pod is paid for only while its node runs.
@@ -1759,7 +1759,7 @@ FROM (
                         CAST(SUM(runs_until - runs_from) OVER (PARTITION BY day_id, node, class_id) AS FLOAT8) AS host_seconds
                     FROM node_runs
                     WINDOW in_turn AS (PARTITION BY day_id, node ORDER BY runs_from, runs_until)
-                    -- This adds no row. Without it SQLite expects few rows from a window query, and joins every pod with every node.
+                    -- This adds no row. It makes SQLite expect many, and so index the join that follows.
                     UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM census_pod_lifetimes WHERE 0
                 ),
                 -- A pod is paid for only while its node runs.
@@ -2514,7 +2514,7 @@ run_seconds AS MATERIALIZED (
                     CAST(SUM(runs_until - runs_from) OVER (PARTITION BY day_id, node, class_id) AS FLOAT8) AS host_seconds
                 FROM node_runs
                 WINDOW in_turn AS (PARTITION BY day_id, node ORDER BY runs_from, runs_until)
-                -- This adds no row. Without it SQLite expects few rows from a window query, and joins every pod with every node.
+                -- This adds no row. It makes SQLite expect many, and so index the join that follows.
                 UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM census_pod_lifetimes WHERE 0
             ),
             -- A pod is paid for only while its node runs.
@@ -2529,7 +2529,11 @@ run_seconds AS MATERIALIZED (
                     SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
                         node.node, node.class_id, span.*
                     FROM (
-                        SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                        SELECT id, cluster_id, starts_at, ends_at FROM (
+                            SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                        ) AS day
+                        -- This adds no row. It makes SQLite expect many, and so index the join that follows.
+                        UNION ALL SELECT NULL, NULL, NULL, NULL FROM census_pod_lifetimes WHERE 0
                     ) AS day
                     JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
                     JOIN census_nodes AS node ON node.id = span.node_id
@@ -2635,7 +2639,7 @@ owner_seconds AS MATERIALIZED (
                     CAST(SUM(runs_until - runs_from) OVER (PARTITION BY day_id, node, class_id) AS FLOAT8) AS host_seconds
                 FROM node_runs
                 WINDOW in_turn AS (PARTITION BY day_id, node ORDER BY runs_from, runs_until)
-                -- This adds no row. Without it SQLite expects few rows from a window query, and joins every pod with every node.
+                -- This adds no row. It makes SQLite expect many, and so index the join that follows.
                 UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM census_pod_lifetimes WHERE 0
             ),
             -- A pod is paid for only while its node runs.
@@ -2650,7 +2654,11 @@ owner_seconds AS MATERIALIZED (
                     SELECT day.id AS day_id, day.starts_at AS day_start, day.ends_at AS day_end,
                         node.node, node.class_id, span.*
                     FROM (
-                        SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                        SELECT id, cluster_id, starts_at, ends_at FROM (
+                            SELECT * FROM (SELECT * FROM run_days) AS day WHERE NOT sealed
+                        ) AS day
+                        -- This adds no row. It makes SQLite expect many, and so index the join that follows.
+                        UNION ALL SELECT NULL, NULL, NULL, NULL FROM census_pod_lifetimes WHERE 0
                     ) AS day
                     JOIN census_pod_spans AS span ON span.cluster_id = day.cluster_id AND span.ended_at > day.starts_at
                     JOIN census_nodes AS node ON node.id = span.node_id
@@ -2930,6 +2938,8 @@ rates AS MATERIALIZED (
             AND flat.instance_type = ''
             AND flat.starts_at <= day.starts_at AND day.starts_at < flat.ends_at
     WHERE NOT is_node
+    -- This adds no row. It makes SQLite expect many, and so index the join that follows.
+    UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM census_pod_lifetimes WHERE 0
 )
 SELECT run_id, namespace, team, workload_kind, workload,
     SUM(charge.cpu_milli_seconds) AS cpu_milli_seconds,

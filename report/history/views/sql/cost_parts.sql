@@ -32,3 +32,12 @@ GREATEST(LEAST({{ day }}.ends_at, COALESCE(last_whole_at, 0))
 {# A sum that includes a row from before a figure was added is unknown. #}
 {% set SUM_FIGURES = each_original_figure("SUM({seconds}) AS {seconds}") ~ append_added_figures(
     "CASE WHEN COUNT({seconds}) = COUNT(*) THEN SUM({seconds}) END AS {seconds}") %}
+
+{# Continue a query that has this many columns. SQLite indexes a join of two queries only if it expects many rows from
+   both, and otherwise compares every row of one with every row of the other. #}
+{% macro expect_many_rows(column_count) %}
+{% if sqlite %}
+-- This adds no row. It makes SQLite expect many, and so index the join that follows.
+UNION ALL SELECT {{ (["NULL"] * column_count) | join(", ") }} FROM census_pod_lifetimes WHERE 0
+{%- endif %}
+{% endmacro %}

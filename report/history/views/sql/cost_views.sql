@@ -1,6 +1,6 @@
 {% from "cost_parts.sql" import basis_of %}
 {% from "costs.sql" import BILLED, billed_by_class, join_rates, pod_charges, run_charges, with_rates %}
-{% from "costs.sql" import volume_charges, volume_costs %}
+{% from "costs.sql" import rates_by_class, volume_charges, volume_costs %}
 {% from "node_costs.sql" import invoice_scales, node_costs, node_prices %}
 {% from "outcomes.sql" import wasted %}
 {% from "per_day.sql" import THIS_DAY, per_day %}
@@ -120,7 +120,7 @@ run_days AS MATERIALIZED (
 run_seconds AS MATERIALIZED ({{ daily_rows("runs", RUN_DAYS) }}),
 owner_seconds AS MATERIALIZED ({{ daily_rows("usage", RUN_DAYS) }}),
 node_costs AS MATERIALIZED ({{ node_costs(node_prices(whole_days("nodes", RUN_DAYS))) }}),
-rates AS MATERIALIZED ({{ with_rates(billed_by_class("owner_seconds"), "node_costs") }})
+rates AS MATERIALIZED ({{ rates_by_class("owner_seconds", "node_costs") }})
 SELECT run_id, {{ OWNER | join(", ") }},
     {{ RUN_SECONDS }},
     SUM(cost) AS cost, MIN(priced) AS priced, {{ basis_of() }} AS cost_basis

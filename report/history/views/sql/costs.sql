@@ -3,7 +3,7 @@
 
    per_day.sql explains why results that must meet are mostly not joined here. They are stacked with UNION ALL, and a
    window hands values from the rows of one to those of the other. #}
-{% from "cost_parts.sql" import basis_of, in_currency, join_price %}
+{% from "cost_parts.sql" import basis_of, expect_many_rows, in_currency, join_price %}
 {% from "teams.sql" import TEAM, join_team_rules %}
 
 {# The daily tables leave a billed figure NULL where it equals the requested one. #}
@@ -89,6 +89,12 @@ JOIN census_days AS day ON day.id = day_id
 LEFT JOIN census_terms AS pricing ON pricing.cluster_id = day.cluster_id
 LEFT JOIN {{ join_price("flat", "CASE class_id WHEN %d THEN 'fargate' WHEN %d THEN 'rates' END" % (FARGATE, AUTOPILOT)) }}
 WHERE NOT is_node
+{%- endmacro %}
+
+{# The rates of each day and class in `usage`, to be joined to a CTE by `join_rates`. #}
+{% macro rates_by_class(usage, nodes) %}
+{{ with_rates(billed_by_class(usage), nodes) }}
+{{ expect_many_rows(column_count=13) }}
 {%- endmacro %}
 
 {# The mean rate of a window's priced nodes, weighted by what each offered. #}

@@ -1,5 +1,6 @@
 {# From lifetimes to each day's resource-seconds, which is what sealing stores. No price enters here.
    `days` is always a query for id, cluster_id, starts_at and ends_at. Its bounds may cut a day short. #}
+{% from "cost_parts.sql" import expect_many_rows %}
 {% from "volumes.sql" import volume_seconds %}
 
 {# Pod or node spans, with the bounds of each day that they touch. #}
@@ -39,6 +40,10 @@ GROUP BY {{ keys }}
 
 {# Requested and billed seconds by day, owner, run and node. Nodes are worked out for `node_days`, if it is given. #}
 {% macro pod_seconds(days, node_days=none, pod_spans="census_pod_spans", node_spans="census_node_spans") %}
+{% set pod_days %}
+SELECT id, cluster_id, starts_at, ends_at FROM ({{ days }}) AS day
+{{ expect_many_rows(column_count=4) }}
+{%- endset %}
 WITH node_runs AS (
     SELECT day_id, node, class_id, day_start, day_end,
         GREATEST(counted_from, day_start) AS runs_from, LEAST(counted_until, day_end) AS runs_until
@@ -53,7 +58,7 @@ hosts AS (
         CAST(SUM(runs_until - runs_from) OVER (PARTITION BY day_id, node, class_id) AS FLOAT8) AS host_seconds
     FROM node_runs
     WINDOW in_turn AS (PARTITION BY day_id, node ORDER BY runs_from, runs_until)
-    {{ planner_hint(column_count=8) }}
+    {{ expect_many_rows(column_count=8) }}
 ),
 -- A pod is paid for only while its node runs.
 hosted_pods AS (
@@ -61,7 +66,7 @@ hosted_pods AS (
         {{ seconds_between("COALESCE(hosts_from, day_start)", "COALESCE(hosts_until, day_end)") }},
         GREATEST(LEAST(counted_until, COALESCE(runs_until, day_end), COALESCE(hosts_until, day_end))
             - GREATEST(counted_from, COALESCE(runs_from, day_start)), 0) AS paid_seconds
-    FROM ({{ spans_by_day(pod_spans, days) }}) AS span
+    FROM ({{ spans_by_day(pod_spans, days if node_days else pod_days) }}) AS span
     LEFT JOIN hosts ON host_day_id = day_id AND host = node AND provisioned_cpu_millis IS NULL
         AND hosts_from < counted_until AND counted_from < hosts_until AND hosts_from < hosts_until
 ),
@@ -98,13 +103,6 @@ SELECT day_id, owner_id, run_id,
     {% endfor %}
 FROM node_requests JOIN census_class_sizes AS class ON class.id = node_requests.class_id
 {%- endmacro %}
-
-{% macro planner_hint(column_count) %}
-{% if sqlite %}
--- This adds no row. Without it SQLite expects few rows from a window query, and joins every pod with every node.
-UNION ALL SELECT {{ (["NULL"] * column_count) | join(", ") }} FROM census_pod_lifetimes WHERE 0
-{%- endif %}
-{% endmacro %}
 
 {# Rows for census_daily_usage or, `by_run`, for census_daily_runs. `pods` is a query like `pod_seconds`. #}
 {% macro sum_pod_seconds(pods, by_run) %}

@@ -1,6 +1,6 @@
 {# Each day's statement: a line for each team, and for the shared and the idle cost. #}
 {% from "cost_parts.sql" import SUM_FIGURES, basis_of, in_currency, is_kept, join_price %}
-{% from "costs.sql" import billed_by_class, join_rates, pod_charges, volume_charges, volume_costs, with_rates %}
+{% from "costs.sql" import join_rates, pod_charges, rates_by_class, volume_charges, volume_costs %}
 {% from "node_costs.sql" import invoice_scales, node_costs, node_prices %}
 
 {# The costs that belong to no node, pod or volume. `days` is a query for id, cluster_id, starts_at and covered_seconds,
@@ -137,7 +137,7 @@ node_costs AS MATERIALIZED (
 ),
 volume_costs AS MATERIALIZED ({{ volume_costs(volumes, on_prices) }}),
 other_costs AS MATERIALIZED ({{ other_costs(days, on_prices) }}),
-rates AS MATERIALIZED ({{ with_rates(billed_by_class("owner_seconds"), "node_costs") }}),
+rates AS MATERIALIZED ({{ rates_by_class("owner_seconds", "node_costs") }}),
 charges AS MATERIALIZED (
     {{ pod_charges(join_rates("owner_seconds", "rates")) }}
     UNION ALL

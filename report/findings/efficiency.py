@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from heapq import nlargest
 from math import floor, fsum
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from report.formatting import count_text, join_first, number_text, percent_text, singular_or_plural
 from report.notices import Finding, Severity
+from report.tables.advice import RequestCosts
 from report.tables.packed import pack, pack_mapping
 from report.tables.period import PeriodReport, Statement, WorkloadUsageRow
 from report.tables.snapshot import SnapshotReport
@@ -128,13 +129,27 @@ def idle_gpu_hours(report: PeriodReport, cluster: str) -> Finding | None:
     )
 
 
+def oversized_request_costs(report: PeriodReport) -> list[RequestCosts]:
+    """Return those of the report's `request_costs` that a finding about unused requests can need."""
+    oversized = pack_mapping(
+        (_identify(row), True)
+        for row in report.workloads
+        if _is_low(row.cpu_efficiency) or _is_low(row.memory_efficiency)
+    )
+    return [costs for costs in report.request_costs if oversized.get(_identify(costs))]
+
+
+def _is_low(efficiency: float | None) -> TypeGuard[float]:
+    return efficiency is not None and efficiency < _LOW_EFFICIENCY
+
+
 def _unused_in_snapshot(
     resource: str, figures: Sequence[tuple[WorkloadRow, float | None, float | None]], requested: float | None
 ) -> Finding | None:
     oversized = [
         _Oversized(_identify(row), efficiency, unused)
         for row, efficiency, unused in figures
-        if unused and efficiency is not None and efficiency < _LOW_EFFICIENCY
+        if unused and _is_low(efficiency)
     ]
     share = fsum(workload.unused for workload in oversized) / requested if requested else 0
     if share < _MIN_REPORTED_SHARE:
@@ -156,7 +171,7 @@ def _unused_in_period(
         nonlocal requested
         for row, efficiency, hours in figures:
             requested += hours
-            if hours and efficiency is not None and efficiency < _LOW_EFFICIENCY:
+            if hours and _is_low(efficiency):
                 yield _Oversized(_identify(row), efficiency, hours * (1 - efficiency))
 
     oversized = pack(find_oversized())

@@ -93,13 +93,17 @@ def failing_runs_in_period(report: PeriodReport, cluster: str) -> Finding | None
         row.last_run_failed and row.failed_count > max(row.run_count * _HIGH_SEVERITY_FAILED_SHARE, 1)
         for row in rows
     )
+    failed = [run for run in report.runs if run.cluster == cluster and run.state in FAILURES]
+    worst = max(
+        (run for run in failed if (run.namespace, run.workload) == (rows[0].namespace, rows[0].workload)),
+        key=lambda run: run.hours.cpu_core_hours,
+        default=None,
+    )
     return Finding(
         "failing_runs",
         f"{count_text(count, 'Spark run')} failed",
         f"This applies to {join_first(names, 2)}. {singular_or_plural(count, 'It', 'They')} wasted {wasted}.",
-        _explain_action(
-            rows[0].namespace, rows[0].workload, next((each.run_id for each in rows[0].accounts), None)
-        ),
+        _explain_action(rows[0].namespace, rows[0].workload, worst.run_id if worst else None),
         "high" if keeps_failing else "medium",
     )
 

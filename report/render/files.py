@@ -14,6 +14,7 @@ import msgspec
 
 from report.cluster.objects import NodeCondition
 from report.findings import snapshot_findings
+from report.findings.efficiency import oversized_request_costs
 from report.notices import Finding, Notice
 from report.render.formats import CsvFile, json_text
 from report.render.html import render_latest_page, render_period_page
@@ -149,7 +150,13 @@ def render_period_files(report: PeriodReport, *, by_schedule: bool) -> Iterator[
     a single cluster.
     """
     page = PAGE_FILE, render_period_page(report).encode()
-    page_data = msgspec.json.encode(PageData(trends=report.trends, applications=report.applications))
+    page_data = msgspec.json.encode(
+        PageData(
+            trends=report.trends,
+            applications=report.applications,
+            request_costs=oversized_request_costs(report),
+        )
+    )
     checksums: dict[str, object] = {}
     for file in chain((table.render(report) for table in PERIOD_TABLES), [(PAGE_DATA_FILE, page_data), page]):
         checksums |= file_checksums([file])

@@ -12,7 +12,9 @@ from report.accounting.periods import period_of_folder
 from report.job import run_job
 from report.settings.load import load_settings
 from report.tables.teams import team_folder
-from tests.support.billing import priced
+from tests.support import spark
+from tests.support.advice import deployment_pod, usage
+from tests.support.billing import labelled, priced
 from tests.support.builders import minutes, stamp
 from tests.support.command import csv_file, files_under, json_file
 from tests.support.fleets import run_fleet
@@ -96,6 +98,46 @@ def test_a_month_is_compared_by_the_day_and_charted_from_the_earlier_statements(
     april = summary("ml", "month/2026-04-01")
     assert [month["cost"] for month in april["months"][-3:]] == [None, 31 * 48, 30 * 48]
     assert april["cost"]["daily_cost_change_fraction"] == 0
+
+
+def test_unused_requests_are_given_in_money_at_the_published_prices(command, monkeypatch):
+    pods = [deployment_pod(team, cpu="2", memory="8Gi", team=team) for team in TEAMS]
+    objects = cluster(*pods, usage(pods[0], app=(200, 8000)), usage(pods[1], app=(500, 8000)))
+    write_settings(monkeypatch, teams=["ml"])
+    run(command, 2, 5, 9, 12, objects=objects)
+    write_settings(monkeypatch, teams=["ml", "web"], **priced(80))
+    run(command, 13, objects=objects)
+
+    # A core costs 0.9 of the 1.3 that it weighs with its 4 GiB, and each pod held 336 core-hours.
+    for folder, cost in (("teams/ml/", "209.35"), ("teams/web/", "174.46"), ("", "383.82")):
+        findings = json_file(f"reports/{folder}{WEEK}/report.json")["findings"]
+        [evidence] = (each["evidence"] for each in findings if each["code"] == "cpu_requests_above_usage")
+        assert evidence.endswith(f"The unused part cost {cost} USD.")
+
+
+def test_the_finding_about_failed_runs_leads_to_a_run_that_failed(command, monkeypatch):
+    objects = cluster()
+    for day, hours, state in (
+        (3, 1, "COMPLETED"),
+        (4, 1, "FAILED"),
+        (5, 1, "COMPLETED"),
+        (6, 1, "COMPLETED"),
+        (7, 9, "COMPLETED"),
+    ):
+        run_of = {"name": f"etl-2026030{day}", "run": f"run-{day}"}
+        start, end = march(day), march(day, hours)
+        objects += [
+            spark.application(**run_of, submitted=start, ended=end, state=state, executors=0),
+            labelled(spark.driver(**run_of, started=start, finished=end), "ml"),
+        ]
+    write_settings(monkeypatch, teams=["ml"])
+    run(command, 2, objects=cluster())
+    run(command, 9, objects=objects)
+
+    for folder in ("", "teams/ml/"):
+        findings = json_file(f"reports/{folder}{WEEK}/report.json")["findings"]
+        explained = {each["code"]: each["action"].split()[-1] for each in findings}
+        assert (explained["failing_runs"], explained["unusual_runs"]) == ("run-4", "run-7")
 
 
 def test_a_revision_reaches_only_the_teams_whose_line_changed(command, relay, monkeypatch):

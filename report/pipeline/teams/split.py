@@ -46,7 +46,7 @@ from report.tables.teams.summary import (
     summarize_team,
 )
 
-# The type of row behind each field of `OwnRows`.
+# The type of row behind each field of `OwnRows` that comes from a CSV file.
 _ROW_TYPES: Mapping[str, type[Row]] = {
     "charges": ChargeRow,
     "workloads": WorkloadUsageRow,
@@ -71,6 +71,7 @@ class SplitReport:
             if run[-1]:
                 self._run_teams[tuple(run)] += (team,)
         self._files = {field: self._split(row_type) for field, row_type in _ROW_TYPES.items()}
+        self._request_costs = group_by(published.page_data().request_costs, lambda costs: costs.team)
 
     @property
     def teams(self) -> set[str]:
@@ -83,7 +84,7 @@ class SplitReport:
             field: parse_parts(row_type, self._files[field].get(team, ()))
             for field, row_type in _ROW_TYPES.items()
         }
-        rows = cut_to_team(self._whole, team, OwnRows(**own))
+        rows = cut_to_team(self._whole, team, OwnRows(**own, request_costs=self._request_costs.get(team, ())))
         # The rules take only the currency from the total, and whether all of it is priced.
         priced = self._whole.cost and replace(
             self._whole.cost, fully_priced=all(row.fully_priced for row in rows.teams)

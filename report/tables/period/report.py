@@ -139,10 +139,11 @@ class Basis(Struct, frozen=True, kw_only=True):
 
 
 class PageData(Struct, frozen=True, kw_only=True):
-    """What a period's page shows and no CSV file has. It is published so that a late revision can still show it."""
+    """What a period's page shows and no CSV file has. It is published for late revisions and the teams' statements."""
 
     trends: list[Trend] = []
     applications: list[SparkApplicationRow] = []
+    request_costs: list[RequestCosts] = []  # Only those of oversized workloads.
 
 
 class PeriodReport(Struct, frozen=True, kw_only=True):

@@ -98,7 +98,6 @@ class RunAccount(NamedTuple):
 
     title: str
     sentences: list[str]
-    run_id: str | None = None
 
 
 class Usual(NamedTuple):

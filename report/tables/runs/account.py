@@ -56,7 +56,7 @@ class Narrator:
         attempt = f", attempt {run.attempt}" if run.retried or (run.attempt or 0) > 1 else ""
         started = local_time_text(as_datetime(run.started_at), self.zone.key)
         return RunAccount(
-            f"{run.name} (run {run.run_id}{attempt}): {run.state}, started {started}", sentences, run.run_id
+            f"{run.name} (run {run.run_id}{attempt}): {run.state}, started {started}", sentences
         )
 
     def _cost(self, run: RecordedRun, comparison: Comparison | None) -> Iterator[str]:

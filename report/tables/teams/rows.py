@@ -16,7 +16,7 @@ from report.accounting.periods import as_seconds
 from report.accounting.statement import combine_bases
 from report.iterables import group_by, sum_of_known
 from report.notices import Notice
-from report.tables.advice import RecommendationRow, RequestChangeRow
+from report.tables.advice import RecommendationRow, RequestChangeRow, RequestCosts
 from report.tables.packed import fold_by, pack, pack_mapping, pack_sorted
 from report.tables.period import (
     Change,
@@ -57,6 +57,7 @@ class OwnRows(NamedTuple):
     volumes: Iterable[VolumeUsageRow]
     recommendations: Iterable[RecommendationRow]
     request_changes: Iterable[RequestChangeRow]
+    request_costs: Sequence[RequestCosts]
 
 
 def cut_to_team(whole: PeriodReport, team: str, own: OwnRows) -> PeriodReport:
@@ -91,6 +92,7 @@ def cut_to_team(whole: PeriodReport, team: str, own: OwnRows) -> PeriodReport:
         volumes=list(own.volumes),
         recommendations=list(own.recommendations),
         request_changes=list(own.request_changes),
+        request_costs=own.request_costs,
         notices=notices,
     )
 

@@ -53,6 +53,14 @@ function moveKeyFigure(table) {
   if (column > 1) for (const row of table.rows) row.cells[0].after(row.cells[column]);
 }
 
+// Returns a test for the rows that a finding names. It ignores a column that the table lacks, such as the cluster.
+function namedRowTest(names, { cluster, by, subjects }) {
+  const columns = ["Cluster", ...by].map((name) => names.indexOf(name));
+  return (row) => subjects.some((subject) => [cluster, ...subject].every(
+    (text, index) => columns[index] < 0 || sortKey(row.cells[columns[index]]) === text,
+  ));
+}
+
 // Returns the teams that the table has, and the function that shows it as `view` says.
 function enhance(box) {
   const table = box.querySelector("table");
@@ -62,7 +70,11 @@ function enhance(box) {
   const rows = [...body.rows];
   const headings = [...table.tHead.rows[0].cells];
   const names = headings.map((heading) => heading.textContent);
-  const teamColumn = names.indexOf("Team");
+  const teamColumn = names.findIndex((name) => name === "Team" || name === "Teams");
+  const teamsOf = (row) => {
+    const cell = row.cells[teamColumn];
+    return cell.dataset.teams ? JSON.parse(cell.dataset.teams) : [cell.textContent];
+  };
   const texts = new Map(rows.map((row) => [row, [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase()]));
   const total = table.tFoot?.rows[0];
   const sums = element("tr", { className: "subtotal" });
@@ -78,7 +90,7 @@ function enhance(box) {
   let order = "";
 
   function show() {
-    const { find = "", sort, ascending = false, unfolded = false } = chosen();
+    const { find = "", sort, ascending = false, unfolded = false, named } = chosen();
     const column = names.indexOf(sort);
     const wanted = column < 0 ? "" : `${column} ${ascending}`;
     if (order !== wanted) {
@@ -89,24 +101,27 @@ function enhance(box) {
     }
     const words = find.toLowerCase().split(/\s+/).filter(Boolean);
     const team = teamColumn < 0 ? "" : view.team;
-    const matching = [...body.rows].filter(
-      (row) => (!team || row.cells[teamColumn].textContent === team) && words.every((word) => texts.get(row).includes(word)),
-    );
-    const isFiltered = Boolean(team || words.length);
-    const foldable = matching.length > FOLDED_ROWS + 3;
+    const matching = [...body.rows]
+      .filter((row) => (!team || teamsOf(row).includes(team)) && words.every((word) => texts.get(row).includes(word)))
+      .filter(named ? namedRowTest(names, named) : Boolean);
+    const isFiltered = Boolean(team || words.length || named);
+    // The sum of such rows would look like the team's own.
+    const hasOtherTeams = Boolean(team) && matching.some((row) => teamsOf(row).length > 1);
+    const foldable = !named && matching.length > FOLDED_ROWS + 3;
     const shown = new Set(foldable && !unfolded ? matching.slice(0, FOLDED_ROWS) : matching);
     for (const row of rows) row.hidden = !shown.has(row);
-    showSubtotal(isFiltered ? matching : []);
+    showSubtotal(isFiltered && !hasOtherTeams ? matching : []);
     if (total) total.hidden = isFiltered;
     if (filter.value !== find) filter.value = find;
     filter.hidden = rows.length < 4 && !find && document.activeElement !== filter;
     status.textContent = [
-      isFiltered ? `${matching.length} of ${rows.length} rows match${team ? `, for ${team}` : ""}.` : "",
+      isFiltered ? `${matching.length} of ${rows.length} rows match${named ? " the finding" : ""}${team ? `, for ${team}` : ""}.` : "",
+      hasOtherTeams ? "A row with several teams has the figures of them all." : "",
       view.team && !team ? "This table covers all teams." : "",
       shown.size < matching.length ? `Showing ${shown.size} of ${matching.length}.` : "",
     ].filter(Boolean).join(" ");
-    more.hidden = !foldable;
-    more.textContent = unfolded ? "Show fewer" : `Show all ${matching.length}`;
+    more.hidden = !foldable && !named;
+    more.textContent = named ? "Show the other rows" : unfolded ? "Show fewer" : `Show all ${matching.length}`;
     more.setAttribute("aria-expanded", String(unfolded));
   }
 
@@ -131,15 +146,15 @@ function enhance(box) {
     });
   });
   filter.setAttribute("aria-label", `Filter: ${table.getAttribute("aria-label")}`);
-  filter.addEventListener("input", () => choose({ find: filter.value }));
+  filter.addEventListener("input", () => choose({ find: filter.value, named: undefined }));
   status.setAttribute("role", "status");
   more.addEventListener("click", () => {
-    choose({ unfolded: !chosen().unfolded });
+    choose({ named: undefined, unfolded: !chosen().unfolded });
     if (!chosen().unfolded) more.scrollIntoView({ block: "nearest" });
   });
   tools.prepend(filter, status);
   box.append(more);
-  return { teams: teamColumn < 0 ? [] : rows.map((row) => row.cells[teamColumn].textContent), show };
+  return { teams: teamColumn < 0 ? [] : rows.flatMap(teamsOf), show };
 }
 
 // A real button would be simpler, but Chromium does not print one in a heading that repeats on a later page.
@@ -202,12 +217,15 @@ addEventListener("click", (event) => {
   const link = event.target.closest('a[href^="#"][href$="-table"]');
   if (!link) return;
   event.preventDefault();
-  const { team = "", find, sort, ascending } = link.dataset;
+  const { team = "", find, sort, ascending, named } = link.dataset;
   const id = link.hash.slice(1);
   history.replaceState(view, "");
   view = {
     team: teams.length > 1 ? team : "",
-    tables: { ...view.tables, [id]: { find, sort, ascending: ascending !== undefined, unfolded: !find && !sort } },
+    tables: {
+      ...view.tables,
+      [id]: { find, sort, named: named && JSON.parse(named), ascending: ascending !== undefined, unfolded: !find && !sort && !named },
+    },
   };
   history.pushState(view, "", link.hash);
   showAll();

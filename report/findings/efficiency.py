@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple, TypeGuard
 
 from report.formatting import count_text, join_first, number_text, percent_text, singular_or_plural
-from report.notices import Finding, Severity
+from report.notices import Finding, Severity, list_subjects
 from report.tables.advice import RequestCosts
 from report.tables.packed import pack, pack_mapping
 from report.tables.period import PeriodReport, Statement, WorkloadUsageRow
@@ -219,4 +219,5 @@ def _build_finding(
         f"This applies to {join_first(names, 2, total=count)}. {extent}",
         action,
         severity,
+        subjects=list_subjects(workload.identity[1:] for workload in oversized),
     )

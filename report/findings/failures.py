@@ -14,7 +14,7 @@ from report.formatting import (
     singular_or_plural,
 )
 from report.iterables import sum_of_known
-from report.notices import Finding
+from report.notices import Finding, list_subjects
 from report.tables.period import ContainerFailureRow, PeriodReport
 from report.tables.runs.account import cost_ratio_text, duration_ratio_text
 from report.tables.snapshot import SnapshotReport
@@ -74,6 +74,7 @@ def failing_runs(snapshot: SnapshotReport) -> Finding | None:
         f"{count_text(counts.total(), 'Spark run')} failed in the last day",
         f"This applies to {join_first(names)}. It counts only the runs that are still listed.",
         _explain_action(last.namespace, last.workload, last.run_id),
+        subjects=list_subjects((row.namespace, row.name, row.state) for row in rows),
     )
 
 
@@ -105,6 +106,7 @@ def failing_runs_in_period(report: PeriodReport, cluster: str) -> Finding | None
         f"This applies to {join_first(names, 2)}. {singular_or_plural(count, 'It', 'They')} wasted {wasted}.",
         _explain_action(rows[0].namespace, rows[0].workload, worst.run_id if worst else None),
         "high" if keeps_failing else "medium",
+        subjects=list_subjects((run.namespace, run.name, run.state) for run in failed),
     )
 
 
@@ -126,6 +128,7 @@ def unusual_runs(report: PeriodReport, cluster: str) -> Finding | None:
         f"The run {worst.run.name} of {name} came to {' and '.join(ratios)}."
         + (f" See also {join_first(others, 2)}." if others else ""),
         _explain_action(worst.run.namespace, worst.run.workload, worst.run.run_id),
+        subjects=list_subjects((each.run.namespace, each.run.name, each.run.state) for each in unusual),
     )
 
 
@@ -157,6 +160,7 @@ def _out_of_memory(candidates: Sequence[FailureRow], *, is_looping: bool = False
         f"This applies to {join_first([_describe_kills(row) for row in rows], 2)}.",
         " ".join(actions),
         "high" if is_looping or _count_kills(rows[0]) >= _HIGH_SEVERITY_KILLS else "medium",
+        subjects=list_subjects((row.namespace, row.workload, row.container) for row in rows),
     )
 
 
@@ -174,6 +178,7 @@ def _crash_loops(rows: Sequence[FailureRow], singular: str, plural: str) -> Find
         f"This applies to {join_first(names, 2)}.",
         "Read the log of the crash with kubectl logs --previous, and check the liveness probe.",
         "high",
+        subjects=list_subjects((row.namespace, row.workload, row.container) for row in rows),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from report.formatting import bytes_text, join_first, number_text, percent_text
-from report.notices import Finding
+from report.notices import Finding, list_subjects
 from report.tables.period import PeriodReport
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.node_pools import PoolPeak
@@ -38,6 +38,7 @@ def _near_limit(peaks: Iterable[PoolPeak], *, is_blocking: bool) -> Finding | No
         f"At its peak, {join_first([_format_peak(peak) for peak in fullest.values()], 2)}.",
         "Raise the NodePool's limits, or spread its work over time. Pods stay pending while it is at a limit.",
         "high" if is_blocking else "medium",
+        subjects=list_subjects((name,) for name in fullest),
     )
 
 

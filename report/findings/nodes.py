@@ -11,7 +11,7 @@ from report.formatting import (
     singular_or_plural,
     size_text,
 )
-from report.notices import Finding
+from report.notices import Finding, list_subjects
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.nodes import NodeRow
 
@@ -46,6 +46,7 @@ def sick_nodes(snapshot: SnapshotReport) -> Finding | None:
         evidence,
         "Find the cause with kubectl describe node, then drain and replace any node that does not recover.",
         "high",
+        subjects=list_subjects((node.node,) for node in sick),
     )
 
 
@@ -69,6 +70,7 @@ def memory_overcommit(snapshot: SnapshotReport) -> Finding | None:
         + ("." if used is None else f"; {percent_text(used)} is in use."),
         "Bring memory requests closer to limits. Otherwise pods are evicted or killed when several peak together.",
         "high" if _is_nearly_full(worst) else "medium",
+        subjects=list_subjects((node.node,) for node in overcommitted),
     )
 
 
@@ -99,6 +101,7 @@ def stranded_capacity(snapshot: SnapshotReport) -> Finding | None:
         f"This capacity is free, but its nodes have run out of something else: {join_first(amounts)}.",
         "Choose instance types whose ratio of CPU to memory matches the pods, or change the pods' requests.",
         "low",
+        subjects=list_subjects((row.pool or "(no pool)",) for row in pools),
     )
 
 

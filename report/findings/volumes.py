@@ -2,7 +2,7 @@
 
 from report.accounting.periods import HOUR
 from report.formatting import bytes_text, count_text, join_first, singular_or_plural
-from report.notices import Finding
+from report.notices import Finding, list_subjects
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.volumes import VolumeRow
 
@@ -26,6 +26,7 @@ def unused_volumes(snapshot: SnapshotReport) -> Finding | None:
         f"No pod mounts {join_first(named)}.",
         "Delete the claims and released volumes whose data nobody needs. They are paid for until then.",
         "low",
+        subjects=list_subjects((row.namespace, row.claim) for row in unused),
     )
 
 

@@ -12,7 +12,7 @@ from report.formatting import (
     singular_or_plural,
     size_text,
 )
-from report.notices import Finding
+from report.notices import Finding, list_subjects
 from report.tables.snapshot import SnapshotReport
 from report.tables.snapshot.namespaces import QuotaRow
 from report.tables.snapshot.pending import LONG_PENDING_SECONDS
@@ -55,6 +55,7 @@ def quota_nearly_full(snapshot: SnapshotReport) -> Finding | None:
         f"This applies to {join_first([_format_quota(row) for row in fullest_by_namespace.values()], 2)}.",
         "Raise the quota or free some of it. Anything that would exceed it is rejected, not queued.",
         "high" if any(map(_blocks_pods, rows)) else "medium",
+        subjects=list_subjects((row.namespace, row.quota, row.resource) for row in rows),
     )
 
 
@@ -73,6 +74,7 @@ def long_pending(snapshot: SnapshotReport) -> Finding | None:
         f"{worst.explanation}.",
         _HINTS_BY_PENDING_CAUSE.get(worst.cause, "Read the pod's events with kubectl describe pod."),
         "high" if (worst.longest_wait_seconds or 0) >= _HIGH_SEVERITY_WAIT_SECONDS else "medium",
+        subjects=list_subjects((group.namespace, group.workload) for group in groups),
     )
 
 
@@ -90,6 +92,7 @@ def pods_without_requests(snapshot: SnapshotReport) -> Finding | None:
         f"This applies to {join_first(names)}. What a pod uses without a request counts in nobody's hours or cost.",
         "Set requests, or give the namespace a LimitRange with defaults.",
         "low",
+        subjects=list_subjects((row.team, row.namespace, row.workload_kind, row.workload) for row in rows),
     )
 
 
@@ -108,6 +111,7 @@ def spark_leftovers(snapshot: SnapshotReport) -> Finding | None:
         f"but {singular_or_plural(len(rows), 'holds', 'hold')} {held or 'pods'}",
         _format_applications(rows),
         "Delete the pods that nobody needs, and let sidecars exit with Spark. If a driver waits, check the quota.",
+        subjects=list_subjects((row.namespace, row.name) for row in rows),
     )
 
 
@@ -121,6 +125,7 @@ def spark_misconfigured(snapshot: SnapshotReport) -> Finding | None:
         f"{count_text(len(rows), 'Spark application')} cannot run as written",
         _format_applications(rows),
         "Correct the setting and apply the application again.",
+        subjects=list_subjects((row.namespace, row.name) for row in rows),
     )
 
 

@@ -25,11 +25,12 @@ _cached = lru_cache(maxsize=1024, typed=True)
 
 
 @_cached
-def text_cell(value: object) -> Markup:
-    """Return a cell of text, which wraps if it is long."""
-    text = "" if value is None else escape(value)
-    is_long = len(str(value)) > _MAX_UNWRAPPED_LENGTH
-    return Markup(f'<td class="prose">{text}</td>' if is_long else f"<td>{text}</td>")
+def text_cell(value: object, shown: str | None = None) -> Markup:
+    """Return a cell of text, which wraps if it is long. With `shown`, it is only sorted and found by `value`."""
+    content = shown or ("" if value is None else value)
+    style = ' class="prose"' if len(str(content)) > _MAX_UNWRAPPED_LENGTH else ""
+    key = f' data-v="{escape(value)}"' if shown and shown != value else ""
+    return Markup(f"<td{style}{key}>{escape(content)}</td>")
 
 
 def numeric_cell(value: float | None, text: str, absent: str = UNKNOWN) -> Markup:

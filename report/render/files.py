@@ -202,7 +202,7 @@ def render_manifest(
     manifest = {
         "format_version": FORMAT_VERSION,
         **summary,
-        "findings": findings,
+        "findings": [finding.as_published() for finding in findings],
         "warnings": [notice for notice in notices if notice.level != "note"],
         "notes": [notice for notice in notices if notice.level == "note"],
         "files": checksums,

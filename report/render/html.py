@@ -9,6 +9,7 @@ import base64
 import hashlib
 import heapq
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from functools import cache
@@ -81,12 +82,16 @@ def render_latest_page(
 def render_period_page(report: PeriodReport) -> str:
     """Render the page of a day, a week, a month or a range."""
     period = report.period
+    namespace_teams: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for row in report.workloads:
+        namespace_teams[row.cluster, row.namespace].add(row.team)
     page = render_template(
         "period.html",
         report=compare_per_day(report),
         resources=period_resources(report),
         rankings=overview.period_rankings(report),
         team_chart=report.team_days and chart_of_days(report.team_days),
+        namespace_teams=namespace_teams,
         is_comparable=report.coverage.is_comparable(period.previous.hours),
     )
     return name_downloads(page, period.folder)

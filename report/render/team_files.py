@@ -64,6 +64,7 @@ def render_team_files(statement: TeamStatement) -> Iterator[ReportFile]:
         checksums |= file_checksums([file])
         yield file
     manifest = {"format_version": FORMAT_VERSION, **asdict(replace(summary, files=checksums))}
+    manifest["findings"] = [finding.as_published() for finding in summary.findings]
     yield MANIFEST_FILE, json_text(manifest).encode()
 
 

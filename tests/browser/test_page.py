@@ -21,6 +21,7 @@ from tests.support.pages import (
     run,
     snapshot_report,
     trend,
+    workload,
 )
 
 # As text, 1,000.00 would come before 200.00, and team-10 before team-2.
@@ -210,6 +211,50 @@ def test_a_ranking_chooses_a_team_which_survives_back(visit):
     page.go_back()
     page.reload()
     assert names(page, "teams") == ["team-20"]
+
+
+def test_choosing_a_team_leaves_the_namespaces_in_which_it_works(visit):
+    rows = [
+        replace(workload(name, 10, team=team), namespace=namespace)
+        for name, namespace, team in (
+            ("a", "shop", "web"),
+            ("b", "shop", "ml, risk"),
+            ("c", "search", "web"),
+            ("d", "etl", "data"),
+        )
+    ]
+    report = priced_week({"web": 2, "ml, risk": 1, "data": 1})
+    namespaces = [replace(report.namespaces[0], namespace=name) for name in ("etl", "search", "shop")]
+    page = visit(render_files(replace(report, workloads=rows, namespaces=namespaces)))
+    for team, expected, is_own in (
+        ("data", ["etl"], True),
+        ("web", ["search", "shop"], False),
+        ("ml, risk", ["shop"], False),
+    ):
+        page.get_by_role("combobox", name="Team").select_option(team)
+        assert sorted(names(page, "namespaces")) == expected
+        assert page.locator("#namespaces .subtotal").count() == is_own
+        assert ("several teams" in page.locator("#namespaces .status").inner_text()) != is_own
+
+
+def test_a_finding_leads_to_exactly_its_rows(visit):
+    rows = [
+        workload("web", 100, cpu_efficiency=0.1),
+        replace(workload("web", 100, cpu_efficiency=0.9), namespace="other"),
+        workload("web-cache", 100, cpu_efficiency=0.9),
+        workload(HOSTILE, 50, cpu_efficiency=0.2),
+        workload("third", 10, cpu_efficiency=0.25),
+    ]
+    report = replace(priced_week({}), workloads=rows)
+    files = render_files(replace(report, findings=period_findings(report, "test", None)))
+    assert b"subjects" not in files["report.json"]
+    page = visit(files)
+    page.get_by_role("link", name="See the rows").click()
+    page.reload()
+    assert names(page) == ["web", HOSTILE, "third"]
+    assert page.locator("#workloads .status").inner_text() == "3 of 5 rows match the finding."
+    page.get_by_role("button", name="Show the other rows").click()
+    assert len(names(page)) == 5
 
 
 def test_a_phone_has_the_total_its_change_and_the_top_teams_on_its_first_screen(visit):

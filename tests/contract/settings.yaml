@@ -33,6 +33,8 @@ fleet:
 
 workloads:
   pool_labels: [pool]
+  spot_labels: [example.com/spot, lifecycle=preemptible]
+  workload_labels: [example.com/pipeline, app+component]
   managers: [general, admiralty, spark, yunikorn]
   spark_workload_labels: [dag_id+task_id]
   spark_run_suffix: -[0-9]+$
@@ -65,6 +67,16 @@ teams:
     - {alias: data, team: insight, valid_from: "2026-03-01", valid_until: "2026-04-01"}
   team_overrides:
     - {namespace: spark, workload: backfill, team: risk, valid_from: "2026-03-01", valid_until: "2026-04-01"}
+    - {namespace: "etl-*", workload: "orders-*", team: sales}
+
+team statements:
+  currency: USD
+  rates: {core_hour: 0.03, gib_hour: 0.004}
+  mail_from: census@example.com
+  webhook_secret: platform-slack
+  teams:
+    ml: {to: [ml@example.com], budget: 2000, webhook_secret: ml-slack}
+    finance:
 
 prices:
   currency: USD
@@ -73,11 +85,24 @@ prices:
     - {instance_type: large, capacity_type: on-demand, hourly: 0.4, valid_from: "2026-03-01"}
     - {instance_type: large, capacity_type: spot, hourly: 0.1}
     - {instance_type: large, capacity_type: reserved, hourly: 0.2}
+    - {instance_type: large, pool: gpu, zone: eu-west-1a, os: linux, hourly: 0.5, gpu_hour: 2.5}
+  storage_prices: [{storage_class: gp3, gib_month: 0.08, valid_from: "2026-03-01"}]
   rates: {core_hour: 0.03, gib_hour: 0.004, gpu_hour: 0.9, valid_from: "2026-03-01"}
   fargate_rates: [{core_hour: 0.04, gib_hour: 0.0045, valid_from: "2026-03-01"}]
   fixed_costs: {hourly: 0.1, valid_from: "2026-03-01"}
   cost_weights: {cpu: 0.9, memory: 0.1, gpu: 9}
   spread: [shared, idle]
+  spread_idle_by: pool
+
+AWS's prices and bill:
+  price_source: aws
+  bill: s3://billing/exports/cur2/
+  spread_idle_by: cluster
+
+invoices:
+  currency: USD
+  invoices:
+    - {month: "2026-03", cluster: default, nodes: 755.75, items: [{name: Load balancers, amount: 240, team: ml}]}
 
 mail through SES, with signed links:
   mail_from: Census <census@example.com>

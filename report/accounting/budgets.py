@@ -166,7 +166,7 @@ def find_causes(jump: Jump, workloads: Mapping[str, Mapping[date, float]]) -> li
 
 def _project(spent: float, currency: str, month: Period, days: TeamDays) -> tuple[float | None, str]:
     if days.until == month.end:
-        return spent, "The month is over."
+        return spent, "The month has ended."
     yesterday = period_containing("day", days.until, month.zone).previous
     recent = days.whole_days(yesterday, PROJECTION_DAYS)
     costs = [cost.total or 0 for day, cost in recent.items() if day >= month.first_day]

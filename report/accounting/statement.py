@@ -167,3 +167,8 @@ def round_money(amount: float | None) -> float | None:
 def statement_order(team: str) -> tuple[bool, bool, str]:
     """Return a key that sorts teams by name, with `(shared)` and `(idle)` last."""
     return team == IDLE, team == SHARED, team
+
+
+def is_same_amount(first: float, second: float) -> bool:
+    """Return whether two amounts of money differ by no more than the cent that rounding can move."""
+    return round(abs(first - second), 2) <= 0.01

@@ -38,6 +38,7 @@ _POOL_HEADINGS = {
 }
 _POOL_INTRODUCTION = (
     "\nOnly nodes that go lower the bill. Their saving is the same money as above, so do not add it.\n"
+    "The idle cost and the nodes at the peak are those of the last two weeks.\n"
 )
 
 

@@ -133,6 +133,7 @@ def _build_environment(max_table_rows: int) -> jinja2.Environment:
         "hours": formatting.hours_text,
         "short_hours": formatting.short_hours_text,
         "signed": formatting.signed_text,
+        "cores": formatting.cores_text,
         "bytes": formatting.bytes_text,
         "percent": formatting.percent_text,
         "duration": formatting.duration_text,

@@ -1,10 +1,12 @@
 """Render the page at the output's root, and the bar by which a period's page links to others."""
 
+from collections.abc import Mapping
 from datetime import date
 
+from report.accounting.statement import is_same_amount
 from report.render.html import render_template
 from report.render.team_chart import Column, build_team_chart
-from report.tables.period import WELL_OBSERVED
+from report.tables.period import WELL_OBSERVED, Statement
 from report.tables.period.changes import per_day_change
 from report.tables.site import ListedReport, PageLinks, SiteIndex
 
@@ -24,11 +26,12 @@ def render_index(index: SiteIndex) -> bytes:
                 periods.insert(0, periods[0].previous)
             columns = [_column(period.first_day, by_start.get(period.start)) for period in periods]
             charts.append(build_team_chart(columns, kind, unit))
+    final_costs = {report.folder: report.cost for report in index.reports if report.final and report.cost}
     return render_template(
         "index.html",
         index=index,
         team_charts=[chart for chart in charts if chart],
-        changes={report.folder: _change(report) for report in index.reports},
+        changes={report.folder: _change(report, final_costs) for report in index.reports},
     ).encode()
 
 
@@ -58,7 +61,11 @@ def _column(first_day: date, report: ListedReport | None) -> Column:
     return Column(first_day, report.by_team, is_partial, f"{report.folder}/index.html")
 
 
-def _change(report: ListedReport) -> float | None:
+def _change(report: ListedReport, final_costs: Mapping[str, Statement]) -> float | None:
     """A list has no room for caveats, so it has a change only where that needs none."""
+    compared = report.cost.previous_total_cost if report.cost else None
+    listed = final_costs.get(report.period.previous.folder) if compared is not None else None
+    if compared is not None and listed and not is_same_amount(compared, listed.total_cost):
+        return None  # Only one of the two was revised, so the change would contradict the totals beside it.
     fraction = report.cost.cost_change_fraction if report.cost else report.cpu_change_fraction
     return per_day_change(fraction, report.kind, report.first_day) if report.previous_is_comparable else None

@@ -122,8 +122,12 @@ def _subject_suffix(summary: TeamSummary) -> str:
         amount = ("" if cost.fully_priced else "at least ") + money_text(cost.total_cost, cost.currency)
     if summary.coverage.fraction < 1:
         return f", {amount} (partly observed)"
-    change = cost.daily_cost_change_fraction if cost and not summary.warnings else None
-    return f", {amount}" if change is None else f", {amount} ({change_text(change)})"
+    change = (
+        cost.daily_cost_change_fraction
+        if cost and not (summary.warnings or summary.comparison_caveat)
+        else None
+    )
+    return f", {amount}" if change is None else f", {amount} ({_change_text(change, summary.period.kind)})"
 
 
 def _total_sentence(summary: TeamSummary) -> str:
@@ -137,8 +141,12 @@ def _total_sentence(summary: TeamSummary) -> str:
     )
     if cost.daily_cost_change_fraction is None:
         return f"{total}."
-    per_day = " a day" if kind == "month" else ""
-    return f"{total}, {change_text(cost.daily_cost_change_fraction)}{per_day} against the {kind} before."
+    change = _change_text(cost.daily_cost_change_fraction, kind)
+    return f"{total}, {change} against the {kind} before. {summary.comparison_caveat}".rstrip()
+
+
+def _change_text(fraction: float, kind: str) -> str:
+    return change_text(fraction) + (" a day" if kind == "month" else "")
 
 
 def _budget_figures(budget: Budget) -> list[tuple[str, str]]:

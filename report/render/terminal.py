@@ -5,7 +5,14 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from report.formatting import bytes_text, duration_text, escape_unprintable, number_text, percent_text
+from report.formatting import (
+    bytes_text,
+    duration_text,
+    escape_unprintable,
+    fixed_text,
+    number_text,
+    percent_text,
+)
 from report.render.formats import format_cell
 from report.tables.columns import Cell, Table
 
@@ -16,6 +23,9 @@ _FORMATTERS_BY_SUFFIX: Mapping[str, Callable[[Any], str]] = {
     "_fraction": percent_text,
     "_cores": number_text,
     "_seconds": duration_text,
+    "_cost": fixed_text,
+    "_saving": fixed_text,
+    "_saving_after_advice": fixed_text,
 }
 
 

@@ -14,6 +14,11 @@ def test_the_terminal_aligns_columns_and_spells_out_units():
     ]
 
 
+def test_money_keeps_its_cents():
+    table = Table(("idle_cost", "monthly_saving"), [(0, 1131.6)])
+    assert terminal_text(table, {"idle_cost": "A", "monthly_saving": "B"}).split()[2:] == ["0.00", "1,131.60"]
+
+
 def test_sentences_go_below_their_row():
     table = Table(
         ("pod", "explanation", "scheduler_message"), [("a", "no room", None), ("b", "gated", "wait\x1b")]

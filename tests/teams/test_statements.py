@@ -1,17 +1,23 @@
 """The teams' statements, through the job and `render`."""
 
+import re
 import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import msgspec
 import pytest
+from msgspec.structs import replace
 
 from report.accounting.periods import period_of_folder
 from report.job import run_job
+from report.render.mail import ReportLinks
+from report.render.team_messages import render_team_email
 from report.settings.load import load_settings
-from report.tables.teams import team_folder
+from report.tables.advice import RecommendationRow
+from report.tables.teams import TeamSummary, team_folder
 from tests.support import spark
 from tests.support.advice import deployment_pod, usage
 from tests.support.billing import labelled, priced
@@ -98,6 +104,54 @@ def test_a_month_is_compared_by_the_day_and_charted_from_the_earlier_statements(
     april = summary("ml", "month/2026-04-01")
     assert [month["cost"] for month in april["months"][-3:]] == [None, 31 * 48, 30 * 48]
     assert april["cost"]["daily_cost_change_fraction"] == 0
+
+
+def test_a_change_never_silently_contradicts_the_published_month_before(command, relay, monkeypatch):
+    settings = {
+        "teams": {"ml": {"to": ML}},
+        "periods": ["month"],
+        "mail_periods": ["month"],
+        "interval": "999h",
+    }
+    write_settings(monkeypatch, relay, **settings)
+    run(command, 1, 32, 35, 62, 65)
+    assert subjects_to(relay, ML)[-1] == "ml: statement for April 2026, 1,440.00 USD (+0.0% a day)"
+    assert "was stated as" not in text_of(relay.messages[-1])
+    assert "+0.0% vs the month before" in Path("reports/index.html").read_text()
+
+    write_settings(monkeypatch, relay, **settings, prices=priced(16)["prices"])
+    command("render", "--period", "month", "--at", stamp(minutes(march(65))))
+    run(command, 66)
+    assert subjects_to(relay, ML)[-1] == "ml: statement for April 2026, revision 1, 2,880.00 USD"
+    for text in (
+        text_of(relay.messages[-1]),
+        Path("reports/teams/ml/month/2026-04-01/index.html").read_text(),
+    ):
+        assert "The month before was stated as 1,488.00, but is compared as 2,976.00" in text
+    assert "vs the month before" not in Path("reports/index.html").read_text()
+
+
+def test_an_email_advises_only_what_is_to_change(command, monkeypatch):
+    write_settings(monkeypatch, teams=["ml"])
+    run(command, 2, 9)
+    cells = dict.fromkeys(RecommendationRow.__struct_fields__) | {
+        "cpu_request_cores": 1,
+        "memory_request_bytes": 2 * 2**30,
+    }
+    rows = [
+        RecommendationRow(**cells | {"recommended_cpu_cores": cores, "recommended_memory_bytes": gib * 2**30})
+        for cores, gib in ((0.5, 1), (0.5, 2), (None, 1))
+    ]
+    email = render_team_email(
+        replace(msgspec.convert(summary("ml"), TeamSummary), advice=rows),
+        ReportLinks(urls={}, expires_at=None, short_lived=False, attached=[], too_large=[], stored_at=""),
+    )
+    for text in (email.text, email.html):
+        assert re.findall(r": request (.*?)\.(?:\n|<)", text) == [
+            "0.5 cores instead of 1 core, and 1 GiB instead of 2 GiB",
+            "0.5 cores instead of 1 core",
+            "1 GiB instead of 2 GiB",
+        ]
 
 
 def test_unused_requests_are_given_in_money_at_the_published_prices(command, monkeypatch):

@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from report.accounting.budgets import Budget
 from report.accounting.periods import Period
-from report.accounting.statement import CostBasis
+from report.accounting.statement import CostBasis, is_same_amount
+from report.formatting import fixed_text
 from report.notices import Finding, Notice
 from report.tables.advice import RecommendationRow
 from report.tables.period import Coverage, Hours, PeriodReport, Revision
@@ -83,6 +84,18 @@ class TeamSummary(Struct, frozen=True, kw_only=True):
     @property
     def notices(self) -> Sequence[Notice]:
         return [*self.warnings, *self.notes]
+
+    @property
+    def comparison_caveat(self) -> str:
+        """Say so if the change rests on another total for the month before than that month's statement has."""
+        compared = self.cost.previous_total_cost if self.cost and self.period.kind == "month" else None
+        published = self.months[-2].cost if compared is not None else None
+        if compared is None or published is None or is_same_amount(compared, published):
+            return ""
+        return (
+            f"The month before was stated as {fixed_text(published)}, but is compared as {fixed_text(compared)}, "
+            "which it comes to with the corrections since."
+        )
 
 
 class TeamStatement(Struct, frozen=True):

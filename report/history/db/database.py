@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, func, select
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, select
 from sqlalchemy.exc import DBAPIError, OperationalError
 
 from report.errors import DatabaseError, HistoryError, first_line
@@ -85,7 +85,9 @@ class Database:
         self._temporary_files = ExitStack()
         if self._is_sqlite:
             no_wait = {"timeout": 0}  # We wait for locks ourselves, since SQLite would ignore signals.
-            self._engine = create_engine(url, connect_args=no_wait, hide_parameters=True, poolclass=NullPool)
+            # Readers reuse a connection, since each new one has to parse all the views.
+            pool = {"pool_size": 1, "max_overflow": -1}
+            self._engine = create_engine(url, connect_args=no_wait, hide_parameters=True, **pool)
         else:
             self._engine = _postgresql_engine(url, query_seconds, self._timeouts)
 
@@ -206,13 +208,18 @@ class Database:
         return result
 
     @contextmanager
-    def _connect(self) -> Iterator[Connection]:
+    def _connect(self, *, writes: bool) -> Iterator[Connection]:
         if self._sharing is None or not self._is_sqlite:
             with self._engine.connect() as connection:
-                yield connection
+                try:
+                    yield connection
+                finally:
+                    if writes and self._is_sqlite:
+                        connection.invalidate()  # This frees its large cache and its temporary tables.
             return
         if self._shared_connection is None:
             self._shared_connection = self._sharing.enter_context(self._engine.connect())
+            self._sharing.callback(self._shared_connection.invalidate)
         with self._shared_connection.begin():
             yield self._shared_connection
 
@@ -220,7 +227,7 @@ class Database:
     def _transaction(self, *, writes: bool) -> Iterator[Connection]:
         begin = _sqlite_transaction if self._is_sqlite else _postgresql_transaction
         try:
-            with self._connect() as connection, begin(connection, self._timeouts, writes=writes):
+            with self._connect(writes=writes) as connection, begin(connection, self._timeouts, writes=writes):
                 yield connection
         except DBAPIError as error:
             code = _error_code(error)

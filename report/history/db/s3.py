@@ -85,6 +85,7 @@ class S3Database(Database):
         self._folder.cleanup()
 
     def _get(self) -> None:
+        self._engine.dispose()  # An open connection would go on reading the replaced file.
         self._path.unlink(missing_ok=True)
         self._remote_digest = b""
         if (content := self._object.open()) is None:
@@ -102,7 +103,7 @@ class S3Database(Database):
         self._remote_digest = self._digest()
 
     def _put(self) -> bool:
-        """Upload the file, which no connection has open. Return False if another writer came first."""
+        """Upload the file, which no transaction is changing. Return False if another writer came first."""
         if (size := self._path.stat().st_size) > self._warn_above_bytes:
             log.warning(
                 "%s has grown to %d MB, and every run moves all of it. Shorten the retention, or move to "

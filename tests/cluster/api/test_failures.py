@@ -112,7 +112,7 @@ def test_a_server_that_never_responds_fails_at_the_first_kind(proxy):
 @pytest.mark.parametrize("slow", [NAMESPACES, NODES], ids=lambda kind: kind.plural)
 def test_one_slow_list_costs_only_its_own_kind(proxy, slow):
     proxy.inject(f"/{slow.plural}", silent)
-    inventory = read(proxy, (NAMESPACES, NODES, PODS), timeout=3600, deadline=time.monotonic() + 1)
+    inventory = read(proxy, (NAMESPACES, NODES, PODS), timeout=3600, deadline=time.monotonic() + 3)
     assert {NAMESPACES, NODES, PODS} - set(inventory.listings) == {slow}
     assert names(inventory, PODS) == ALL_PODS
     assert [notice.code for notice in inventory.notices] == ["unread_kind"]

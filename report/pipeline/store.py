@@ -130,7 +130,7 @@ def store_census(
         known = find_cluster(connection, identity)
         if known and known.is_ahead:
             raise HistoryError(describe_future_snapshot(known))
-        if known is None and census.inventory.has_file_date:
+        if known is None:
             census = _not_before_creation(census)
         with_teams = apply_stored_teams(connection, census, known, billing, time_zone=options.time_zone)
     report = build_snapshot_report(with_teams, shapes=options.shapes)
@@ -293,20 +293,21 @@ def _reject_impossible_time(census: Census) -> None:
 
 
 def _not_before_creation(census: Census) -> Census:
-    """Redate a first dump whose file is older than all of its nodes and pods.
+    """Redate a first snapshot that is dated long before one of its nodes or pods was created.
 
     The history begins with that snapshot, and so do its fixed cost and its reports.
     """
     objects = chain((node.node.metadata for node in census.nodes), (pod.pod.metadata for pod in census.pods))
-    oldest = min(filter(None, (metadata.creation_timestamp for metadata in objects)), default=census.taken_at)
-    if not as_seconds(census.taken_at) + DAY < as_seconds(oldest) <= time.time():
+    newest = max(filter(None, (metadata.creation_timestamp for metadata in objects)), default=census.taken_at)
+    if not as_seconds(census.taken_at) + DAY < as_seconds(newest) <= time.time():
         return census
     log.warning(
-        "No node or pod of the snapshot existed at its time, %s, so the history begins at %s, with the oldest.",
+        "The snapshot's time, %s, is before some of its nodes or pods existed, so the history begins at %s, with "
+        "the newest of them. For a dump, give the real time with --at.",
         time_text(census.taken_at),
-        time_text(oldest),
+        time_text(newest),
     )
-    return replace(census, inventory=replace(census.inventory, taken_at=oldest))
+    return replace(census, inventory=replace(census.inventory, taken_at=newest))
 
 
 def _log_outcome(snapshot: StoredSnapshot, known: Cluster | None, report: SnapshotReport) -> None:

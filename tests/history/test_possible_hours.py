@@ -37,6 +37,7 @@ def completed(count):
 
 def test_a_dump_that_is_dated_too_early_counts_nothing_before_its_creation(history):
     nodes, service = [node(metadata=created(-60))], pod("web", requests=ONE_CORE, metadata=created(-30))
+    history.snapshot(-11 * DAY, nodes=[])
     history.snapshot(-10 * DAY, service, nodes=nodes)
     history.snapshot(0, service, nodes=nodes)
 
@@ -44,16 +45,25 @@ def test_a_dump_that_is_dated_too_early_counts_nothing_before_its_creation(histo
     assert history.rows("SELECT SUM(node_hours) FROM daily_nodes") == [(1,)]
 
 
-def test_a_first_dump_that_is_dated_too_early_starts_no_fixed_cost_and_no_report(command):
-    objects = [node(metadata=created(-60)), pod("web", requests=ONE_CORE, metadata=created(-30))]
+@pytest.mark.parametrize(
+    ("by_option", "node_created"),
+    [(False, -60), (True, -60), (True, -800 * DAY)],
+    ids=["file", "at", "old node"],
+)
+def test_a_first_dump_that_is_dated_too_early_starts_no_fixed_cost_and_no_report(
+    command, by_option, node_created
+):
+    objects = [node(metadata=created(node_created)), pod("web", requests=ONE_CORE, metadata=created(-30))]
     Path("census.yaml").write_text("{currency: USD, fixed_costs: [{hourly: 1}]}")
-    long_ago = minutes(-730 * DAY).timestamp()
-    os.utime(dump := command.dump(objects), (long_ago, long_ago))
-    first = command("run", "--from-file", dump, "--complete", "--config", "census.yaml")
+    long_ago = minutes(-730 * DAY)
+    os.utime(dump := command.dump(objects), (long_ago.timestamp(),) * 2)
+    at = ["--at", stamp(long_ago)] if by_option else []
+    first = command("run", "--from-file", dump, "--complete", "--config", "census.yaml", *at)
     command.run_at(0, objects, "--config", "census.yaml")
 
-    assert "the history begins at 2026-03-02T11:00:00Z" in first.messages("warning")[-1]
-    assert query(command, "SELECT SUM(total_cost), SUM(cpu_core_hours) FROM daily_chargeback") == [(1, 0.5)]
+    assert "the history begins at 2026-03-02T11:30:00Z" in " ".join(first.messages("warning"))
+    totals = query(command, "SELECT SUM(total_cost), SUM(cpu_core_hours) FROM daily_chargeback")
+    assert totals == [(0.5, 0.5)]
     assert not Path("reports/month").exists()
 
 

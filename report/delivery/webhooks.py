@@ -18,7 +18,6 @@ from urllib.parse import urlsplit
 from urllib.request import HTTPErrorProcessor, Request, build_opener
 
 from report.aws import aws_client, read_secret
-from report.delivery.message import Rejection
 from report.errors import DeliveryError
 from report.formatting import escape_unprintable
 
@@ -72,8 +71,8 @@ class Webhook:
     def service(self) -> str:
         return "Microsoft Teams" if self._is_microsoft else "Slack"
 
-    def post(self, message: ChatMessage) -> Rejection | None:
-        """Return why the service refuses the message for good, and raise a DeliveryError if a retry may work."""
+    def post(self, message: ChatMessage) -> str | None:
+        """Return why the service refuses the message, and raise a DeliveryError if it is down or busy."""
         payload = (_adaptive_card if self._is_microsoft else _slack_blocks)(_as_plain_text(message))
         body = json.dumps(payload, ensure_ascii=False).encode()
         status, reason = self._request(body)
@@ -83,7 +82,7 @@ class Webhook:
             return None
         if status >= 500 or status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.REQUEST_TIMEOUT):
             raise DeliveryError(f"Cannot post to {self.label}: {reason}. The next run tries again.")
-        return Rejection(reason=reason, permanent=True)
+        return reason
 
     def _can_wait(self) -> bool:
         return self._next_post_at - time.monotonic() <= _MAX_RETRY_AFTER_SECONDS

@@ -7,7 +7,6 @@ from report.aws import aws_client
 from report.delivery.links import LinkOptions, build_links
 from report.delivery.storage import Storage
 from report.delivery.webhooks import ChatMessage, Webhook
-from report.history.outbox import EmailState
 from report.logs import log
 from report.pipeline.plan import WEBHOOK_PREFIX
 from report.render.files import PAGE_FILE
@@ -29,17 +28,20 @@ class Channels:
         make_client = cache(aws_client)
         self._open = cache(lambda secret: Webhook(secret, timeout=timeout, make_client=make_client))
 
-    def post(self, recipient: str, message: ChatMessage) -> EmailState:
-        """Return whether the message was `sent` or `refused` for good. Raise a DeliveryError if a retry may work."""
+    def post(self, recipient: str, message: ChatMessage) -> bool:
+        """Return whether the message was taken, or raise a DeliveryError if the service is down or busy.
+
+        A refused message stays due. Unlike an address, a webhook is corrected without getting another name.
+        """
         webhook = self._open(recipient.removeprefix(WEBHOOK_PREFIX))
-        if rejection := webhook.post(message):
+        if reason := webhook.post(message):
             log.warning(
-                '"%s" was refused by %s (%s). Make a new webhook, and store its URL.',
+                '"%s" was refused by %s (%s). Store the URL of a webhook that works. The next run tries again.',
                 message.title,
                 webhook.label,
-                rejection.reason,
+                reason,
                 extra={"code": "webhook_refused"},
             )
-            return "refused"
+            return False
         log.info('Posted "%s" to %s.', message.title, webhook.label)
-        return "sent"
+        return True

@@ -262,10 +262,9 @@ class _Sender:
     def _post(self, published: PublishedReport, entry: OutboxEntry) -> None:
         summary = report_message(published.summary())
         message = build_chat_message(summary, entry.period.folder, self._storage, self._options.links)
-        if self._channels.post(entry.recipient, message) == "sent":
+        if self._channels.post(entry.recipient, message):
             self._mark_sent(entry, published.manifest.revision)
         else:
-            self._states[entry] = "refused"
             self.result.rejected.append(entry.recipient)
 
     def _mark_sent(self, entry: OutboxEntry, revision: int) -> None:

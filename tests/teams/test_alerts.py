@@ -62,6 +62,21 @@ def test_a_failed_post_is_retried_without_repeating_the_email(command, relay, ch
     assert TOKEN.lower().encode() not in Path("census.db").read_bytes().lower()
 
 
+def test_what_a_webhook_refused_is_posted_once_its_url_is_corrected(command, relay, chat, monkeypatch):
+    teams = {"ml": {"to": ML, "budget": 1, "webhook_secret": "env:TEAMS_URL"}}
+    write_settings(monkeypatch, relay, teams=teams, webhook_secret="env:SLACK_URL")
+    command.run_at(march(2), cluster(*PODS))
+    chat.replies = [(404, {}, b"no_service")] * 3
+    refused = command.run_at(march(9), cluster(*PODS))
+    assert [line.get("code") for line in refused.logs].count("webhook_refused") == 3
+    assert (refused.status, chat.titles) == (0, [])
+
+    assert [command.run_at(march(9) + late, cluster(*PODS)).status for late in (5, 10)] == [0, 0]
+    assert chat.titles[0].startswith("prod: usage in the week")
+    assert chat.titles[1:] == [PASSED, "ml: statement for the week of 2026-03-02"]
+    assert len(subjects_to(relay, ML)) == 2
+
+
 def test_a_jump_names_its_workloads_and_the_weekly_summary_is_posted(command, chat, monkeypatch):
     write_settings(
         monkeypatch, teams={"ml": {"webhook_secret": "env:SLACK_URL"}}, link_url="https://reports.example"

@@ -50,7 +50,7 @@ def test_a_rate_limit_is_waited_out_only_if_it_is_short(chat):
 )
 def test_a_refusal_is_named(chat, reply, reason):
     chat.replies = [reply]
-    assert Webhook("env:SLACK_URL", timeout=5).post(HELLO).reason == reason
+    assert Webhook("env:SLACK_URL", timeout=5).post(HELLO) == reason
 
 
 @pytest.mark.parametrize(

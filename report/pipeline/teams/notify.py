@@ -162,10 +162,9 @@ class TeamNotifier:
             log.info('Mailed "%s" to %s.', message.chat.title, count_text(sent, "recipient"))
 
     def _post(self, message: Outgoing, entry: OutboxEntry) -> None:
-        if self._channels.post(entry.recipient, message.chat) == "sent":
+        if self._channels.post(entry.recipient, message.chat):
             self._mark_sent(entry, message)
         else:
-            self._states[entry] = "refused"
             self.rejected.append(entry.recipient)
 
     def _mark_sent(self, entry: OutboxEntry, message: Outgoing) -> None:

@@ -18,6 +18,8 @@ OTHER_CHARGES = "Other charges on instances"
 START_AND_STOP = "Start-up and shutdown"
 # A day at the edge of the bill counts once the bill has this share of the hours that its nodes were seen to run.
 _COMPLETE_SHARE = 0.99
+# A node can outlive its instance by minutes. If the bill lacks more of a day than this, rows may be lost.
+_MAX_LACKING_SECONDS = HOUR / 2
 
 
 class BillLine(NamedTuple):
@@ -29,6 +31,7 @@ class BillLine(NamedTuple):
     end: int
     cost: float
     seconds: float  # The running time that it charges for, if it is for compute.
+    is_whole: bool = False  # Whether its delivery shows that none of its rows is lost.
 
 
 class BilledMonth(NamedTuple):
@@ -68,7 +71,9 @@ class BilledDay:
     volumes: dict[Stay, float] = field(default_factory=lambda: defaultdict(float))
     items: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     unallocated: float = 0  # This is for time in which the resources were not known to be the cluster's.
-    billed_seconds: float = 0
+    covered_seconds: dict[Stay, float] = field(default_factory=lambda: defaultdict(float))
+    # The part of a stay's `seconds` whose rows the bill lacks, though it has others of that day.
+    lacking: dict[Stay, float] = field(default_factory=dict)
 
 
 def match_bill(
@@ -96,9 +101,15 @@ def match_bill(
             _add_outside_stays(line, nearest, billed, unidentified)
     _cover_last_minutes(lines, by_resource, billed)
     ranges = [(start, _settled_until(reach, lines), reach) for start, reach in _join(months)]
-    return {
+    reached = {
         day: cost for day, cost in billed.items() if any(_is_reached(day, cost, *bounds) for bounds in ranges)
     }
+    doubtful = {(line.start, line.end) for line in lines if not line.is_whole}
+    doubtful |= {(settled_until, reach) for _, settled_until, reach in ranges}
+    for day, cost in reached.items():
+        if any(start < day.end and day.start < end for start, end in doubtful):
+            cost.lacking = _find_lacking(cost)
+    return reached
 
 
 def pool_costs(costs: Iterable[tuple[Stay, float]]) -> dict[Stay, float]:
@@ -129,13 +140,17 @@ def _add_to_stays(line: BillLine, weights: dict[Stay, float], billed: dict[Day, 
             counted = max(counted, min(total / line.seconds, 1))
         cost, day = line.cost * weight / total, billed[stay.day]
         day.unallocated += cost * (1 - counted)
-        day.billed_seconds += line.seconds * counted * weight / total
         if not counted:
             continue
+        seconds = max(_overlap(line, stay.start, stay.end), 0)
         if line.kind == "other":
             day.items[OTHER_CHARGES] += cost * counted
+        elif line.kind == "volume":
+            day.volumes[stay] += cost * counted
+            day.covered_seconds[stay] += seconds
         else:
-            (day.instances if line.kind == "compute" else day.volumes)[stay] += cost * counted
+            day.instances[stay] += cost * counted
+            day.covered_seconds[stay] += min(seconds, line.seconds * counted * weight / total)
 
 
 def _add_outside_stays(
@@ -167,6 +182,17 @@ def _cover_last_minutes(
                 (day.instances if line.kind == "compute" else day.volumes).setdefault(stay, 0.0)
 
 
+def _find_lacking(cost: BilledDay) -> dict[Stay, float]:
+    """Find the resources that were seen for longer than their rows say, as when a sorted file is cut."""
+    lacking = {}
+    for stay, covered in cost.covered_seconds.items():
+        if (seconds := stay.observed_seconds - covered) > _MAX_LACKING_SECONDS:
+            lacking[stay] = (
+                seconds * stay.seconds / (stay.end - stay.start) if stay in cost.volumes else seconds
+            )
+    return lacking
+
+
 def _counted_share(line: BillLine, day: Day) -> float:
     return max(_overlap(line, day.counted_from, day.counted_until), 0) / (line.end - line.start)
 
@@ -188,7 +214,8 @@ def _join(months: Sequence[BilledMonth]) -> list[tuple[int, int]]:
 
 def _settled_until(reach: int, lines: Sequence[BillLine]) -> int:
     """Return the start of the bill's last rows. A row for a day or a month is delivered before that has ended."""
-    return min((line.start for line in lines if line.kind == "compute" and line.end == reach), default=reach)
+    starts = (line.start for line in lines if line.kind == "compute" and line.end == reach)
+    return min(starts, default=reach - 1)  # Only other people's rows may have reached its last hour.
 
 
 def _is_reached(day: Day, cost: BilledDay, start: int, settled_until: int, reach: int) -> bool:
@@ -198,6 +225,5 @@ def _is_reached(day: Day, cost: BilledDay, start: int, settled_until: int, reach
     if start <= since and until <= settled_until:
         return True
     observed = sum(stay.observed_seconds for stay in cost.instances)
-    return (
-        cost.billed_seconds >= _COMPLETE_SHARE * observed if observed else start <= since and until <= reach
-    )
+    covered = sum(cost.covered_seconds.get(stay, 0) for stay in cost.instances)
+    return covered >= _COMPLETE_SHARE * observed if observed else start <= since and until <= reach

@@ -127,6 +127,10 @@ class Delivery:
     files: Sequence[PurePosixPath]
     has_manifest: bool
 
+    @property
+    def has_plain_file(self) -> bool:
+        return any(path.suffix.lower() == ".csv" for path in self.files)
+
 
 def find_deliveries(location: str, *, since: date = date.min) -> list[Delivery]:
     """Return the current deliveries, but not those in the folder of a month before `since`."""

@@ -155,11 +155,14 @@ class Scan:
     def _months(self) -> list[BilledMonth]:
         self._check_whole()
         progress = self._progress
+        # A manifest shows that no file is missing, and compression shows that none is cut.
+        is_whole = self._delivery.has_manifest and not self._delivery.has_plain_file
         months = {start: BilledMonth(start, reach, []) for start, reach in sorted(progress.reach.items())}
         for (month, resource, kind, _, _), total in progress.sums.items():
             # A net cost has its discounts taken off already.
             cost = total.cost if progress.has_net_costs else total.cost + total.discounts
-            months[month].lines.append(BillLine(resource, kind, total.start, total.end, cost, total.seconds))
+            line = BillLine(resource, kind, total.start, total.end, cost, total.seconds, is_whole)
+            months[month].lines.append(line)
         return list(months.values())
 
     def _check_whole(self) -> None:
@@ -173,7 +176,7 @@ class Scan:
         usage = [total for total in progress.sums.values() if total.seconds]
         if len(delivery.files) > 1 and not delivery.has_manifest:
             _reject_repeated_hours(usage)
-        if any(path.suffix.lower() == ".csv" for path in delivery.files):
+        if delivery.has_plain_file:
             _reject_lost_rows(usage)
 
 

@@ -144,13 +144,27 @@ def test_like_nodes_share_a_savings_plan_and_later_days_stay_on_prices(
     assert daily_costs(command, "shop") == daily_costs(command, "data") == [(4.8, "bill"), (24, "prices")]
 
 
+def test_the_hours_that_a_sorted_file_has_lost_stay_on_prices(command, job):
+    save_bill([*hourly("i-a", MARCH, 72, 0.5), *hourly("i-b", MARCH, 24 + 6, 0.5)])
+    for day in (0, 1, 2, 3):
+        job("snapshot", day, PAIR, **priced(1))
+    assert job("render", 31, None, "--period=month", **priced(1, bill="bill.csv")).status == 0
+
+    # The two nodes are alike, so each team pays half of what they cost.
+    second_day = (30 * 0.5 + 18 * 1) / 2
+    assert daily_costs(command, "data") == [(12, "bill"), (second_day, "mixed"), (24, "prices")]
+    rows = csv_file(MONTH / "reconciliation.csv", "item")
+    assert (rows["nodes"]["billed_cost"], rows["nodes"]["gap"]) == ("51", "-42")
+    assert (rows["missing_node"]["name"], rows["missing_node"]["node_hours"]) == ("b", "42")
+
+
 def test_the_next_months_bill_settles_a_last_day_that_seemed_incomplete(command, job):
     for day in (30, 31, 33):
         job("snapshot", day, PAIR, **priced(1))
     bases = []
     for month, day in ((MARCH, 30), (MARCH + 31 * DAY, 31)):
         charges = [Charge(name, MARCH + day * DAY, 2, length=DAY, hours=20) for name in ("i-a", "i-b")]
-        write_files(delivery("focus", charges, month=month))
+        write_files(delivery("legacy", charges, month=month))
         job("report", 33, None, **priced(1, bill="exports", periods=[]))
         bases.append(daily_costs(command, "shop")[0])
     assert bases == [(24, "prices"), (2, "bill")]

@@ -90,6 +90,27 @@ def test_the_bills_last_day_counts_only_with_all_its_hours(last_line, reach, day
     assert list(match(calendar(), (0, 240), line(0, 24, 1), last_line, reach=reach)) == days
 
 
+@pytest.mark.parametrize(
+    ("first_line", "lacking_hours"),
+    [
+        (line(0, 18, 1), [6]),
+        (line(0, 18, 1, kind="volume"), [6]),
+        (line(0, 24, 1, hours=20), [4]),
+        (line(0, 23.6, 1), []),
+        (line(0, 18, 1)._replace(is_whole=True), []),
+    ],
+    ids=["cut", "a volume", "one of two daily rows", "minutes", "a delivery that is known to be whole"],
+)
+def test_observed_hours_without_rows_are_lacking(first_line, lacking_hours):
+    days = calendar()
+    billed = match_bill([BilledMonth(0, 240 * HOUR, [first_line])], days, stays(days, 0, 24))
+    assert [seconds / HOUR for seconds in billed[days[0]].lacking.values()] == lacking_hours
+
+
+def test_a_last_hour_that_has_only_other_peoples_rows_does_not_end_the_day():
+    assert match(calendar(), (0, 240), line(0, 23, 1)._replace(is_whole=True), reach=24) == {}
+
+
 _RANGES = st.tuples(st.integers(0, 200), st.integers(1, 30)).map(lambda pair: (pair[0], sum(pair)))
 _LINES = st.tuples(_RANGES, st.floats(-5, 50), st.sampled_from(["compute", "other", "volume"]))
 

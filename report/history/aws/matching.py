@@ -119,8 +119,8 @@ def _build_rows(
     for day, cost in billed.items():
         node_seconds, pooled = totals.nodes[day.id], _pool_like_nodes(cost.instances, classes)
         costs[schema.billed_days].append((day.id, float(cost.unallocated)))
-        costs[schema.billed_nodes] += _sum_by_group(day, pooled, node_seconds)
-        costs[schema.billed_volumes] += _sum_by_group(day, cost.volumes, totals.volumes[day.id])
+        costs[schema.billed_nodes] += _sum_by_group(day, pooled, cost.lacking, node_seconds)
+        costs[schema.billed_volumes] += _sum_by_group(day, cost.volumes, cost.lacking, totals.volumes[day.id])
         costs[schema.billed_items] += [(day.id, *item) for item in cost.items.items() if item[1]]
         unbilled += _unbilled_nodes(day, node_stays[day], cost, names, sum(node_seconds.values()))
     in_currency = {table: [(*row, currency) for row in rows] for table, rows in costs.items()}
@@ -148,22 +148,22 @@ def _pool_like_nodes(costs: Mapping[Stay, float], classes: Mapping[Any, Row[Any]
 
 
 def _sum_by_group(
-    day: Day, costs: Mapping[Stay, float], totals: Mapping[Any, float]
+    day: Day, costs: Mapping[Stay, float], lacking: Mapping[Stay, float], totals: Mapping[Any, float]
 ) -> Iterator[tuple[Any, ...]]:
     """Yield each group's cost, with the part of its total that the bill lacks."""
     groups = group_by(costs, lambda stay: stay.group)
     for group, stays in groups.items():
-        unbilled = round(totals.get(group, 0) - sum(stay.seconds for stay in stays), 2)
+        unbilled = round(totals.get(group, 0) - sum(stay.seconds - lacking.get(stay, 0) for stay in stays), 2)
         yield day.id, group, sum(costs[stay] for stay in stays), max(unbilled, 0.0)
 
 
 def _unbilled_nodes(
     day: Day, stays: Sequence[Stay], cost: BilledDay, names: Mapping[Stay, str], node_seconds: float
 ) -> list[tuple[Any, ...]]:
-    """Return the nodes that the bill lacks. One row without a name stands for all that have no instance ID."""
+    """Return the nodes' time that the bill lacks. One row without a name stands for all that have no instance ID."""
     seconds: dict[tuple[str, str], float] = defaultdict(float)
     for stay in stays:
-        if stay not in cost.instances:
-            seconds[stay.resource, names[stay]] += stay.seconds
+        lacking = cost.lacking.get(stay, 0) if stay in cost.instances else stay.seconds
+        seconds[stay.resource, names[stay]] += lacking
     seconds["", ""] = node_seconds - sum(stay.seconds for stay in stays)
     return [(day.id, *node, round(amount)) for node, amount in seconds.items() if amount >= 1]

@@ -83,9 +83,9 @@ def bill_notices(cluster: str, billed: BilledPeriod) -> Iterator[Notice]:
         yield Notice(
             "warning",
             "bill_lacks_nodes",
-            f"{cluster}: the bill lacks {count_text(len(missing), 'node')} "
-            f"({join_first([node.name for node in missing])}), whose cost stays on prices. Check that the export "
-            "covers their account. reconciliation.csv lists them.",
+            f"{cluster}: the bill lacks hours of {count_text(len(missing), 'node')} "
+            f"({join_first([node.name for node in missing])}), which stay on prices. Check that the export covers "
+            "their account, and that none of its files is missing or cut short. reconciliation.csv lists them.",
         )
     if hours := sum(node.hours for node in billed.unbilled_nodes if not node.instance_id):
         yield Notice(

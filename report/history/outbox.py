@@ -5,7 +5,7 @@ something may have changed its figures. An email is due once for each recipient.
 repeat, so a run claims an email first and records it when sent.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -31,6 +31,7 @@ RELEASED: EmailState = "released"
 CLAIM_SECONDS = 45  # How long other runs leave a claimed email alone. Lambda's first retry comes after 60.
 # Topics that start with this are the only ones that are due before their period ends.
 BUDGET_TOPIC = "budget"
+_REVISION_TOPIC = "revision"
 
 
 class MailingList(Protocol):
@@ -89,7 +90,7 @@ class OutboxEntry:
 
 def revision_topic(revision: int) -> str:
     """Return the topic of the email that announces a revision."""
-    return f"revision-{revision}"
+    return f"{_REVISION_TOPIC}-{revision}"
 
 
 def watermark(clusters: Sequence[Cluster], grace_seconds: int) -> int:
@@ -199,11 +200,17 @@ def forget_revision(connection: Connection, period: Period) -> None:
 
 
 def forget_reports(
-    connection: Connection, periods: Sequence[Period], *, over_until: int, kept_until: int
+    connection: Connection,
+    periods: Sequence[Period],
+    *,
+    over_until: int,
+    kept_until: int,
+    were_final: Collection[str],
 ) -> None:
     """Make these reports due again, and also the emails of those that end after `over_until`.
 
     An alert about a budget that was sent by `kept_until` rests on hours that stay, so it is not sent again.
+    Those who were mailed a statement that was final stay on record, so that they are told of its revision.
     """
     lock(connection, "mail")
     for folders in batches(period.folder for period in periods):
@@ -212,7 +219,12 @@ def forget_reports(
     not_over = {period.folder for period in periods if period.end > over_until}
     mailed = connection.scalars(select(emails.c.folder).distinct()).all()
     stands = emails.c.folder.contains(f"#{BUDGET_TOPIC}") & (emails.c.changed_at <= kept_until)
-    for folders in batches(folder for folder in mailed if folder.partition("#")[0] in not_over):
+    forgotten = (
+        key
+        for key in mailed
+        if key.partition("#")[0] in not_over and key.partition(f"#{_REVISION_TOPIC}")[0] not in were_final
+    )
+    for folders in batches(forgotten):
         connection.execute(emails.delete().where(emails.c.folder.in_(folders), ~stands))
 
 

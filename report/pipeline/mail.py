@@ -152,7 +152,7 @@ def build_email(
         text=body.text,
         html=body.html,
         attachments=attached,
-        identity=f"{report.history_id} {period.folder} {identity}",
+        identity=f"{report.history_id} {period.folder} {identity} {body.subject}",
         date=datetime.now(UTC),
     )
 

@@ -4,7 +4,7 @@ The output, and not the history, is the record of a final statement: the history
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -33,6 +33,8 @@ from report.tables.period import (
 )
 
 R = TypeVar("R", bound=Row)
+WITHDRAWN_FOLDER = "withdrawn"
+_WITHDRAWN_INDEX = "index.json"
 T = TypeVar("T")
 
 
@@ -73,6 +75,7 @@ class PublishedReport:
     period: Period
     manifest: Manifest
     manifest_json: bytes
+    copy_in: str | None = None  # The folder that has it, if that is not the period's own.
 
     @property
     def is_binding(self) -> bool:
@@ -87,7 +90,8 @@ class PublishedReport:
         """Return a file's content, or None if it is missing or has been altered."""
         if name not in self.manifest.files:
             return None
-        content = self.storage.read("/".join(filter(None, (self.period.folder, self.manifest.kept_in, name))))
+        folder = self.copy_in or self.period.folder
+        content = self.storage.read("/".join(filter(None, (folder, self.manifest.kept_in, name))))
         is_unaltered = content and hashlib.sha256(content).hexdigest() == self.manifest.files[name].sha256
         return content if is_unaltered else None
 
@@ -156,13 +160,34 @@ def read_json(storage: Storage, path: str, as_type: type[T]) -> T | None:
         return None
 
 
-def read_published(storage: Storage, period: Period) -> PublishedReport | None:
-    """Return None if the period has no readable `report.json`."""
-    content = storage.read(f"{period.folder}/{MANIFEST_FILE}") or b""
+def read_published(storage: Storage, period: Period, copy_in: str | None = None) -> PublishedReport | None:
+    """Return None if the period, or that copy of its folder, has no readable `report.json`."""
+    content = storage.read(f"{copy_in or period.folder}/{MANIFEST_FILE}") or b""
     try:
-        return PublishedReport(storage, period, msgspec.json.decode(content, type=Manifest), content)
+        return PublishedReport(storage, period, msgspec.json.decode(content, type=Manifest), content, copy_in)
     except msgspec.DecodeError:
         return None
+
+
+def read_withdrawals(storage: Storage) -> dict[str, str]:
+    """Return where `rewind` has put each period's last final statement, by the period's folder."""
+    content = storage.read(f"{WITHDRAWN_FOLDER}/{_WITHDRAWN_INDEX}") or b""
+    try:
+        return msgspec.json.decode(content, type=dict[str, str])
+    except msgspec.DecodeError:
+        return {}
+
+
+def record_withdrawals(storage: Storage, places: Mapping[str, str]) -> None:
+    """Add to what `read_withdrawals` returns. It spares every later report a search of all that was withdrawn."""
+    content = json_text({**read_withdrawals(storage), **places}).encode()
+    storage.publish(WITHDRAWN_FOLDER, [(_WITHDRAWN_INDEX, content)])
+
+
+def read_withdrawn(storage: Storage, period: Period) -> PublishedReport | None:
+    """Return the period's final statement that was withdrawn last, if there is one."""
+    place = read_withdrawals(storage).get(period.folder)
+    return read_published(storage, period, place) if place else None
 
 
 def read_binding(history: Database, storage: Storage, period: Period) -> PublishedReport | None:

@@ -15,7 +15,7 @@ from report.delivery.storage import Storage
 from report.formatting import join_names
 from report.logs import log
 from report.pipeline.kept_detail import keep_detail
-from report.pipeline.published import PublishedReport, read_published
+from report.pipeline.published import PublishedReport, read_published, read_withdrawn
 from report.pipeline.site import set_links
 from report.render.files import (
     CHARGEBACK_CSV,
@@ -38,6 +38,11 @@ from report.tables.site import PageLinks
 # A provisional statement that differs only in these columns charges everyone the same.
 _COLUMNS_WITHOUT_CHARGES = ("final", "previous_total_cost", "cost_change_fraction")
 _MAX_REASONS = 10
+_UNRECORDED_REASON = (
+    "No change of prices or team rules is recorded, so the cause is a correction of the recorded hours, "
+    "or of how kube-census calculates."
+)
+_WITHDRAWN_REASON = "The earlier statement was withdrawn when the history was rewound."
 
 
 class Publication(NamedTuple):
@@ -56,6 +61,8 @@ def publish_period(
     if published and published.is_binding:
         by_schedule |= published.manifest.by_schedule and published.manifest.history_id == report.history_id
         revision = _republish(published, report, by_schedule=by_schedule)
+    elif withdrawn := read_withdrawn(storage, period):
+        revision = _reissue(withdrawn, report, by_schedule=by_schedule)
     else:
         report, revision = keep_detail(report, published) if published else report, 0
         _keep_provisional_statement(storage, period.folder, report)
@@ -92,26 +99,53 @@ def _republish(published: PublishedReport, report: PeriodReport, *, by_schedule:
 
     report = replace(keep_detail(report, published), revisions=manifest.revisions)
     if differences:
-        revision = Revision(
-            number=manifest.revision + 1,
-            revised_at=datetime.now(UTC).replace(microsecond=0),
-            reasons=_reasons(published, report),
-            changes=differences,
-            replaced=manifest.kept_in or _keep_revision(published),
-        )
-        report = replace(report, revisions=[*manifest.revisions, revision])
+        reasons = _recorded_reasons(published, report) or [_UNRECORDED_REASON]
+        report = _revise(report, reasons, differences, manifest.kept_in or _keep_revision(published))
     _write(storage, period, report, by_schedule=by_schedule)
     if differences:
-        log.warning(
-            "The statement of %s is now revision %d. %s %s The one that it replaces is kept in %s.",
-            period.folder,
-            revision.number,
-            differences[0].message,
-            " ".join(revision.reasons),
-            f"{period.folder}/{revision.replaced}",
-            extra={"code": "statement_revised"},
-        )
+        _log_revision(period, report.revisions[-1])
     return report.revision
+
+
+def _reissue(withdrawn: PublishedReport, report: PeriodReport, *, by_schedule: bool) -> int:
+    """Publish a period whose final statement was withdrawn. People have that one, so its numbers go on."""
+    storage, period, revisions = withdrawn.storage, withdrawn.period, withdrawn.manifest.revisions
+    for revision in revisions:
+        if earlier := read_published(storage, period, f"{withdrawn.copy_in}/{revision.replaced}"):
+            _copy(earlier, revision.replaced)
+    report = replace(report, revisions=revisions)
+    if differences := find_differences(withdrawn, report):
+        reasons = [_WITHDRAWN_REASON, *_recorded_reasons(withdrawn, report)]
+        report = _revise(report, reasons, differences, _copy(withdrawn))
+    _write(storage, period, report, by_schedule=by_schedule)
+    if differences:
+        _log_revision(period, report.revisions[-1])
+    return report.revision
+
+
+def _revise(
+    report: PeriodReport, reasons: list[str], changes: list[Difference], replaced: str
+) -> PeriodReport:
+    revision = Revision(
+        number=report.revision + 1,
+        revised_at=datetime.now(UTC).replace(microsecond=0),
+        reasons=reasons,
+        changes=changes,
+        replaced=replaced,
+    )
+    return replace(report, revisions=[*report.revisions, revision])
+
+
+def _log_revision(period: Period, revision: Revision) -> None:
+    log.warning(
+        "The statement of %s is now revision %d. %s %s The one that it replaces is kept in %s.",
+        period.folder,
+        revision.number,
+        revision.changes[0].message,
+        " ".join(revision.reasons),
+        f"{period.folder}/{revision.replaced}",
+        extra={"code": "statement_revised"},
+    )
 
 
 def _write(storage: Storage, period: Period, report: PeriodReport, *, by_schedule: bool) -> None:
@@ -137,7 +171,7 @@ def _detail_differences(published: PublishedReport, report: PeriodReport) -> Ite
         )
 
 
-def _reasons(published: PublishedReport, report: PeriodReport) -> list[str]:
+def _recorded_reasons(published: PublishedReport, report: PeriodReport) -> list[str]:
     """Return what happened to the history since the statement was published, oldest first."""
     manifest = published.manifest
     if manifest.history_id != report.history_id:
@@ -147,10 +181,7 @@ def _reasons(published: PublishedReport, report: PeriodReport) -> list[str]:
     if was != now:
         reasons.append(f"It now covers {join_names(now, 10) or 'no cluster'}, and not {join_names(was, 10)}.")
     newest = list(dict.fromkeys(reversed(reasons)))[:_MAX_REASONS]
-    return newest[::-1] or [
-        "No change of prices or team rules is recorded, so the cause is a correction of the recorded hours, "
-        "or of how kube-census calculates."
-    ]
+    return newest[::-1]
 
 
 def _keep_revision(published: PublishedReport) -> str:
@@ -158,11 +189,17 @@ def _keep_revision(published: PublishedReport) -> str:
     # The page's links would lead nowhere from the copy.
     set_links(published.storage, published.period.folder, PageLinks())
     published = read_published(published.storage, published.period) or published
-    kept_in = archive_name(published.read(CHARGEBACK_CSV) or published.manifest_json)
-    files = chain(published.files(), [(MANIFEST_FILE, published.manifest_json)])
-    published.storage.publish(f"{published.period.folder}/{kept_in}", files)
+    kept_in = _copy(published)
     published.update_manifest(kept_in=kept_in)
     return kept_in
+
+
+def _copy(published: PublishedReport, name: str | None = None) -> str:
+    """Copy a report into its period's folder, and return the name that it has there."""
+    name = name or archive_name(published.read(CHARGEBACK_CSV) or published.manifest_json)
+    files = chain(published.files(), [(MANIFEST_FILE, published.manifest_json)])
+    published.storage.publish(f"{published.period.folder}/{name}", files)
+    return name
 
 
 def _keep_provisional_statement(storage: Storage, folder: str, report: PeriodReport) -> None:

@@ -16,7 +16,13 @@ from report.history.db.database import Database
 from report.history.metadata import read_metadata
 from report.history.rewind import Rewind, last_snapshot_time, plan_rewind, rewind_cluster
 from report.logs import log
-from report.pipeline.published import read_json
+from report.pipeline.published import (
+    WITHDRAWN_FOLDER,
+    read_json,
+    read_published,
+    read_withdrawals,
+    record_withdrawals,
+)
 from report.pipeline.site import set_links, update_site
 from report.render.files import MANIFEST_FILE
 from report.tables.site import PageLinks
@@ -53,22 +59,26 @@ def rewind(history: Database, storage: Storage, name: str, to: datetime, confirm
         if (period := by_folder.get(folder.split("/", 2)[-1]))
         if period in published or is_withdrawn(period, folder)
     ]
-    archive = f"withdrawn/{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+    archive = f"{WITHDRAWN_FOLDER}/{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
     moves = _describe_reports(published, len(statements), storage, archive)
     confirm([*_describe(plan), *moves], plan.time == last_real_time)
 
     # The reports go first. If this is interrupted, the history still shows that the rewind must be repeated.
     if published or statements:
-        _withdraw(storage, [period.folder for period in published], statements, archive)
-    history.write_transaction(lambda connection: rewind_cluster(connection, name, as_seconds(to)))
+        _withdraw(storage, published, statements, archive)
+    were_final = read_withdrawals(storage).keys()
+    history.write_transaction(lambda connection: rewind_cluster(connection, name, as_seconds(to), were_final))
     log.info("Rewound %s. The next run carries on from there, and publishes what is due.", name)
 
 
-def _withdraw(storage: Storage, folders: Sequence[str], statements: Sequence[str], archive: str) -> None:
+def _withdraw(storage: Storage, periods: Sequence[Period], statements: Sequence[str], archive: str) -> None:
     """Move these reports and teams' statements to the archive, and take them out of the index."""
+    reports = filter(None, (read_published(storage, period) for period in periods))
+    if final := [report.period.folder for report in reports if report.is_binding]:
+        record_withdrawals(storage, {folder: f"{archive}/{folder}" for folder in final})
     for statement in statements:
         storage.move(statement, f"{archive}/{statement}")
-    for folder in folders:
+    for folder in (period.folder for period in periods):
         set_links(storage, folder, PageLinks())  # They would lead nowhere from its new place.
         storage.move(folder, f"{archive}/{folder}")
     update_site(storage)

@@ -88,6 +88,7 @@ class Months:
         self.pods = {name: list(self._draw_pods(name)) for name in ("east", "west")}
         self.running = ["east", "west"]
         self.finals = {}  # The revision and the files of each final statement, by folder.
+        self.withdrawn = set()  # The folders of the final statements that a rewind took back.
         self.mailed = {}  # The newest revision that each recipient was sent of each period.
         self.seen_ending = set()  # The pods whose end an ordinary run has listed.
         for day in (20, 24, 30):  # After these, there are final statements to spoil.
@@ -138,6 +139,7 @@ class Months:
         assert self.run(name, at=minutes(self.now + self.dice.randint(3, 12) * DAY)).status == 0
         self.check_final_statements()
         assert self.call("rewind", "--cluster", name, "--to", stamp(minutes(self.now)), "--yes").status == 0
+        self.withdrawn |= {folder for folder in self.finals if not folder.exists()}
         self.finals = {folder: final for folder, final in self.finals.items() if folder.exists()}
         self.read_emails()
         self.mailed = {key: revision for key, revision in self.mailed.items() if key[0].exists()}
@@ -255,6 +257,11 @@ class Months:
     def check_emails(self):
         """Whoever was mailed a statement has been told of its newest revision."""
         self.read_emails()
+        reissued = [(folder, told) for (folder, _), told in self.mailed.items() if folder in self.withdrawn]
+        if any(json_file(folder / "report.json")["revision"] > told for folder, told in reissued):
+            self.now += 5  # A revision that came with a due report is mailed by the next run.
+            self.ordinary_run()
+            self.read_emails()
         for (folder, recipient), revision in self.mailed.items():
             assert revision == json_file(folder / "report.json")["revision"], (folder, recipient)
 

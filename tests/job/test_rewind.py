@@ -127,7 +127,7 @@ def test_the_remedy_that_a_run_names_leaves_the_history_as_if_nothing_had_happen
         assert run(minute, *spark).status == run(minute, *spark, options=twin).status == 0
     assert figures(command) == figures(command, *twin)
     ours, twins = (json_file(f"{output}/month/2026-03-01/report.json") for output in ("reports", "twin"))
-    assert (ours["final"], ours["revision"], ours["cost"]) == (True, 0, twins["cost"])
+    assert (ours["final"], ours["revision"], ours["cost"]) == (True, 1, twins["cost"])
 
 
 @pytest.mark.slow
@@ -158,6 +158,32 @@ def test_a_spoiled_cluster_stops_no_other_clusters_reports_or_mail(
         assert run(minute, cluster="west").status == 0
     assert "future" not in str(json_file("reports/week/2026-03-02/report.json")["warnings"])
     assert len(relay.messages) - mailed == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cores", "numbers"), [("1", [1]), ("3", [1, 2])], ids=["the same", "other figures"])
+def test_a_withdrawn_statement_comes_back_with_its_revisions(
+    command, run, relay, monkeypatch, cores, numbers
+):
+    configure(monkeypatch, periods="week", mail_to=LEAD, mail_from=SENDER, **relay.settings)
+    week = Path("reports/week/2026-03-02")
+    run(0)
+    run(10 * DAY, pod("job", requests={"cpu": "1"}, started=minutes(DAY)))
+    configure(monkeypatch, prices='[{"instance_type": "m", "hourly": 2}]')
+    command("render", "--period", "week", "--at", stamp(minutes(10 * DAY)))
+    run(10 * DAY + 5, pod("job", requests={"cpu": "1"}, started=minutes(DAY)))
+    withdrawn = (week / "chargeback.csv").read_bytes()
+    assert rewind(command, 0, "--yes").status == 0
+
+    for late in (0, 5, 10):  # By now, another week is the last one.
+        assert run(17 * DAY + late, pod("job", requests={"cpu": cores}, started=minutes(DAY))).status == 0
+    revisions = json_file(week / "report.json")["revisions"]
+    assert [revision["number"] for revision in revisions] == numbers
+    copies = [(week / revision["replaced"] / "chargeback.csv").read_bytes() for revision in revisions]
+    assert [copy == withdrawn for copy in copies] == [False, True][: len(numbers)]
+    assert ["withdrawn" in revision["reasons"][0] for revision in revisions] == [False, True][: len(numbers)]
+    subjects = [message["Subject"] for message in relay.messages if "2026-03-02" in message["Subject"]]
+    assert [subject.partition("revision ")[2][:1] for subject in subjects] == ["", *map(str, numbers)]
 
 
 def test_real_snapshots_are_dropped_only_after_a_yes(command, run, monkeypatch):

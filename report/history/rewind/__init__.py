@@ -1,5 +1,6 @@
 """Take a cluster's history back to an earlier snapshot, as if the later ones had never been taken."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,8 +98,11 @@ def last_snapshot_time(connection: Connection, cluster: Cluster, until: int) -> 
     return min(max(filter(None, traces)), until)
 
 
-def rewind_cluster(connection: Connection, name: str, to: int) -> None:
-    """Drop what the cluster recorded after its last snapshot up to `to`. The caller opens the transaction."""
+def rewind_cluster(connection: Connection, name: str, to: int, were_final: Collection[str]) -> None:
+    """Drop what the cluster recorded after its last snapshot up to `to`. The caller opens the transaction.
+
+    `were_final` has the folders of the final statements that are withdrawn.
+    """
     cluster = clusters.get_cluster(connection, name, for_update=True)
     if (plan := plan_rewind(connection, name, to)) is None:
         return
@@ -113,7 +117,9 @@ def rewind_cluster(connection: Connection, name: str, to: int) -> None:
         if plan.over_until > plan.time:
             reason = f"The history of {name} was rewound to {time_text(as_datetime(plan.time))}."
             request_revision(connection, cluster.id, plan.time, plan.over_until, reason)
-    forget_reports(connection, plan.periods, over_until=plan.over_until, kept_until=plan.time or 0)
+    forget_reports(
+        connection, plan.periods, over_until=plan.over_until, kept_until=plan.time or 0, were_final=were_final
+    )
 
 
 def _cut(connection: Connection, cluster: Cluster, time: int) -> None:

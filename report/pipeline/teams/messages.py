@@ -70,6 +70,6 @@ class Composer:
             text=body.text,
             html=body.html,
             attachments=attachments,
-            identity=f"{self._history_id} {entry.period.folder} {entry.list_name} {entry.topic}",
+            identity=f"{self._history_id} {entry.period.folder} {entry.list_name} {entry.topic} {body.subject}",
             date=datetime.now(UTC),
         )

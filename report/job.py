@@ -43,7 +43,7 @@ def run_job(
     collection = start_collection(
         plan.sources, plan.fleet, progress=progress, deadline=deadline, meanwhile=_warm_up
     )
-    from report.pipeline import bill, latest, prices, publish, store  # See `_warm_up`.
+    from report.pipeline import bill, billing_config, latest, prices, publish, store  # See `_warm_up`.
 
     with open_database(
         plan.database, create=bool(plan.sources), query_timeout_seconds=plan.query_timeout
@@ -53,6 +53,8 @@ def run_job(
             stored = store.store_snapshots(history, collection, plan.store, slot=slot, deadline=deadline)
             if plan.asks_for_prices:
                 prices.update_prices(history, only=stored.snapshots)
+            with history.read_transaction() as connection:
+                billing_config.warn_of_unknown_names(connection, plan.store)
             return _snapshot_summary(stored)
 
         already_published = publish.find_published(history, plan.reports)
@@ -61,6 +63,9 @@ def run_job(
 
         warnings = prices.update_prices(history) if plan.asks_for_prices else []
         warnings += bill.read_refusals(history) if plan.bill else []
+        with history.read_transaction() as connection:
+            teams = plan.teams.teams if plan.teams else ()
+            warnings += billing_config.warn_of_unknown_names(connection, plan.store, teams)
         latest_report = latest.publish_latest(history, stored, plan.reports, plan.fleet, warnings)
         stored = replace(stored, report=None)  # Free its pods' memory for the period reports.
         pages, mailed = _publish_and_send(

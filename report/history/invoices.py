@@ -9,9 +9,10 @@ from sqlalchemy import Connection, Table, select
 
 from report.accounting.periods import HOUR, Period, day_start_seconds, period_containing
 from report.accounting.prices import Invoice
-from report.formatting import number_text
+from report.formatting import join_names, number_text
 from report.history import schema
-from report.history.clusters import Cluster
+from report.history.clusters import Cluster, all_clusters
+from report.history.metadata import read_metadata
 from report.history.sql import insert_all
 from report.notices import Notice
 
@@ -64,6 +65,24 @@ def invoice_notices(
             message = f"{invoice} is charged in full to the {hours} that the history covers."
         else:
             continue
+        yield Notice("warning", "invoice_mismatch", message)
+
+
+def unstored_invoice_notices(connection: Connection, invoices: Iterable[Invoice]) -> Iterator[Notice]:
+    """Warn about the given invoices that name a cluster which has not taken them."""
+    clusters = {cluster.name: cluster.id for cluster in all_clusters(connection)}
+    stored = set(map(tuple, connection.execute(select(*schema.invoices.c["cluster_id", "starts_at"]))))
+    zone, left_out = read_metadata(connection).zone, defaultdict(list)
+    for month, name, *_ in invoices:
+        if name and (clusters.get(name), day_start_seconds(month, zone)) not in stored:
+            left_out[name].append(f"{month:%Y-%m}")
+    for name, months in left_out.items():
+        cause = (
+            "its own job has not stored it. Add it to that job's settings."
+            if name in clusters
+            else f"the history has no such cluster. Give its `cluster` one of: {join_names(clusters, 10)}."
+        )
+        message = f"The invoice of {join_names(months)} for {name} is left out, because {cause}"
         yield Notice("warning", "invoice_mismatch", message)
 
 

@@ -1,6 +1,6 @@
 """Bring the settings' prices, team rules and retention into the history. What they do not give stays as stored."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from sqlalchemy import Connection
@@ -26,8 +26,9 @@ from report.history.billing_config import (
 from report.history.changes import Source, last_source
 from report.history.clusters import Cluster, chosen_clusters, lock_cluster
 from report.history.db.database import Database
-from report.history.invoices import has_invoices, store_invoices
+from report.history.invoices import has_invoices, store_invoices, unstored_invoice_notices
 from report.history.metadata import read_metadata
+from report.history.read.unmatched import read_team_names
 from report.history.setting_versions import PRICES, TEAM_RULES, keeping_versions
 from report.logs import log, log_notices
 from report.notices import Notice
@@ -84,6 +85,21 @@ def sync_billing_config(
         updates = find_updates(connection, options, source, only=only)
     if updates:
         log_notices(history.write_transaction(lambda connection: store_updates(connection, updates, source)))
+
+
+def warn_of_unknown_names(
+    connection: Connection, options: StoreOptions, teams: Collection[str] = ()
+) -> list[Notice]:
+    """Log and return warnings about the settings that the history does not keep, and so cannot check itself."""
+    notices = list(unstored_invoice_notices(connection, options.billing.invoices or ()))
+    if teams and (unknown := set(teams) - read_team_names(connection)):
+        message = (
+            f"No workload in the history belongs to {join_names(unknown, 10)}, so that entry of `teams` has no "
+            "usage to report or alert on. Write each name as chargeback.csv does."
+        )
+        notices.append(Notice("warning", "team_not_found", message))
+    log_notices(notices)
+    return notices
 
 
 def find_updates(

@@ -18,6 +18,7 @@ from report.history.read import quality
 from report.history.read.cost_rate import read_cost_rates
 from report.history.read.outcomes import read_failures
 from report.history.read.trends import read_recent_runs, read_trend
+from report.history.read.unmatched import unmatched_setting_notices
 from report.logs import log_notices
 from report.notices import Finding, Notice
 from report.pipeline.plan import FleetOptions, ReportOptions
@@ -150,7 +151,7 @@ def _read_recent_history(
         warnings = [
             *quality.vanished_run_notices(connection, cluster, now - DAY, now + 1),
             *quality.sparse_snapshot_notices(connection, cluster, options.interval_seconds),
-            *quality.unmatched_override_notices(connection, [cluster], now, now + 1),
+            *unmatched_setting_notices(connection, [cluster], now, now + 1),
         ]
         start = max(now - _TREND_SECONDS, min(cluster.first_at, now - HOUR))
         trend = read_trend(connection, cluster, Period("range", start, now, read_metadata(connection).zone))

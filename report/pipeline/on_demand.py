@@ -21,7 +21,12 @@ from report.history.outbox import forget_revision, recorded_revision
 from report.logs import log, log_notices
 from report.notices import Notice
 from report.pipeline.bill import read_bill, update_bill
-from report.pipeline.billing_config import find_updates, store_updates, sync_billing_config
+from report.pipeline.billing_config import (
+    find_updates,
+    store_updates,
+    sync_billing_config,
+    warn_of_unknown_names,
+)
 from report.pipeline.kept_detail import keep_detail
 from report.pipeline.mail import all_rejected_error, build_email, log_rejections
 from report.pipeline.plan import mail_options, store_options
@@ -74,6 +79,8 @@ def render_report(
         if dry_run:
             return _render_dry_run(history, storage, period, settings, team)
         sync_billing_config(history, store_options(settings), only=settings.cluster)
+        with history.read_transaction() as connection:
+            warn_of_unknown_names(connection, store_options(settings))
         if settings.price_source:
             update_prices(history)
         if settings.bill:
@@ -145,6 +152,7 @@ def _render_dry_run(
         bill.raise_errors()
     with history.trial_transaction() if updates or bill else history.read_transaction() as connection:
         changes = store_updates(connection, updates, "render")
+        warn_of_unknown_names(connection, store_options(settings))
         if bill:
             bill.store(connection)
         report = read_full_report(connection, period, cluster=settings.cluster)

@@ -10,8 +10,10 @@ from report.pipeline.plan import store_options
 from report.settings import Settings
 from report.settings.load import load_settings
 from tests.support.billing import machine, priced, store_cloud_costs, team_pod
+from tests.support.command import json_file
 from tests.support.history import DAY
 from tests.support.statements import MIDNIGHT, cents, exact_lines, lines
+from tests.support.teams import write_settings
 
 MARCH = (-MIDNIGHT - DAY, -MIDNIGHT + 30 * DAY)
 ITEMS = [{"name": "Load balancers", "amount": 240, "team": "b"}, {"name": "Credit", "amount": -50}]
@@ -80,6 +82,23 @@ def test_an_invoice_is_never_charged_to_each_of_several_clusters(sqlite_history)
         render_with()
     render_with(cluster="west")
     assert {row.cluster: row.cost for row in sqlite_history.usage(*MARCH).nodes} == {"east": 1, "west": 9}
+
+
+def test_an_invoice_or_a_team_that_the_history_lacks_is_pointed_out(command, monkeypatch):
+    command.run_at(0, [machine()], "--cluster", "west")
+    invoices = [{"month": "2026-03", "nodes": 9, "cluster": name} for name in ("east", "eats", "west")]
+    write_settings(monkeypatch, cluster="east", invoices=invoices, teams=["a", "A"])
+    command.run_at(0, [machine(metadata={"uid": "another"}), PODS[0]])
+
+    warnings = json_file("reports/latest/report.json")["warnings"]
+    typo, other = (each["message"] for each in warnings if each["code"] == "invoice_mismatch")
+    assert "for eats is left out, because the history has no such cluster" in typo
+    assert "for west is left out, because its own job" in other
+    assert ["belongs to A," in each["message"] for each in warnings if each["code"] == "team_not_found"] == [
+        True
+    ]
+    for options in ([], ["--dry-run"]):
+        assert typo in command("render", "--period", "day", *options).messages("warning")
 
 
 def test_pruning_never_moves_an_invoice_onto_the_rest_of_its_month(sqlite_history):

@@ -75,3 +75,34 @@ def test_an_override_that_matches_nothing_is_pointed_out(history, override, name
 
     found = [notice.message for notice in history.usage(0, 5).notices if notice.code == "unmatched_override"]
     assert [f"matches {named}," in message for message in found] == ([True] if named else [])
+
+
+def item_for(team):
+    return {"invoices": [{"month": "2026-03", "items": [{"name": "Support", "amount": 1, "team": team}]}]}
+
+
+def price_for(key, *names):
+    return {"prices": [{"instance_type": "m5.xlarge", key: name, "hourly": 2} for name in names]}
+
+
+@pytest.mark.parametrize(
+    ("settings", "code"),
+    [
+        ({"team_aliases": [{"alias": "data", "team": "ml"}]} | item_for("ml"), None),
+        ({"team_aliases": [{"alias": "old", "team": "data"}]} | item_for("old"), None),
+        (price_for("zone", "a", "unused"), None),
+        (price_for("pool", "web"), None),
+        ({"team_aliases": [{"alias": "typo", "team": "ml"}]}, "unmatched_alias"),
+        (item_for("typo"), "team_not_found"),
+        (price_for("pool", "web", "typo"), "unmatched_price"),
+        (price_for("zone", "typo"), "unmatched_price"),
+    ],
+)
+def test_a_team_pool_or_zone_that_matches_nothing_is_pointed_out(sqlite_history, settings, code):
+    sqlite_history.settings = priced(1) | settings
+    labels = {"karpenter.sh/nodepool": "web", "topology.kubernetes.io/zone": "a"}
+    sqlite_history.snapshot_series(0, 5, team_pod("p", "data"), nodes=[machine(labels=labels)])
+
+    notices = sqlite_history.usage(0, 5).notices
+    found = [each for each in notices if each.code.startswith(("unmatched", "team_"))]
+    assert [(each.code, " typo," in each.message) for each in found] == ([(code, True)] if code else [])

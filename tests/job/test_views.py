@@ -28,7 +28,7 @@ def test_a_command_prints_its_files_rows_and_stores_nothing(command, name):
         "--from-file",
         command.dump([*case("pending.json")["items"], application(submitted=0)]),
         "--at",
-        "2026-12-01",
+        "2026-12-26",
     ]
     printed = {form: command(name, *source, "--format", form) for form in ("csv", "json", "table")}
     assert [path.name for path in Path().iterdir()] == ["dump.json"]

@@ -18,6 +18,7 @@ from report.history.read.bill import read_billed_period
 from report.history.read.costs import PrunedError, find_sources, read_cluster_usage, read_usage_details
 from report.history.read.outcomes import read_failures
 from report.history.read.runs import read_applications
+from report.history.read.unmatched import unmatched_setting_notices
 from report.notices import Notice
 from report.tables.advice import rank_by_saving
 from report.tables.packed import pack
@@ -73,7 +74,7 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
     ]
     notices += quality.coverage_notices(report, period, compared=bool(previous))
     notices += cluster_notices
-    notices += quality.unmatched_override_notices(connection, members, period.start, period.end)
+    notices += unmatched_setting_notices(connection, members, period.start, period.end)
     notices += quality.stopped_cluster_notices(members, period)
     return replace(
         report,

@@ -3,16 +3,14 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from sqlalchemy import ColumnElement, Connection, Table, exists, func, literal, select, union_all
+from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from report.accounting.lifetimes import GAP_INTERVALS
 from report.accounting.periods import HOUR, Period, as_datetime
-from report.accounting.team_rules import RuleSubject
 from report.formatting import count_text, duration_text, hours_observed_text, join_names, time_text
-from report.history.billing_config import read_team_rules
-from report.history.clusters import Cluster, all_clusters, is_final_for_cluster
+from report.history.clusters import Cluster, is_final_for_cluster
 from report.history.read.watching import read_watched_hours, watching_notices
-from report.history.schema import VANISHED, coverage, namespaces, owners, pod_lifetimes, runs, snapshots
+from report.history.schema import VANISHED, coverage, pod_lifetimes, runs, snapshots
 from report.notices import Notice
 from report.tables.period import ClusterCoverage, Coverage, PeriodReport, SnapshotRow
 
@@ -164,48 +162,6 @@ def sparse_snapshot_notices(connection: Connection, cluster: Cluster, interval: 
             f"The last snapshots are {duration_text(min(gaps))} or more apart, but `interval` is "
             f"{duration_text(interval)}, so the time between them counts as not observed. "
             "Set `interval` to the real schedule.",
-        )
-
-
-def unmatched_override_notices(
-    connection: Connection, clusters: Sequence[Cluster], since: int, until: int
-) -> Iterator[Notice]:
-    """Warn about overrides for this time that name nothing in the history. A fleet's match in any of its clusters."""
-    subjects = {
-        rule.subject
-        for cluster in clusters
-        for rule in read_team_rules(connection, cluster.id)
-        if rule.subject.namespace and rule.starts_at < until and since < rule.ends_at
-    }
-    ids = [cluster.id for cluster in all_clusters(connection)] if subjects else []
-
-    def is_known(table: Table, **names: str) -> bool:
-        query = select(table.c.id).filter_by(**names).where(table.c.cluster_id.in_(ids))
-        return connection.scalar(query.limit(1)) is not None
-
-    def has_match(subject: RuleSubject) -> bool:
-        if not subject.is_pattern:
-            _, namespace, workload = subject
-            if workload:
-                names = ({"workload": workload}, {"former_name": workload})
-                return any(is_known(owners, namespace=namespace, **name) for name in names)
-            return is_known(namespaces, namespace=namespace) or is_known(owners, namespace=namespace)
-        stored = union_all(
-            select(namespaces.c.namespace, literal(""), literal("")).where(namespaces.c.cluster_id.in_(ids)),
-            select(owners.c.namespace, owners.c.workload, func.coalesce(owners.c.former_name, "")).where(
-                owners.c.cluster_id.in_(ids)
-            ),
-        )
-        with connection.execute(stored) as rows:
-            return any(subject.matches(*row) for row in rows)
-
-    unmatched = ["/".join(filter(None, subject)) for subject in subjects if not has_match(subject)]
-    if unmatched:
-        yield Notice(
-            "warning",
-            "unmatched_override",
-            f"No workload in the history matches {join_names(unmatched, 10)}, so that entry of `team_overrides` or "
-            "`shared_namespaces` has no effect. Write the namespace and the workload as workloads.csv does.",
         )
 
 

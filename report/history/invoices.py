@@ -58,7 +58,8 @@ def invoice_notices(
             message = f"{invoice} is left out, because the history covers none of that month."
         elif nodes and not has_nodes and period.start <= start and end <= period.end:
             message = (
-                f"{invoice} has a total for nodes, which is left out, because the history has no node then."
+                f"{invoice} has a total for nodes, which is left out, because the history has no running machine "
+                "then. For Fargate or Autopilot, list the amount under `items`."
             )
         elif covered < end - start:
             hours = f"{number_text(covered / HOUR, 1)} of its {number_text((end - start) / HOUR, 1)} hours"

@@ -53,6 +53,15 @@ def test_nodes_without_a_price_share_an_invoice_by_their_size(sqlite_history, se
     assert any("take their part of the invoice by their weight" in rule for rule in usage.cost_rules)
 
 
+def test_a_node_total_that_no_machine_can_bear_is_pointed_out(sqlite_history):
+    sqlite_history.settings = {"currency": "USD", "invoices": [{"month": "2026-03", "nodes": 100}]}
+    fargate = machine(labels={"eks.amazonaws.com/compute-type": "fargate"})
+    sqlite_history.snapshot_series(0, 60, PODS[0], step=60, nodes=[fargate])
+
+    [warning] = [each for each in sqlite_history.usage(*MARCH).notices if each.code == "invoice_mismatch"]
+    assert "has a total for nodes, which is left out" in warning.message
+
+
 def test_an_invoice_alone_leaves_the_stored_prices_and_an_empty_list_removes_it(sqlite_history):
     def render_with(**settings):
         sync_billing_config(sqlite_history.database, store_options(Settings(**settings)))

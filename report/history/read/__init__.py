@@ -52,7 +52,8 @@ def read_period_report(connection: Connection, clusters: Sequence[Cluster], peri
             cluster_notices += bill_notices(cluster.name, billed)
         peaks = read_pool_peaks(connection, cluster.id, period.start, period.end)
         node_pools += (NodePoolPeakRow(**asdict(head), peak=peak) for peak in peaks)
-        cluster_notices += invoice_notices(connection, cluster, period, has_nodes=bool(usage.nodes))
+        has_nodes = any(node.basis for node in usage.nodes.values())  # A virtual or stopped node has none.
+        cluster_notices += invoice_notices(connection, cluster, period, has_nodes=has_nodes)
         advice.append(read_advice(connection, cluster, period, usage))
         cluster_notices += quality.cluster_notices(connection, cluster, period, runs_from=sources.runs_from)
 

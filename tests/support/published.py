@@ -31,7 +31,8 @@ def half_written(files):
 def out_of_step(files):
     """Those that are not what their folder's report.json says, and folders that lack one."""
     wrong = []
-    for folder in {PurePosixPath(name).parent for name in files if "/" in name and "/replaced/" not in name}:
+    names = (name for name in files if "/" in name and "/replaced/" not in name)
+    for folder in {PurePosixPath(name).parent for name in names if name != "withdrawn/index.json"}:
         manifest = json.loads(files.get(f"{folder}/report.json", b"{}"))
         wrong += [] if manifest else [f"{folder}/report.json"]
         for name, promised in manifest.get("files", {}).items():

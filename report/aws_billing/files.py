@@ -99,7 +99,12 @@ def _read_csv(
     titles = next((index for index, line in enumerate(first_lines) if _SURE_HEADINGS.search(line)), 0)
     delimiter = max(",;\t|", key=first_lines[titles].count)
     position = max(position, titles + 1)
-    reader = csv.reader(islice(chain(first_lines, lines), position, None), delimiter=delimiter, strict=True)
+    reader = csv.reader(
+        islice(chain(first_lines, lines), position, None),
+        delimiter=delimiter,
+        skipinitialspace=True,
+        strict=True,
+    )
     try:
         headings = next(csv.reader([first_lines[titles]], delimiter=delimiter))
         pick = itemgetter(*(-1 if index is None else index for index in choose_columns(headings)))

@@ -3,6 +3,7 @@
 Every format's first columns are a row's resource, currency, start, end and month. A cell is text, or None.
 """
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -130,7 +131,10 @@ def _parse_number(text: str | None) -> float:
     try:
         number = float(text)
     except ValueError:  # A spreadsheet may have given it a decimal comma, or separated its thousands.
-        number = parse_money(text.removeprefix("-")[:40], decimal_mark=None, currency=None)
+        try:
+            number = parse_money(text.removeprefix("-")[:40], decimal_mark=None, currency=None)
+        except ValueError:  # Its advice is for those who type prices.
+            number = math.nan
         number = -number if text.startswith("-") else number
     if not abs(number) < 1e12:
         raise ValueError(f"{text[:40]!r} is not a number like 0.192. {_AS_DELIVERED}")

@@ -118,6 +118,7 @@ def test_a_licence_under_the_instances_arn_is_not_compute(read_file):
         lambda text: "Bill for March\n\n" + text.replace(",", ";") + ";;\n\n",
         lambda text: text.replace(",", ";").replace(".", ",").replace(" ", "\xa0"),
         lambda text: text.upper().rstrip(),
+        lambda text: text.replace(",", ", "),
         lambda text: text.replace(",,", ",NULL,").replace("T0", " 0").replace(":00Z", ":00.000"),
     ],
 )
@@ -137,6 +138,7 @@ def test_a_file_that_was_saved_again_gives_the_same(read_file, resave):
         (edited("focus", EffectiveCost=...), "it lacks EffectiveCost"),
         (edited("focus", ConsumedUnit=...), "a row has no ConsumedUnit"),
         (edited("focus", EffectiveCost="NaN"), "'NaN' is not a number"),
+        (edited("focus", EffectiveCost="$1.0"), "is not a number like 0.192. Give the file as AWS"),
         (edited("focus", ChargePeriodEnd="3/1/2026 1:00"), "'3/1/2026 1:00' is not a time"),
         (
             edited("cur2", reservation_effective_cost=..., reservation_net_effective_cost=...),

@@ -1,7 +1,7 @@
 """Keep every version of the stored settings, and say in words how one differs from the last.
 
-Versions are read from the tables themselves, so a new column or a new kind of price or rule needs no code here.
-A new table needs only an entry in `VERSIONED`.
+Versions are read from the tables themselves, so a new column or a new kind of price or rule needs no code here, but
+only its name in `setting_words`. A new table also needs an entry in `VERSIONED`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +18,7 @@ from report.history import schema
 from report.history.changes import Change, Source, record_change
 from report.history.clusters import Cluster
 from report.history.metadata import read_metadata
+from report.history.setting_words import NOT_SET, name_and_value, stored_text
 from report.history.sql import insert_all, update_all
 from report.notices import Notice
 
@@ -42,18 +43,31 @@ class Entry(NamedTuple):
     value: str
     amount: float | None  # The value again, if it is a number.
 
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.subject, self.field, self.starts_at
+
+
+class _Version(NamedTuple):
+    """A setting as it is stored at one time."""
+
+    entries: set[Entry]
+    # The name and value of each cell by `Entry.key`. An empty cell has no entry, but can have a meaning.
+    words: dict[tuple[str, str, int], tuple[str, str]]
+
 
 @contextmanager
 def keeping_versions(connection: Connection, cluster: Cluster, source: Source) -> Iterator[list[Notice]]:
     """Record how the block changes the cluster's stored settings. Afterwards, the list has a notice for each."""
-    before = {setting: _read_entries(connection, cluster, setting) for setting in VERSIONED}
+    before = {setting: _read_version(connection, cluster, setting) for setting in VERSIONED}
     notices: list[Notice] = []
     yield notices
-    for setting, old in before.items():
-        new = _read_entries(connection, cluster, setting)
+    for setting, was in before.items():
+        now = _read_version(connection, cluster, setting)
+        old, new = was.entries, now.entries
         if new == old:
             continue
-        phrases = _describe(old, new, read_metadata(connection).zone, by_month=setting == INVOICES)
+        phrases = _describe(was, now, read_metadata(connection).zone, by_month=setting == INVOICES)
         described = join_first(phrases, _MAX_DESCRIBED)
         reason = f"The stored {setting} of {cluster.name} changed: {described}."
         start, end = (0, 0) if setting == RETENTION else _affected_range(old, new)
@@ -69,8 +83,8 @@ def keeping_versions(connection: Connection, cluster: Cluster, source: Source) -
             notices.append(Notice("note", "settings_changed", message))
 
 
-def _read_entries(connection: Connection, cluster: Cluster, setting: str) -> set[Entry]:
-    entries = set()
+def _read_version(connection: Connection, cluster: Cluster, setting: str) -> _Version:
+    version = _Version(set(), {})
     for table in VERSIONED[setting]:
         columns = [column for column in table.c if column.name not in _BOOKKEEPING_COLUMNS]
         keys = [column.name for column in columns if column.primary_key]
@@ -78,20 +92,14 @@ def _read_entries(connection: Connection, cluster: Cluster, setting: str) -> set
         for row in connection.execute(select(table).filter_by(cluster_id=cluster.id)).mappings():
             subject = " ".join(f"{key}={row[key]}" for key in keys if row[key] not in ("", None))
             validity = row.get("starts_at", 0), row.get("ends_at", OPEN)
-            entries |= {
-                Entry(subject, field, *validity, *_text_and_amount(row[field]))
-                for field in fields
-                if row[field] is not None
-            }
-    return entries
-
-
-def _text_and_amount(value: object) -> tuple[str, float | None]:
-    if isinstance(value, bool):
-        return str(value).lower(), None
-    if isinstance(value, int | float):
-        return repr(value).removesuffix(".0"), value
-    return str(value), None
+            for field in fields:
+                value = row[field]
+                amount = value if type(value) in (int, float) else None
+                entry = Entry(subject, field, *validity, stored_text(value), amount)
+                version.words[entry.key] = name_and_value(table, row, field)
+                if value is not None:
+                    version.entries.add(entry)
+    return version
 
 
 def _store_version(connection: Connection, change: Change, old: set[Entry], new: set[Entry]) -> None:
@@ -113,10 +121,7 @@ def _store_version(connection: Connection, change: Change, old: set[Entry], new:
 
 def _pairs(old: set[Entry], new: set[Entry]) -> list[tuple[Entry | None, Entry | None]]:
     """Return each entry that differs, as it was and as it is."""
-    was, now = (
-        {(entry.subject, entry.field, entry.starts_at): entry for entry in entries}
-        for entries in (old - new, new - old)
-    )
+    was, now = ({entry.key: entry for entry in entries} for entries in (old - new, new - old))
     # Changed values come before added and removed ones, and prices before the currency and the weights.
     keys = sorted(was | now, key=lambda key: (key not in was or key not in now, not key[0], key))
     return [(was.get(key), now.get(key)) for key in keys]
@@ -132,22 +137,23 @@ def _affected_range(old: set[Entry], new: set[Entry]) -> tuple[int, int]:
     return min(bounds), max(bounds)
 
 
-def _describe(old: set[Entry], new: set[Entry], zone: ZoneInfo, *, by_month: bool) -> list[str]:
+def _describe(old: _Version, new: _Version, zone: ZoneInfo, *, by_month: bool) -> list[str]:
     def day(seconds: int) -> date:
         return datetime.fromtimestamp(seconds, zone).date()
 
-    def value(entry: Entry | None) -> str:
-        if entry is None:
-            return "not set"
-        if by_month or entry.ends_at == OPEN:
-            return entry.value
-        return f"{entry.value} until {day(entry.ends_at)}"
+    def value(text: str, entry: Entry | None) -> str:
+        if entry is None or by_month or entry.ends_at == OPEN:
+            return text
+        return f"{text} until {day(entry.ends_at)}"
 
     phrases = []
-    for was, now in _pairs(old, new):
+    for was, now in _pairs(old.entries, new.entries):
         [entry, *_] = filter(None, (was, now))
-        name = f"{entry.field} of {entry.subject}" if entry.subject else entry.field
+        name, _ = (old if was else new).words[entry.key]
+        before, after = (version.words.get(entry.key, (name, NOT_SET))[1] for version in (old, new))
         if entry.starts_at:
             name += f" in {day(entry.starts_at):%B %Y}" if by_month else f" from {day(entry.starts_at)}"
-        phrases.append(f"{name} is {value(now)}" + (f" (was {value(was)})" if old else ""))
+        phrases.append(
+            f"{name} is {value(after, now)}" + (f" (was {value(before, was)})" if old.entries else "")
+        )
     return phrases

@@ -18,10 +18,10 @@ def test_each_change_is_described_and_the_earlier_values_are_kept(history):
     assert changes(history, 0, **priced(1)) == changes(history, 5, **priced(1)) == changes(history, 10) == []
 
     [message] = changes(history, 15, **dated)
-    assert "hourly of kind=node instance_type=m5.xlarge is 2 until 2026-04-01 (was 1)" in message
+    assert "the hourly price of m5.xlarge is 2 until 2026-04-01 (was 1)" in message
     assert "from 2026-04-01 is 3 (was not set)" in message
     [message] = changes(history, 20, **dated, spread=["idle"])
-    assert "changed: spread_idle is true (was false)." in message
+    assert "changed: the spread of idle cost is on (was off)." in message
     assert history.rows(
         "SELECT amount, valid_from, version, replaced_by_version FROM settings_history "
         "WHERE field = 'hourly' ORDER BY amount"
@@ -31,7 +31,7 @@ def test_each_change_is_described_and_the_earlier_values_are_kept(history):
 def test_a_changed_invoice_is_described_by_its_month(history):
     changes(history, 0, currency="USD", invoices=[{"month": "2026-02", "nodes": 500}])
     [message] = changes(history, 5, currency="USD", invoices=[{"month": "2026-02", "nodes": 600}])
-    assert "changed: nodes in February 2026 is 600 (was 500)." in message
+    assert "changed: the amount for nodes in February 2026 is 600 (was 500)." in message
 
 
 def test_settings_that_an_earlier_release_stored_are_kept_when_they_are_replaced(history):
@@ -39,7 +39,7 @@ def test_settings_that_an_earlier_release_stored_are_kept_when_they_are_replaced
     history.database.write_transaction(lambda db: db.exec_driver_sql("DELETE FROM census_setting_entries"))
 
     [message] = changes(history, 5, shared_namespaces=[])
-    assert "team of namespace=default is not set (was (shared))" in message
+    assert "the team of the namespace default is not set (was (shared))" in message
     assert history.rows("SELECT value, version, replaced_by_version FROM settings_history") == [
         ("(shared)", None, 2)
     ]

@@ -75,7 +75,9 @@ def test_a_revision_says_what_changed_and_why_and_keeps_what_it_replaces(command
     command(*RENDER, *config(team_aliases=[{"alias": "data", "team": "ml"}]))
     first, second = json_file(WEEK / "report.json")["revisions"]
     assert (first, second["number"]) == (revision, 2)
-    assert second["reasons"] == ["The stored team rules of default changed: team of alias=data is ml."]
+    assert second["reasons"] == [
+        "The stored team rules of default changed: the team of the alias data is ml."
+    ]
     assert "For data, the cost changed from 84.00 USD to nothing." in [
         row["message"] for row in second["changes"]
     ]

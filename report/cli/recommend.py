@@ -79,6 +79,9 @@ def recommend(
     cluster_heading = {"cluster": "CLUSTER"} if len(clusters) > 1 else {}
     print_table(build_table(RecommendationRow, rows), chosen, cluster_heading | _HEADINGS)
     pools = [pool for advice in clusters for pool in advice.pools]
+    currencies = {pool.currency for pool in pools if pool.currency}
+    if chosen == "table" and currencies:
+        print(f"\nMoney is in {join_names(currencies)}.", flush=True)
     if chosen == "table" and pools and team is None and namespace is None:
         print(_POOL_INTRODUCTION, flush=True)
         print_table(build_table(PoolAdviceRow, pools), chosen, cluster_heading | _POOL_HEADINGS)

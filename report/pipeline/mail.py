@@ -1,4 +1,4 @@
-"""The last stage: send the emails that are due.
+"""Send the emails that are due.
 
 Each is sent at least once. It is sent twice only if a run dies between sending it and recording that.
 """
@@ -26,7 +26,7 @@ from report.logs import log
 from report.navigation import replace_bar
 from report.notices import Notice
 from report.pipeline.chat import Channels, build_chat_message
-from report.pipeline.failures import Failures
+from report.pipeline.failures import Failures, is_past
 from report.pipeline.plan import WEBHOOK_PREFIX, MailOptions
 from report.pipeline.publish import publish_current
 from report.pipeline.published import PublishedReport, read_binding, read_published
@@ -75,7 +75,7 @@ def send_due(
     with Failures() as failures:
         try:
             for period, by_list in recipients.items():
-                if deadline is not None and time.monotonic() > deadline:
+                if is_past(deadline):
                     log.warning("Time has run out. The next run sends the emails that are left.")
                     break
                 with failures.deferred():

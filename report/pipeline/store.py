@@ -1,4 +1,4 @@
-"""The second stage: store each census as a snapshot, and do the upkeep of the history."""
+"""Store each census as a snapshot, and do the upkeep of the history."""
 
 import shlex
 import time

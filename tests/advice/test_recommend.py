@@ -211,6 +211,7 @@ def test_rows_are_ranked_by_saving_and_can_be_filtered(recommend):
     table = recommend().out
     assert table.splitlines()[1].split()[:6] == ["default", "web", "-", "app", "2", "0.235"]
     assert "At its peak it had 1 node" in table
+    assert "Money is in USD." in table
 
 
 def test_the_settings_apply_without_being_stored(recommend, tmp_path):

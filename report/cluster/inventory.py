@@ -104,6 +104,7 @@ class Inventory:
     # By UID, the objects among the listings that only a watch saw, and that have left the cluster.
     departures: Mapping[str, Departure] = field(default_factory=dict)
     server_version: str = ""  # Such as `v1.36.2-eks-4f2d1`. It is empty for a dump.
+    has_file_date: bool = False  # Whether `taken_at` is only the date of a dump's file.
 
     def items(self, kind: Kind[T]) -> Sequence[T]:
         """Return the objects of a kind, or none if it is unread."""

@@ -130,7 +130,7 @@ def store_census(
         known = find_cluster(connection, identity)
         if known and known.is_ahead:
             raise HistoryError(describe_future_snapshot(known))
-        if known is None:
+        if known is None and census.inventory.has_file_date:
             census = _not_before_creation(census)
         with_teams = apply_stored_teams(connection, census, known, billing, time_zone=options.time_zone)
     report = build_snapshot_report(with_teams, shapes=options.shapes)
@@ -293,7 +293,7 @@ def _reject_impossible_time(census: Census) -> None:
 
 
 def _not_before_creation(census: Census) -> Census:
-    """Redate a first snapshot that is dated long before one of its nodes or pods was created.
+    """Redate a first dump whose file is dated long before one of its nodes or pods was created.
 
     The history begins with that snapshot, and so do its fixed cost and its reports.
     """

@@ -37,7 +37,6 @@ def completed(count):
 
 def test_a_dump_that_is_dated_too_early_counts_nothing_before_its_creation(history):
     nodes, service = [node(metadata=created(-60))], pod("web", requests=ONE_CORE, metadata=created(-30))
-    history.snapshot(-11 * DAY, nodes=[])
     history.snapshot(-10 * DAY, service, nodes=nodes)
     history.snapshot(0, service, nodes=nodes)
 
@@ -45,20 +44,13 @@ def test_a_dump_that_is_dated_too_early_counts_nothing_before_its_creation(histo
     assert history.rows("SELECT SUM(node_hours) FROM daily_nodes") == [(1,)]
 
 
-@pytest.mark.parametrize(
-    ("by_option", "node_created"),
-    [(False, -60), (True, -60), (True, -800 * DAY)],
-    ids=["file", "at", "old node"],
-)
-def test_a_first_dump_that_is_dated_too_early_starts_no_fixed_cost_and_no_report(
-    command, by_option, node_created
-):
+@pytest.mark.parametrize("node_created", [-60, -800 * DAY], ids=["new node", "old node"])
+def test_a_first_dump_that_is_dated_too_early_starts_no_fixed_cost_and_no_report(command, node_created):
     objects = [node(metadata=created(node_created)), pod("web", requests=ONE_CORE, metadata=created(-30))]
     Path("census.yaml").write_text("{currency: USD, fixed_costs: [{hourly: 1}]}")
     long_ago = minutes(-730 * DAY)
     os.utime(dump := command.dump(objects), (long_ago.timestamp(),) * 2)
-    at = ["--at", stamp(long_ago)] if by_option else []
-    first = command("run", "--from-file", dump, "--complete", "--config", "census.yaml", *at)
+    first = command("run", "--from-file", dump, "--complete", "--config", "census.yaml")
     command.run_at(0, objects, "--config", "census.yaml")
 
     assert "the history begins at 2026-03-02T11:30:00Z" in " ".join(first.messages("warning"))

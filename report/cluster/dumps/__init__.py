@@ -84,6 +84,7 @@ def read_dumps(
     absent = [kind for kind in kinds if kind not in present and not kind.optional]
     return Inventory(
         taken_at=at or max(contents.file_times),
+        has_file_date=at is None,
         listings={
             kind: Listing([item for item in items if not isinstance(item, Unreadable)], whole=kind in whole)
             for kind, items in objects.items()

@@ -89,12 +89,14 @@ def observe_files(command):
     """Return the files of each kind of folder, the keys of its report.json, and the columns of each file."""
     _publish_troubled_cluster(command)
     command("render", "--since", "2026-03-02", "--until", "2026-03-03")
+    command("render", "--period", "day", "--at", stamp(minutes(NEXT_DAY)), "--team", "unowned")
     command("report", "--at", stamp(minutes(NEXT_DAY)), "--output", "fleet")
     folders = {
         "reports/latest": "latest",
         "fleet/latest/clusters/default": "latest",
         "fleet/latest": "fleet's latest",
         "reports/day/2026-03-02": "period",
+        "reports/teams/unowned/day/2026-03-02": "team",
         "reports/range/20260302T000000Z_20260303T000000Z": "period",
     }
     names = {}
@@ -105,6 +107,7 @@ def observe_files(command):
 
     for folder, layout in folders.items():
         files = sorted(path for path in Path(folder).iterdir() if path.is_file())
+        files = [path for path in files if path.name != "page_data.json"]  # It is internal.
         note(f"{layout} folder", [path.name for path in files])
         manifest = json_file(f"{folder}/report.json")
         manifest["files"] = {"NAME": manifest["files"]["index.html"]}
@@ -123,6 +126,8 @@ def observe_printed_columns(command):
         for name in ("nodes", "namespaces", "spark", "pending")
     }
     results["fit"] = command("fit", "--pod", "dump.json", *source, "--format", "csv")
+    command.run_at(0, [node()])
+    results["recommend"] = command("recommend", "--format", "csv")
     results["check"] = command(
         "check", "--config", _write_config({"from_file": "dump.json"}), "--format", "csv"
     )

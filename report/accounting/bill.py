@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from report.accounting.periods import DAY, HOUR
+from report.iterables import group_by
 
 LineKind = Literal["compute", "other", "volume"]
 
@@ -72,6 +73,8 @@ class BilledDay:
     items: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     unallocated: float = 0  # This is for time in which the resources were not known to be the cluster's.
     covered_seconds: dict[Stay, float] = field(default_factory=lambda: defaultdict(float))
+    # The stays whose covered seconds are only an estimate, and so cannot show that rows are lost.
+    estimated: set[Stay] = field(default_factory=set)
     # The part of a stay's `seconds` whose rows the bill lacks, though it has others of that day.
     lacking: dict[Stay, float] = field(default_factory=dict)
 
@@ -131,7 +134,7 @@ def _weigh(line: BillLine, stays: Sequence[Stay]) -> dict[Stay, float]:
 
 
 def _add_to_stays(line: BillLine, weights: dict[Stay, float], billed: dict[Day, BilledDay]) -> None:
-    total = sum(weights.values())
+    total, is_estimate = sum(weights.values()), any(_splits_at_unknown_share(line, stay) for stay in weights)
     for stay, weight in weights.items():
         counted = _counted_share(line, stay.day)
         if (
@@ -151,6 +154,14 @@ def _add_to_stays(line: BillLine, weights: dict[Stay, float], billed: dict[Day, 
         else:
             day.instances[stay] += cost * counted
             day.covered_seconds[stay] += min(seconds, line.seconds * counted * weight / total)
+            if is_estimate:
+                day.estimated.add(stay)
+
+
+def _splits_at_unknown_share(line: BillLine, stay: Stay) -> bool:
+    """Return whether a row that passes midnight has a part of a stay with a break, whose time is not stored."""
+    length, passes_midnight = stay.end - stay.start, line.start < stay.day.start or stay.day.end < line.end
+    return passes_midnight and stay.seconds < length and _overlap(line, stay.start, stay.end) < length
 
 
 def _add_outside_stays(
@@ -185,11 +196,15 @@ def _cover_last_minutes(
 def _find_lacking(cost: BilledDay) -> dict[Stay, float]:
     """Find the resources that were seen for longer than their rows say, as when a sorted file is cut."""
     lacking = {}
-    for stay, covered in cost.covered_seconds.items():
-        if (seconds := stay.observed_seconds - covered) > _MAX_LACKING_SECONDS:
-            lacking[stay] = (
-                seconds * stay.seconds / (stay.end - stay.start) if stay in cost.volumes else seconds
-            )
+    for stays in group_by(cost.covered_seconds, lambda stay: stay.resource).values():
+        # An instance that joins again under another name is two nodes at once, but is billed only once.
+        elapsed = max(stay.end for stay in stays) - min(stay.start for stay in stays)
+        share = elapsed / max(sum(stay.observed_seconds for stay in stays), elapsed)
+        for stay in stays:
+            seconds = stay.observed_seconds * share - cost.covered_seconds[stay]
+            if seconds > _MAX_LACKING_SECONDS and stay not in cost.estimated:
+                size = stay.seconds / (stay.end - stay.start) if stay in cost.volumes else 1
+                lacking[stay] = seconds * size
     return lacking
 
 

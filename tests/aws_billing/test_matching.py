@@ -107,6 +107,28 @@ def test_observed_hours_without_rows_are_lacking(first_line, lacking_hours):
     assert [seconds / HOUR for seconds in billed[days[0]].lacking.values()] == lacking_hours
 
 
+def hours_lacking(days, own, *lines):
+    billed = match_bill([BilledMonth(0, 240 * HOUR, list(lines))], days, own)
+    return sum(seconds for cost in billed.values() for seconds in cost.lacking.values()) / HOUR
+
+
+@pytest.mark.parametrize(("billed_hours", "lacking"), [(24, 0), (18, 6)])
+def test_an_instance_that_is_two_nodes_at_once_needs_only_one_days_rows(billed_hours, lacking):
+    days = calendar()
+    (one,) = stays(days, 0, 24)
+    of_one_class = [one._replace(seconds=2 * DAY, observed_seconds=2 * DAY)]
+    for own in (of_one_class, [one, one._replace(group=2)]):
+        assert hours_lacking(days, own, line(0, billed_hours, 1)) == lacking
+
+
+def test_daily_rows_from_another_time_zone_lack_nothing_of_a_machine_that_was_stopped():
+    """It is stopped from hour 18 to hour 30, and midnight is at hour 16."""
+    days = calendar(offset=-8)
+    before, stopped = stays(days, 0, 40)
+    own = [before, stopped._replace(seconds=12 * HOUR, observed_seconds=12 * HOUR)]
+    assert hours_lacking(days, own, line(0, 24, 1, hours=18), line(24, 48, 1, hours=10)) == 0
+
+
 def test_a_last_hour_that_has_only_other_peoples_rows_does_not_end_the_day():
     assert match(calendar(), (0, 240), line(0, 23, 1)._replace(is_whole=True), reach=24) == {}
 

@@ -77,6 +77,16 @@ def test_what_a_webhook_refused_is_posted_once_its_url_is_corrected(command, rel
     assert len(subjects_to(relay, ML)) == 2
 
 
+def test_a_webhook_that_keeps_refusing_takes_only_so_much_of_a_run(command, relay, chat, monkeypatch):
+    monkeypatch.setattr("report.pipeline.teams.notify._MAX_FAILING_SECONDS", 1e-6)
+    alerted = {"budget": 1, "webhook_secret": "env:SLACK_URL"}
+    write_settings(monkeypatch, relay, teams={"ml": alerted, "web": {"to": WEB, **alerted}})
+    command.run_at(march(2), cluster(*PODS))
+    chat.replies = [(404, {}, b"no_service")] * 2
+    assert command.run_at(march(3), cluster(*PODS)).status == 0
+    assert (len(chat.replies), subjects_to(relay, WEB)) == (1, [PASSED.replace("ml", "web")])
+
+
 def test_a_jump_names_its_workloads_and_the_weekly_summary_is_posted(command, chat, monkeypatch):
     write_settings(
         monkeypatch, teams={"ml": {"webhook_secret": "env:SLACK_URL"}}, link_url="https://reports.example"

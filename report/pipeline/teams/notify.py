@@ -139,7 +139,7 @@ class TeamNotifier:
         return concerned
 
     def _attempt(self, server: str, send: Callable[[], None]) -> None:
-        """Send, unless the server keeps timing out, which would take the time of all the teams that come later."""
+        """Send, unless the server keeps failing, which would take the time of all the teams that come later."""
         if self._failing_seconds[server] < _MAX_FAILING_SECONDS:
             started = time.monotonic()
             try:
@@ -162,9 +162,12 @@ class TeamNotifier:
             log.info('Mailed "%s" to %s.', message.chat.title, count_text(sent, "recipient"))
 
     def _post(self, message: Outgoing, entry: OutboxEntry) -> None:
+        started = time.monotonic()
         if self._channels.post(entry.recipient, message.chat):
             self._mark_sent(entry, message)
         else:
+            # Each run repeats a refused post, and a webhook that many teams share takes one a second.
+            self._failing_seconds[entry.recipient] += time.monotonic() - started
             self.rejected.append(entry.recipient)
 
     def _mark_sent(self, entry: OutboxEntry, message: Outgoing) -> None:

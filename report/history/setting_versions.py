@@ -1,7 +1,7 @@
 """Keep every version of the stored settings, and say in words how one differs from the last.
 
-Versions are read from the tables themselves, so a new column or a new kind of price or rule needs no code here, but
-only its name in `setting_words`. A new table also needs an entry in `VERSIONED`.
+Versions are read from the tables themselves, so a new column or a new kind of price or rule needs only its name
+in `setting_words`. A new table also needs an entry in `VERSIONED`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

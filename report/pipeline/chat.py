@@ -31,7 +31,7 @@ class Channels:
     def post(self, recipient: str, message: ChatMessage) -> bool:
         """Return whether the message was taken, or raise a DeliveryError if the service is down or busy.
 
-        A refused message stays due. Unlike an address, a webhook is corrected without getting another name.
+        A refused message stays due. A corrected webhook keeps its secret's name, so it is no new recipient.
         """
         webhook = self._open(recipient.removeprefix(WEBHOOK_PREFIX))
         if reason := webhook.post(message):

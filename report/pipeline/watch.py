@@ -190,11 +190,11 @@ def _follow(source: Source, store: BatchStore, until: float, deadline: float | N
 
 
 def _find_log_name(client: ApiClient, store: BatchStore, name: str, *, seconds: float | None) -> str:
-    """Return the cluster's UID, or else its name. If that fails or takes over `seconds`, use the last known one."""
+    """Return the cluster's UID, or else its name. If the lookup fails or outlasts `seconds`, return the last answer."""
     lookup, known = in_background(partial(read_cluster_uid, client)), KnownLogName(store, name, client.server)
     has_failed = not wait([lookup], seconds).done or lookup.exception()
     if has_failed and (log_name := known.read()):
-        client.get("/version", bytes)  # This raises if it is not only namespaces that fail.
+        client.get("/version", bytes)  # This raises if the whole server is down.
         return log_name
     log_name = lookup.result() or name
     if seconds is None:  # Leaving this to snapshots saves each call of `watch` a read.

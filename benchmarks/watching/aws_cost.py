@@ -35,7 +35,7 @@ FULL_CORE_MB, WATCH_MB = 1769, 512
 RUNS, WATCHES = 30 * 288, 30 * 1440
 S3_SECONDS, S3_MB_PER_SECOND = 0.03, 60  # These are assumed: MinIO on loopback answers much sooner.
 CHANGES_PER_NODE_MINUTE = 4
-HISTORY_MB_PER_NODE = 0.9  # After a year, without containers' evidence.
+HISTORY_MB_PER_NODE = 1.2  # After a year, as `make bench-history` measures it.
 VERSIONS_KEPT = 1.5 * 288  # S3 expires a replaced version at the first midnight after it is a day old.
 
 

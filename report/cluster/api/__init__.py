@@ -85,7 +85,8 @@ def list_cluster(
                 if paged_list := start_list(kind):
                     results[kind] = paged_list.read(partial(progress or _ignore_progress, kind.resource))
             except RequestError as error:
-                if kind.if_absent and error.status == 404:  # The group is registered, but nothing serves it.
+                # A group can be registered while nothing serves it. The core group is always served.
+                if kind.group and kind.if_absent and error.status == 404:
                     unserved_groups.append(kind.group)
                     continue
                 failures[kind] = replace(error)  # A copy has no traceback to keep half a list in memory.

@@ -13,6 +13,7 @@ from report.cluster.api import list_cluster
 from report.cluster.api.client import ApiLimits
 from report.cluster.auth.kubeconfig import find_credentials
 from report.cluster.inventory import NAMESPACES, NODES, PODS, QUOTAS
+from report.cluster.storage import VOLUME_CLAIMS
 from report.errors import ClusterError
 from tests.servers.faulty_proxy import (
     cut_off,
@@ -116,6 +117,13 @@ def test_one_slow_list_costs_only_its_own_kind(proxy, slow):
     assert {NAMESPACES, NODES, PODS} - set(inventory.listings) == {slow}
     assert names(inventory, PODS) == ALL_PODS
     assert [notice.code for notice in inventory.notices] == ["unread_kind"]
+
+
+def test_a_404_for_a_core_kind_leaves_it_unread_and_not_empty(proxy):
+    proxy.inject(f"/{VOLUME_CLAIMS.plural}", status(404))
+    inventory = read(proxy, (NODES, PODS, VOLUME_CLAIMS))
+    assert not inventory.was_read(VOLUME_CLAIMS)
+    assert [(notice.level, notice.code) for notice in inventory.notices] == [("note", "unread_kind")]
 
 
 def test_kinds_not_read_by_the_deadline_are_missing(proxy):

@@ -11,6 +11,8 @@ from tests.support.billing import machine
 from tests.support.builders import container, minutes, stamp
 from tests.support.command import csv_file, rows_of
 
+pytestmark = pytest.mark.slow
+
 MIB, GIB = 2**20, 2**30
 DAYS = 9
 RATES = {"currency": "USD", "rates": {"core_hour": 0.04, "gib_hour": 0.005}}

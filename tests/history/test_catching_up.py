@@ -14,6 +14,8 @@ from tests.support.builders import minutes, namespace, node, pod
 from tests.support.history import DAY, History
 from tests.support.hooks import before_sql
 
+pytestmark = pytest.mark.slow
+
 FORBIDDEN = Notice("missing", "forbidden", "Nodes could not be listed.")
 MIDNIGHT = 12 * 60
 SERVICE = pod("service", requests={"cpu": "1"}, started=minutes(-DAY))

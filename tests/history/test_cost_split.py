@@ -8,6 +8,8 @@ from tests.support.history import DAY
 from tests.support.spark import application, driver, executor
 from tests.support.statements import MIDNIGHT, exact_lines, lines
 
+pytestmark = pytest.mark.slow
+
 BY_CORES = {"currency": "USD", "cost_weights": {"cpu": 1, "memory": 0}, "interval": "1h"}
 POOL_PRICES = [{"pool": "general", "hourly": 8}, {"pool": "cheap", "hourly": 4}]
 

@@ -13,6 +13,8 @@ from tests.support.fleets import query
 from tests.support.history import DAY, History
 from tests.support.spark import application, driver, executor
 
+pytestmark = pytest.mark.slow
+
 ONE_CORE = {"cpu": "1"}
 SPARK_OFF = CensusOptions(workloads=WorkloadOptions(managers=()))
 
